@@ -1,0 +1,11 @@
+# Lowest first: a folder may use only those before it. tests/layout checks the includes against this list.
+set(TILESMITH_CORE_FOLDERS
+    base runtime target runner compute graph ops onnx passes tasks schedule loops codegen deploy measure cost search
+    records tune inspect session)
+
+tilesmith_precompiled(core_headers)
+foreach(folder IN LISTS TILESMITH_CORE_FOLDERS)
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    add_subdirectory(${folder})
+  endif()
+endforeach()

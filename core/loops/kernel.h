@@ -1,0 +1,149 @@
+// The loop IR: a scheduled task as counted loops over straight-line vector code.
+//
+// Addresses are affine in the loop counters, which are numbered within a phase. Values live in numbered registers
+// with a fixed type and lane count. A register is assigned once, before its uses, unless it is an accumulator.
+// There are no threads here: a phase's outer loops are flattened into items, which the runtime shares out.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "base/tensor_data.h"
+#include "compute/expr.h"
+
+namespace tilesmith::ir {
+
+using MemoryId = Id<struct MemoryTag>;
+using Register = Id<struct RegisterTag>;
+
+enum class Scope {
+  Argument,  // args[place]: the DAG's arguments, then the prepared buffers
+  Scratch,   // `place` bytes into the scratch that all threads share
+  Local,     // `place` bytes into the thread's own scratch
+  Table,     // compiled in
+};
+
+struct Memory {
+  std::string name;
+  DType dtype = DType::Float32;
+  int64_t elements = 0;
+  Scope scope = Scope::Argument;
+  int64_t place = 0;
+  TensorData table;
+};
+
+struct RegisterType {
+  DType dtype = DType::Float32;
+  int lanes = 1;
+  bool accumulator = false;
+};
+
+// Lane i passes when 0 <= value + i * lane_step < extent.
+struct LaneGuard {
+  Guard guard;
+  int64_t lane_step = 0;
+  auto operator<=>(const LaneGuard&) const = default;
+};
+
+// Lane i is at offset + i * lane_step + loaded[i]. A lane that fails a guard does not touch memory.
+struct Address {
+  MemoryId memory;
+  Affine offset;
+  int64_t lane_step = 0;
+  Register loaded;  // optional; Int64, with one lane or all
+  std::vector<LaneGuard> guards;
+  auto operator<=>(const Address&) const = default;
+};
+
+struct Statement;
+using Block = std::vector<Statement>;
+
+struct SetLiteral {  // in every lane
+  Register result;
+  Scalar value;
+};
+struct SetIndex {  // lane i gets value + i * lane_step
+  Register result;
+  Affine value;
+  int64_t lane_step = 0;
+};
+struct Compute {  // an operand with one lane is broadcast
+  Register result;
+  Op op;
+  std::vector<Register> operands;
+};
+struct Resize {  // copies; one lane is broadcast unless there is a `fill`, which any extra lanes get
+  Register result;
+  Register source;
+  std::optional<Scalar> fill;
+};
+struct ReduceLanes {
+  Register result;
+  Op op;
+  Register source;
+};
+struct Read {
+  Register result;
+  Address address;
+  Scalar fill;
+};
+struct Write {
+  Address address;
+  Register source;
+};
+struct Prefetch {  // may point anywhere
+  MemoryId memory;
+  Affine offset;
+};
+// The counter runs from 0 to count - 1, but skips the iterations in which counter * step + origin is outside
+// [0, extent) for any clamp.
+struct For {
+  struct Clamp {
+    Affine origin;
+    int64_t step = 1;
+    int64_t extent = 0;
+  };
+  int counter = 0;
+  int64_t count = 0;
+  std::vector<Clamp> clamps;
+  Block body;
+};
+struct If {  // all conditions hold
+  std::vector<Guard> conditions;
+  Block then;
+  Block otherwise;
+};
+
+struct Statement {
+  std::variant<SetLiteral, SetIndex, Compute, Resize, ReduceLanes, Read, Write, Prefetch, For, If> content;
+};
+
+struct Phase {
+  std::string name;
+  std::vector<int64_t> parallel;  // the counts of counters 0, 1, ..., outermost first
+  std::vector<std::string> counter_names;
+  std::vector<RegisterType> registers;
+  std::vector<Memory> memories;
+  Block body;
+
+  int64_t items() const;
+};
+
+struct PhaseList {
+  std::vector<Phase> phases;
+  int64_t scratch_bytes = 0;
+  int64_t local_bytes = 0;
+};
+
+// runtime/kernel.h describes the compiled form.
+struct Kernel {
+  PhaseList run;
+  PhaseList prepare;
+  std::vector<int64_t> prepared_bytes;
+  // For each of the DAG's arguments, whether `run` touches it. A constant that was packed is not needed again.
+  std::vector<bool> run_uses;
+};
+
+}  // namespace tilesmith::ir

@@ -1,0 +1,115 @@
+// A schedule is a list of steps that arranges a DAG's loops without changing what it computes.
+//
+// Steps name stages, tensors and axes by number, because a task's key ignores names. Numbers never shift: a step
+// that adds stages or tensors appends them. Steps that change the DAG (Rewrite, Inline, Fuse, SplitReduction) come
+// before those that arrange loops.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "compute/dag.h"
+
+namespace tilesmith {
+
+// Unrolled and Vector loops are an axis's innermost levels: its register tile.
+enum class LoopKind { Serial, Parallel, Unrolled, Vector };
+
+// Level 0 is an axis's outermost loop.
+struct LoopRef {
+  int axis = 0;
+  int level = 0;
+  auto operator<=>(const LoopRef&) const = default;
+};
+
+namespace step {
+
+// Replaces a stage by the stages of a named algorithm, such as "winograd4".
+struct Rewrite {
+  StageId stage;
+  std::string algorithm;
+  bool operator==(const Rewrite&) const = default;
+};
+
+// Removes an element-wise stage: into every stage that reads it, or into those that write the tensor `into`,
+// which it reads.
+struct Inline {
+  StageId stage;
+  std::optional<TensorId> into;
+  bool operator==(const Inline&) const = default;
+};
+
+// Makes two axes that are adjacent in every tensor's memory into one. `outer` is left with an extent of 1.
+struct Fuse {
+  StageId stage;
+  int outer = 0;
+  int inner = 0;
+  bool operator==(const Fuse&) const = default;
+};
+
+// Cuts a reduction axis into `parts` that a new stage reduces independently. The old stage combines them.
+struct SplitReduction {
+  StageId stage;
+  int axis = 0;
+  int64_t parts = 1;
+  bool operator==(const SplitReduction&) const = default;
+};
+
+// Gives an axis more levels. `sizes` are the counts of levels 1, 2, ...; level 0 covers the rest, rounded up.
+struct Tile {
+  StageId stage;
+  int axis = 0;
+  std::vector<int64_t> sizes;
+  bool operator==(const Tile&) const = default;
+};
+
+// Lists all of a stage's loops, outermost first. Loops with a count of 1 may be left out.
+struct Reorder {
+  StageId stage;
+  std::vector<LoopRef> order;
+  bool operator==(const Reorder&) const = default;
+};
+
+struct Mark {
+  StageId stage;
+  LoopRef loop;
+  LoopKind kind = LoopKind::Serial;
+  bool operator==(const Mark&) const = default;
+};
+
+// Computes, in each iteration of the consumer's `loop`, just the region that the iteration reads. The stage's
+// loops then cover that region, so this follows the consumer's steps and precedes the stage's own.
+struct ComputeAt {
+  StageId stage;
+  StageId consumer;
+  LoopRef loop;
+  bool operator==(const ComputeAt&) const = default;
+};
+
+// Copies what a stage reads of a tensor into the order in which it reads it: in each iteration of `loop`, or else
+// once before the stage. For a constant, "once" is ahead of time.
+struct Pack {
+  StageId stage;
+  TensorId tensor;
+  std::optional<LoopRef> loop;
+  bool operator==(const Pack&) const = default;
+};
+
+// In each iteration of `loop`, prefetches the tensor `distance` bytes past what that iteration first reads.
+struct Prefetch {
+  StageId stage;
+  TensorId tensor;
+  LoopRef loop;
+  int64_t distance = 0;
+  bool operator==(const Prefetch&) const = default;
+};
+
+}  // namespace step
+
+using Step = std::variant<step::Rewrite, step::Inline, step::Fuse, step::SplitReduction, step::Tile, step::Reorder,
+                          step::Mark, step::ComputeAt, step::Pack, step::Prefetch>;
+using Steps = std::vector<Step>;
+
+}  // namespace tilesmith

@@ -1,0 +1,1 @@
+tilesmith_library(search USES schedule target)

@@ -1,0 +1,50 @@
+// The schedules that the rules can give a DAG.
+//
+// Rules make each decision, such as a tile size, by name and from a list of options, one of which they prefer.
+// A set of choices therefore stands for a schedule, and a choice that is missing or does not fit becomes the
+// preferred or the nearest option. So choices can be mutated, crossed, or borrowed from another shape.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <random>
+#include <string>
+#include <vector>
+
+#include "schedule/state.h"
+#include "target/target.h"
+
+namespace tilesmith {
+
+// Names are "STAGE.DECISION", where STAGE is a number.
+using Choices = std::map<std::string, int64_t>;
+
+struct Candidate {
+  Steps steps;
+  Choices choices;
+  State state;  // legal
+};
+
+// Immutable. Making one candidate takes about 0.1 ms. Different choices can give the same steps.
+class Space {
+ public:
+  Space(Dag dag, Target target);
+
+  // Every preferred option. There is one for every DAG that verifies.
+  Candidate default_candidate() const;
+
+  Result<Candidate> realize(const Choices& choices) const;
+  Result<Candidate> sample(std::mt19937_64& random) const;
+  // Changes one decision, or now and then a few.
+  Result<Candidate> mutate(const Choices& choices, std::mt19937_64& random) const;
+  // Takes each stage's decisions from one parent or the other.
+  Result<Candidate> cross(const Choices& a, const Choices& b, std::mt19937_64& random) const;
+  // Every legal candidate with one decision moved to an adjacent option.
+  std::vector<Candidate> neighbours(const Choices& choices) const;
+
+ private:
+  Dag dag_;
+  Target target_;
+};
+
+}  // namespace tilesmith

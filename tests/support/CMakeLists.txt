@@ -1,0 +1,4 @@
+add_library(test_support STATIC environment.cpp)
+target_include_directories(test_support PUBLIC ${PROJECT_SOURCE_DIR}/tests)
+target_link_libraries(test_support PUBLIC tilesmith_base GTest::gmock)
+target_compile_definitions(test_support PRIVATE TILESMITH_SOURCE_FOLDER="${PROJECT_SOURCE_DIR}")
