@@ -11,6 +11,8 @@ set(CMAKE_C_FLAGS_RELEASE "-O2")
 set(CMAKE_CXX_FLAGS_RELEASE "-O2")
 
 add_compile_options(-Wall -Wextra -Wshadow -Werror -Wno-missing-field-initializers -fPIC)
+# libstdc++ 12's stable_sort calls a function that it has itself deprecated, and Clang blames the caller.
+add_compile_options(-Wno-deprecated-declarations)
 add_link_options(-fuse-ld=lld -Wl,--as-needed)
 
 # A precompiled header can be cached only if it holds no time stamp.
