@@ -1,0 +1,42 @@
+// Moves records between stores and files. A round trip loses nothing, and doing a thing twice adds nothing.
+#pragma once
+
+#include <filesystem>
+#include <iosfwd>
+#include <string>
+#include <vector>
+
+#include "records/store.h"
+
+namespace tilesmith {
+
+// Writes JSON Lines, a line for each trial. The first line that needs a task or a run also holds it.
+// Both return the number of lines.
+int64_t export_records(const Store& store, const TrialFilter& filter, std::ostream& out);
+// Only the best, pinned and default trials of each task on each platform, in an order that suits version control.
+int64_t distill_records(const Store& store, const TrialFilter& filter, std::ostream& out);
+
+struct ImportReport {
+  struct BadLine {
+    int64_t number = 0;  // from 1
+    std::string reason;
+  };
+
+  int64_t added = 0;
+  int64_t duplicates = 0;
+  int64_t bad_line_count = 0;
+  std::vector<BadLine> bad_lines;  // the first hundred
+};
+
+// Reads our lines and those of TVM's auto_scheduler, told apart by content. A bad line does not stop the rest.
+// Throws UserError if the file cannot be read, or if it has bad lines and no good one.
+ImportReport import_records(Store& store, const std::filesystem::path& file);
+ImportReport import_records(Store& store, std::istream& in, const std::string& name);
+
+// Adds all of another store, which is only read.
+ImportReport merge_store(Store& store, const std::filesystem::path& other);
+
+// A line for each step of a TVM trial, such as "split stage 3 iterator 8 extent 28 lengths [1,7,1] inner_to_outer 1".
+std::vector<std::string> tvm_step_lines(const Trial& trial);
+
+}  // namespace tilesmith

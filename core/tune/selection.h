@@ -1,0 +1,39 @@
+// Which schedule each task gets in an export or a benchmark, and why.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "records/store.h"
+#include "schedule/steps.h"
+#include "target/target.h"
+
+namespace tilesmith {
+
+struct Selection {
+  enum class Source {
+    Pinned,
+    Tuned,     // the best trial, which may be the default schedule
+    Borrowed,  // adapted from a similar task or another platform, and not timed here
+    Default,
+  };
+
+  Source source = Source::Default;
+  Steps steps;       // legal for the task
+  TrialId trial;     // where the steps come from; not valid for Source::Default
+  double ms = 0;     // the trial's time; for a miss, the analytic estimate
+  std::string note;  // for a miss, why: "tuned only for 4 threads; borrowed from conv 3x3 ..."
+
+  bool missed() const { return source == Source::Borrowed || source == Source::Default; }
+};
+
+std::string_view to_string(Selection::Source source);  // "pinned", "tuned", "borrowed", "default"
+
+// One for each of the program's tasks.
+std::vector<Selection> select_schedules(const Program& program, const Target& target, const Store& store,
+                                        bool borrow = false);
+
+// The steps of one of our own trials. Throws UserError for a TVM trial.
+Steps steps_of(const Trial& trial);
+
+}  // namespace tilesmith
