@@ -1,1 +1,1 @@
-tilesmith_library(tasks USES compute)
+tilesmith_library(tasks USES compute passes)

@@ -1,0 +1,91 @@
+// A whole model as tensors, each with its definition. Operators lower to this, and passes rewrite it.
+//
+//  1. A TensorId, also inside a stage's loads, is a position in Dataflow::tensors. In a stage, the invalid id means
+//     the tensor that the stage fills.
+//  2. A tensor is defined by earlier ones only.
+//  3. Shapes are logical. Memory layouts are chosen later.
+//  4. A tensor with no elements is Fixed, and no stage loads from it.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "compute/dag.h"
+
+namespace tilesmith {
+
+namespace flow {
+
+// An input of the model, or the result of a node that could not be lowered.
+struct Given {};
+
+// Known before the model runs. Large values are computed on each call, so that they need not stay in memory.
+struct Fixed {
+  std::function<TensorData()> value;
+  int deferred_steps = 0;  // how many other deferred values one call computes
+  bool is_table = false;   // part of the structure, as Role::Table is
+};
+
+// Filled by stages, under the rules of compute/dag.h.
+struct Computed {
+  std::vector<Stage> stages;
+};
+
+// The same elements in row-major order.
+struct Reshaped {
+  TensorId source;
+};
+
+// A transposition, slice or broadcast. Each index is of this tensor's dimensions, and no coefficient is negative.
+struct Indexed {
+  TensorId source;
+  std::vector<Affine> indices;
+};
+
+// A concatenation.
+struct Joined {
+  std::vector<TensorId> parts;
+  int axis = 0;
+};
+
+}  // namespace flow
+
+struct FlowTensor {
+  std::string name;  // the operator's word for it, such as "conv"; a model's names never come here
+  DType dtype = DType::Float32;
+  Shape shape;
+  std::variant<flow::Given, flow::Fixed, flow::Computed, flow::Reshaped, flow::Indexed, flow::Joined> definition;
+  std::vector<int> origins;    // the nodes of the imported graph that it computes, in ascending order
+  std::string title;           // optional: names a task that is built around it, such as "conv 3x3 64>64 56x56"
+  bool channels_last = false;  // asks for dimension 1 to be innermost in memory
+
+  template <typename T>
+  const T* as() const {
+    return std::get_if<T>(&definition);
+  }
+  int rank() const { return static_cast<int>(shape.size()); }
+  // The distinct tensors that define it, in the order of their first use.
+  std::vector<TensorId> operands() const;
+};
+
+// A tensor that the caller sees.
+struct FlowPort {
+  std::string name;
+  TensorId tensor;
+};
+
+struct Dataflow {
+  std::vector<FlowTensor> tensors;
+  std::vector<FlowPort> inputs;
+  std::vector<FlowPort> outputs;
+
+  const FlowTensor& operator[](TensorId id) const { return tensors.at(id.index()); }
+};
+
+// Copies with every load changed. Loads of the stage's own tensor are included.
+Stage with_loads(Stage stage, const std::function<Load(Load)>& change);
+FlowTensor with_operands(FlowTensor tensor, const std::function<TensorId(TensorId)>& change);
+
+}  // namespace tilesmith

@@ -1,0 +1,67 @@
+// An imported model: its nodes as the file has them, and the dataflow that they lower to.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "graph/attributes.h"
+#include "graph/dataflow.h"
+
+namespace tilesmith {
+
+using ValueId = Id<struct ValueTag>;
+
+struct GraphValue {
+  std::string name;
+  TensorId tensor;    // in ImportedModel::flow, which has its type and shape; invalid where those are unknown
+  int producer = -1;  // a position in Graph::nodes; none for inputs and initializers
+};
+
+struct GraphNode {
+  std::string name;  // may be empty or repeated
+  std::string op;    // "Conv"; with its domain when that is not ONNX's: "com.microsoft.Gelu"
+  Attributes attributes;
+  std::vector<ValueId> inputs;  // invalid where an optional one is omitted; outputs likewise
+  std::vector<ValueId> outputs;
+  std::string unsupported;  // why it cannot be computed, if it cannot
+};
+
+// Functions and the chosen branches of If are inlined. A node's position is what `origins` hold elsewhere.
+struct Graph {
+  std::vector<GraphValue> values;
+  std::vector<GraphNode> nodes;  // each after those that it reads
+  std::vector<ValueId> inputs;   // without initializers, but with inputs whose values were fixed
+  std::vector<ValueId> outputs;
+
+  const GraphValue& operator[](ValueId id) const { return values.at(id.index()); }
+};
+
+// An input's dimension that neither the file nor the options give a size.
+struct UnboundSize {
+  std::string input;
+  int axis = -1;         // -1 when even the rank is unknown
+  std::string symbol;    // what --dim sets; empty when it has no name, and then only --shape can
+  std::string declared;  // the input's shape with its symbols: "batch x 3 x ? x ?"
+};
+
+struct ImportedModel {
+  std::string name;  // the file's stem
+  std::string path;  // as messages give it
+  int64_t opset = 0;
+  std::string producer;
+  Graph graph;
+  Dataflow flow;  // its inputs leave out the fixed ones, and an output's tensor is invalid where it is unknown
+  std::vector<std::string> notices;
+  std::vector<UnboundSize> unbound;
+  std::vector<std::string> unsupported;  // a line for each distinct cause, with the nodes that have it
+
+  bool is_complete() const { return unbound.empty() && unsupported.empty(); }
+  // Otherwise throws UserError, which lists all that is unsupported, or else every unbound size with its option.
+  void require_complete() const;
+
+  bool is_constant(ValueId value) const;
+  std::string type_text(ValueId value) const;  // "float32[1x3x224x224]", or "?"
+};
+
+}  // namespace tilesmith

@@ -1,0 +1,1 @@
+tilesmith_library(onnx USES ops PRIVATE onnx_proto protobuf::libprotobuf)

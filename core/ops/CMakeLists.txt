@@ -1,0 +1,1 @@
+tilesmith_library(ops USES graph)

@@ -1,0 +1,19 @@
+// ONNX's element types, by their numbers in TensorProto.DataType.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "base/dtype.h"
+
+namespace tilesmith {
+
+struct OnnxType {
+  std::string name;
+  std::optional<DType> dtype;  // what it is computed in, if it can be
+  bool converted = false;      // a float of another width
+};
+
+OnnxType describe_onnx_type(int64_t number);
+
+}  // namespace tilesmith

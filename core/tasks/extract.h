@@ -1,0 +1,26 @@
+// From an imported model to its program.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "graph/model.h"
+#include "tasks/program.h"
+
+namespace tilesmith {
+
+struct ExtractOptions {
+  // Without it there is a task for each node, and no weights are folded or merged.
+  bool fuse = true;
+  // Names of the graph's values that become further outputs, in this order, after the model's own.
+  std::vector<std::string> extra_outputs;
+};
+
+// An incomplete model gives the tasks whose shapes are known. Such a program can be tuned, but not run.
+Program extract_program(const ImportedModel& model, const ExtractOptions& options = {});
+
+// The names of the values that the fused program writes to memory, in the graph's order and without the model's
+// outputs. As extra outputs they leave its fusion as it is, so they show where two builds begin to differ.
+std::vector<std::string> observable_values(const ImportedModel& model);
+
+}  // namespace tilesmith
