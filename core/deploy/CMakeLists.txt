@@ -1,0 +1,1 @@
+tilesmith_library(deploy USES codegen runner tasks)

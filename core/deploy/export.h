@@ -1,0 +1,42 @@
+// Writes the folder that a user ships: libraries, header, weights, example, Python module and manifest.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "deploy/build.h"
+
+namespace tilesmith {
+
+struct ShippedSchedule {
+  enum class Source { Default, Borrowed, Tuned };
+
+  Steps steps;
+  Source source = Source::Default;
+  std::string note;  // for the manifest: why it is not tuned, or whose it is
+};
+
+std::string_view to_string(ShippedSchedule::Source source);  // "default", "borrowed" or "tuned"
+
+struct ExportSummary {
+  std::string name;
+  std::vector<std::filesystem::path> files;
+  int64_t weights_bytes = 0;
+  int64_t workspace_bytes = 0;
+  int64_t peak_live_bytes = 0;
+  int cached_kernels = 0;
+  bool checked = false;  // false only if this machine cannot run the target and no runner was given
+  bool timed = false;    // whether any schedule was timed on the target
+};
+
+// A C identifier made from any text, such as a model's name: "resnet-18" gives "resnet_18".
+std::string default_export_name(std::string_view text);
+
+// `schedules` follows Program::tasks. `name` prefixes files and symbols; if empty, it comes from the program's.
+// The library is reloaded and checked in a runner before it replaces what `folder` held; other files there stay.
+ExportSummary export_program(const Program& program, const std::vector<ShippedSchedule>& schedules,
+                             const std::filesystem::path& folder, const std::string& name, const BuildOptions& options);
+
+}  // namespace tilesmith

@@ -1,0 +1,1 @@
+tilesmith_library(measure USES deploy)

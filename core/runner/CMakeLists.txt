@@ -1,0 +1,1 @@
+tilesmith_library(runner USES target PRIVATE ${CMAKE_DL_LIBS})
