@@ -1,0 +1,24 @@
+#include "base/random_tensor.h"
+
+#include <random>
+#include <type_traits>
+#include <vector>
+
+namespace tilesmith {
+
+TensorData random_tensor(DType dtype, const Shape& shape, uint64_t seed) {
+  std::mt19937_64 random(seed);
+  return with_element_type(dtype, [&]<typename T>(T) {
+    std::vector<T> values(element_count(shape));
+    for (T& value : values) {
+      if constexpr (std::is_floating_point_v<T>) {
+        value = static_cast<float>(random() >> 40) * 0x1p-23F - 1;
+      } else {
+        value = static_cast<T>(sizeof(T) == 1 && dtype != DType::Bool ? random() : random() & 1);
+      }
+    }
+    return TensorData::of(dtype, shape, values);
+  });
+}
+
+}  // namespace tilesmith

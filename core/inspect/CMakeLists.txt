@@ -1,0 +1,1 @@
+tilesmith_library(inspect USES codegen graph tasks tune)

@@ -1,0 +1,32 @@
+// Everything that can be said about a schedule without running it.
+#pragma once
+
+#include <array>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "inspect/fact.h"
+#include "schedule/steps.h"
+#include "target/target.h"
+
+namespace tilesmith {
+
+enum class ScheduleView { Steps, Loops, Llvm, Assembly };
+constexpr std::array kScheduleViews{ScheduleView::Steps, ScheduleView::Loops, ScheduleView::Llvm,
+                                    ScheduleView::Assembly};
+
+std::string_view to_string(ScheduleView view);  // "steps", "loops", "llvm", "asm"
+
+struct ScheduleReport {
+  std::array<std::string, kScheduleViews.size()> texts;
+  std::vector<Fact> decisions;  // "C: tiles of i" is "22 x 4 x 6"; two schedules of a task use the same names
+  std::vector<Fact> facts;      // register tiles, spills, the bytes that each cache level holds and fetches, ...
+
+  const std::string& text(ScheduleView view) const { return texts[static_cast<size_t>(view)]; }
+};
+
+// Compiles the schedule, which takes some tens of milliseconds. Illegal steps are refused with the reason.
+Result<ScheduleReport> describe_schedule(const Dag& dag, const Steps& steps, const Target& target);
+
+}  // namespace tilesmith

@@ -1,0 +1,1 @@
+tilesmith_library(session USES deploy inspect measure onnx records tasks tune)

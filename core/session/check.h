@@ -1,0 +1,34 @@
+// Checks the build that would be exported against the untuned, unfused one, and against outputs that the user expects.
+#pragma once
+
+#include <optional>
+#include <stop_token>
+#include <vector>
+
+#include "inspect/tensor_check.h"
+#include "session/session.h"
+#include "session/tensor_files.h"
+
+namespace tilesmith {
+
+struct CheckRequest {
+  NamedTensors inputs;    // the others are random; these also bind an ONNX model's sizes
+  NamedTensors expected;  // of any of the outputs
+  uint64_t seed = 0;
+  Tolerance tolerance;
+  bool borrow = false;
+};
+
+struct CheckReport {
+  std::vector<TensorCheck> against_untuned;  // one for each output
+  std::vector<TensorCheck> against_expected;
+  // If the two builds disagree: the earliest tensor in the model at which they do.
+  std::optional<TensorCheck> first_divergence;
+
+  bool passed() const;
+};
+
+CheckReport check_model(const Session& session, const Model& model, const CheckRequest& request,
+                        std::stop_token stop = {}, const ProgressFunction& progress = {});
+
+}  // namespace tilesmith

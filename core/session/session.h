@@ -1,0 +1,85 @@
+// A store and a machine to time on: what every command of the CLI and the workbench works with.
+//
+// The functions of this folder block, return plain values, and may be called from several threads at once. Bad input
+// throws UserError. A stop request throws Cancelled, unless the result has a way to say so. Generated code runs only
+// in worker processes.
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "deploy/build.h"
+#include "measure/measurer.h"
+#include "records/store.h"
+#include "session/model.h"
+#include "tune/tuner.h"
+
+namespace tilesmith {
+
+struct Settings {
+  std::filesystem::path store;  // empty: default_store_path()
+  std::string target;           // for parse_target(); empty: the CPU of the first runner, or else this one
+  int threads = 0;              // 0: all that the first runner, or else this process, may use
+  bool cache = true;            // the compile cache
+
+  std::vector<std::string> runners;  // shell commands; with none, and no Slurm tasks, one runs here
+  int slurm_tasks = 0;
+  std::string srun_options;  // shell text
+
+  int builders = 0;                     // 0: one for each core
+  std::optional<double> build_seconds;  // the deadlines of one candidate
+  std::optional<double> run_seconds;
+  int64_t worker_memory_bytes = 0;  // 0: half of the machine's
+
+  bool operator==(const Settings&) const = default;
+};
+
+// An activity, such as "compiling", and how much of it is done. Called from any thread, one call at a time.
+using ProgressFunction = std::function<void(std::string_view activity, int64_t done, int64_t total)>;
+
+// Its settings never change: to change one, make another session, which takes about a millisecond.
+class Session {
+ public:
+  explicit Session(Settings settings = {});
+
+  const Settings& settings() const { return settings_; }
+
+  // For reading, while anyone writes: version(), trial_rows(), runs(), estimates(), and records/exchange.h's exports.
+  const Store& store() const { return reader_; }
+  // A new connection for pins, baselines, imports and merges. Only this makes the file.
+  Store writable_store() const;
+
+  // With runners, the first call connects to one, unless the settings give both the target and the threads.
+  Target target(std::stop_token stop = {}) const;
+  Platform platform(std::stop_token stop = {}) const { return platform_of(target(stop)); }
+
+  // Continues from what the store holds. Stopping through `control` returns normally, with every trial kept.
+  TuneProgress tune(const std::vector<ModelPtr>& models, const TuneOptions& options, TuneControl& control,
+                    const TuneListener& listener = {}) const;
+  // The workers of the call that is now measuring, if one is. It never waits.
+  std::vector<WorkerStatus> workers() const;
+
+  // The sizes that were last given for an ONNX file.
+  std::optional<RememberedSizes> remembered_sizes(const std::filesystem::path& model) const;
+  void remember_sizes(const std::filesystem::path& model, const RememberedSizes& sizes) const;
+
+  // For the rest of this folder.
+  std::vector<std::string> runner_commands() const;
+  std::shared_ptr<Measurer> start_measurer(std::stop_token stop) const;
+  BuildOptions build_options(std::stop_token stop, ProgressFunction progress) const;
+
+ private:
+  Settings settings_;
+  Store reader_;
+  mutable std::mutex mutex_;
+  mutable std::optional<Target> target_;
+  mutable std::weak_ptr<Measurer> measurer_;
+};
+
+}  // namespace tilesmith

@@ -1,0 +1,35 @@
+// The tensors that users give to `run` and `check`.
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "session/model.h"
+
+namespace tilesmith {
+
+using NamedTensors = std::map<std::string, TensorData>;
+
+// A .npy file, or an ONNX .pb file.
+TensorData read_tensor_file(const std::filesystem::path& path);
+
+// In the model's order. They are known even while sizes are unbound.
+std::vector<std::string> input_names(const Model& model);
+std::vector<std::string> output_names(const Model& model);
+
+struct TestData {
+  NamedTensors inputs;
+  NamedTensors outputs;
+};
+
+// Reads input_N and output_N, as .npy or .pb, from a folder such as ONNX's test_data_set_0 or one that `run` wrote.
+TestData read_test_data(const std::filesystem::path& folder, const Model& model);
+
+// Follows Program::inputs. Throws UserError if a name is unknown, or a type or shape does not fit. An input that is
+// not given gets random values if there is a seed, and is otherwise an error.
+std::vector<TensorData> ordered_inputs(const Model& model, const NamedTensors& given,
+                                       std::optional<uint64_t> seed = std::nullopt);
+
+}  // namespace tilesmith
