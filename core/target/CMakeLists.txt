@@ -1,1 +1,1 @@
-tilesmith_library(target USES base)
+tilesmith_library(target USES base runtime)

@@ -41,3 +41,13 @@ function(tilesmith_tests name)
   gtest_discover_tests(${name}_tests TEST_PREFIX ${name}. DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
                        NO_PRETTY_VALUES)
 endfunction()
+
+# Compiles a file's bytes into a target, as `const unsigned char SYMBOL[]` and `const unsigned long SYMBOL_size`.
+function(tilesmith_embed target symbol file)
+  set(script ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/embed.cmake)
+  add_custom_command(OUTPUT ${symbol}.c
+                     COMMAND ${CMAKE_COMMAND} -DINPUT=${file} -DOUTPUT=${symbol}.c -DSYMBOL=${symbol} -P ${script}
+                     DEPENDS ${file} ${script} VERBATIM)
+  target_sources(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${symbol}.c)
+  set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/${symbol}.c PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+endfunction()

@@ -1,0 +1,70 @@
+// Memory that shows a kernel's faults, and libraries loaded from bytes.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+
+#include "base/bytes.h"
+#include "runtime/pages.h"
+
+namespace tilesmith {
+
+// As a float this is a NaN, so a value that was never written spoils whatever reads it.
+constexpr std::byte kPoison{0xff};
+
+// Ends just before a page that faults, and follows a stretch of poison. Large ones are on huge pages, as in an export.
+class GuardedBuffer {
+ public:
+  GuardedBuffer() = default;
+  explicit GuardedBuffer(int64_t bytes) { resize(bytes); }
+  GuardedBuffer(GuardedBuffer&& other) noexcept;
+  GuardedBuffer& operator=(GuardedBuffer&& other) noexcept;
+  ~GuardedBuffer() { ts_unmap_pages(pages_); }
+
+  // Loses the content, but keeps the pages where it can, since fresh ones are slow. The start is aligned as the size
+  // is.
+  void resize(int64_t bytes);
+  void poison();
+
+  std::byte* data() const { return reinterpret_cast<std::byte*>(pages_.data) + pages_.bytes - size_; }
+  std::span<std::byte> bytes() const { return {data(), static_cast<size_t>(size_)}; }
+  // Whether something wrote just before the start.
+  bool underrun() const;
+
+ private:
+  std::span<std::byte> margin() const;
+
+  ts_pages pages_{};
+  int64_t size_ = 0;
+};
+
+// A file that exists only in memory, for functions that want a path.
+class MemoryFile {
+ public:
+  MemoryFile();
+  ~MemoryFile();
+  MemoryFile(const MemoryFile&) = delete;
+  MemoryFile& operator=(const MemoryFile&) = delete;
+
+  void append(ByteView bytes);
+  std::string path() const;
+
+ private:
+  int descriptor_;
+};
+
+class SharedLibrary {
+ public:
+  explicit SharedLibrary(ByteView content);
+  ~SharedLibrary();
+
+  // Throws UserError if there is none.
+  void* symbol(const std::string& name) const;
+
+ private:
+  MemoryFile file_;  // stays open, because the loader knows libraries by their paths
+  void* handle_;
+};
+
+}  // namespace tilesmith

@@ -1,0 +1,24 @@
+/* What the runtime needs from the processor: its instruction sets, its floating-point mode and a spin hint. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef enum ts_isa { TS_ISA_AVX2, TS_ISA_AVX512, TS_ISA_NEON } ts_isa;
+
+/* Whether the processor has the instructions and the system has turned them on. */
+bool ts_cpu_supports(ts_isa isa);
+
+/* Makes this thread round to nearest, flush denormals and trap nothing. Returns the mode that it had. */
+uint64_t ts_enter_kernel_mode(void);
+void ts_restore_mode(uint64_t mode);
+
+void ts_spin_hint(void);
+
+#ifdef __cplusplus
+}
+#endif

@@ -1,0 +1,207 @@
+/* The functions of an exported library. This file is built only as bitcode: export defines the ts_export_ symbols,
+ * and gives each ts_entry_ function the library's prefix instead. */
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "runtime/cpu.h"
+#include "runtime/pages.h"
+#include "runtime/plan.h"
+#include "runtime/pool.h"
+
+extern const ts_plan ts_export_plan;
+extern const ts_call ts_export_calls[];
+extern const ts_place ts_export_places[];
+extern const ts_kernel* const ts_export_kernels[];
+
+/* Applications may store these numbers, so they never change. */
+enum { kOk, kBadArgument, kWrongCpu, kUnreadableWeights, kForeignWeights, kDamagedWeights, kNoMemory, kNoThreads };
+
+typedef struct model {
+  ts_pool* pool;
+  ts_pages memory; /* the workspace, each thread's scratch, then the weights */
+  char* weights;
+  void** locals;
+  void** args;      /* follows ts_export_places */
+  int64_t* rebound; /* the places in the caller's tensors, which move from run to run */
+  int64_t rebound_count;
+  ts_step* steps;
+  int64_t* first_steps; /* for each call, and then the number of steps */
+  int64_t* times;
+} model;
+
+const char* ts_entry_status_text(int status) {
+  switch (status) {
+    case kOk: return "success";
+    case kBadArgument: return "an argument is null or out of range";
+    case kWrongCpu: return "this CPU lacks instructions that the library was built for";
+    case kUnreadableWeights: return "the weights file cannot be read";
+    case kForeignWeights: return "the weights file is not this library's";
+    case kDamagedWeights: return "the weights file is damaged or cut short";
+    case kNoMemory: return "out of memory";
+    case kNoThreads: return "the threads cannot be started";
+    default: return "unknown status";
+  }
+}
+
+/* Returns `if_short` at the end of the file. */
+static int read_all(int file, void* into, int64_t bytes, int if_short) {
+  for (int64_t done = 0; done < bytes;) {
+    const ssize_t count = read(file, (char*)into + done, (size_t)(bytes - done));
+    if (count == 0) return if_short;
+    if (count < 0 && errno != EINTR) return kUnreadableWeights;
+    if (count > 0) done += count;
+  }
+  return kOk;
+}
+
+static int read_weights(int file, char* weights) {
+  const ts_plan* plan = &ts_export_plan;
+  ts_weights_header header;
+  int status = read_all(file, &header, sizeof header, kForeignWeights);
+  if (status != kOk) return status;
+  if (memcmp(header.magic, TS_WEIGHTS_MAGIC, sizeof header.magic) != 0 || header.bytes != plan->weights_bytes ||
+      header.checksum != plan->checksum) {
+    return kForeignWeights;
+  }
+  status = read_all(file, weights, plan->weights_bytes, kDamagedWeights);
+  if (status != kOk) return status;
+  const uint64_t checksum = plan->checksum_seed + ts_checksum_piece(weights, 0, plan->weights_bytes);
+  return checksum == plan->checksum ? kOk : kDamagedWeights;
+}
+
+static const ts_phase_list* phases_of(int64_t call) { return &ts_export_kernels[ts_export_calls[call].kernel]->run; }
+
+/* One more than asked, since calloc may answer null for none. */
+static void* new_array(int64_t count, size_t size) { return calloc((size_t)count + 1, size); }
+
+static int allocate(model* self, int threads) {
+  const ts_plan* plan = &ts_export_plan;
+  const int64_t page = 4096; /* prefetchers stay within a page, so they leave other threads' scratch alone */
+  int64_t step_count = 0, local_bytes = 0;
+  for (int64_t call = 0; call < plan->call_count; ++call) {
+    step_count += phases_of(call)->count;
+    if (phases_of(call)->local_bytes > local_bytes) local_bytes = phases_of(call)->local_bytes;
+  }
+  local_bytes = (local_bytes + page - 1) / page * page;
+  const int64_t locals_at = (plan->workspace_bytes + page - 1) / page * page;
+  const int64_t weights_at = locals_at + threads * local_bytes;
+
+  self->memory = ts_map_pages(weights_at + plan->weights_bytes);
+  self->locals = new_array(threads, sizeof(void*));
+  self->args = new_array(plan->place_count, sizeof(void*));
+  self->rebound = new_array(plan->place_count, sizeof(int64_t));
+  self->steps = new_array(step_count, sizeof(ts_step));
+  self->first_steps = new_array(plan->call_count, sizeof(int64_t));
+  self->times = new_array(step_count, sizeof(int64_t));
+  if (!self->memory.data || !self->locals || !self->args || !self->rebound || !self->steps || !self->first_steps ||
+      !self->times) {
+    return kNoMemory;
+  }
+  memset(self->memory.data, 0, (size_t)weights_at); /* so that the first run meets no page faults */
+  for (int thread = 0; thread < threads; ++thread) {
+    self->locals[thread] = self->memory.data + locals_at + thread * local_bytes;
+  }
+  self->weights = self->memory.data + weights_at;
+  return kOk;
+}
+
+static void lay_out_steps(model* self) {
+  for (int64_t position = 0; position < ts_export_plan.place_count; ++position) {
+    const ts_place* place = &ts_export_places[position];
+    if (place->region == TS_WEIGHTS) self->args[position] = self->weights + place->offset;
+    if (place->region == TS_WORKSPACE) self->args[position] = self->memory.data + place->offset;
+    if (place->region == TS_INPUT || place->region == TS_OUTPUT) self->rebound[self->rebound_count++] = position;
+  }
+  int64_t count = 0;
+  for (int64_t position = 0; position < ts_export_plan.call_count; ++position) {
+    const ts_call* call = &ts_export_calls[position];
+    const ts_phase_list* list = phases_of(position);
+    for (int64_t phase = 0; phase < list->count; ++phase) {
+      self->steps[count++] =
+          (ts_step){list->phases[phase], self->args + call->first_place, self->memory.data + call->scratch_offset};
+    }
+    self->first_steps[position + 1] = count;
+  }
+}
+
+static int start(model* self, const char* weights_path, int threads) {
+  int status = allocate(self, threads);
+  if (status != kOk) return status;
+  const int file = open(weights_path, O_RDONLY | O_CLOEXEC);
+  if (file < 0) return kUnreadableWeights;
+  status = read_weights(file, self->weights);
+  close(file);
+  if (status != kOk) return status;
+  lay_out_steps(self);
+  self->pool = ts_pool_create(threads);
+  return self->pool != NULL ? kOk : kNoThreads;
+}
+
+void ts_entry_destroy(model* self) {
+  if (self == NULL) return;
+  ts_pool_destroy(self->pool);
+  ts_unmap_pages(self->memory);
+  free(self->locals);
+  free(self->args);
+  free(self->rebound);
+  free(self->steps);
+  free(self->first_steps);
+  free(self->times);
+  free(self);
+}
+
+int ts_entry_create(const char* weights_path, int threads, model** result) {
+  if (result == NULL) return kBadArgument;
+  *result = NULL;
+  if (weights_path == NULL || threads < 0 || threads > TS_MAX_THREADS) return kBadArgument;
+  if (!ts_cpu_supports((ts_isa)ts_export_plan.isa)) return kWrongCpu;
+  model* self = calloc(1, sizeof(model));
+  if (self == NULL) return kNoMemory;
+  const int status = start(self, weights_path, threads != 0 ? threads : (int)ts_export_plan.threads);
+  if (status == kOk) {
+    *result = self;
+  } else {
+    ts_entry_destroy(self);
+  }
+  return status;
+}
+
+static int run_calls(model* self, const void* const* inputs, void* const* outputs, int64_t begin, int64_t end,
+                     bool timed) {
+  if (self == NULL) return kBadArgument;
+  for (int64_t position = 0; position < self->rebound_count; ++position) {
+    const ts_place* place = &ts_export_places[self->rebound[position]];
+    void* const* tensors = place->region == TS_INPUT ? (void* const*)inputs : outputs;
+    if (tensors == NULL || tensors[place->index] == NULL) return kBadArgument;
+    self->args[self->rebound[position]] = (char*)tensors[place->index] + place->offset;
+  }
+  const int64_t first = self->first_steps[begin];
+  ts_pool_run(self->pool, self->steps + first, self->first_steps[end] - first, self->locals,
+              timed ? self->times : NULL);
+  return kOk;
+}
+
+int ts_entry_run(model* self, const void* const* inputs, void* const* outputs) {
+  return run_calls(self, inputs, outputs, 0, ts_export_plan.call_count, false);
+}
+
+int ts_entry_profile(model* self, const void* const* inputs, void* const* outputs, double* call_seconds) {
+  if (call_seconds == NULL) return kBadArgument;
+  const int status = run_calls(self, inputs, outputs, 0, ts_export_plan.call_count, true);
+  for (int64_t call = 0; status == kOk && call < ts_export_plan.call_count; ++call) {
+    const int64_t* first = &self->first_steps[call];
+    call_seconds[call] = 1e-9 * (double)(self->times[first[1]] - self->times[first[0]]);
+  }
+  return status;
+}
+
+/* For Tilesmith's check of an export: runs calls begin to end - 1, and shows the last one's arguments. */
+int ts_entry_run_part(model* self, const void* const* inputs, void* const* outputs, int64_t begin, int64_t end,
+                      void* const** arguments) {
+  if (self == NULL || begin < 0 || begin >= end || end > ts_export_plan.call_count) return kBadArgument;
+  *arguments = self->args + ts_export_calls[end - 1].first_place;
+  return run_calls(self, inputs, outputs, begin, end, false);
+}
