@@ -13,7 +13,7 @@ namespace tilesmith {
 // Writes JSON Lines, a line for each trial. The first line that needs a task or a run also holds it.
 // Both return the number of lines.
 int64_t export_records(const Store& store, const TrialFilter& filter, std::ostream& out);
-// Only the best, pinned and default trials of each task on each platform, in an order that suits version control.
+// Only each task's best trial on each platform, and its pinned one, in an order that suits version control.
 int64_t distill_records(const Store& store, const TrialFilter& filter, std::ostream& out);
 
 struct ImportReport {

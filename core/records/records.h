@@ -58,6 +58,7 @@ struct StoredModel {
 // One call of the tuner, one measurement by hand, or one imported log.
 struct StoredRun {
   RunId id;
+  std::string uid;    // the same in every store
   std::string kind;   // "tune", "manual" or "tvm"
   std::string label;  // the models' names, or the log's
   Platform platform;
@@ -84,6 +85,8 @@ enum class TrialOrigin { Default, Random, Mutation, Crossover, Descent, Transfer
 
 std::string_view to_string(TrialStatus status);  // "ok", "build_error", ...
 std::string_view to_string(TrialOrigin origin);  // "default", "random", ...
+std::optional<TrialStatus> parse_trial_status(std::string_view name);
+std::optional<TrialOrigin> parse_trial_origin(std::string_view name);
 
 // As much of a trial as a table or a plot needs.
 struct TrialRow {
@@ -101,6 +104,7 @@ struct TrialRow {
 };
 
 struct Trial : TrialRow {
+  std::string uid;  // the same in every store; add_trial makes it
   std::string task;
   Platform platform;
   std::string steps = "[]";                // steps_to_json(), or TVM's steps as its log has them
@@ -109,6 +113,7 @@ struct Trial : TrialRow {
   std::vector<double> reference_ms;        // the then best schedule's samples, timed beside these
   double created = 0;                      // seconds since 1970
   std::string details = "{}";              // JSON: for a TVM trial, the rest of its line
+  std::string code;  // a digest of the machine code, if it was built
 };
 
 // Where a task stands on one platform. An id is not valid, and its time is 0, while there is no such trial.

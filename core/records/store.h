@@ -44,7 +44,7 @@ class Store {
   void add_task(const Task& task);
   ModelId add_model(const Program& program);
   std::vector<StoredTask> tasks() const;
-  std::optional<Task> task(const std::string& key) const;  // with a weight of 1; none for a TVM task
+  std::optional<Task> task(const std::string& key) const;  // with a weight of 1; none if it came without a DAG
   std::vector<StoredModel> models() const;
 
   // Reads `kind`, `label`, `platform`, `models` and `options`.

@@ -1,0 +1,1 @@
+tilesmith_library(records USES tasks schedule target PRIVATE SQLiteCpp)
