@@ -27,7 +27,7 @@ std::string json_line(const nlohmann::json& json) {
 }
 
 nlohmann::json parse_shallow(std::string_view text) {
-  constexpr int kDeepest = 200;
+  static constexpr int kDeepest = 200;
   return nlohmann::json::parse(text, [](int depth, nlohmann::json::parse_event_t, const nlohmann::json&) {
     if (depth > kDeepest) fail("the JSON is nested more than {} deep", kDeepest);
     return true;
@@ -116,8 +116,9 @@ TrialId put_trial(Database& database, const Trial& trial) {
   const TrialId id(database.last_id());
   database.execute(
       "INSERT INTO trial_data (trial, steps, choices, samples_ms, reference_ms, details, code) "
- "VALUES (?, ?, ?, ?, ?, ?, ?)", id,
-      trial.steps, json_line(trial.choices), json_line(trial.samples_ms), json_line(trial.reference_ms), trial.details, trial.code);
+      "VALUES (?, ?, ?, ?, ?, ?, ?)",
+      id, trial.steps, json_line(trial.choices), json_line(trial.samples_ms), json_line(trial.reference_ms),
+      trial.details, trial.code);
   database.execute(
       "INSERT INTO standings (task, platform, trials, failures, default_trial, best) VALUES (?1, ?2, 1, ?3, ?4, ?5) "
       "ON CONFLICT DO UPDATE SET trials = trials + 1, failures = failures + ?3, "

@@ -1,0 +1,1 @@
+tilesmith_library(cost USES schedule target PRIVATE ${XGBOOST_LIBRARY})

@@ -1,0 +1,334 @@
+#include "cost/estimate.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+namespace tilesmith {
+namespace {
+
+// A typical core of the last ten years.
+constexpr double kCyclesPerMs = 3.2e6;
+constexpr double kArithmeticPorts = 2;
+constexpr double kLoadPorts = 2;
+constexpr double kIssueWidth = 4.5;
+constexpr double kReducerLatency = 4;
+constexpr double kLoopEntryCycles = 3;
+constexpr double kBarrierCycles = 1200;
+constexpr double kChunkCycles = 12;
+constexpr double kL2BytesPerCycle = 32;
+constexpr double kL3BytesPerCycle = 14;
+constexpr double kMemoryBytesPerCycle = 6;
+constexpr double kCopyBytesPerCycle = 12;
+constexpr double kUsableCache = 0.75;
+constexpr double kLineBytes = 64;
+
+double instructions_of(Op op, double lanes) {
+  switch (op) {
+    case Op::Div:
+    case Op::Sqrt: return 8;
+    case Op::Exp: return 14;
+    case Op::Log:
+    case Op::Tanh:
+    case Op::Erf: return 20;
+    default: break;
+  }
+  const bool library_call = op == Op::Pow || (op >= Op::Sin && op <= Op::Atanh);
+  return library_call ? 60 * lanes : 1;
+}
+
+struct Operand {
+  const Access* access = nullptr;
+  Affine offset;
+  bool in_epilogue = false;
+  bool is_store = false;
+  bool constant = false;
+  bool packed = false;
+
+  bool moves_with(int axis) const { return offset.coefficient(axis) != 0 || !access->is_affine(); }
+};
+
+class StageAnalysis {
+ public:
+  StageAnalysis(const State& state, StageId id, const Target& target)
+      : state_(state), stage_(state.stage(id)), nest_(state.nest(id)), target_(target) {
+    cost_.stage = id;
+  }
+
+  StageCost analyse(bool cold_weights) {
+    read_placement();
+    read_tile();
+    read_expressions();
+    count_instructions();
+    count_traffic();
+    count_copies();
+    add_up(cold_weights);
+    return cost_;
+  }
+
+ private:
+  static double trips(const Nest& nest, size_t end) {
+    double product = 1;
+    for (size_t i = 0; i < end; ++i) product *= static_cast<double>(nest.loops[i].count);
+    return product;
+  }
+
+  // An attached stage runs inside its consumers' loops, and shares their threads.
+  void read_placement() {
+    const Nest* root = &nest_;
+    while (root->attachment) {
+      const Attachment& at = *root->attachment;
+      root = &state_.nest(at.consumer);
+      cost_.invocations *= trips(*root, root->position(at.loop).value_or(0) + 1);
+    }
+    double largest_share = 1;  // of the work, in a chunk that is not cut short by an extent
+    for (const Loop& loop : root->loops) {
+      if (loop.kind != LoopKind::Parallel) continue;
+      cost_.chunks *= static_cast<double>(loop.count);
+      const auto extent = static_cast<double>(root->extents[loop.ref.axis]);
+      largest_share *= loop.ref.level == 0 ? std::min(1.0, static_cast<double>(loop.stride) / extent)
+                                           : 1 / static_cast<double>(loop.count);
+    }
+    const double threads = target_.threads;
+    cost_.thread_use = 1 / (threads * std::min(1.0, std::ceil(cost_.chunks / threads) * largest_share));
+  }
+
+  void read_tile() {
+    tile_.assign(stage_.axes.size(), 1);
+    std::vector<double> covered(stage_.axes.size(), 1);
+    const size_t block = nest_.block_start(stage_);
+    for (size_t i = 0; i < nest_.loops.size(); ++i) {
+      const Loop& loop = nest_.loops[i];
+      const auto count = static_cast<double>(loop.count);
+      const bool reduction = stage_.axes[loop.ref.axis].reduction;
+      if (loop.kind == LoopKind::Vector) {
+        vector_axis_ = loop.ref.axis;
+        lanes_ = std::min<double>(count, target_.lanes());
+        tile_[loop.ref.axis] *= std::ceil(count / lanes_);
+      } else if (loop.kind == LoopKind::Unrolled) {
+        tile_[loop.ref.axis] *= count;
+      } else if (loop.count > 1) {
+        cost_.inner_trips = count;
+        if (i >= block) cost_.block_trips *= count;
+        if (i < block && reduction) cost_.reduction_passes *= count;
+      }
+      if (loop.in_registers()) covered[loop.ref.axis] *= count;
+    }
+    passes_ = points_ = cost_.invocations;
+    double steps = cost_.invocations;  // vector or scalar
+    for (int axis = 0; axis < std::ssize(tile_); ++axis) {
+      const auto extent = static_cast<double>(nest_.extents[axis]);
+      points_ *= extent;
+      passes_ *= std::ceil(extent / covered[axis]);
+      steps *= axis == vector_axis_ ? std::ceil(extent / lanes_) : extent;
+      double& side = axis == vector_axis_          ? (cost_.vectors = 1)
+                     : stage_.axes[axis].reduction ? cost_.reduction_unroll
+                                                   : cost_.rows;
+      side *= tile_[axis];
+    }
+    cost_.lane_use = points_ / (steps * target_.lanes());
+    cost_.tile_fill = steps / (passes_ * tile_steps());
+  }
+
+  double accumulators() const { return cost_.rows * std::max(1.0, cost_.vectors); }
+  double tile_steps() const { return accumulators() * cost_.reduction_unroll; }
+
+  void add_operand(const Access& access, bool in_epilogue, bool is_store) {
+    const auto packs = [&](const step::Pack& pack) { return pack.tensor == access.tensor; };
+    operands_.push_back({&access, flat_offset(state_.dag.tensor(access.tensor), access), in_epilogue, is_store,
+                         state_.is_constant(access.tensor), !is_store && std::ranges::any_of(nest_.packs, packs)});
+  }
+
+  // Returns the instructions of one evaluation.
+  double read_expression(const Expr& root, bool in_epilogue) {
+    double instructions = 0;
+    visit(root, [&](const Expr& expr) {
+      if (const auto* load = expr.as<Load>()) add_operand(load->access, in_epilogue, false);
+      if (const auto* apply = expr.as<Apply>()) {
+        instructions += instructions_of(apply->op, lanes_);
+        if (!in_epilogue) cost_.flops += points_;
+      }
+    });
+    return instructions;
+  }
+
+  void read_expressions() {
+    body_instructions_ = read_expression(stage_.body, false);
+    if (stage_.reducer) {
+      const auto* top = stage_.body.as<Apply>();
+      const bool fused = *stage_.reducer == Op::Add && top != nullptr && top->op == Op::Mul;
+      body_instructions_ += fused ? 0 : 1;
+      cost_.flops += points_;
+    }
+    if (stage_.epilogue) epilogue_instructions_ = read_expression(stage_.epilogue, true);
+    add_operand(stage_.store, true, true);
+  }
+
+  void count_instructions() {
+    double body_loads = 0;
+    double end_accesses = 0;  // when a block ends
+    double held = 0;          // operands that wait in registers while the others stream past
+    double streamed = 0;
+    for (const Operand& operand : operands_) {
+      double distinct = 1;
+      for (int axis = 0; axis < std::ssize(tile_); ++axis) distinct *= operand.moves_with(axis) ? tile_[axis] : 1;
+      const bool gathers = vector_axis_ >= 0 && operand.moves_with(vector_axis_) && !operand.packed &&
+                           operand.offset.coefficient(vector_axis_) != 1;
+      const double count = distinct * (gathers ? 2 * lanes_ : 1);
+      const double times = passes_ / (operand.in_epilogue ? cost_.block_trips : 1);
+      (operand.in_epilogue ? end_accesses : body_loads) += count;
+      (operand.is_store ? cost_.stores : cost_.loads) += count * times;
+      if (gathers) cost_.gathers += count * times;
+      if (!operand.access->guards.empty() && !operand.packed) cost_.guarded_loads += count * times;
+      if (operand.in_epilogue) continue;
+      held += distinct / cost_.reduction_unroll;
+      streamed = std::max(streamed, distinct / cost_.reduction_unroll);
+    }
+    cost_.registers = stage_.reducer ? accumulators() + std::max(0.0, held - streamed) + 1 : 1;
+    const double spills = std::max(0.0, cost_.registers - target_.vector_registers()) * cost_.reduction_unroll;
+    const double arithmetic = body_instructions_ * tile_steps();
+    cost_.tile_instructions = arithmetic + body_loads + 2 * spills;
+    cost_.arithmetic = arithmetic * cost_.tile_fill * passes_;
+
+    const double throughput = std::max({arithmetic / kArithmeticPorts, (body_loads + spills) / kLoadPorts, spills,
+                                        (cost_.tile_instructions + 2) / kIssueWidth});
+    const double latency = stage_.reducer ? kReducerLatency * cost_.reduction_unroll : 0;
+    const double partial_sums = cost_.reduction_passes > 1 ? accumulators() : 0;
+    const double epilogue = epilogue_instructions_ * accumulators() / cost_.reduction_passes;
+    const double block_end = (end_accesses + partial_sums + epilogue) / kLoadPorts + (stage_.reducer ? 8 : 0);
+    cost_.core_cycles = passes_ * (std::max(throughput * cost_.tile_fill, latency) + block_end / cost_.block_trips +
+                                   kLoopEntryCycles / cost_.inner_trips) +
+                        cost_.guarded_loads / kIssueWidth;
+  }
+
+  // The bytes of the cache lines that an operand touches while each axis moves over `spans`.
+  double footprint(const Operand& operand, const std::vector<int64_t>& spans) const {
+    const Tensor& tensor = state_.dag.tensor(operand.access->tensor);
+    double elements = 1;
+    double run = 1;  // adjacent elements
+    for (size_t dim = 0; dim < tensor.shape.size(); ++dim) {
+      const Index& index = operand.access->indices[dim];
+      int64_t reach = 1;
+      int64_t distinct = 1;
+      for (const auto& [axis, coefficient] : index.affine.terms()) {
+        reach += std::abs(coefficient) * (spans[axis] - 1);
+        distinct *= spans[axis];
+      }
+      const auto size = static_cast<double>(std::min({reach, distinct, tensor.shape[dim]}));
+      elements *= size;
+      if (tensor.strides[dim] == 1) run = std::max(run, size);
+    }
+    const double run_bytes = run * static_cast<double>(byte_size(tensor.dtype));
+    const double lines = operand.packed ? run_bytes : std::ceil(run_bytes / kLineBytes) * kLineBytes;
+    return std::min(elements / run * lines, static_cast<double>(tensor.span_bytes()));
+  }
+
+  // An operand is fetched once for each iteration of the loops outside the largest nest that fits the cache, apart
+  // from the nearest loop if it does not move the operand.
+  void count_traffic() {
+    std::vector<int64_t> spans(stage_.axes.size(), 1);
+    std::vector<double> bytes(operands_.size(), 0);
+    double outer_trips = cost_.invocations * trips(nest_, nest_.loops.size());
+    double resident = 0;
+    for (size_t position = nest_.loops.size() + 1; position-- > 0;) {
+      if (position < nest_.loops.size()) {
+        const Loop& loop = nest_.loops[position];
+        if (loop.count == 1) continue;
+        outer_trips /= static_cast<double>(loop.count);
+        spans[loop.ref.axis] = std::min(spans[loop.ref.axis] * loop.count, nest_.extents[loop.ref.axis]);
+        note_reuse(loop, bytes);
+      }
+      const double inner_resident = std::exchange(resident, 0);
+      double all = 0;
+      double constants = 0;
+      for (size_t i = 0; i < operands_.size(); ++i) {
+        bytes[i] = footprint(operands_[i], spans);
+        resident += bytes[i];
+        all += bytes[i] * outer_trips;
+        if (operands_[i].constant) constants += bytes[i] * outer_trips;
+      }
+      if (inner_resident <= kUsableCache * static_cast<double>(target_.l1_bytes)) cost_.l1_traffic = all;
+      if (inner_resident > kUsableCache * static_cast<double>(target_.l2_bytes)) continue;
+      cost_.l2_traffic = all;
+      cost_.constant_traffic = constants;
+    }
+    for (size_t i = 0; i < operands_.size(); ++i) cost_.constant_bytes += operands_[i].constant ? bytes[i] : 0;
+  }
+
+  // `bytes` are the operands' footprints inside `loop`.
+  void note_reuse(const Loop& loop, const std::vector<double>& bytes) {
+    if (loop.in_registers()) return;
+    double shared = 0;
+    for (size_t i = 0; i < operands_.size(); ++i) {
+      if (operands_[i].moves_with(loop.ref.axis)) continue;
+      shared += bytes[i];
+      if (operands_[i].constant && !operands_[i].in_epilogue && cost_.constant_run == 0) cost_.constant_run = bytes[i];
+    }
+    if (loop.kind == LoopKind::Parallel) cost_.shared_bytes = shared;
+  }
+
+  void count_copies() {
+    for (const step::Pack& pack : nest_.packs) {
+      const auto operand = std::ranges::find_if(operands_, [&](auto& o) { return o.access->tensor == pack.tensor; });
+      if (operand == operands_.end() || (operand->constant && !pack.loop)) continue;
+      const size_t first = pack.loop ? nest_.position(*pack.loop).value_or(0) + 1 : 0;
+      cost_.packed_bytes += cost_.invocations * trips(nest_, first) * footprint(*operand, nest_.spans(first));
+    }
+    for (const step::Prefetch& prefetch : nest_.prefetches) {
+      cost_.prefetches += cost_.invocations * trips(nest_, nest_.position(prefetch.loop).value_or(0) + 1);
+      cost_.prefetch_distance = std::max(cost_.prefetch_distance, static_cast<double>(prefetch.distance));
+    }
+  }
+
+  // Arithmetic hides most of the time that memory takes, or the other way round.
+  void add_up(bool cold_weights) {
+    const double core = cost_.core_cycles + cost_.prefetches / kIssueWidth;
+    const double streamed = cold_weights ? cost_.constant_bytes / kMemoryBytesPerCycle : 0;
+    const double memory = cost_.l1_traffic / kL2BytesPerCycle + cost_.l2_traffic / kL3BytesPerCycle +
+                          streamed * (cost_.prefetches > 0 ? 0.8 : 1);
+    const double work = std::max(core, memory) + 0.3 * std::min(core, memory) + cost_.packed_bytes / kCopyBytesPerCycle;
+    cost_.cycles = work / (cost_.thread_use * target_.threads) + kLoopEntryCycles * cost_.invocations;
+    if (!nest_.attachment && cost_.chunks > 1) {
+      cost_.cycles += kBarrierCycles + kChunkCycles * cost_.chunks / target_.threads;
+    }
+  }
+
+  const State& state_;
+  const Stage& stage_;
+  const Nest& nest_;
+  const Target& target_;
+  StageCost cost_;
+
+  std::vector<Operand> operands_;
+  std::vector<double> tile_;  // by axis: vectors or scalars in the register tile
+  int vector_axis_ = -1;
+  double lanes_ = 1;
+  double points_ = 1;
+  double passes_ = 1;  // over the register tile
+  double body_instructions_ = 0;
+  double epilogue_instructions_ = 0;
+};
+
+}  // namespace
+
+std::vector<StageCost> stage_costs(const State& state, const Target& target, bool cold_weights) {
+  std::vector<StageCost> costs;
+  for (const StageId id : state.order) {
+    if (!state.is_constant(state.stage(id).store.tensor)) {
+      costs.push_back(StageAnalysis(state, id, target).analyse(cold_weights));
+    }
+  }
+  return costs;
+}
+
+double analytic_ms(const std::vector<StageCost>& costs) {
+  double cycles = 50;  // the call
+  for (const StageCost& cost : costs) cycles += cost.cycles;
+  return cycles / kCyclesPerMs;
+}
+
+double analytic_ms(const State& state, const Target& target, bool cold_weights) {
+  return analytic_ms(stage_costs(state, target, cold_weights));
+}
+
+}  // namespace tilesmith

@@ -1,0 +1,96 @@
+#include "cost/features.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "cost/estimate.h"
+
+namespace tilesmith {
+namespace {
+
+double scaled(double value) { return std::log2(1 + value); }
+
+// The sums over all stages but the main one.
+StageCost sum_of_others(const std::vector<StageCost>& costs, const StageCost& main) {
+  StageCost sum{.lane_use = 0, .invocations = 0, .thread_use = 0};
+  for (const StageCost& cost : costs) {
+    if (&cost == &main) continue;
+    sum.cycles += cost.cycles;
+    sum.flops += cost.flops;
+    sum.stores += cost.stores;
+    sum.gathers += cost.gathers;
+    sum.l2_traffic += cost.l2_traffic;
+    sum.invocations = std::max(sum.invocations, cost.invocations);
+    sum.lane_use += cost.lane_use * cost.cycles;
+    sum.thread_use += cost.thread_use * cost.cycles;
+    sum.tile_instructions = std::max(sum.tile_instructions, cost.tile_instructions);
+  }
+  sum.lane_use /= std::max(1.0, sum.cycles);
+  sum.thread_use /= std::max(1.0, sum.cycles);
+  return sum;
+}
+
+}  // namespace
+
+Features features_of(const State& state, const Target& target, bool cold_weights) {
+  const std::vector<StageCost> costs = stage_costs(state, target, cold_weights);
+  Features features{.analytic_ms = analytic_ms(costs)};
+  if (costs.empty()) return features;
+
+  const StageCost& main = *std::ranges::max_element(costs, {}, &StageCost::flops);
+  const StageCost others = sum_of_others(costs, main);
+  features.flops = main.flops + others.flops;
+  const double work = std::max({1.0, main.arithmetic, main.stores});
+  const auto per_work = [&](double count) { return scaled(256 * count / work); };
+  const auto at_root = [&](const StageCost& cost) { return !state.nest(cost.stage).attachment; };
+
+  const double values[] = {std::log2(features.analytic_ms),
+                           scaled(features.flops),
+                           cold_weights ? 1.0 : 0.0,
+                           static_cast<double>(costs.size()),
+                           static_cast<double>(std::ranges::count_if(costs, at_root)),
+                           per_work(main.cycles),
+                           per_work(main.core_cycles),
+                           per_work(main.loads),
+                           per_work(main.gathers),
+                           per_work(main.guarded_loads),
+                           per_work(main.stores),
+                           main.vectors,
+                           main.rows,
+                           main.rows * main.vectors,
+                           scaled(main.reduction_unroll),
+                           main.lane_use,
+                           main.tile_fill,
+                           main.registers - target.vector_registers(),
+                           scaled(main.tile_instructions),
+                           scaled(main.inner_trips),
+                           scaled(main.block_trips),
+                           scaled(main.reduction_passes),
+                           per_work(main.l1_traffic),
+                           per_work(main.l2_traffic),
+                           per_work(main.constant_traffic),
+                           per_work(main.constant_bytes),
+                           scaled(main.constant_bytes),
+                           scaled(main.constant_run),
+                           per_work(main.packed_bytes),
+                           static_cast<double>(state.nest(main.stage).packs.size()),
+                           per_work(main.prefetches),
+                           scaled(main.prefetch_distance),
+                           scaled(main.invocations),
+                           scaled(main.chunks),
+                           main.thread_use,
+                           scaled(main.shared_bytes),
+                           per_work(others.cycles),
+                           per_work(others.stores),
+                           per_work(others.gathers),
+                           per_work(others.l2_traffic),
+                           scaled(others.invocations),
+                           others.lane_use,
+                           others.thread_use,
+                           scaled(others.tile_instructions)};
+  static_assert(std::size(values) == Features::kCount);
+  std::ranges::transform(values, features.values.begin(), [](double value) { return static_cast<float>(value); });
+  return features;
+}
+
+}  // namespace tilesmith

@@ -1,0 +1,22 @@
+// A schedule as the numbers that the learned model reads. They are ratios and logarithms, so that they mean the same
+// in any task.
+#pragma once
+
+#include <array>
+
+#include "schedule/state.h"
+#include "target/target.h"
+
+namespace tilesmith {
+
+struct Features {
+  static constexpr size_t kCount = 44;
+
+  std::array<float, kCount> values{};
+  double analytic_ms = 0;
+  double flops = 0;  // of the schedule's algorithm
+};
+
+Features features_of(const State& state, const Target& target, bool cold_weights);
+
+}  // namespace tilesmith

@@ -1,0 +1,115 @@
+#include "cost/model.h"
+
+#include <xgboost/c_api.h>
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+namespace tilesmith {
+namespace {
+
+constexpr size_t kColumns = 2 * Features::kCount;
+constexpr int kTrees = 60;
+constexpr size_t kFewestNewExamples = 24;
+constexpr double kStaleShare = 0.15;
+constexpr double kSlowestSpeedup = 0.3;  // how much slower still a bad schedule is, is not worth learning
+constexpr double kTrustInAnalysis = 0.6;
+
+// One thread, since idle ones would spin through the timings.
+constexpr std::pair<const char*, const char*> kParameters[] = {
+    {"nthread", "1"},    {"tree_method", "hist"}, {"max_bin", "32"},           {"max_depth", "6"},
+    {"eta", "0.15"},     {"lambda", "2"},         {"min_child_weight", "1.5"}, {"colsample_bytree", "0.5"},
+    {"base_score", "0"}, {"seed", "1"},           {"seed_per_iteration", "1"}, {"verbosity", "0"}};
+
+void call(int status) {
+  if (status != 0) broken(XGBGetLastError());
+}
+
+using Matrix = std::unique_ptr<void, decltype(&XGDMatrixFree)>;
+
+Matrix matrix_of(const std::vector<float>& cells) {
+  DMatrixHandle handle = nullptr;
+  call(XGDMatrixCreateFromMat_omp(cells.data(), cells.size() / kColumns, kColumns, NAN, &handle, 1));
+  return {handle, XGDMatrixFree};
+}
+
+void append_row(std::vector<float>& cells, const Features& default_schedule, const Features& schedule) {
+  cells.insert(cells.end(), schedule.values.begin(), schedule.values.end());
+  for (size_t i = 0; i < Features::kCount; ++i) cells.push_back(schedule.values[i] - default_schedule.values[i]);
+}
+
+double prior(const Features& default_schedule, const Features& schedule) {
+  const double speedup = default_schedule.analytic_ms / schedule.analytic_ms;
+  return std::max(kTrustInAnalysis * std::log(speedup), std::log(kSlowestSpeedup));
+}
+
+}  // namespace
+
+void CostModel::FreeBooster::operator()(void* booster) const { XGBoosterFree(booster); }
+
+void CostModel::add(const std::string& task, const Features& default_schedule, const Features& schedule,
+                    double speedup) {
+  tasks_.try_emplace(task, default_schedule).first->second.examples.push_back({schedule, speedup});
+  ++untrained_;
+  if (++examples_ <= kMaxExamples) return;
+  const auto size = [](const auto& entry) { return entry.second.examples.size(); };
+  std::vector<Example>& largest = std::ranges::max_element(tasks_, {}, size)->second.examples;
+  largest.erase(largest.begin());
+  --examples_;
+}
+
+void CostModel::train() {
+  if (examples_ == 0) return;
+  std::vector<float> cells;
+  std::vector<float> labels;
+  std::vector<float> weights;
+  for (const auto& [key, task] : tasks_) {
+    double best = 1;
+    for (const Example& example : task.examples) best = std::max(best, example.speedup);
+    for (const auto& [schedule, speedup] : task.examples) {
+      const double clipped = std::max(speedup, kSlowestSpeedup);
+      append_row(cells, task.default_schedule, schedule);
+      labels.push_back(static_cast<float>(std::log(clipped) - prior(task.default_schedule, schedule)));
+      weights.push_back(static_cast<float>(clipped / best));  // it is the fast ones that must be told apart
+    }
+  }
+  const Matrix matrix = matrix_of(cells);
+  call(XGDMatrixSetFloatInfo(matrix.get(), "label", labels.data(), labels.size()));
+  call(XGDMatrixSetFloatInfo(matrix.get(), "weight", weights.data(), weights.size()));
+  DMatrixHandle examples = matrix.get();
+  BoosterHandle booster = nullptr;
+  call(XGBoosterCreate(&examples, 1, &booster));
+  booster_.reset(booster);
+  for (const auto& [name, value] : kParameters) call(XGBoosterSetParam(booster, name, value));
+  for (int tree = 0; tree < kTrees; ++tree) call(XGBoosterUpdateOneIter(booster, tree, examples));
+  untrained_ = 0;
+}
+
+void CostModel::train_if_stale() {
+  if (untrained_ >= kFewestNewExamples &&
+      static_cast<double>(untrained_) >= kStaleShare * static_cast<double>(examples_)) {
+    train();
+  }
+}
+
+std::vector<double> CostModel::predict(const Features& default_schedule, std::span<const Features> schedules) const {
+  std::vector<double> result;
+  std::vector<float> cells;
+  for (const Features& schedule : schedules) {
+    result.push_back(prior(default_schedule, schedule));
+    append_row(cells, default_schedule, schedule);
+  }
+  if (!trained() || schedules.empty()) return result;
+  const Matrix matrix = matrix_of(cells);
+  const char* const options =
+      R"({"type": 0, "training": false, "iteration_begin": 0, "iteration_end": 0, "strict_shape": false})";
+  const bst_ulong* shape = nullptr;
+  bst_ulong rank = 0;
+  const float* corrections = nullptr;
+  call(XGBoosterPredictFromDMatrix(booster_.get(), matrix.get(), options, &shape, &rank, &corrections));
+  for (size_t i = 0; i < result.size(); ++i) result[i] += corrections[i];
+  return result;
+}
+
+}  // namespace tilesmith

@@ -1,0 +1,93 @@
+// Decides which schedules of one task to time next.
+//
+// The default schedule is good and a task gets few trials, so the search stays near what is known to be fast. The cost
+// model ranks candidates from three sources: hints, the best schedule's neighbours, and evolution from the fastest few.
+#pragma once
+
+#include <deque>
+#include <random>
+#include <string_view>
+#include <unordered_set>
+#include <vector>
+
+#include "cost/model.h"
+#include "search/space.h"
+
+namespace tilesmith {
+
+struct Proposal {
+  enum class Source { Random, Mutation, Crossover, Descent, Transfer };
+
+  Source source = Source::Random;
+  Steps steps;
+  Choices choices;
+  Features features;
+  double score = 0;  // the logarithm of the expected speedup over the default
+};
+
+class SearchPolicy {
+ public:
+  enum class Mode {
+    Evolve,
+    Descend,  // the best's neighbours come before evolution
+    Random,
+  };
+
+  SearchPolicy(const Dag& dag, const Target& target, bool cold_weights, uint64_t seed);
+
+  const Proposal& default_schedule() const { return default_; }
+  const Choices& best_choices() const { return best_; }
+  // Of the cheapest algorithm that the search has come across.
+  double least_flops() const { return least_flops_; }
+
+  // Up to `count` schedules that have not been tried, and count as tried from now on. None, if it can find no more.
+  std::vector<Proposal> propose(size_t count, Mode mode, const CostModel& model);
+  // Takes back a proposal that was not measured after all.
+  void withdraw(const Proposal& proposal);
+
+  // `steps` is the compact text of steps_to_json().
+  void mark_tried(std::string_view steps);
+  // A schedule's time, as the default's over it.
+  void observe(const Choices& choices, double speedup);
+  void set_best(const Choices& choices);
+
+  // Hints: a schedule that won on a similar task, and changes that helped there or here, to be made to the best.
+  void hint_schedule(const Choices& choices);
+  void hint_changes(const Choices& changes, Proposal::Source source);
+
+ private:
+  struct Hint {
+    Choices choices;
+    bool whole = false;
+    Proposal::Source source;
+    bool operator==(const Hint&) const = default;
+  };
+  struct Parent {
+    Choices choices;
+    double score = 0;
+  };
+
+  Proposal proposal_of(Candidate candidate, Proposal::Source source);
+  void score(std::vector<Proposal>& pool, const CostModel& model) const;
+  void add_hint(Hint hint);
+  std::vector<Proposal> realize_hints();
+  std::vector<Proposal> evolve(const std::vector<Proposal>& seeds, size_t children, const CostModel& model);
+  void pick(std::vector<Proposal>& pool, size_t total, std::vector<Proposal>& picked);
+  void pick_random(size_t total, std::vector<Proposal>& picked);
+
+  Space space_;
+  Target target_;
+  bool cold_weights_;
+  std::mt19937_64 random_;
+  double least_flops_;
+  Proposal default_;
+
+  std::unordered_set<size_t> tried_;  // hashes of steps
+  std::vector<Parent> fastest_;       // fastest first
+  Choices best_;
+  std::optional<std::vector<Proposal>> neighbours_;  // of the best: those that are left
+  std::deque<Hint> hints_;
+  std::map<std::string, int> times_changed_;  // by decision
+};
+
+}  // namespace tilesmith
