@@ -5,6 +5,18 @@ namespace tilesmith {
 std::span<const OperatorFamily> operator_families() {
   static const OperatorFamily kFamilies[] = {
       {"Softmax", softmax_operators()},
+      {"Arithmetic, comparison and logic", arithmetic_operators()},
+      {"Activations", activation_operators()},
+      {"Reductions", reduction_operators()},
+      {"Normalisation", normalization_operators()},
+      {"Resizing", resize_operators()},
+      {"Padding and rearranging", rearrange_operators()},
+      {"Gather and scatter", gather_operators()},
+      {"Sorting", top_k_operators()},
+      {"Ranges, diagonals and codes", generator_operators()},
+      {"Einsum", einsum_operators()},
+      {"Attention", attention_operators()},
+      {"Recurrent layers", recurrent_operators()},
   };
   return kFamilies;
 }

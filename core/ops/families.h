@@ -7,4 +7,17 @@ namespace tilesmith {
 
 std::span<const Operator> softmax_operators();
 
+std::span<const Operator> arithmetic_operators();
+std::span<const Operator> activation_operators();
+std::span<const Operator> reduction_operators();
+std::span<const Operator> normalization_operators();
+std::span<const Operator> resize_operators();
+std::span<const Operator> rearrange_operators();
+std::span<const Operator> gather_operators();
+std::span<const Operator> top_k_operators();
+std::span<const Operator> generator_operators();
+std::span<const Operator> einsum_operators();
+std::span<const Operator> attention_operators();
+std::span<const Operator> recurrent_operators();
+
 }  // namespace tilesmith

@@ -1,0 +1,184 @@
+// Attention and RotaryEmbedding.
+#include <algorithm>
+#include <cmath>
+
+#include "ops/families.h"
+#include "ops/formulas.h"
+#include "ops/operands.h"
+
+namespace tilesmith {
+namespace {
+
+using namespace formula;
+
+// As batch x heads x sequence x size. An input of rank 3 has its heads side by side in the last dimension.
+Array split_heads(OpContext& op, int position, std::string_view heads_attribute) {
+  const Array& x = op.float_input(position);
+  require_rank(x, 3, 4, fmt::format("input {}", position + 1));
+  if (x.rank() == 4) return x;
+  const int64_t heads = op.integer(heads_attribute);
+  if (heads < 1 || x.shape[2] % heads != 0) fail("{} values do not make {} heads", x.shape[2], heads);
+  return op.transpose(op.reshape(x, {x.shape[0], x.shape[1], heads, x.shape[2] / heads}), {0, 2, 1, 3});
+}
+
+// Back to the rank of the node's first input.
+Array join_heads(OpContext& op, const Array& y) {
+  if (op.input(0).rank() == 4) return y;
+  return op.reshape(op.transpose(y, {0, 2, 1, 3}), {y.shape[0], y.shape[2], y.shape[1] * y.shape[3]});
+}
+
+enum AttentionInput { kQuery, kKey, kValue, kMask, kPastKey, kPastValue, kValidKeys };
+
+Array with_past(OpContext& op, int position, int past_position) {
+  const Array x = split_heads(op, position, "kv_num_heads");
+  return op.has_input(past_position) ? op.concat({op.float_input(past_position), x}, 2) : x;
+}
+
+// Neighbouring query heads share a key head. They get an axis of their own, so that the keys are not copied.
+Array grouped_product(OpContext& op, const Array& a, const Array& b) {
+  const Shape& s = a.shape;
+  const int64_t groups = b.shape[1];
+  if (groups == s[1]) return op.call("MatMul", {a, b});
+  const Array product = op.call("MatMul", {op.reshape(a, {s[0], groups, s[1] / groups, s[2], s[3]}),
+                                           op.reshape(b, {s[0], groups, 1, b.shape[2], b.shape[3]})});
+  return op.reshape(product, {s[0], s[1], s[2], b.shape[3]});
+}
+
+// A mask that is shorter than the keys hides the rest of them.
+Array add_mask(OpContext& op, const Array& scores) {
+  const Array& mask = op.input(kMask);
+  require_rank(mask, 1, 4, "attn_mask");
+  Shape covered = scores.shape;
+  covered.back() = std::min(covered.back(), mask.shape.back());
+  require_broadcast(mask, covered, "attn_mask");
+  return op.compute("mask", scores.shape, [&](Stage& stage, const Indices& at) {
+    Indices entry(at.end() - mask.rank(), at.end());
+    for (int d = 0; d + 1 < mask.rank(); ++d) {
+      if (mask.shape[d] == 1) entry[d] = 0;
+    }
+    const Expr score = scores.at(at);
+    const Expr element = mask.padded(stage, entry, mask.dtype == DType::Float32 ? -kInfinity : 0);
+    if (mask.dtype == DType::Bool) return select(element, score, like(score, -kInfinity));
+    return score + cast(DType::Float32, element);
+  });
+}
+
+// Hides keys that are padding, or that come after their query.
+Array hide_by_position(OpContext& op, const Array& scores) {
+  const bool padded = op.has_input(kValidKeys);
+  if (padded) require_shape(index_input(op, kValidKeys), {scores.shape[0]}, "nonpad_kv_seqlen");
+  return op.compute("causal", scores.shape, [&](Stage&, const Indices& at) {
+    // Positions are compared in 32 bits, which fill as many lanes as the scores do.
+    const auto position = [](const Affine& value) { return cast(DType::Int32, axis_value(value)); };
+    const int64_t past = op.has_input(kPastKey) ? op.input(kPastKey).shape[2] : 0;
+    Expr end = position(at[2] + past + 1);
+    if (padded) {
+      end = cast(DType::Int32, op.input(kValidKeys).at({at[0]}));
+      if (op.flag("is_causal")) end = end + position(at[2] + 1 - scores.shape[2]);
+    }
+    return select(less(position(at[3]), end), scores.at(at), literal(DType::Float32, -kInfinity));
+  });
+}
+
+// A query that may see no key gives zeros, where Softmax would give NaN.
+Array masked_softmax(OpContext& op, const Array& scores) {
+  const Array largest = op.reduce("max", scores, {3}, Op::Max, {}, [](const Expr& e) {
+    return maximum(e, like(e, std::numeric_limits<float>::lowest()));
+  });
+  const Array powers = op.map("exp", {scores, largest}, [](const Elements& e) { return exponential(e[0] - e[1]); });
+  // Any other row holds exp(0), so its sum is at least 1.
+  const Array share = op.reduce("sum", powers, {3}, Op::Add, {}, [](const Expr& sum) {
+    return select(less(sum, like(sum, 0.5)), like(sum, 0), 1 / sum);
+  });
+  op.titled(share, fmt::format("softmax {}", shape_text(scores.shape)));
+  return op.map("softmax", {powers, share}, [](const Elements& e) { return e[0] * e[1]; });
+}
+
+void attention(OpContext& op) {
+  if (op.has_input(kPastKey) != op.has_input(kPastValue)) fail("past_key and past_value must be given together");
+  if (op.has_input(kPastKey) && op.has_input(kValidKeys)) fail("nonpad_kv_seqlen cannot be given with past_key");
+  const int64_t precision = op.integer("softmax_precision", 1);
+  if (op.dtype_of(precision) != DType::Float32) unsupported("softmax_precision = {}", precision);
+  const int64_t shown = op.integer("qk_matmul_output_mode", 0);
+  if (shown < 0 || shown > 3) unsupported("qk_matmul_output_mode = {}", shown);
+  const Array q = split_heads(op, kQuery, "q_num_heads");
+  const Array k = with_past(op, kKey, kPastKey);
+  const Array v = with_past(op, kValue, kPastValue);
+  if (k.shape[1] < 1 || q.shape[1] % k.shape[1] != 0)
+    fail("{} query heads cannot share {} key heads", q.shape[1], k.shape[1]);
+  require_shape(k, {q.shape[0], k.shape[1], k.shape[2], q.shape[3]}, "the keys");
+  require_shape(v, {q.shape[0], k.shape[1], k.shape[2], v.shape[3]}, "the values");
+
+  const float scale = op.real("scale", 1 / std::sqrt(static_cast<float>(q.shape[3])));
+  const Array scaled = op.map("scale", {grouped_product(op, q, op.transpose(k, {0, 1, 3, 2}))},
+                              [&](const Elements& e) { return e[0] * scale; });
+  const float cap = op.real("softcap", 0);
+  const auto soft_cap = [&](const Elements& e) { return compute(Op::Tanh, {e[0] * (1.0 / cap)}) * cap; };
+  const Array capped = cap > 0 ? op.map("softcap", {scaled}, soft_cap) : scaled;
+  Array masked = op.has_input(kMask) ? add_mask(op, capped) : capped;
+  if (op.flag("is_causal") || op.has_input(kValidKeys)) masked = hide_by_position(op, masked);
+  const bool may_hide_all = op.has_input(kMask) || op.has_input(kValidKeys);
+  const Array weights = may_hide_all ? masked_softmax(op, masked) : op.call("Softmax", {masked});
+
+  op.set_output(join_heads(op, grouped_product(op, weights, v)));
+  op.set_output(1, k);
+  op.set_output(2, v);
+  op.set_output(3, std::vector{scaled, capped, masked, weights}[shown]);
+}
+
+// One of the caches as batch x 1 x sequence x pairs.
+Array rotary_factors(OpContext& op, int position, const Shape& shape) {
+  Array factors = op.float_input(position);
+  if (op.has_input(3)) factors = op.call("Gather", {factors, index_input(op, 3)});
+  require_rank(factors, 3, 3, "the looked-up cache");
+  factors = op.reshape(factors, {factors.shape[0], 1, factors.shape[1], factors.shape[2]});
+  require_shape(factors, {factors.shape[0] == 1 ? 1 : shape[0], 1, shape[2], shape[3]}, "the looked-up cache");
+  return factors;
+}
+
+void rotary_embedding(OpContext& op) {
+  const Array x = split_heads(op, 0, "num_heads");
+  const int64_t size = x.shape[3];
+  const int64_t rotated = op.integer("rotary_embedding_dim", 0) == 0 ? size : op.integer("rotary_embedding_dim");
+  if (rotated < 0 || rotated > size || rotated % 2 != 0) fail("cannot rotate {} of a head's {} values", rotated, size);
+  Shape pairs = x.shape;
+  pairs[3] = rotated / 2;
+  const Array cosines = rotary_factors(op, 1, pairs);
+  const Array sines = rotary_factors(op, 2, pairs);
+  if (x.size() == 0) return op.set_output(op.input(0));
+
+  const bool interleaved = op.flag("interleaved");
+  std::vector<Stage> stages;
+  for (const bool imaginary : {false, true}) {
+    Stage& stage = stages.emplace_back(Stage{.name = imaginary ? "imaginary" : "real"});
+    const Indices at = cover(stage, pairs);
+    Indices first = at;
+    first[3] = at[3] * (interleaved ? 2 : 1);
+    Indices second = first;
+    second[3] += interleaved ? 1 : pairs[3];
+    const Expr cosine = cosines.broadcast(at);
+    const Expr sine = sines.broadcast(at);
+    stage.store.indices[3] = imaginary ? second[3] : first[3];
+    stage.body = imaginary ? sine * x.at(first) + cosine * x.at(second) : cosine * x.at(first) - sine * x.at(second);
+  }
+  if (rotated < size) {
+    Stage& stage = stages.emplace_back(Stage{.name = "rest"});
+    Indices at = cover(stage, {x.shape[0], x.shape[1], x.shape[2], size - rotated});
+    stage.store.indices[3] = at[3] += rotated;
+    stage.body = x.at(at);
+  }
+  const Array y = op.define("rotary", x.dtype, x.shape, stages);
+  op.set_output(join_heads(op, op.titled(y, fmt::format("rotary {}", shape_text(x.shape)))));
+}
+
+constexpr Operator kOperators[] = {
+    {"Attention", 23, attention,
+     "is_causal kv_num_heads q_num_heads qk_matmul_output_mode scale softcap softmax_precision"},
+    {"RotaryEmbedding", 23, rotary_embedding, "interleaved num_heads rotary_embedding_dim"},
+};
+
+}  // namespace
+
+std::span<const Operator> attention_operators() { return kOperators; }
+
+}  // namespace tilesmith

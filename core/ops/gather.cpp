@@ -1,0 +1,200 @@
+// Reading and writing at indices that are data. Loaded indices are clamped, so none can leave its tensor.
+#include <algorithm>
+
+#include "ops/families.h"
+#include "ops/formulas.h"
+#include "ops/operands.h"
+
+namespace tilesmith {
+namespace {
+
+using namespace formula;
+
+// An index that is known now can be refused now. Entry i of `indices` selects from extents[i % extents.size()].
+void check_indices(const OpContext& op, const Array& indices, const Shape& extents) {
+  if (indices.size() == 0) return;
+  if (element_count(extents) == 0) fail("an empty axis cannot be indexed");
+  const std::optional<TensorData> values = op.known(indices);
+  for (int64_t i = 0; values && i < values->size(); ++i) {
+    const int64_t index = values->integer_at(i);
+    const int64_t extent = extents[i % extents.size()];
+    if (index < -extent || index >= extent) fail("the index {} is out of range for an axis of {}", index, extent);
+  }
+}
+
+struct Progression {
+  int64_t start = 0;
+  int64_t step = 1;
+};
+
+// Constant indices that rise evenly make a view.
+std::optional<Progression> as_progression(const OpContext& op, const Array& indices, int64_t extent) {
+  const std::optional<TensorData> values = op.known(indices);
+  if (!values || values->size() == 0) return std::nullopt;
+  const auto at = [&](int64_t i) { return values->integer_at(i) + (values->integer_at(i) < 0 ? extent : 0); };
+  const int64_t step = values->size() > 1 ? at(1) - at(0) : 1;
+  for (int64_t i = 1; i < values->size(); ++i) {
+    if (step < 1 || at(i) - at(i - 1) != step) return std::nullopt;
+  }
+  return Progression{at(0), step};
+}
+
+void gather(OpContext& op) {
+  const Array& x = op.input(0);
+  const Array& indices = index_input(op, 1);
+  const int axis = resolve_axis(op.integer("axis", 0), x.rank());
+  check_indices(op, indices, {x.shape[axis]});
+  Shape shape = x.shape;
+  shape.insert(shape.erase(shape.begin() + axis), indices.shape.begin(), indices.shape.end());
+  if (const std::optional<Progression> run = as_progression(op, indices, x.shape[axis])) {
+    return op.set_output(op.reshape(op.slice(x, axis, run->start, indices.size(), run->step), shape));
+  }
+  const Array y = op.compute("gather", shape, [&](Stage&, const Indices& at) {
+    const auto first = at.begin() + axis;
+    const auto rest = first + indices.rank();
+    std::vector<Index> source(at.begin(), first);
+    source.emplace_back(0, from_end(indices.at(Indices(first, rest)), x.shape[axis]));
+    source.insert(source.end(), rest, at.end());
+    return x.gather(source);
+  });
+  op.set_output(op.titled(y, fmt::format("gather {}>{}", shape_text(x.shape), shape_text(shape))));
+}
+
+// Where in the data each point of a gather's output, or of a scatter's updates, lies.
+struct Selection {
+  Shape shape;
+  std::function<std::vector<Index>(const Indices&)> place;
+};
+
+Selection select_elements(const OpContext& op) {
+  const Array& x = op.input(0);
+  const Array& indices = index_input(op, 1);
+  const int axis = resolve_axis(op.integer("axis", 0), x.rank());
+  require_rank(indices, x.rank(), x.rank(), "the indices");
+  for (int d = 0; d < x.rank(); ++d) {
+    if (d != axis && indices.shape[d] > x.shape[d]) fail("the indices are larger than the data along axis {}", d);
+  }
+  check_indices(op, indices, {x.shape[axis]});
+  return {indices.shape, [=](const Indices& at) {
+            std::vector<Index> place(at.begin(), at.end());
+            place[axis] = Index(0, from_end(indices.at(at), x.shape[axis]));
+            return place;
+          }};
+}
+
+Selection select_slices(const OpContext& op) {
+  const Array& x = op.input(0);
+  const Array& indices = index_input(op, 1);
+  require_rank(indices, 1, kMaxRank, "the indices");
+  const int64_t batch = op.integer("batch_dims", 0);
+  const int64_t depth = indices.shape.back();
+  const int outer = indices.rank() - 1;
+  if (batch < 0 || batch > outer || batch + depth > x.rank() ||
+      !std::equal(x.shape.begin(), x.shape.begin() + batch, indices.shape.begin())) {
+    fail("indices of shape {} do not fit data of shape {}", shape_text(indices.shape), shape_text(x.shape));
+  }
+  const auto inner = x.shape.begin() + batch + depth;
+  check_indices(op, indices, Shape(x.shape.begin() + batch, inner));
+  Shape shape(indices.shape.begin(), indices.shape.end() - 1);
+  shape.insert(shape.end(), inner, x.shape.end());
+  return {shape, [=](const Indices& at) {
+            std::vector<Index> place(at.begin(), at.begin() + batch);
+            Indices entry(at.begin(), at.begin() + outer);
+            entry.emplace_back();
+            for (int64_t d = 0; d < depth; ++d) {
+              entry.back() = d;
+              place.emplace_back(0, from_end(indices.at(entry), x.shape[batch + d]));
+            }
+            place.insert(place.end(), at.begin() + outer, at.end());
+            return place;
+          }};
+}
+
+void gather_selection(OpContext& op, const Selection& selection) {
+  const Array& x = op.input(0);
+  const Array y =
+      op.compute("gather", selection.shape, [&](Stage&, const Indices& at) { return x.gather(selection.place(at)); });
+  op.set_output(op.titled(y, fmt::format("gather {}>{}", shape_text(x.shape), shape_text(y.shape))));
+}
+
+// A copy of the data, and then the updates one by one, so that of two with the same index the later one stays.
+void scatter(OpContext& op, const Selection& selection) {
+  const Array& x = op.input(0);
+  const Array& updates = op.input(2);
+  require_same_type({x, updates});
+  require_shape(updates, selection.shape, "the updates");
+  const std::string reduction = op.choice("reduction", {"none", "add", "mul", "min", "max"});
+  if (updates.size() == 0) return op.set_output(x);
+  Stage copy{.name = "copy"};
+  copy.body = x.at(cover(copy, x.shape));
+  Stage update{.name = "scatter", .ordered = true};
+  const Indices at = cover(update, updates.shape);
+  update.store.indices = selection.place(at);
+  update.body = updates.at(at);
+  if (std::optional<Op> combine = parse_op(reduction)) {
+    if (x.dtype == DType::Bool) combine = combine == Op::Add || combine == Op::Max ? Op::Or : Op::And;
+    update.body = compute(*combine, {Array{{}, x.dtype, x.shape}.gather(update.store.indices), update.body});
+  }
+  const Array y = op.define("scatter", x.dtype, x.shape, {copy, update});
+  op.set_output(op.titled(y, fmt::format("scatter {}>{}", shape_text(updates.shape), shape_text(x.shape))));
+}
+
+void scatter_elements(OpContext& op) { scatter(op, select_elements(op)); }
+
+// Written as a gather from the update, so that it runs in parallel.
+void tensor_scatter(OpContext& op) {
+  const Array& cache = op.input(0);
+  const Array& update = op.input(1);
+  require_same_type({cache, update});
+  const int axis = resolve_axis(op.integer("axis", -2), cache.rank());
+  const bool circular = op.choice("mode", {"linear", "circular"}) == "circular";
+  if (axis == 0) fail("the axis cannot be the batch");
+  require_rank(update, cache.rank(), cache.rank(), "the update");
+  Shape shape = cache.shape;
+  shape[axis] = std::min(shape[axis], update.shape[axis]);
+  require_shape(update, shape, "the update");
+  if (op.has_input(2)) require_shape(index_input(op, 2), {cache.shape[0]}, "write_indices");
+  if (update.size() == 0) return op.set_output(cache);
+  op.set_output(op.compute("tensor_scatter", cache.shape, [&](Stage&, const Indices& at) {
+    Expr position = axis_value(at[axis]);
+    if (op.has_input(2)) position = position - cast(DType::Int64, op.input(2).at({at[0]}));
+    if (circular) position = modulo(position, axis_value(cache.shape[axis]));
+    std::vector<Index> source(at.begin(), at.end());
+    source[axis] = Index(0, position);
+    return select(within(position, shape[axis]), update.gather(source), cache.at(at));
+  }));
+}
+
+void reverse_sequence(OpContext& op) {
+  const Array& x = op.input(0);
+  const Array& lengths = index_input(op, 1);
+  const std::vector<int> axes = resolve_axes({op.integer("batch_axis", 1), op.integer("time_axis", 0)}, x.rank());
+  require_shape(lengths, {x.shape[axes[0]]}, "sequence_lens");
+  op.set_output(op.compute("reverse", x.shape, [&](Stage&, const Indices& at) {
+    const Expr length = cast(DType::Int64, lengths.at({at[axes[0]]}));
+    const Expr time = axis_value(at[axes[1]]);
+    std::vector<Index> source(at.begin(), at.end());
+    source[axes[1]] = Index(0, select(less(time, length), length - time - 1, time));
+    return x.gather(source);
+  }));
+}
+
+constexpr std::string_view kClamped = "an index that is out of range at run time is clamped";
+constexpr std::string_view kOrdered = "runs on one thread; an index that is out of range at run time is clamped";
+
+constexpr Operator kOperators[] = {
+    {"Gather", 1, gather, "axis", kClamped},
+    {"GatherElements", 11, [](OpContext& op) { gather_selection(op, select_elements(op)); }, "axis", kClamped},
+    {"GatherND", 11, [](OpContext& op) { gather_selection(op, select_slices(op)); }, "batch_dims", kClamped},
+    {"Scatter", 9, scatter_elements, "axis", kOrdered},
+    {"ScatterElements", 11, scatter_elements, "axis reduction", kOrdered},
+    {"ScatterND", 11, [](OpContext& op) { scatter(op, select_slices(op)); }, "reduction", kOrdered},
+    {"TensorScatter", 24, tensor_scatter, "axis mode"},
+    {"ReverseSequence", 10, reverse_sequence, "batch_axis time_axis"},
+};
+
+}  // namespace
+
+std::span<const Operator> gather_operators() { return kOperators; }
+
+}  // namespace tilesmith

@@ -1,0 +1,86 @@
+// Operators whose values follow from positions: ranges, diagonals and one-hot codes.
+#include <algorithm>
+#include <cmath>
+
+#include "ops/families.h"
+#include "ops/formulas.h"
+#include "ops/operands.h"
+
+namespace tilesmith {
+namespace {
+
+using namespace formula;
+
+void range(OpContext& op) {
+  const std::vector<Array> bounds = {scalar_input(op, 0), scalar_input(op, 1), scalar_input(op, 2)};
+  require_same_type(bounds);
+  const DType dtype = number_input(op, 0).dtype;
+  // A long double holds every int64.
+  const auto value = [&](int position) -> long double {
+    const TensorData data = op.input_value(position);
+    if (dtype == DType::Float32) return data.real_at(0);
+    return static_cast<long double>(data.integer_at(0));
+  };
+  if (value(2) == 0) fail("delta is zero");
+  const long double span = dtype == DType::Float32 ? static_cast<float>(value(1) - value(0)) : value(1) - value(0);
+  const long double count = std::ceil(span / value(2));
+  if (!(count < kMaxTensorBytes)) fail("the range is too long");
+  op.set_output(op.compute("range", {static_cast<int64_t>(std::max(count, 0.0L))}, [&](Stage&, const Indices& at) {
+    return bounds[0].at({}) + cast(dtype, axis_value(at[0])) * bounds[2].at({});
+  }));
+}
+
+// How far above the main diagonal of the last two dimensions a point is.
+Expr diagonal(const Indices& at) { return axis_value(at.back() - at[at.size() - 2]); }
+
+void eye_like(OpContext& op) {
+  const Array& x = op.input(0);
+  require_rank(x, 2, 2, "the input");
+  const DType dtype = op.has("dtype") ? op.dtype_of(op.integer("dtype")) : x.dtype;
+  const Expr k = literal(DType::Int64, Scalar{.integer = op.integer("k", 0)});
+  op.set_output(
+      op.compute("eye", x.shape, [&](Stage&, const Indices& at) { return cast(dtype, equal(diagonal(at), k)); }));
+}
+
+void trilu(OpContext& op) {
+  const Array& x = op.input(0);
+  require_rank(x, 2, kMaxRank, "the input");
+  const Array offset = op.has_input(1) ? scalar_input(op, 1) : op.scalar(DType::Int64, 0);
+  op.set_output(op.compute("trilu", x.shape, [&](Stage&, const Indices& at) {
+    const Expr k = cast(DType::Int64, offset.at({}));
+    const Expr kept = op.flag("upper", true) ? at_most(k, diagonal(at)) : at_most(diagonal(at), k);
+    return select(kept, x.at(at), literal(x.dtype, 0.0));
+  }));
+}
+
+// An index that is out of range sets nothing, and before opset 11 a negative one is out of range.
+void one_hot(OpContext& op) {
+  const Array& indices = number_input(op, 0);
+  const Array& values = op.input(2);
+  require_shape(values, {2}, "the values");
+  scalar_input(op, 1);
+  const double depth = op.input_value(1).real_at(0);
+  if (!(depth >= 1 && depth < kMaxTensorBytes)) fail("the depth cannot be {}", depth);
+  const int axis = resolve_axis(op.integer("axis", -1), indices.rank() + 1);
+  Shape shape = indices.shape;
+  shape.insert(shape.begin() + axis, static_cast<int64_t>(depth));
+  op.set_output(op.compute("one_hot", shape, [&](Stage&, Indices at) {
+    const Expr position = axis_value(at[axis]);
+    at.erase(at.begin() + axis);
+    const Expr index = from_end(indices.at(at), op.opset() >= 11 ? shape[axis] : 0);
+    return select(equal(index, position), values.at({1}), values.at({0}));
+  }));
+}
+
+constexpr Operator kOperators[] = {
+    {"Range", 11, range, "", "all inputs are constant"},
+    {"EyeLike", 9, eye_like, "dtype k"},
+    {"Trilu", 14, trilu, "upper"},
+    {"OneHot", 9, one_hot, "axis", "`depth` is constant"},
+};
+
+}  // namespace
+
+std::span<const Operator> generator_operators() { return kOperators; }
+
+}  // namespace tilesmith

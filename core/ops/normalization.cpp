@@ -1,0 +1,179 @@
+// Normalisations by statistics of the input itself.
+#include <algorithm>
+
+#include "ops/families.h"
+#include "ops/formulas.h"
+#include "ops/operands.h"
+
+namespace tilesmith {
+namespace {
+
+using namespace formula;
+
+double count_over(const Array& x, const std::vector<int>& axes) {
+  double count = 1;
+  for (const int axis : axes) count *= static_cast<double>(x.shape[axis]);
+  return count;
+}
+
+struct Moments {
+  Array mean;
+  Array inverse_deviation;
+};
+
+// Two passes: the mean of squares less the squared mean loses every digit when the mean is large.
+Moments moments(OpContext& op, std::string_view title, const Array& x, const std::vector<int>& axes,
+                const std::function<Expr(const Expr& variance)>& deviation) {
+  const double count = count_over(x, axes);
+  const Array mean = op.reduce("mean", x, axes, Op::Add, {}, [&](const Expr& sum) { return sum / count; });
+  const Array squares = op.map("square", {x, mean}, [](const Elements& e) { return square(e[0] - e[1]); });
+  const Array inverse =
+      op.reduce("variance", squares, axes, Op::Add, {}, [&](const Expr& sum) { return 1 / deviation(sum / count); });
+  return {mean, op.titled(inverse, fmt::format("{} {}", title, shape_text(x.shape)))};
+}
+
+Moments moments(OpContext& op, std::string_view title, const Array& x, const std::vector<int>& axes) {
+  return moments(op, title, x, axes,
+                 [&](const Expr& variance) { return square_root(variance + op.real("epsilon", 1e-5F)); });
+}
+
+// `affine` is nothing, a scale, or a scale and a bias.
+Array standardized(OpContext& op, const Array& x, const Moments& of_x, const std::vector<Array>& affine) {
+  std::vector<Array> operands = {x, of_x.mean, of_x.inverse_deviation};
+  for (const Array& term : affine) {
+    require_broadcast(term, x.shape, "the scale or bias");
+    operands.push_back(term);
+  }
+  return op.map("normalize", operands, [](const Elements& e) {
+    Expr y = (e[0] - e[1]) * e[2];
+    if (e.size() > 3) y = y * e[3];
+    return e.size() > 4 ? y + e[4] : y;
+  });
+}
+
+// Statistics are always kept in float32, and any other float type gets the usual notice.
+void check_stash_type(OpContext& op) {
+  const int64_t type = op.integer("stash_type", 1);
+  if (op.dtype_of(type) != DType::Float32) unsupported("stash_type = {}", type);
+}
+
+std::vector<int> trailing_axes(const OpContext& op, const Array& x) {
+  return axis_range(resolve_axis(op.integer("axis", -1), x.rank()), x.rank());
+}
+
+void layer_normalization(OpContext& op) {
+  check_stash_type(op);
+  const Array& x = op.float_input(0);
+  const Moments of_x = moments(op, "layer norm", x, trailing_axes(op, x));
+  std::vector<Array> affine = {op.float_input(1)};
+  if (op.has_input(2)) affine.push_back(op.float_input(2));
+  op.set_output(standardized(op, x, of_x, affine));
+  op.set_output(1, of_x.mean);
+  op.set_output(2, of_x.inverse_deviation);
+}
+
+void rms_normalization(OpContext& op) {
+  check_stash_type(op);
+  const Array& x = op.float_input(0);
+  const std::vector<int> axes = trailing_axes(op, x);
+  require_broadcast(op.float_input(1), x.shape, "the scale");
+  const Array inverse = op.reduce("mean_square", x, axes, Op::Add, square, [&](const Expr& sum) {
+    return 1 / square_root(sum / count_over(x, axes) + op.real("epsilon", 1e-5F));
+  });
+  op.titled(inverse, fmt::format("rms norm {}", shape_text(x.shape)));
+  op.set_output(op.map("normalize", {x, inverse, op.input(1)}, [](const Elements& e) { return e[0] * e[1] * e[2]; }));
+}
+
+// The scale and the bias, each a list that fills the `leading` dimensions after the batch.
+std::vector<Array> channel_affine(OpContext& op, const Array& x, const Shape& leading) {
+  Shape shape = leading;
+  shape.resize(x.rank() - 1, 1);
+  require_shape(op.float_input(1), {element_count(leading)}, "the scale");
+  require_shape(op.float_input(2), {element_count(leading)}, "the bias");
+  return {op.reshape(op.input(1), shape), op.reshape(op.input(2), shape)};
+}
+
+void instance_normalization(OpContext& op) {
+  const Array& x = op.float_input(0);
+  require_rank(x, 3, kMaxRank, "the input");
+  op.set_output(standardized(op, x, moments(op, "instance norm", x, axis_range(2, x.rank())),
+                             channel_affine(op, x, {x.shape[1]})));
+}
+
+// Before opset 21 the scale and the bias have a value for each group, and from then on for each channel.
+void group_normalization(OpContext& op) {
+  check_stash_type(op);
+  const Array& input = op.float_input(0);
+  require_rank(input, 2, kMaxRank, "the input");
+  const int64_t groups = op.integer("num_groups");
+  if (groups < 1 || input.shape[1] % groups != 0) fail("{} channels do not make {} groups", input.shape[1], groups);
+  Shape shape = input.shape;
+  shape[1] /= groups;
+  shape.insert(shape.begin() + 1, groups);
+  const Array x = op.reshape(input, shape);
+  const std::vector<Array> affine = channel_affine(op, x, {groups, op.opset() < 21 ? 1 : shape[2]});
+  op.set_output(
+      op.reshape(standardized(op, x, moments(op, "group norm", x, axis_range(2, x.rank())), affine), input.shape));
+}
+
+void mean_variance_normalization(OpContext& op) {
+  const Array& x = op.float_input(0);
+  const std::vector<int> axes = resolve_axes(op.integers("axes", std::vector<int64_t>{0, 2, 3}), x.rank());
+  const auto deviation = [](const Expr& variance) { return square_root(variance) + 1e-9; };
+  op.set_output(standardized(op, x, moments(op, "mean variance norm", x, axes, deviation), {}));
+}
+
+// Where the norm is zero, so is the result.
+void lp_normalization(OpContext& op) {
+  const Array& x = op.float_input(0);
+  const int64_t p = op.integer("p", 2);
+  if (p != 1 && p != 2) unsupported("p = {}", p);
+  const Array norm = op.reduce(
+      "norm", x, {resolve_axis(op.integer("axis", -1), x.rank())}, Op::Add, p == 1 ? magnitude : square,
+      [&](const Expr& sum) { return select(is_zero(sum), like(sum, kInfinity), p == 1 ? sum : square_root(sum)); });
+  op.titled(norm, fmt::format("l{} norm {}", p, shape_text(x.shape)));
+  op.set_output(op.map("normalize", {x, norm}, [](const Elements& e) { return e[0] / e[1]; }));
+}
+
+void local_response_normalization(OpContext& op) {
+  const Array& x = op.float_input(0);
+  require_rank(x, 2, kMaxRank, "the input");
+  const int64_t size = op.integer("size");
+  if (size < 1) fail("the size {} is not positive", size);
+  if (x.size() == 0) return op.set_output(x);
+  // No window reaches further than the other end of the channels.
+  const int64_t before = std::min((size - 1) / 2, x.shape[1] - 1);
+  const int64_t window = before + 1 + std::min(size / 2, x.shape[1] - 1);
+  Shape padded_shape = x.shape;
+  padded_shape[1] += window - 1;
+  const Array squares = op.compute("square", padded_shape, [&](Stage& stage, Indices at) {
+    at[1] += -before;
+    return square(x.padded(stage, at, 0));
+  });
+  const Array sums = op.compute("window", x.shape, [&](Stage& stage, Indices at) {
+    at[1] += stage.add_reduction("k", window);
+    stage.reducer = Op::Add;
+    return squares.at(at);
+  });
+  op.titled(sums, fmt::format("lrn {} {}", size, shape_text(x.shape)));
+  op.set_output(op.map("lrn", {x, sums}, [&](const Elements& e) {
+    const Expr base = e[1] * (op.real("alpha", 1e-4F) / static_cast<double>(size)) + op.real("bias", 1);
+    return e[0] * exponential(logarithm(base) * -op.real("beta", 0.75F));
+  }));
+}
+
+constexpr Operator kOperators[] = {
+    {"LayerNormalization", 1, layer_normalization, "axis epsilon stash_type"},
+    {"RMSNormalization", 23, rms_normalization, "axis epsilon stash_type"},
+    {"InstanceNormalization", 1, instance_normalization, "epsilon"},
+    {"GroupNormalization", 18, group_normalization, "epsilon num_groups stash_type"},
+    {"MeanVarianceNormalization", 9, mean_variance_normalization, "axes"},
+    {"LpNormalization", 1, lp_normalization, "axis p"},
+    {"LRN", 1, local_response_normalization, "alpha beta bias size"},
+};
+
+}  // namespace
+
+std::span<const Operator> normalization_operators() { return kOperators; }
+
+}  // namespace tilesmith

@@ -1,0 +1,205 @@
+// Operators that pad, repeat or move elements in fixed patterns.
+#include <algorithm>
+
+#include "ops/families.h"
+#include "ops/formulas.h"
+#include "ops/operands.h"
+
+namespace tilesmith {
+namespace {
+
+using namespace formula;
+
+// Refuses a size whose products could overflow before the builder sees them.
+int64_t bounded(int64_t value, int64_t lowest, std::string_view what) {
+  if (value < lowest || value > std::numeric_limits<int32_t>::max()) fail("{} cannot be {}", what, value);
+  return value;
+}
+
+std::vector<int> listed_axes(const std::optional<std::vector<int64_t>>& axes, int rank) {
+  return axes ? resolve_axes(*axes, rank) : axis_range(0, rank);
+}
+
+// `x` starts at `before` in a tensor of `shape`.
+Array pad_with_value(OpContext& op, const Array& x, const Shape& shape, const Shape& before, const Array& value) {
+  if (x.size() == 0) return op.expand(value, shape);
+  const std::optional<float> fill = known_real(op, value);
+  return op.compute("pad", shape, [&](Stage& stage, Indices at) {
+    for (int d = 0; d < x.rank(); ++d) at[d] += -before[d];
+    Expr element = x.padded(stage, at, fill.value_or(0));
+    for (int d = 0; !fill && d < x.rank(); ++d) {
+      if (shape[d] != x.shape[d]) element = select(within(axis_value(at[d]), x.shape[d]), element, value.at({}));
+    }
+    return element;
+  });
+}
+
+// The element that stands at `position`, which runs over `reach`, of an axis of `size` that continues both ways.
+Expr continued(std::string_view mode, const Expr& position, Interval reach, int64_t size) {
+  if (mode == "edge" || size == 1) return position;  // loaded indices are clamped
+  if (mode == "wrap") return modulo(position, axis_value(size));
+  const Expr last = axis_value(size - 1);
+  Expr distance = magnitude(position);
+  if (std::max(-reach.low, reach.high) > 2 * (size - 1)) distance = compute(Op::Rem, {distance, last * 2});
+  return last - magnitude(last - distance);
+}
+
+Array pad_with_elements(OpContext& op, const Array& x, const Shape& shape, const Shape& before, std::string_view mode) {
+  if (x.size() == 0 && element_count(shape) > 0) fail("an empty tensor cannot be padded in {} mode", mode);
+  return op.compute("pad", shape, [&](Stage&, const Indices& at) {
+    std::vector<Index> source(at.begin(), at.end());
+    for (int d = 0; d < x.rank(); ++d) {
+      if (shape[d] == x.shape[d]) continue;
+      const Interval reach = {-before[d], shape[d] - 1 - before[d]};
+      source[d] = Index(0, continued(mode, axis_value(at[d] - before[d]), reach, x.shape[d]));
+    }
+    return x.gather(source);
+  });
+}
+
+// Negative amounts are cut off first.
+Array padded(OpContext& op, Array x, const std::vector<int>& axes, const std::vector<int64_t>& pads,
+             std::string_view mode, const Array& value) {
+  if (pads.size() != 2 * axes.size()) fail("there are {} pads for {} axes", pads.size(), axes.size());
+  Shape shape = x.shape;
+  Shape before(x.rank());
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const int d = axes[i];
+    const int64_t low = bounded(pads[i], std::numeric_limits<int32_t>::min(), "a pad");
+    const int64_t high = bounded(pads[i + axes.size()], std::numeric_limits<int32_t>::min(), "a pad");
+    shape[d] += low + high;
+    if (shape[d] < 0) fail("the pads remove more than the {} elements of axis {}", x.shape[d], d);
+    before[d] = std::max<int64_t>(low, 0);
+    const int64_t kept = std::max<int64_t>(x.shape[d] + std::min<int64_t>(low, 0) + std::min<int64_t>(high, 0), 0);
+    if (kept < x.shape[d]) x = op.slice(x, d, kept == 0 ? 0 : before[d] - low, kept);
+  }
+  if (shape == x.shape) return x;
+  return mode == "constant" ? pad_with_value(op, x, shape, before, value)
+                            : pad_with_elements(op, x, shape, before, mode);
+}
+
+void pad(OpContext& op) {
+  const Array& x = op.input(0);
+  const std::optional<std::vector<int64_t>> pads = op.attribute_or_input("pads", 1);
+  if (!pads) fail("the pads are missing");
+  const bool has_value = op.has_input(2) && op.input(2).size() > 0;
+  const Array value = has_value ? scalar_input(op, 2) : op.scalar(x.dtype, op.real("value", 0));
+  require_same_type({x, value});
+  op.set_output(padded(op, x, listed_axes(op.attribute_or_input("axes", 3), x.rank()), *pads,
+                       op.choice("mode", {"constant", "reflect", "edge", "wrap"}), value));
+}
+
+// An odd difference puts the extra element at the end.
+void center_crop_pad(OpContext& op) {
+  const Array& x = op.input(0);
+  const std::vector<int> axes = listed_axes(op.attribute_or_input("axes", 2), x.rank());
+  const std::vector<int64_t> sizes = op.input_integers(1);
+  if (sizes.size() != axes.size()) fail("there are {} sizes for {} axes", sizes.size(), axes.size());
+  std::vector<int64_t> pads(2 * axes.size());
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const int64_t growth = bounded(sizes[i], 0, "a size") - x.shape[axes[i]];
+    pads[i] = growth / 2;
+    pads[i + axes.size()] = growth - pads[i];
+  }
+  op.set_output(padded(op, x, axes, pads, "constant", op.scalar(x.dtype, 0)));
+}
+
+void tile(OpContext& op) {
+  const Array& x = op.input(0);
+  const std::vector<int64_t> repeats = op.input_integers(1);
+  if (std::ssize(repeats) != x.rank()) fail("there are {} repeats for {} axes", repeats.size(), x.rank());
+  Shape once;
+  Shape repeated;
+  Shape shape;
+  for (int d = 0; d < x.rank(); ++d) {
+    shape.push_back(element_count({repeats[d], x.shape[d]}));
+    if (repeats[d] != 1 && x.shape[d] != 1) {
+      once.push_back(1);
+      repeated.push_back(repeats[d]);
+    }
+    once.push_back(x.shape[d]);
+    repeated.push_back(x.shape[d] == 1 ? repeats[d] : x.shape[d]);
+  }
+  op.set_output(op.reshape(op.expand(op.reshape(x, once), repeated), shape));
+}
+
+void depth_to_space(OpContext& op) {
+  const Array& x = op.input(0);
+  require_rank(x, 4, 4, "the input");
+  const int64_t b = bounded(op.integer("blocksize"), 1, "blocksize");
+  if (x.shape[1] % (b * b) != 0) fail("{} channels do not make blocks of {}x{}", x.shape[1], b, b);
+  const auto [n, c, h, w] = std::tuple(x.shape[0], x.shape[1] / (b * b), x.shape[2], x.shape[3]);
+  const Array blocks = op.choice("mode", {"DCR", "CRD"}) == "DCR"
+                           ? op.transpose(op.reshape(x, {n, b, b, c, h, w}), {0, 3, 4, 1, 5, 2})
+                           : op.transpose(op.reshape(x, {n, c, b, b, h, w}), {0, 1, 4, 2, 5, 3});
+  op.set_output(op.reshape(blocks, {n, c, h * b, w * b}));
+}
+
+void space_to_depth(OpContext& op) {
+  const Array& x = op.input(0);
+  require_rank(x, 4, 4, "the input");
+  const int64_t b = bounded(op.integer("blocksize"), 1, "blocksize");
+  if (x.shape[2] % b != 0 || x.shape[3] % b != 0) fail("blocks of {}x{} do not fill {}", b, b, shape_text(x.shape));
+  const auto [n, c, h, w] = std::tuple(x.shape[0], x.shape[1], x.shape[2] / b, x.shape[3] / b);
+  op.set_output(op.reshape(op.transpose(op.reshape(x, {n, c, h, b, w, b}), {0, 3, 5, 1, 2, 4}), {n, c * b * b, h, w}));
+}
+
+// Each pixel sums, over the offsets in a block, the block that has it at that offset, if there is one.
+void col2im(OpContext& op) {
+  const Array& columns = number_input(op, 0);
+  require_rank(columns, 3, 3, "the input");
+  const Shape image = op.input_integers(1);
+  const Shape block = op.input_integers(2);
+  const size_t rank = image.size();
+  const Shape dilations = op.integers("dilations", Shape(rank, 1));
+  const Shape strides = op.integers("strides", Shape(rank, 1));
+  const Shape pads = op.integers("pads", Shape(2 * rank, 0));
+  if (block.size() != rank || dilations.size() != rank || strides.size() != rank || pads.size() != 2 * rank) {
+    fail("the block, dilations, strides and pads must all be for {} axes", rank);
+  }
+  Shape counts;
+  for (size_t d = 0; d < rank; ++d) {
+    const int64_t span = bounded(dilations[d], 1, "a dilation") * (bounded(block[d], 1, "a block's size") - 1) + 1;
+    const int64_t size =
+        bounded(image[d], 1, "a size") + bounded(pads[d], 0, "a pad") + bounded(pads[d + rank], 0, "a pad");
+    counts.push_back(
+        bounded(floor_div(size - span, bounded(strides[d], 1, "a stride")) + 1, 1, "the number of blocks"));
+  }
+  Shape shape = {columns.shape[0], columns.shape[1] / element_count(block)};
+  require_shape(columns, {shape[0], shape[1] * element_count(block), element_count(counts)}, "the input");
+  Shape unfolded = shape;
+  unfolded.insert(unfolded.end(), block.begin(), block.end());
+  unfolded.insert(unfolded.end(), counts.begin(), counts.end());
+  const Array x = op.reshape(columns, unfolded);
+  shape.insert(shape.end(), image.begin(), image.end());
+  op.set_output(op.compute("col2im", shape, [&](Stage& stage, const Indices& at) {
+    std::vector<Index> source(x.rank());
+    std::copy_n(at.begin(), 2, source.begin());
+    Expr exists = literal(DType::Bool, 1.0);
+    for (size_t d = 0; d < rank; ++d) {
+      const Affine offset = stage.add_reduction(fmt::format("k{}", d), block[d]);
+      const Expr start = axis_value(at[2 + d] + pads[d] - offset * dilations[d]);
+      const Expr number = start / axis_value(strides[d]);
+      exists = both(exists, both(equal(number * axis_value(strides[d]), start), within(number, counts[d])));
+      source[2 + d] = offset;
+      source[2 + rank + d] = Index(0, number);
+    }
+    stage.reducer = Op::Add;
+    return select(exists, x.gather(source), literal(x.dtype, 0.0));
+  }));
+}
+
+constexpr Operator kOperators[] = {
+    {"Pad", 2, pad, "mode pads value", "`pads` and `axes` are constant"},
+    {"CenterCropPad", 18, center_crop_pad, "axes", "`shape` is constant"},
+    {"Tile", 6, tile, "", "`repeats` is constant"},
+    {"DepthToSpace", 1, depth_to_space, "blocksize mode"},
+    {"SpaceToDepth", 1, space_to_depth, "blocksize"},
+    {"Col2Im", 18, col2im, "dilations pads strides", "`image_shape` and `block_shape` are constant"},
+};
+
+}  // namespace
+
+std::span<const Operator> rearrange_operators() { return kOperators; }
+
+}  // namespace tilesmith

@@ -1,0 +1,177 @@
+// The Reduce operators, ArgMax and its kin, and CumSum.
+#include <algorithm>
+
+#include "ops/families.h"
+#include "ops/formulas.h"
+#include "ops/operands.h"
+
+namespace tilesmith {
+namespace {
+
+using namespace formula;
+using Formula = std::function<Expr(const Expr&)>;
+
+// A Reduce node's input and axes.
+class Reduction {
+ public:
+  explicit Reduction(OpContext& op) : op_(op), x_(op.input(0)) {
+    axes_ = resolve_axes(op.attribute_or_input("axes", 1).value_or(std::vector<int64_t>()), x_.rank());
+    if (axes_.empty() && !op.flag("noop_with_empty_axes")) axes_ = axis_range(0, x_.rank());
+    std::ranges::sort(axes_);
+  }
+
+  double count() const {
+    double product = 1;
+    for (const int axis : axes_) product *= static_cast<double>(x_.shape[axis]);
+    return product;
+  }
+
+  // With no axes, each element is a reduction of its own.
+  Array combine(const std::string& name, const Array& x, Op reducer, const Formula& element = {},
+                const Formula& epilogue = {}) const {
+    if (!axes_.empty()) {
+      return op_.titled(op_.reduce(name, x, axes_, reducer, element, epilogue),
+                        fmt::format("reduce {} {}", name, shape_text(x.shape)));
+    }
+    return op_.map(name, {x}, [&](const Elements& e) {
+      const Expr value = element ? element(e[0]) : e[0];
+      return epilogue ? epilogue(value) : value;
+    });
+  }
+
+  void set_output(const Array& combined) const {
+    Shape shape;
+    for (int axis = 0; axis < x_.rank(); ++axis) {
+      if (op_.flag("keepdims", true) || !std::ranges::binary_search(axes_, axis)) shape.push_back(combined.shape[axis]);
+    }
+    op_.set_output(op_.reshape(combined, shape));
+  }
+
+ private:
+  OpContext& op_;
+  Array x_;
+  std::vector<int> axes_;
+};
+
+void reduce(OpContext& op, const std::string& name, Op reducer, const Formula& element = {},
+            const Formula& epilogue = {}) {
+  const Array& x = reducer == Op::Min || reducer == Op::Max ? op.input(0) : number_input(op, 0);
+  const Reduction reduction(op);
+  reduction.set_output(reduction.combine(name, x, reducer, element, epilogue));
+}
+
+template <Op kOperation>
+Expr in_float(const Expr& x) {
+  return cast(x.dtype(), compute(kOperation, {cast(DType::Float32, x)}));
+}
+
+void reduce_mean(OpContext& op) {
+  const double count = Reduction(op).count();
+  reduce(op, "mean", Op::Add, {}, [&](const Expr& sum) { return sum / count; });
+}
+
+// The shift keeps the exponentials in range. It is finite, so that infinities do not meet in a subtraction.
+void reduce_log_sum_exp(OpContext& op) {
+  constexpr double kLargest = std::numeric_limits<float>::max();
+  const Array& x = number_input(op, 0);
+  const Reduction reduction(op);
+  const Array shift = reduction.combine("max", x, Op::Max, {}, [](const Expr& largest) {
+    return clamped(cast(DType::Float32, largest), -kLargest, kLargest);
+  });
+  const Array powers =
+      op.map("exp", {x, shift}, [](const Elements& e) { return exponential(cast(DType::Float32, e[0]) - e[1]); });
+  reduction.set_output(op.map("log", {reduction.combine("sum", powers, Op::Add), shift},
+                              [&](const Elements& e) { return cast(x.dtype, logarithm(e[0]) + e[1]); }));
+}
+
+Array positions_along(OpContext& op, const Array& x, int axis, const std::function<Expr(const Indices&, Expr)>& body,
+                      const std::string& name) {
+  return op.compute(name, x.shape, [&](Stage&, const Indices& at) { return body(at, axis_value(at[axis])); });
+}
+
+// The position of the extreme along `axis`, which stays with a size of 1. Two reductions, so that both vectorise.
+Array position_of_extreme(OpContext& op, const Array& x, int axis, Op extreme, bool last) {
+  const int64_t size = x.shape[axis];
+  const DType narrow = size <= std::numeric_limits<int32_t>::max() ? DType::Int32 : DType::Int64;
+  const std::string name = fmt::format("arg{}", to_string(extreme));
+  const Array best = op.reduce(std::string(to_string(extreme)), x, {axis}, extreme);
+  const auto candidate = [&](const Indices& at, const Expr& position) {
+    const Expr beaten = extreme == Op::Max ? less(x.at(at), best.broadcast(at)) : less(best.broadcast(at), x.at(at));
+    return select(beaten, literal(narrow, last ? 0.0 : static_cast<double>(size - 1)), cast(narrow, position));
+  };
+  const Array found = op.reduce(name, positions_along(op, x, axis, candidate, "position"), {axis},
+                                last ? Op::Max : Op::Min, {}, [](const Expr& e) { return cast(DType::Int64, e); });
+  return op.titled(found, fmt::format("{} {}", name, shape_text(x.shape)));
+}
+
+void arg_extreme(OpContext& op, Op extreme) {
+  const Array& x = number_input(op, 0);
+  const int axis = resolve_axis(op.integer("axis", 0), x.rank());
+  if (x.shape[axis] == 0) fail("axis {} is empty", axis);
+  const Array found = position_of_extreme(op, x, axis, extreme, op.flag("select_last_index"));
+  Shape shape = found.shape;
+  if (!op.flag("keepdims", true)) shape.erase(shape.begin() + axis);
+  op.set_output(op.reshape(found, shape));
+}
+
+// Before opset 13 the dimensions from `axis` on count as one.
+void hardmax(OpContext& op) {
+  const Array& input = op.float_input(0);
+  const int axis = resolve_axis(op.integer("axis", op.opset() >= 13 || input.rank() == 1 ? -1 : 1), input.rank());
+  if (input.size() == 0) return op.set_output(input);
+  Shape shape = input.shape;
+  if (op.opset() < 13) {
+    shape[axis] = element_count(Shape(shape.begin() + axis, shape.end()));
+    shape.resize(axis + 1);
+  }
+  const Array x = op.reshape(input, shape);
+  const Array first = position_of_extreme(op, x, axis, Op::Max, false);
+  const auto is_first = [&](const Indices& at, const Expr& position) {
+    return cast(DType::Float32, equal(position, first.broadcast(at)));
+  };
+  op.set_output(op.reshape(positions_along(op, x, axis, is_first, "hardmax"), input.shape));
+}
+
+void cumulative_sum(OpContext& op) {
+  const Array& x = number_input(op, 0);
+  const int axis = resolve_axis(known_integer(op, 1), x.rank());
+  if (x.size() == 0) return op.set_output(x);
+  const bool reverse = op.flag("reverse");
+  Stage stage{.name = "cumsum", .ordered = true};
+  Indices here = cover(stage, x.shape);
+  if (reverse) here[axis] = Affine(x.shape[axis] - 1) - here[axis];
+  Indices before = here;
+  before[axis] += reverse ? 1 : -1;
+  const Array sums{{}, x.dtype, x.shape};
+  stage.store.indices.assign(here.begin(), here.end());
+  stage.body = sums.padded(stage, before, 0) + x.padded(stage, op.flag("exclusive") ? before : here, 0);
+  op.set_output(
+      op.titled(op.define("cumsum", x.dtype, x.shape, {stage}), fmt::format("cumsum {}", shape_text(x.shape))));
+}
+
+constexpr std::string_view kReduce = "axes keepdims noop_with_empty_axes";
+constexpr std::string_view kAxes = "`axes` is constant";
+constexpr std::string_view kArg = "axis keepdims select_last_index";
+
+constexpr Operator kOperators[] = {
+    {"ReduceSum", 1, [](OpContext& op) { reduce(op, "sum", Op::Add); }, kReduce, kAxes},
+    {"ReduceMean", 1, reduce_mean, kReduce, kAxes},
+    {"ReduceProd", 1, [](OpContext& op) { reduce(op, "product", Op::Mul); }, kReduce, kAxes},
+    {"ReduceMin", 1, [](OpContext& op) { reduce(op, "min", Op::Min); }, kReduce, kAxes},
+    {"ReduceMax", 1, [](OpContext& op) { reduce(op, "max", Op::Max); }, kReduce, kAxes},
+    {"ReduceSumSquare", 1, [](OpContext& op) { reduce(op, "sum_square", Op::Add, square); }, kReduce, kAxes},
+    {"ReduceL1", 1, [](OpContext& op) { reduce(op, "l1", Op::Add, magnitude); }, kReduce, kAxes},
+    {"ReduceL2", 1, [](OpContext& op) { reduce(op, "l2", Op::Add, square, in_float<Op::Sqrt>); }, kReduce, kAxes},
+    {"ReduceLogSum", 1, [](OpContext& op) { reduce(op, "log_sum", Op::Add, {}, in_float<Op::Log>); }, kReduce, kAxes},
+    {"ReduceLogSumExp", 1, reduce_log_sum_exp, kReduce, kAxes},
+    {"ArgMin", 1, [](OpContext& op) { arg_extreme(op, Op::Min); }, kArg},
+    {"ArgMax", 1, [](OpContext& op) { arg_extreme(op, Op::Max); }, kArg},
+    {"Hardmax", 1, hardmax, "axis"},
+    {"CumSum", 11, cumulative_sum, "exclusive reverse", "`axis` is constant; runs on one thread"},
+};
+
+}  // namespace
+
+std::span<const Operator> reduction_operators() { return kOperators; }
+
+}  // namespace tilesmith

@@ -1,0 +1,113 @@
+// TopK as a knock-out tournament, which takes n + k log n comparisons for a row of n.
+//
+// A row's slots hold positions in the row. Slots n to 2n - 1 are the leaves, and slot i below n is the winner of
+// slots 2i and 2i + 1, so slot 1 has the best. The k slots from 2n on collect the results. Slot 0 is never read for
+// a result: it takes the writes of a path that has already passed the root.
+#include <bit>
+
+#include "ops/families.h"
+#include "ops/formulas.h"
+#include "ops/operands.h"
+
+namespace tilesmith {
+namespace {
+
+using namespace formula;
+
+class Tournament {
+ public:
+  Tournament(Array rows, int64_t k, bool largest)
+      : rows_(std::move(rows)),
+        n_(rows_.shape[1]),
+        k_(k),
+        largest_(largest),
+        slots_{{}, DType::Int64, {rows_.shape[0], 2 * n_ + k}} {}
+
+  // The best positions of each row, best first.
+  Array run(OpContext& op) const {
+    std::vector<Stage> stages = {leaves()};
+    if (n_ > 1) stages.push_back(matches());
+    stages.push_back(results());
+    const Array slots = op.define("tournament", DType::Int64, slots_.shape, stages);
+    return op.slice(op.titled(slots, fmt::format("top {} of {}", k_, shape_text(rows_.shape))), 1, 2 * n_, k_);
+  }
+
+ private:
+  // A negative position has been taken already, and loses. Of equal values the earlier one wins.
+  Expr winner(const Affine& row, const Expr& a, const Expr& b) const {
+    const Expr of_a = rows_.gather({row, Index(0, a)});
+    const Expr of_b = rows_.gather({row, Index(0, b)});
+    const Expr better = select(equal(of_a, of_b), less(a, b), largest_ ? less(of_b, of_a) : less(of_a, of_b));
+    return select(either(is_negative(b), both(opposite(is_negative(a)), better)), a, b);
+  }
+
+  Stage leaves() const {
+    Stage stage{.name = "leaves"};
+    stage.body = axis_value(cover(stage, slots_.shape)[1] - n_);
+    return stage;
+  }
+
+  Stage matches() const {
+    Stage stage{.name = "matches", .ordered = true};
+    const Affine row = stage.add_axis("row", rows_.shape[0]);
+    const Affine slot = Affine(n_ - 1) - stage.add_axis("match", n_ - 1);
+    stage.store.indices = {row, slot};
+    stage.body = winner(row, slots_.at({row, slot * 2}), slots_.at({row, slot * 2 + 1}));
+    return stage;
+  }
+
+  // For each result, step 0 records the best, step 1 takes it out of its leaf, and the rest replay its matches.
+  Stage results() const {
+    Stage stage{.name = "results", .ordered = true};
+    const Affine row = stage.add_axis("row", rows_.shape[0]);
+    const Affine result = stage.add_axis("rank", k_) + 2 * n_;
+    const Expr step =
+        axis_value(stage.add_axis("step", static_cast<int64_t>(std::bit_width(static_cast<uint64_t>(2 * n_ - 1))) + 1));
+    const Expr slot = compute(Op::ShiftRight, {slots_.at({row, result}) + axis_value(n_), step - 1});
+    const Expr replayed =
+        winner(row, slots_.gather({row, Index(0, slot * 2)}), slots_.gather({row, Index(1, slot * 2)}));
+    stage.store.indices = {row, Index(0, select(is_zero(step), axis_value(result), slot))};
+    stage.body = select(is_zero(step), slots_.at({row, 1}), select(is_zero(step - 1), like(step, -1), replayed));
+    return stage;
+  }
+
+  Array rows_;
+  int64_t n_;
+  int64_t k_;
+  bool largest_;
+  Array slots_;
+};
+
+// The results are always sorted, which sorted = 0 allows too.
+void top_k(OpContext& op) {
+  const Array& x = number_input(op, 0);
+  const int axis = resolve_axis(op.integer("axis", -1), x.rank());
+  const int64_t k = op.has("k") ? op.integer("k") : known_integer(op, 1);
+  const int64_t n = x.shape[axis];
+  if (k < 0 || k > n) fail("k is {}, but the axis has {} elements", k, n);
+  std::vector<int> swap = axis_range(0, x.rank());
+  std::swap(swap[axis], swap.back());
+  const Array turned = op.transpose(x, swap);
+  Shape shape = turned.shape;
+  shape.back() = k;
+  Array positions;
+  if (element_count(shape) == 0) {
+    positions = op.constant(TensorData(DType::Int64, shape, Bytes()));
+  } else {
+    const Tournament tournament(op.reshape(turned, {x.size() / n, n}), k, op.flag("largest", true));
+    positions = op.reshape(tournament.run(op), shape);
+  }
+  positions = op.transpose(positions, swap);
+  op.set_output(op.call("GatherElements", {x, positions}, {{"axis", int64_t{axis}}}));
+  op.set_output(1, positions);
+}
+
+constexpr Operator kOperators[] = {
+    {"TopK", 1, top_k, "axis k largest sorted", "`K` is constant; runs on one thread"},
+};
+
+}  // namespace
+
+std::span<const Operator> top_k_operators() { return kOperators; }
+
+}  // namespace tilesmith
