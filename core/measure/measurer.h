@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "deploy/loaded_model.h"
+#include "runner/probe.h"
 #include "schedule/steps.h"
 #include "target/target.h"
 #include "tasks/program.h"
@@ -87,6 +88,9 @@ class Measurer {
   // alternation for about `seconds` in all. Throws Cancelled if stopped, and UserError if a variant fails.
   virtual std::vector<ModelTiming> time_models(const Program& program, const std::vector<std::vector<Steps>>& variants,
                                                double seconds, std::stop_token stop) = 0;
+
+  // The roofline of the machine that times trials, or zeros if it is not known. Throws Cancelled.
+  virtual Ceilings ceilings(std::stop_token) { return {}; }
 
   // May be called from any thread.
   virtual std::vector<WorkerStatus> workers() const { return {}; }
