@@ -9,7 +9,8 @@ target_link_libraries(tilesmith_runtime PUBLIC Threads::Threads)
 find_program(CLANG_PROGRAM clang-19 REQUIRED)
 find_program(LLVM_LINK_PROGRAM llvm-link HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
 file(GLOB headers *.h)
-set(aarch64_flags -mno-outline-atomics)  # they would need libgcc
+# Clang finds the Arm headers unaided only beside a cross GCC. Outline atomics would need libgcc.
+set(aarch64_flags --sysroot=/usr/aarch64-linux-gnu -mno-outline-atomics)
 add_library(tilesmith_runtime_bitcode STATIC)
 foreach(architecture x86_64 aarch64)
   set(parts)
