@@ -24,13 +24,15 @@ class TuneControl {
 
   bool paused() const;
   std::stop_token stop_token() const { return stop_.get_token(); }
-  void wait_while_paused();
+  // Returns a token that the next pause or stop triggers.
+  std::stop_token wait_while_paused();
 
  private:
   mutable std::mutex mutex_;
   std::condition_variable_any resumed_;
   bool paused_ = false;
   std::stop_source stop_;
+  std::stop_source interruption_;
 };
 
 enum class TunePhase { Defaults, Searching, Paused, Confirming, Done };

@@ -1,0 +1,1 @@
+tilesmith_library(tune USES records search cost measure)

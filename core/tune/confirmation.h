@@ -1,0 +1,33 @@
+// The last word on a run's winners: a kernel that wins alone can lose among its neighbours, which leave other data in
+// other cores' caches.
+#pragma once
+
+#include <map>
+#include <span>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "measure/measurer.h"
+#include "records/store.h"
+
+namespace tilesmith {
+
+// By task: the trials that may end as its best, the present best first.
+using Finalists = std::map<std::string, std::vector<TrialId>>;
+
+struct Demotion {
+  std::string task;
+  TrialId to;
+  double ratio = 1;  // the former best's time in the models, over that of `to`
+};
+
+// Times the programs with each task's first finalist, with its second, and so on, for about `seconds` apart from
+// building. Returns the tasks where the first clearly lost. Throws as Measurer::time_models() does.
+std::vector<Demotion> confirm_in_models(std::span<const Program> programs, const Finalists& finalists, const Store& store,
+                                        Measurer& measurer, double seconds, const std::stop_token& stop);
+
+// Roughly what that takes to build one variant of every program.
+double variant_build_seconds(std::span<const Program> programs);
+
+}  // namespace tilesmith

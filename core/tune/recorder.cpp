@@ -1,0 +1,238 @@
+#include "tune/recorder.h"
+
+#include <algorithm>
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "schedule/steps_json.h"
+#include "tune/selection.h"
+
+namespace tilesmith {
+namespace {
+
+using Status = Measurement::Status;
+
+constexpr int kConfirmingRounds = 11;
+constexpr size_t kChallengers = 2;
+constexpr double kChallengingRatio = 0.99;
+constexpr double kWinningRatio = 0.995;
+constexpr size_t kFewestConvincingRounds = 5;
+constexpr size_t kDriftsKept = 64;
+
+TrialStatus status_of(Status status) {
+  switch (status) {
+    case Status::Ok: return TrialStatus::Ok;
+    case Status::BuildFailed: return TrialStatus::BuildError;
+    case Status::Crashed: return TrialStatus::Crash;
+    case Status::TimedOut: return TrialStatus::RunTimeout;
+    case Status::WrongAnswer: return TrialStatus::WrongAnswer;
+    default: return TrialStatus::Error;
+  }
+}
+
+bool failed(const Measurement& measurement) {
+  return !measurement.ok() && measurement.status != Status::Cancelled && measurement.status != Status::Duplicate;
+}
+
+double lower_median(std::vector<double> values) {
+  const auto middle = values.begin() + (std::ssize(values) - 1) / 2;
+  std::ranges::nth_element(values, middle);
+  return *middle;
+}
+
+// To six digits, which is more than a clock gives and halves the size of a record.
+std::vector<double> milliseconds(std::vector<double> seconds) {
+  for (double& value : seconds) {
+    const double scale = value > 0 ? std::pow(10.0, 5 - std::floor(std::log10(value * 1e3))) : 1;
+    value = std::round(value * 1e3 * scale) / scale;
+  }
+  return seconds;
+}
+
+void append(std::vector<double>& samples, const std::vector<double>& more) {
+  samples.insert(samples.end(), more.begin(), more.end());
+}
+
+}  // namespace
+
+std::string steps_text(const Steps& steps) { return steps_to_json(steps).dump(); }
+
+bool clearly_faster(const std::vector<double>& challenger, const std::vector<double>& incumbent, double deviations) {
+  std::vector<double> ratios;
+  for (size_t i = 0; i < std::min(challenger.size(), incumbent.size()); ++i) ratios.push_back(challenger[i] / incumbent[i]);
+  if (ratios.size() < kFewestConvincingRounds) return false;
+  const auto rounds = static_cast<double>(ratios.size());
+  const auto wins = static_cast<double>(std::ranges::count_if(ratios, [](double ratio) { return ratio < 1; }));
+  return wins >= (rounds + deviations * std::sqrt(rounds)) / 2 && lower_median(ratios) < kWinningRatio;
+}
+
+TrialRecorder::TrialRecorder(Subject subject, const Run& run)
+    : batch_{.subject = std::move(subject)}, run_(run), platform_(platform_of(run.measurer.target())) {}
+
+bool TrialRecorder::has_default_trial() const {
+  const std::optional<Trial> trial = run_.store.trial(standing().default_trial);
+  return trial && trial->steps == steps_text(subject().default_steps);
+}
+
+void TrialRecorder::note_timed_code(const std::string& code) {
+  if (!code.empty()) batch_.timed_code.insert(code);
+}
+
+// An imported best may not fit the task, and then the default takes its place.
+bool TrialRecorder::has_usable_best() {
+  const Standing now = standing();
+  if (!now.best.valid()) return false;
+  if (now.best == fitting_ || apply_steps(subject().task.dag, steps_of(*run_.store.trial(now.best)))) {
+    fitting_ = now.best;
+    return true;
+  }
+  if (now.default_trial.valid()) run_.store.set_best(now.default_trial);
+  return now.default_trial.valid();
+}
+
+Trial TrialRecorder::load_incumbent() {
+  check(has_usable_best(), "the default schedule is measured first");
+  Trial best = *run_.store.trial(standing().best);
+  batch_.incumbent = steps_of(best);
+  return best;
+}
+
+void TrialRecorder::note_drift(const Measurement& timed, const Trial& incumbent) {
+  drifts_.push_back(timed.seconds * 1e3 / incumbent.ms);
+  if (drifts_.size() > kDriftsKept) drifts_.erase(drifts_.begin());
+}
+
+double TrialRecorder::drift() const { return drifts_.empty() ? 1 : lower_median(drifts_); }
+
+// Until commit(), `ms` holds the ratio to the incumbent.
+Trial TrialRecorder::trial_of(const Attempt& attempt, const Measurement& measurement,
+                              const std::vector<double>& reference) const {
+  Trial trial;
+  trial.run = run_.id;
+  trial.status = status_of(measurement.status);
+  trial.origin = attempt.origin;
+  trial.reason = measurement.reason;
+  trial.seconds = run_.clock.seconds();
+  trial.task = subject().task.key;
+  trial.platform = platform_;
+  trial.steps = steps_text(attempt.steps);
+  trial.choices = attempt.choices;
+  trial.code = measurement.code;
+  if (measurement.ok()) {
+    trial.ms = measurement.ratio;
+    trial.samples_ms = milliseconds(measurement.samples);
+    trial.reference_ms = milliseconds(reference);
+  }
+  return trial;
+}
+
+void TrialRecorder::commit(BatchOutcome& outcome, std::span<const Attempt> attempts, const Trial& incumbent) {
+  run_.store.transaction([&] {
+    // Another process may have rescaled the task's times, or found a better schedule.
+    const Standing now = standing();
+    const double unit = incumbent.id.valid() ? run_.store.trial(incumbent.id)->ms : incumbent.ms;
+    for (size_t i = 0; i < attempts.size(); ++i) {
+      std::optional<Trial>& trial = outcome.entries[i].trial;
+      if (!trial) continue;
+      trial->ms *= unit;
+      trial->improved = trial->improved && (now.best == incumbent.id || !incumbent.id.valid() || trial->ms < now.best_ms);
+      if (const auto& speedup = attempts[i].predicted_speedup) trial->predicted_ms = now.default_ms / *speedup;
+      trial->id = run_.store.add_trial(*trial);
+      note_timed_code(trial->code);
+    }
+  });
+}
+
+BatchOutcome TrialRecorder::measure_one(const Attempt& attempt, const std::stop_token& stop) {
+  BatchOutcome outcome{.entries = {{}}};
+  std::optional<Trial>& trial = outcome.entries[0].trial;
+  Trial incumbent;
+  if (has_usable_best()) {
+    incumbent = load_incumbent();
+    const auto pair = run_.measurer.compare(subject(), {batch_.incumbent, attempt.steps}, kConfirmingRounds, stop);
+    if (pair[0].ok() && pair[1].status != Status::Cancelled) {
+      note_drift(pair[0], incumbent);
+      trial = trial_of(attempt, pair[1], pair[0].samples);
+      trial->improved = pair[1].ok() && clearly_faster(pair[1].samples, pair[0].samples);
+    } else if (failed(pair[0])) {
+      outcome.failure = pair[0].reason;
+    }
+  } else {
+    batch_.incumbent = attempt.steps;
+    batch_.candidates.clear();
+    Measurement first = run_.measurer.measure(batch_, stop).incumbent;
+    if (first.status == Status::Cancelled) return outcome;
+    first.ratio = 1;
+    incumbent.ms = first.seconds * 1e3;
+    if (first.ok()) note_drift(first, incumbent);
+    trial = trial_of(attempt, first, {});
+    trial->improved = first.ok();
+  }
+  commit(outcome, {&attempt, 1}, incumbent);
+  return outcome;
+}
+
+// Retimes the batch's likeliest winners, whose ratios are then replaced: being picked as the lowest of many made them
+// too low. Returns the one that won, if any did.
+std::optional<size_t> TrialRecorder::confirm(std::span<const Attempt> attempts, std::vector<Measurement>& measurements,
+                                             std::vector<std::vector<double>>& references, const std::stop_token& stop) {
+  std::vector<size_t> challengers;
+  for (size_t i = 0; i < measurements.size(); ++i) {
+    if (measurements[i].ok() && measurements[i].ratio < kChallengingRatio) challengers.push_back(i);
+  }
+  if (challengers.empty()) return std::nullopt;
+  std::ranges::stable_sort(challengers, {}, [&](size_t i) { return measurements[i].ratio; });
+  challengers.resize(std::min(challengers.size(), kChallengers));
+
+  std::vector<Steps> schedules{batch_.incumbent};
+  for (const size_t i : challengers) schedules.push_back(attempts[i].steps);
+  const std::vector<Measurement> again = run_.measurer.compare(subject(), schedules, kConfirmingRounds, stop);
+  if (!again[0].ok()) {  // stopped, most likely: the first comparison is all the evidence that there will be
+    const size_t first = challengers.front();
+    return measurements[first].samples.size() >= kFewestConvincingRounds ? std::optional(first) : std::nullopt;
+  }
+
+  std::optional<size_t> winner;
+  for (size_t place = 0; place < challengers.size(); ++place) {
+    const size_t i = challengers[place];
+    const Measurement& second = again[place + 1];
+    if (failed(second)) measurements[i] = second;
+    if (!second.ok()) continue;
+    measurements[i].ratio = second.ratio;
+    append(measurements[i].samples, second.samples);
+    append(references[i], again[0].samples);
+    const bool wins = second.ratio < 1 && clearly_faster(second.samples, again[0].samples);
+    if (wins && (!winner || second.ratio < measurements[*winner].ratio)) winner = i;
+  }
+  return winner;
+}
+
+BatchOutcome TrialRecorder::measure_batch(std::span<const Attempt> attempts, const std::stop_token& stop) {
+  const Trial incumbent = load_incumbent();
+  batch_.candidates.clear();
+  for (const Attempt& attempt : attempts) batch_.candidates.push_back(attempt.steps);
+  BatchResult result = run_.measurer.measure(batch_, stop);
+
+  BatchOutcome outcome;
+  outcome.entries.resize(attempts.size());
+  if (failed(result.incumbent)) outcome.failure = result.incumbent.reason;
+  if (result.incumbent.ok()) note_drift(result.incumbent, incumbent);
+
+  std::vector<std::vector<double>> references;
+  for (const Measurement& measurement : result.candidates) {
+    std::vector<double>& reference = references.emplace_back(result.incumbent.samples);
+    reference.resize(std::min(reference.size(), measurement.samples.size()));
+  }
+  const std::optional<size_t> winner = confirm(attempts, result.candidates, references, stop);
+  for (size_t i = 0; i < attempts.size(); ++i) {
+    const Measurement& measurement = result.candidates[i];
+    outcome.entries[i].duplicate = measurement.status == Status::Duplicate;
+    if (!measurement.ok() && !failed(measurement)) continue;
+    outcome.entries[i].trial = trial_of(attempts[i], measurement, references[i]);
+    outcome.entries[i].trial->improved = winner == i;
+  }
+  commit(outcome, attempts, incumbent);
+  return outcome;
+}
+
+}  // namespace tilesmith

@@ -1,0 +1,124 @@
+#include "tune/selection.h"
+
+#include <fmt/ranges.h>
+
+#include <array>
+#include <nlohmann/json.hpp>
+
+#include "cost/estimate.h"
+#include "measure/measurer.h"
+#include "schedule/steps_json.h"
+#include "tune/history.h"
+
+namespace tilesmith {
+namespace {
+
+using Source = Selection::Source;
+
+constexpr size_t kLendersAsked = 3;
+constexpr double kTolerableEstimate = 1.15;  // over the default's, for a schedule that nobody will time
+
+std::string difference(const Platform& theirs, const Platform& ours) {
+  std::vector<std::string> parts;
+  if (theirs.target != ours.target) parts.push_back(theirs.target);
+  if (theirs.threads != ours.threads) {
+    parts.push_back(fmt::format("{} thread{}", theirs.threads, theirs.threads == 1 ? "" : "s"));
+  }
+  if (theirs.revision != ours.revision) parts.push_back(fmt::format("compiler revision {}", theirs.revision));
+  return fmt::format("{}", fmt::join(parts, " with "));
+}
+
+std::string why_missed(const std::map<Platform, Standing>& standings, const Platform& platform) {
+  std::vector<std::string> others;
+  for (const auto& [other, standing] : standings) {
+    if (other == platform) return fmt::format("none of its {} trials succeeded", standing.trials);
+    if (standing.chosen().valid()) others.push_back(difference(other, platform));
+  }
+  return others.empty() ? "never tuned" : fmt::format("tuned only for {}", fmt::join(others, " and for "));
+}
+
+class Selector {
+ public:
+  Selector(const Program& program, const Target& target, const Store& store, bool borrow)
+      : target_(target), platform_(platform_of(target)), store_(store), borrow_(borrow),
+        cold_weights_(weights_are_cold(program, target)) {}
+
+  Selection select(const Task& task) {
+    const std::map<Platform, Standing> standings = store_.standings_of(task.key);
+    const auto here = standings.find(platform_);
+    std::string note;
+    if (here != standings.end() && here->second.chosen().valid()) {
+      const Standing& standing = here->second;
+      Steps steps = steps_of(*store_.trial(standing.chosen()));
+      const Result<State> state = apply_steps(task.dag, steps);
+      const Source source = standing.pinned.valid() ? Source::Pinned : Source::Tuned;
+      if (state) return {source, std::move(steps), standing.chosen(), standing.chosen_ms()};
+      note = fmt::format("trial {} does not fit the task: {}", standing.chosen().value, state.reason());
+    } else {
+      note = why_missed(standings, platform_);
+    }
+
+    const Space space(task.dag, target_);
+    const Candidate standard = space.default_candidate();
+    Selection selection{Source::Default, standard.steps, {}, analytic_ms(standard.state, target_, cold_weights_), note};
+    if (borrow_) borrow(task, space, selection);
+    return selection;
+  }
+
+ private:
+  // Steps carry over to the same task on the same CPU with as many threads. Anywhere else, only choices do.
+  Result<Candidate> adapt(const Precedent& lender, const Task& task, const Signature& signature, const Space& space) {
+    if (lender.task == task.key && lender.platform.target == platform_.target &&
+        lender.platform.threads == platform_.threads) {
+      Steps steps = steps_of(*store_.trial(lender.trial));
+      if (Result<State> state = apply_steps(task.dag, steps)) return Candidate{std::move(steps), {}, *std::move(state)};
+    }
+    if (lender.choices.empty()) return refuse("it was made by hand");
+    return space.realize(translate(lender.choices, lender.signature, signature));
+  }
+
+  void borrow(const Task& task, const Space& space, Selection& selection) {
+    if (!precedents_) precedents_ = load_precedents(store_);
+    const Signature signature = signature_of(task.dag);
+    for (const Precedent* lender : nearest_precedents(*precedents_, task.key, signature, platform_, kLendersAsked)) {
+      Result<Candidate> candidate = adapt(*lender, task, signature, space);
+      if (!candidate) continue;
+      const double ms = analytic_ms(candidate->state, target_, cold_weights_);
+      if (lender->task != task.key && ms > kTolerableEstimate * selection.ms) continue;
+      std::string note = fmt::format("{}; borrowed from trial {} of {}", selection.note, lender->trial.value, lender->name);
+      if (lender->platform != platform_) note += " for " + difference(lender->platform, platform_);
+      selection = {Source::Borrowed, std::move(candidate->steps), lender->trial, ms, std::move(note)};
+      return;
+    }
+  }
+
+  const Target& target_;
+  Platform platform_;
+  const Store& store_;
+  bool borrow_;
+  bool cold_weights_;
+  std::optional<std::vector<Precedent>> precedents_;
+};
+
+}  // namespace
+
+std::string_view to_string(Source source) {
+  constexpr std::array<std::string_view, 4> kNames = {"pinned", "tuned", "borrowed", "default"};
+  return kNames.at(static_cast<size_t>(source));
+}
+
+std::vector<Selection> select_schedules(const Program& program, const Target& target, const Store& store, bool borrow) {
+  Selector selector(program, target, store, borrow);
+  std::vector<Selection> selections;
+  for (const Task& task : program.tasks) selections.push_back(selector.select(task));
+  return selections;
+}
+
+Steps steps_of(const Trial& trial) {
+  if (trial.platform.from_tvm()) fail("trial {} comes from a TVM log, whose steps cannot be replayed", trial.id.value);
+  const auto json = nlohmann::json::parse(trial.steps, nullptr, false);
+  if (json.is_discarded()) fail("the steps of trial {} are damaged", trial.id.value);
+  return steps_from_json(json);
+}
+
+}  // namespace tilesmith

@@ -1,0 +1,63 @@
+// One task's part of a run: its search, fed with what the recorder measures and with what the store already holds.
+#pragma once
+
+#include <stop_token>
+#include <vector>
+
+#include "search/policy.h"
+#include "tune/history.h"
+#include "tune/recorder.h"
+
+namespace tilesmith {
+
+struct Round {
+  std::vector<Trial> trials;
+  std::optional<Choices> winning_changes;  // if there is a new best: how it differs from the last
+  bool exhausted = false;                  // the search finds nothing new
+  std::string failure;                     // the task cannot be tuned, for this reason
+  double search_seconds = 0;
+};
+
+class TaskTuner {
+ public:
+  TaskTuner(const Task& task, bool cold_weights, uint64_t seed, const TrialRecorder::Run& run, CostModel& model);
+
+  const Task& task() const { return recorder_.subject().task; }
+  bool cold_weights() const { return recorder_.subject().cold_weights; }
+  const Signature& signature() const { return signature_; }
+  const TrialRecorder& recorder() const { return recorder_; }
+  double default_analytic_ms() const { return policy_.default_schedule().features.analytic_ms; }
+  double roofline_ms(const Ceilings& ceilings) const;
+
+  Round measure_default(const std::stop_token& stop);
+  Round search(size_t count, SearchPolicy::Mode mode, const std::stop_token& stop);
+
+  void learn_from(const Precedent& precedent);
+  // `changes` have just made a new best for the other task.
+  void learn_from(const TaskTuner& other, const Choices& changes, bool whole_schedule);
+
+  // The best, the default, and then the best from before this run, or else if `runner_up`, the next fastest.
+  std::vector<TrialId> finalists(bool runner_up) const;
+  // Corrects the task's stored times for the machine's usual speed during this run.
+  void settle_times();
+
+ private:
+  void catch_up();
+  void digest(const std::vector<Proposal>& proposals, BatchOutcome outcome, const Standing& before, Round& round);
+  void count_failures(const std::string& incumbent_failure, Round& round);
+
+  TrialRecorder::Run run_;
+  CostModel& model_;
+  Platform platform_;
+  Standing at_start_;
+  SearchPolicy policy_;
+  TrialRecorder recorder_;
+  Signature signature_;
+
+  TrialId last_read_;
+  int failures_in_a_row_ = 0;
+  int baseline_failures_ = 0;  // in a row, of the default or the best schedule
+  int duplicates_in_a_row_ = 0;
+};
+
+}  // namespace tilesmith
