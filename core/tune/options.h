@@ -43,4 +43,7 @@ struct TuneOptions {
   Objective objective;                   // by default, the sum of weight x time
 };
 
+// As a run stores them.
+std::string options_json(const TuneOptions& options);
+
 }  // namespace tilesmith

@@ -1,39 +1,21 @@
 #include "tune/tuner.h"
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
+#include <deque>
 
 #include "base/cancel.h"
 #include "tune/confirmation.h"
 #include "tune/scheduler.h"
+#include "tune/sharing.h"
 #include "tune/task_tuner.h"
 
 namespace tilesmith {
 namespace {
 
-constexpr int64_t kRoundTrials = 8;     // for each runner
-constexpr double kMinorShare = 0.01;    // of the estimate: a task with less has a short first round
-constexpr double kClosingShare = 0.2;   // of a budget, for coordinate descent
-constexpr size_t kPrecedentsUsed = 4;   // by each task
-constexpr size_t kPeersTold = 8;        // of the changes that made a new best
-constexpr size_t kPeersShown = 3;       // the whole schedule
-constexpr size_t kWarmingExamples = 1000;
+constexpr int64_t kRoundTrials = 8;      // for each runner
+constexpr double kMinorShare = 0.01;     // of the estimate: a task with less has a short first round
+constexpr double kClosingShare = 0.2;    // of a budget, for coordinate descent
 constexpr int kMostFailuresInARow = 48;  // over all tasks
-
-std::string options_json(const TuneOptions& options) {
-  nlohmann::json json{{"seed", options.seed},
-                      {"search", options.search == SearchMethod::Guided ? "guided" : "random"},
-                      {"policy", options.policy == TaskPolicy::Gradient ? "gradient" : "round-robin"},
-                      {"transfer", options.transfer},
-                      {"confirm_in_model", options.confirm_in_model}};
-  if (options.seconds) json["seconds"] = *options.seconds;
-  if (options.trials) json["trials"] = *options.trials;
-  if (options.task_patience) json["task_patience"] = *options.task_patience;
-  if (options.patience) json["patience"] = *options.patience;
-  if (options.goal_ms) json["goal_ms"] = *options.goal_ms;
-  if (!options.only.empty()) json["only"] = options.only;
-  return json.dump();
-}
 
 void check_selected_tasks(std::span<const Program> programs, const TuneOptions& options) {
   for (const std::string& key : options.only) {
@@ -46,8 +28,14 @@ class Tuner {
  public:
   Tuner(std::span<const Program> programs, Store& store, Measurer& measurer, const TuneOptions& options,
         TuneControl& control, const TuneListener& listener)
-      : programs_(programs), store_(store), measurer_(measurer), options_(options), control_(control),
-        listener_(listener), target_(measurer.target()), platform_(platform_of(target_)) {}
+      : programs_(programs),
+        store_(store),
+        measurer_(measurer),
+        options_(options),
+        control_(control),
+        listener_(listener),
+        target_(measurer.target()),
+        platform_(platform_of(target_)) {}
 
   TuneProgress run() {
     begin();
@@ -55,7 +43,8 @@ class Tuner {
       gather_tasks();
       std::optional<TuneEnd> end = measure_defaults();
       if (!end) end = search();
-      if (progress_.trials > 0 && progress_.failures == progress_.trials && end != TuneEnd::Stopped) end = TuneEnd::Failed;
+      if (progress_.trials > 0 && progress_.failures == progress_.trials && end != TuneEnd::Stopped)
+        end = TuneEnd::Failed;
       if (end != TuneEnd::Stopped && end != TuneEnd::Failed) confirm();
       finish(*end);
     } catch (const UserError& error) {
@@ -90,7 +79,9 @@ class Tuner {
               task, cold_weights, options_.seed, TrialRecorder::Run{store_, measurer_, clock_, progress_.run}, model_);
           const bool selected = options_.only.empty() || std::ranges::count(options_.only, task.key) > 0;
           const double flops = task.dag.flops();
-          progress_.tasks.push_back({.key = task.key, .name = task.name, .flops = flops,
+          progress_.tasks.push_back({.key = task.key,
+                                     .name = task.name,
+                                     .flops = flops,
                                      .standing = tuner.recorder().standing(),
                                      .state = selected ? TaskState::Waiting : TaskState::Skipped});
           const int family = families.try_emplace(tuner.signature().family, families.size()).first->second;
@@ -114,12 +105,15 @@ class Tuner {
       const Standing& standing = task.standing;
       const double chosen_ms = standing.chosen().valid() ? standing.chosen_ms() : tuners_[i].default_analytic_ms();
       progress_.estimated_ms += static_cast<double>(task.weight) * chosen_ms;
-      progress_.default_ms += static_cast<double>(task.weight) * (standing.default_ms > 0 ? standing.default_ms : chosen_ms);
+      progress_.default_ms +=
+          static_cast<double>(task.weight) * (standing.default_ms > 0 ? standing.default_ms : chosen_ms);
     }
     progress_.seconds = clock_.seconds();
     double fraction = progress_.end ? 1 : 0;
     if (options_.seconds) fraction = std::max(fraction, progress_.seconds / std::max(*options_.seconds, 1e-9));
-    if (options_.trials) fraction = std::max(fraction, static_cast<double>(progress_.trials) / static_cast<double>(std::max<int64_t>(*options_.trials, 1)));
+    if (options_.trials)
+      fraction = std::max(fraction, static_cast<double>(progress_.trials) /
+                                        static_cast<double>(std::max<int64_t>(*options_.trials, 1)));
     progress_.fraction = std::min(fraction, 1.0);
     if (fraction > 0) progress_.seconds_left = progress_.seconds * (1 / progress_.fraction - 1);
     if (listener_.on_progress) listener_.on_progress(progress_);
@@ -130,7 +124,9 @@ class Tuner {
     report();
   }
 
-  void plot_estimate() { store_.add_estimate(progress_.run, {clock_.seconds(), progress_.trials, progress_.estimated_ms}); }
+  void plot_estimate() {
+    store_.add_estimate(progress_.run, {clock_.seconds(), progress_.trials, progress_.estimated_ms});
+  }
 
   // Sits out a pause. The token ends the next piece of work at a pause or a stop.
   std::stop_token proceed() {
@@ -206,39 +202,6 @@ class Tuner {
     return std::nullopt;
   }
 
-  // Gives each task its nearest precedents, and the model the trials of these tasks and then of those.
-  void recall_history() {
-    const double start = clock_.seconds();
-    const std::vector<Precedent> precedents = load_precedents(store_);
-    std::set<std::string> warmed;
-    for (const TaskTuner& tuner : tuners_) {
-      const size_t share = kWarmingExamples / tuners_.size() + kRoundTrials;
-      warm_model(model_, store_, tuner.task(), target_, tuner.cold_weights(), share);
-      warmed.insert(tuner.task().key);
-    }
-    for (TaskTuner& tuner : tuners_) {
-      for (const Precedent* precedent :
-           nearest_precedents(precedents, tuner.task().key, tuner.signature(), platform_, kPrecedentsUsed)) {
-        if (options_.transfer) tuner.learn_from(*precedent);
-        if (model_.examples() >= kWarmingExamples || !warmed.insert(precedent->task).second) continue;
-        warm_model(model_, store_, *store_.task(precedent->task), target_, tuner.cold_weights(), kWarmingExamples / 10);
-      }
-    }
-    progress_.search_seconds += clock_.seconds() - start;
-  }
-
-  void share_win(size_t winner, const Choices& changes) {
-    std::vector<std::pair<double, size_t>> peers;
-    for (size_t i = 0; i < tuners_.size(); ++i) {
-      const std::optional<double> apart = distance(tuners_[winner].signature(), tuners_[i].signature());
-      if (apart && i != winner) peers.emplace_back(*apart, i);
-    }
-    std::ranges::sort(peers);
-    for (size_t place = 0; place < std::min(peers.size(), kPeersTold); ++place) {
-      tuners_[peers[place].second].learn_from(tuners_[winner], changes, place < kPeersShown);
-    }
-  }
-
   // The ceilings were measured in one moment, so a task that outruns them corrects them.
   std::optional<size_t> pick_task() {
     double headroom = 1;
@@ -251,7 +214,8 @@ class Tuner {
     }
     for (size_t i = 0; i < tuners_.size(); ++i) {
       constexpr double kHighestFloor = 0.97;  // of the best: the roofline is no more exact than this
-      schedule_[i].floor_ms = std::min(tuners_[i].roofline_ms(ceilings_) / headroom, kHighestFloor * schedule_[i].best_ms);
+      schedule_[i].floor_ms =
+          std::min(tuners_[i].roofline_ms(ceilings_) / headroom, kHighestFloor * schedule_[i].best_ms);
     }
     return next_task(schedule_, options_.policy, options_.objective);
   }
@@ -290,11 +254,13 @@ class Tuner {
     report();
     if (!round.winning_changes) return;
     plot_estimate();
-    if (options_.transfer) share_win(i, *round.winning_changes);
+    if (options_.transfer) share_win(tuners_, i, *round.winning_changes);
   }
 
   TuneEnd end_of_tasks() const {
-    const auto any = [&](TaskState state) { return std::ranges::count(progress_.tasks, state, &TaskProgress::state) > 0; };
+    const auto any = [&](TaskState state) {
+      return std::ranges::count(progress_.tasks, state, &TaskProgress::state) > 0;
+    };
     if (any(TaskState::Converged)) return TuneEnd::Converged;
     return any(TaskState::Failed) && !any(TaskState::Exhausted) ? TuneEnd::Failed : TuneEnd::Exhausted;
   }
@@ -303,12 +269,16 @@ class Tuner {
     enter(TunePhase::Searching);
     plot_estimate();
     if (const std::optional<TuneEnd> end = reason_to_end()) return *end;
-    if (options_.search == SearchMethod::Guided) recall_history();
+    const double start = clock_.seconds();
+    if (options_.search == SearchMethod::Guided) recall_history(tuners_, model_, store_, target_, options_.transfer);
+    progress_.search_seconds += clock_.seconds() - start;
     for (size_t i = 0; i < tuners_.size(); ++i) {
-      schedule_[i].rounds = ceil_div(std::max<int64_t>(progress_.tasks[i].standing.trials - 1, 0), kRoundTrials * measurer_.runner_count());
+      schedule_[i].rounds = ceil_div(std::max<int64_t>(progress_.tasks[i].standing.trials - 1, 0),
+                                     kRoundTrials * measurer_.runner_count());
     }
     try {
-      if (options_.policy == TaskPolicy::Gradient && tuners_.size() > 1) ceilings_ = measurer_.ceilings(control_.stop_token());
+      if (options_.policy == TaskPolicy::Gradient && tuners_.size() > 1)
+        ceilings_ = measurer_.ceilings(control_.stop_token());
     } catch (const Cancelled&) {
       return TuneEnd::Stopped;
     }

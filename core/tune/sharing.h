@@ -1,0 +1,18 @@
+// Passes what has been learned about one task to the others of a run.
+#pragma once
+
+#include <deque>
+
+#include "tune/task_tuner.h"
+
+namespace tilesmith {
+
+// Warms the model with the stored trials of these tasks and then of their nearest precedents. With `transfer`, the
+// precedents' schedules also become hints.
+void recall_history(std::deque<TaskTuner>& tuners, CostModel& model, const Store& store, const Target& target,
+                    bool transfer);
+
+// Tells the tasks nearest to `winner` of the changes that made its new best.
+void share_win(std::deque<TaskTuner>& tuners, size_t winner, const Choices& changes);
+
+}  // namespace tilesmith
