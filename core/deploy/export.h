@@ -29,6 +29,7 @@ struct ExportSummary {
   int cached_kernels = 0;
   bool checked = false;  // false only if this machine cannot run the target and no runner was given
   bool timed = false;    // whether any schedule was timed on the target
+  std::string notice;    // unless both hold, a sentence that says so
 };
 
 // A C identifier made from any text, such as a model's name: "resnet-18" gives "resnet_18".

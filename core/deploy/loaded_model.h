@@ -2,7 +2,9 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "deploy/build.h"
@@ -22,9 +24,10 @@ class LoadedModel {
  public:
   // Builds and loads. `schedules` follows Program::tasks. `program` must outlive this.
   LoadedModel(const Program& program, const std::vector<Steps>& schedules, const BuildOptions& options);
-  // Loads what build_library() made.
+  // Loads what build_library() made. A `runner` that is given stands in for BuildOptions::runner, and keeps the model
+  // under `number` until it retires.
   LoadedModel(const Program& program, const BuiltLibrary& library, const std::filesystem::path& weights_file,
-              const BuildOptions& options);
+              const BuildOptions& options, Worker* runner = nullptr, int number = 0);
   ~LoadedModel();
 
   // `inputs` follows Program::inputs, and the result Program::outputs.
@@ -38,11 +41,22 @@ class LoadedModel {
   void check();
 
  private:
+  friend std::vector<ModelTiming> time_alternately(const std::vector<LoadedModel*>& models, double seconds);
+
+  LoadedModel(const Program& program, const BuildOptions& options, Worker* runner, int number);
+  template <typename Request>
+  typename Request::Answer ask(const Request& request, double seconds = 0);
   void load(const BuiltLibrary& library, const std::filesystem::path& weights_file);
+  void set_inputs(const std::vector<TensorData>& inputs);
+  ModelTiming take_turn(double seconds);
+  std::map<TaskId, std::string> differing_tasks(uint64_t seed);
 
   const Program& program_;
   BuildOptions options_;
-  std::unique_ptr<Worker> runner_;
+  std::unique_ptr<Worker> own_runner_;
+  Worker& runner_;
+  int number_;
+  double deadline_;  // for one run
   bool has_inputs_ = false;
 };
 

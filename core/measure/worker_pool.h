@@ -22,7 +22,8 @@ struct PoolOptions {
   std::optional<std::filesystem::path> cache;  // the compile cache, for whole models
   std::string builder;                         // a shell command in the place of tilesmith-builder
 
-  std::chrono::milliseconds connect_deadline = std::chrono::minutes(10);  // a Slurm job may wait in the queue
+  // By default 30 seconds, or 10 minutes for an srun command, which may wait in a queue.
+  std::optional<std::chrono::milliseconds> connect_deadline;
   std::chrono::milliseconds build_deadline = std::chrono::seconds(30);
   std::chrono::milliseconds run_deadline = std::chrono::seconds(10);  // plus an allowance for a slow task
   int64_t memory_limit = 0;   // bytes for each worker; 0: half of its machine's memory

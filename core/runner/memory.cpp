@@ -2,7 +2,6 @@
 
 #include <dlfcn.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -33,7 +32,12 @@ void GuardedBuffer::resize(int64_t bytes) {
   std::ranges::fill(margin(), kPoison);
 }
 
-void GuardedBuffer::poison() { std::memset(data(), static_cast<int>(kPoison), bytes().size()); }
+void GuardedBuffer::poison() {
+  std::ranges::fill(margin(), kPoison);
+  std::memset(data(), static_cast<int>(kPoison), bytes().size());
+}
+
+void GuardedBuffer::make_read_only() { mprotect(pages_.data, static_cast<size_t>(pages_.bytes), PROT_READ); }
 
 bool GuardedBuffer::underrun() const {
   return std::ranges::any_of(margin(), [](std::byte value) { return value != kPoison; });
@@ -44,24 +48,8 @@ std::span<std::byte> GuardedBuffer::margin() const {
   return {data() - length, static_cast<size_t>(length)};
 }
 
-MemoryFile::MemoryFile() : descriptor_(memfd_create("tilesmith", MFD_CLOEXEC)) {
-  if (descriptor_ < 0) fail("cannot make a file in memory: {}", std::strerror(errno));
-}
-
-MemoryFile::~MemoryFile() { close(descriptor_); }
-
-void MemoryFile::append(ByteView bytes) {
-  while (!bytes.empty()) {
-    const ssize_t count = write(descriptor_, bytes.data(), bytes.size());
-    if (count < 0) fail("cannot write a file in memory: {}", std::strerror(errno));
-    bytes = bytes.subspan(static_cast<size_t>(count));
-  }
-}
-
-std::string MemoryFile::path() const { return fmt::format("/proc/self/fd/{}", descriptor_); }
-
-SharedLibrary::SharedLibrary(ByteView content) {
-  file_.append(content);
+SharedLibrary::SharedLibrary(ByteView content) : file_(memfd_create("tilesmith", MFD_CLOEXEC)) {
+  if (!file_.is_open() || !file_.write_all(content)) fail("cannot make a file in memory: {}", std::strerror(errno));
   handle_ = dlopen(file_.path().c_str(), RTLD_NOW | RTLD_LOCAL);
   if (handle_ == nullptr) fail("cannot load the library: {}", dlerror());
 }

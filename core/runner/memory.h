@@ -6,6 +6,7 @@
 #include <string>
 
 #include "base/bytes.h"
+#include "runner/descriptor.h"
 #include "runtime/pages.h"
 
 namespace tilesmith {
@@ -26,6 +27,7 @@ class GuardedBuffer {
   // is.
   void resize(int64_t bytes);
   void poison();
+  void make_read_only();  // for good
 
   std::byte* data() const { return reinterpret_cast<std::byte*>(pages_.data) + pages_.bytes - size_; }
   std::span<std::byte> bytes() const { return {data(), static_cast<size_t>(size_)}; }
@@ -39,21 +41,6 @@ class GuardedBuffer {
   int64_t size_ = 0;
 };
 
-// A file that exists only in memory, for functions that want a path.
-class MemoryFile {
- public:
-  MemoryFile();
-  ~MemoryFile();
-  MemoryFile(const MemoryFile&) = delete;
-  MemoryFile& operator=(const MemoryFile&) = delete;
-
-  void append(ByteView bytes);
-  std::string path() const;
-
- private:
-  int descriptor_;
-};
-
 class SharedLibrary {
  public:
   explicit SharedLibrary(ByteView content);
@@ -63,7 +50,7 @@ class SharedLibrary {
   void* symbol(const std::string& name) const;
 
  private:
-  MemoryFile file_;  // stays open, because the loader knows libraries by their paths
+  Descriptor file_;  // stays open, because the loader knows libraries by their paths
   void* handle_;
 };
 

@@ -46,7 +46,7 @@ typedef struct ts_weights_header {
   char reserved[40];
 } ts_weights_header;
 
-/* The checksum of the weights is the seed plus this for each piece. `offset` and `bytes` are multiples of 8. */
+/* The checksum of the weights is the seed plus this for each piece. `offset` is a multiple of 8. Zeros add nothing. */
 uint64_t ts_checksum_piece(const void* piece, int64_t offset, int64_t bytes);
 
 #ifdef __cplusplus

@@ -1,0 +1,129 @@
+#include "deploy/build.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/cancel.h"
+#include "base/hash.h"
+#include "codegen/link.h"
+#include "codegen/wrapper.h"
+#include "deploy/kernels.h"
+#include "deploy/weights.h"
+#include "deploy/workspace.h"
+
+namespace tilesmith {
+namespace {
+
+// Nothing checks an access once the model runs, so a call that does not fit its buffers must stop here.
+void check_calls(const Program& program) {
+  for (const Call& call : program.calls) {
+    const Dag& dag = program.task(call.task).dag;
+    const std::vector<TensorId> tensors = dag.arguments();
+    check(call.arguments.size() == tensors.size(), "a call has its task's arguments");
+    for (size_t position = 0; position < tensors.size(); ++position) {
+      const Tensor& tensor = dag.tensor(tensors[position]);
+      const Buffer& buffer = program.buffer(call.arguments[position].buffer);
+      const int64_t start = call.arguments[position].offset * byte_size(buffer.dtype);
+      check(tensor.dtype == buffer.dtype && start >= 0 && start + tensor.span_bytes() <= buffer.bytes(),
+            "an argument fits its buffer");
+      check(tensor.role != Role::Constant || buffer.kind == Buffer::Kind::Constant, "a constant has a value");
+    }
+  }
+}
+
+// The offsets are for each buffer, and then for each call's scratch.
+WorkspacePlan lay_out_workspace(const Program& program, const std::vector<ModelKernel>& kernels) {
+  std::vector<Lifetime> lifetimes(program.buffers.size());
+  for (int64_t position = 0; position < std::ssize(program.calls); ++position) {
+    const Call& call = program.calls[position];
+    for (const Argument& argument : call.arguments) {
+      const Buffer& buffer = program.buffer(argument.buffer);
+      if (buffer.kind != Buffer::Kind::Temporary) continue;
+      Lifetime& lifetime = lifetimes[argument.buffer.index()];
+      if (lifetime.bytes == 0) lifetime = {buffer.bytes(), position};
+      lifetime.last_call = position;
+    }
+    lifetimes.push_back({kernels[call.task.index()].loops.run.scratch_bytes, position, position});
+  }
+  return plan_workspace(std::move(lifetimes));
+}
+
+// Where each of the caller's tensors and each temporary starts.
+std::vector<ts_place> buffer_places(const Program& program, const WorkspacePlan& workspace) {
+  std::vector<ts_place> places;
+  for (size_t buffer = 0; buffer < program.buffers.size(); ++buffer) {
+    places.push_back({TS_WORKSPACE, 0, workspace.offsets[buffer]});
+  }
+  for (int64_t index = 0; index < std::ssize(program.inputs); ++index) {
+    places[program.inputs[index].index()] = {TS_INPUT, index, 0};
+  }
+  for (int64_t index = 0; index < std::ssize(program.outputs); ++index) {
+    places[program.outputs[index].index()] = {TS_OUTPUT, index, 0};
+  }
+  return places;
+}
+
+ModelPlan plan_calls(const Program& program, const std::vector<ModelKernel>& kernels, const WorkspacePlan& workspace,
+                     WeightsLayout& weights) {
+  const std::vector<ts_place> starts = buffer_places(program, workspace);
+  ModelPlan plan;
+  for (const Call& call : program.calls) {
+    const int64_t scratch = workspace.offsets[program.buffers.size() + plan.calls.size()];
+    plan.calls.push_back({call.task.value, std::ssize(plan.places), scratch});
+    for (size_t position = 0; position < call.arguments.size(); ++position) {
+      ts_place& place = plan.places.emplace_back(ts_place{TS_NOWHERE});
+      if (!kernels[call.task.index()].loops.run_uses[position]) continue;
+      const auto [id, offset] = call.arguments[position];
+      const Buffer& buffer = program.buffer(id);
+      place = buffer.kind == Buffer::Kind::Constant ? ts_place{TS_WEIGHTS, 0, weights.place_constant(id)}
+                                                    : starts[id.index()];
+      place.offset += offset * byte_size(buffer.dtype);
+    }
+    for (const int64_t offset : weights.place_prepared(call)) plan.places.push_back({TS_WEIGHTS, 0, offset});
+  }
+  for (const ModelKernel& kernel : kernels) plan.kernel_symbols.push_back(kernel.symbol);
+  plan.totals = {.call_count = std::ssize(plan.calls),
+                 .place_count = std::ssize(plan.places),
+                 .workspace_bytes = workspace.bytes,
+                 .weights_bytes = weights.bytes()};
+  return plan;
+}
+
+uint64_t checksum_seed(const ModelPlan& plan) {
+  std::string identity(as_text(std::as_bytes(std::span(plan.places))));
+  for (const std::string& symbol : plan.kernel_symbols) identity += symbol;
+  return std::stoull(digest(identity).substr(0, 16), nullptr, 16);
+}
+
+}  // namespace
+
+BuiltLibrary build_library(const Program& program, const std::vector<Steps>& schedules, const std::string& prefix,
+                           const std::filesystem::path& weights_file, const BuildOptions& options) {
+  check_calls(program);
+  const Target& target = options.target;
+  const std::vector<ModelKernel> kernels = build_kernels(program, schedules, options);
+  const WorkspacePlan workspace = lay_out_workspace(program, kernels);
+  WeightsLayout weights(program, kernels);
+  ModelPlan plan = plan_calls(program, kernels, workspace, weights);
+  plan.totals.isa = static_cast<int64_t>(target.isa);
+  plan.totals.threads = target.threads;
+  plan.totals.checksum_seed = checksum_seed(plan);
+  plan.totals.checksum = weights.write(weights_file, plan.totals.checksum_seed, options);
+
+  throw_if_stopped(options.stop);
+  const Wrapper wrapper = compile_wrapper(plan, prefix, target);
+  std::vector<Bytes> objects{wrapper.object};
+  std::set<std::string> symbols;
+  for (const ModelKernel& kernel : kernels) {
+    if (symbols.insert(kernel.symbol).second) objects.push_back(kernel.object);
+  }
+  return {.prefix = prefix,
+          .shared_library = link_shared_library(objects, wrapper.functions, target, fmt::format("lib{}.so", prefix)),
+          .static_library = link_static_library(objects, wrapper.functions, prefix + ".o"),
+          .weights_bytes = weights.bytes(),
+          .workspace_bytes = workspace.bytes,
+          .peak_live_bytes = workspace.peak_live_bytes,
+          .cached_kernels = static_cast<int>(std::ranges::count(kernels, true, &ModelKernel::cached))};
+}
+
+}  // namespace tilesmith

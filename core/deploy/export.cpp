@@ -1,0 +1,106 @@
+#include "deploy/export.h"
+
+#include <algorithm>
+#include <fstream>
+
+#include "base/cancel.h"
+#include "base/files.h"
+#include "deploy/export_texts.h"
+#include "deploy/loaded_model.h"
+#include "deploy/staging.h"
+
+namespace tilesmith {
+namespace {
+
+constexpr size_t kMaxNameLength = 100;
+
+bool is_letter(char letter) { return (letter >= 'a' && letter <= 'z') || (letter >= 'A' && letter <= 'Z'); }
+bool is_letter_or_digit(char letter) { return is_letter(letter) || (letter >= '0' && letter <= '9'); }
+
+// Files with these names would stand in for the system's libraries and headers, or for NumPy.
+bool is_reserved(std::string_view name) {
+  constexpr std::string_view kReserved[] = {"c", "m", "pthread", "stdio", "stdlib", "time", "features", "numpy"};
+  return std::ranges::count(kReserved, name) != 0;
+}
+
+void check_name(const std::string& name) {
+  const bool is_identifier = (is_letter(name.front()) || name.front() == '_') &&
+                             std::ranges::all_of(name, [](char one) { return is_letter_or_digit(one) || one == '_'; });
+  if (is_identifier && name.size() <= kMaxNameLength && !is_reserved(name)) return;
+  const std::string fault = is_reserved(name) ? "would hide a system library or header"
+                                              : fmt::format("is not a C identifier of at most {} characters", kMaxNameLength);
+  throw UserError(fmt::format("the name '{}' {}; try '{}'", name, fault, default_export_name(name)), UserError::Kind::Usage);
+}
+
+// The folder may be a project of the user's, with a CMakeLists.txt of its own.
+void refuse_to_overwrite_foreign(const std::filesystem::path& file) {
+  std::string first_line;
+  if (std::getline(std::ifstream(file), first_line) && first_line.find("Tilesmith") == std::string::npos) {
+    fail("{} is not from an export, and would be overwritten; move it, or choose another folder", file.string());
+  }
+}
+
+std::string notice_of(const ExportSummary& summary, const Target& target) {
+  if (summary.timed && summary.checked) return {};
+  return fmt::format("This export was never {} on its target, {}.",
+                     summary.checked ? "timed" : summary.timed ? "checked" : "timed or checked", target.name());
+}
+
+}  // namespace
+
+std::string_view to_string(ShippedSchedule::Source source) {
+  using enum ShippedSchedule::Source;
+  return source == Tuned ? "tuned" : source == Borrowed ? "borrowed" : "default";
+}
+
+std::string default_export_name(std::string_view text) {
+  std::string name;
+  for (const char letter : text) {
+    if (is_letter_or_digit(letter)) {
+      name += letter;
+    } else if (!name.empty() && name.back() != '_') {
+      name += '_';
+    }
+  }
+  if (name.empty() || !is_letter(name.front()) || is_reserved(name)) name.insert(0, "model_");
+  name.resize(std::min(name.size(), kMaxNameLength));
+  if (name.ends_with('_')) name.pop_back();
+  return name;
+}
+
+ExportSummary export_program(const Program& program, const std::vector<ShippedSchedule>& schedules,
+                             const std::filesystem::path& folder, const std::string& name,
+                             const BuildOptions& options) {
+  ExportSummary summary{.name = name.empty() ? default_export_name(program.name) : name};
+  check_name(summary.name);
+  std::vector<Steps> steps;
+  for (const ShippedSchedule& schedule : schedules) {
+    steps.push_back(schedule.steps);
+    summary.timed |= schedule.source == ShippedSchedule::Source::Tuned;
+  }
+  summary.checked = !options.runner.empty() || host_can_run(options.target);
+  summary.notice = notice_of(summary, options.target);
+  const std::vector<ExportText> sources = source_texts(program, summary, options.target);
+  for (const ExportText& source : sources) refuse_to_overwrite_foreign(folder / source.file);
+
+  Staging staging(folder);
+  std::vector<std::string> files{summary.name + ".weights"};
+  const BuiltLibrary library = build_library(program, steps, summary.name, staging.path(files.front()), options);
+  if (summary.checked) LoadedModel(program, library, staging.path(files.front()), options).check();
+  summary.weights_bytes = library.weights_bytes;
+  summary.workspace_bytes = library.workspace_bytes;
+  summary.peak_live_bytes = library.peak_live_bytes;
+  summary.cached_kernels = library.cached_kernels;
+
+  const auto next_file = [&](const std::string& file) { return staging.path(files.emplace_back(file)); };
+  write_file(next_file("lib" + summary.name + ".so"), library.shared_library);
+  write_file(next_file("lib" + summary.name + ".a"), library.static_library);
+  for (const ExportText& source : sources) write_file(next_file(source.file), source.content);
+  write_file(next_file("manifest.json"), manifest_text(program, schedules, summary, options.target));
+  throw_if_stopped(options.stop);
+  staging.commit(files);
+  for (const std::string& file : files) summary.files.push_back(folder / file);
+  return summary;
+}
+
+}  // namespace tilesmith

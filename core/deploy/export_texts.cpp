@@ -1,0 +1,154 @@
+#include "deploy/export_texts.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <map>
+#include <nlohmann/json.hpp>
+
+#include "codegen/compile.h"
+
+extern "C" {
+extern const char ts_template_header[], ts_template_example[], ts_template_cmake[], ts_template_python[];
+extern const unsigned long ts_template_header_size, ts_template_example_size, ts_template_cmake_size,
+    ts_template_python_size;
+}
+
+namespace tilesmith {
+namespace {
+
+using Json = nlohmann::ordered_json;
+using Fields = std::map<std::string, std::string, std::less<>>;
+
+// Replaces each @field@ in one pass, so a value is never read as a field.
+std::string filled(std::string_view text, const Fields& fields) {
+  std::string result;
+  for (size_t start = text.find('@'); start != std::string_view::npos; start = text.find('@')) {
+    const size_t end = text.find('@', start + 1);
+    const auto field = fields.find(text.substr(start + 1, end - start - 1));
+    check(field != fields.end(), "a template's field has a value");
+    result.append(text.substr(0, start)).append(field->second);
+    text.remove_prefix(end + 1);
+  }
+  return result.append(text);
+}
+
+std::string json_text(const Json& json, int indent = -1) {
+  return json.dump(indent, ' ', false, Json::error_handler_t::replace);
+}
+
+// A C string, in ASCII, that can neither end a comment nor form a trigraph.
+std::string c_string(std::string_view text) {
+  std::string result = "\"";
+  for (const unsigned char letter : text) {
+    const bool plain = letter >= ' ' && letter <= '~' && std::string_view("\"\\*?").find(letter) == std::string::npos;
+    result += plain ? std::string(1, static_cast<char>(letter)) : fmt::format("\\{:03o}", letter);
+  }
+  return result + '"';
+}
+
+std::string upper_case(std::string text) {
+  for (char& letter : text) {
+    if (letter >= 'a' && letter <= 'z') letter = static_cast<char>(letter - 'a' + 'A');
+  }
+  return text;
+}
+
+std::string_view c_type(DType dtype) {
+  switch (dtype) {
+    case DType::Int32: return "int";
+    case DType::Int64: return "long";
+    case DType::Bool:
+    case DType::UInt8: return "unsigned char";
+    case DType::Int8: return "signed char";
+    case DType::Float32: break;
+  }
+  return "float";
+}
+
+// `side` is "input" or "output".
+void describe_tensors(const Program& program, const std::vector<BufferId>& tensors, const std::string& side,
+                      Fields& fields) {
+  const std::string macro = fields["NAME"] + "_" + upper_case(side);
+  fields["sizes"] += fmt::format("#define {}_COUNT {}\n", macro, tensors.size());
+  std::string &allocations = fields[side + "_allocations"], &prints = fields[side + "_prints"];
+  std::vector<std::string> tuples;
+  for (size_t index = 0; index < tensors.size(); ++index) {
+    const Buffer& buffer = program.buffer(tensors[index]);
+    fields["tensor_list"] += fmt::format(" *   {}s[{}]: {} {} {}\n", side, index, c_string(buffer.name),
+                                         to_string(buffer.dtype), shape_text(buffer.shape));
+    fields["sizes"] += fmt::format("#define {}_{}_BYTES {}\n", macro, index, buffer.bytes());
+    allocations += fmt::format("calloc({}_{}_BYTES{}, 1), ", macro, index, buffer.bytes() == 0 ? " + 1" : "");
+    if (buffer.bytes() > 0) {
+      prints += fmt::format("    printf(\"%s starts with %g\\n\", {}, (double)*(const {}*){}s[{}]);\n",
+                            c_string(buffer.name), c_type(buffer.dtype), side, index);
+    }
+    tuples.push_back(fmt::format("({}, \"{}\", {})", json_text(buffer.name), to_string(buffer.dtype), buffer.shape));
+  }
+  fields["python_" + side + "s"] = fmt::format("[{}]", fmt::join(tuples, ", "));
+}
+
+Json tensors_json(const Program& program, const std::vector<BufferId>& tensors) {
+  Json list = Json::array();
+  for (const BufferId id : tensors) {
+    const Buffer& buffer = program.buffer(id);
+    list.push_back({{"name", buffer.name}, {"dtype", to_string(buffer.dtype)}, {"shape", buffer.shape}});
+  }
+  return list;
+}
+
+}  // namespace
+
+std::vector<ExportText> source_texts(const Program& program, const ExportSummary& summary, const Target& target) {
+  Fields fields{{"name", summary.name},
+                {"NAME", upper_case(summary.name)},
+                {"target", target.name()},
+                {"threads", fmt::format("{}", target.threads)},
+                {"tensor_list", ""},
+                {"notice", summary.notice.empty() ? "" : "\n * " + summary.notice}};
+  describe_tensors(program, program.inputs, "input", fields);
+  describe_tensors(program, program.outputs, "output", fields);
+  fields["sizes"] += fmt::format("#define {}_CALL_COUNT {}\n", fields["NAME"], program.calls.size());
+  return {{summary.name + ".h", filled({ts_template_header, ts_template_header_size}, fields)},
+          {"example.c", filled({ts_template_example, ts_template_example_size}, fields)},
+          {"CMakeLists.txt", filled({ts_template_cmake, ts_template_cmake_size}, fields)},
+          {summary.name + ".py", filled({ts_template_python, ts_template_python_size}, fields)}};
+}
+
+std::string manifest_text(const Program& program, const std::vector<ShippedSchedule>& schedules,
+                          const ExportSummary& summary, const Target& target) {
+  const std::string& name = summary.name;
+  Json manifest = {{"format", 1},
+                   {"name", name},
+                   {"library", "lib" + name + ".so"},
+                   {"static_library", "lib" + name + ".a"},
+                   {"header", name + ".h"},
+                   {"python", name + ".py"},
+                   {"weights", name + ".weights"},
+                   {"inputs", tensors_json(program, program.inputs)},
+                   {"outputs", tensors_json(program, program.outputs)},
+                   {"target", target.name()},
+                   {"threads", target.threads},
+                   {"revision", kCodegenRevision},
+                   {"timed", summary.timed},
+                   {"checked", summary.checked},
+                   {"notice", summary.notice},
+                   {"weights_bytes", summary.weights_bytes},
+                   {"workspace_bytes", summary.workspace_bytes},
+                   {"peak_live_bytes", summary.peak_live_bytes},
+                   {"tasks", Json::array()},
+                   {"calls", Json::array()}};
+  for (size_t position = 0; position < program.tasks.size(); ++position) {
+    const Task& task = program.tasks[position];
+    manifest["tasks"].push_back({{"key", task.key},
+                                 {"name", task.name},
+                                 {"weight", task.weight},
+                                 {"flops", task.dag.flops()},
+                                 {"schedule", to_string(schedules[position].source)},
+                                 {"note", schedules[position].note}});
+  }
+  for (const Call& call : program.calls) manifest["calls"].push_back(call.task.value);
+  return json_text(manifest, 2) + "\n";
+}
+
+}  // namespace tilesmith

@@ -1,0 +1,28 @@
+// From a task and its schedule to machine code. Trials and exports both come this way, so what is timed is what ships.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "deploy/build.h"
+#include "loops/kernel.h"
+#include "runner/messages.h"
+
+namespace tilesmith {
+
+// A library for a runner, which packs the weights itself. Throws UserError if the steps are refused.
+message::TrialLibrary build_trial(const Dag& dag, const Steps& steps, const Target& target);
+
+// The code has only the run phases, because an export's weights are packed beforehand.
+struct ModelKernel {
+  std::string symbol;
+  Bytes object;
+  bool cached = false;
+  ir::Kernel loops;
+};
+
+// One for each of the program's tasks.
+std::vector<ModelKernel> build_kernels(const Program& program, const std::vector<Steps>& schedules,
+                                       const BuildOptions& options);
+
+}  // namespace tilesmith

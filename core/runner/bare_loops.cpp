@@ -1,0 +1,117 @@
+#include "runner/bare_loops.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "runner/loaded_kernel.h"
+#include "runner/statistics.h"
+
+namespace tilesmith {
+namespace {
+
+constexpr double kSecondsEach = 0.08;
+constexpr int64_t kFmaRounds = 1 << 15;
+constexpr int64_t kItemsEachThread = 32;
+
+// An item is kFmaRounds of kChains independent multiply-adds, which is enough to hide their latency on any core.
+#if defined(__x86_64__)
+
+constexpr int64_t kChains = 14;
+#define TILESMITH_FMA_CHAINS(r)                                                                                     \
+  ".irp n,0,1,2,3,4,5,6,7,8,9,10,11,12,13\n vfmadd231ps %%" r "14, %%" r "15, %%" r "\\n\n .endr\n dec %0\n jnz 1b\n"
+
+template <bool kWide>
+void multiply_add(void* const*, void*, void*, int64_t begin, int64_t end) {
+  int64_t rounds = (end - begin) * kFmaRounds;
+#define TILESMITH_FMA_LOOP(r)                                                                                    \
+  asm volatile("vzeroall\n 1:\n" TILESMITH_FMA_CHAINS(r) "vzeroupper"                                            \
+               : "+r"(rounds)                                                                                    \
+               :                                                                                                 \
+               : "cc", "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5", "xmm6", "xmm7", "xmm8", "xmm9", "xmm10", \
+                 "xmm11", "xmm12", "xmm13", "xmm14", "xmm15")
+  if constexpr (kWide) {
+    TILESMITH_FMA_LOOP("zmm");
+  } else {
+    TILESMITH_FMA_LOOP("ymm");
+  }
+}
+
+#else
+
+constexpr int64_t kChains = 16;
+
+template <bool kWide>
+void multiply_add(void* const*, void*, void*, int64_t begin, int64_t end) {
+  int64_t rounds = (end - begin) * kFmaRounds;
+  asm volatile(
+      "movi v0.4s, 0\n 1:\n .irp n,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31\n"
+      "fmla v\\n\\().4s, v0.4s, v0.4s\n .endr\n subs %0, %0, 1\n b.ne 1b"
+      : "+r"(rounds)
+      :
+      : "cc", "v0", "v16", "v17", "v18", "v19", "v20", "v21", "v22", "v23", "v24", "v25", "v26", "v27", "v28", "v29",
+        "v30", "v31");
+}
+
+#endif
+
+// One load brings in a whole line, so this measures the caches and not the load instructions.
+void touch_lines(const std::byte* data, int64_t bytes) {
+  for (int64_t offset = 0; offset + 256 <= bytes; offset += 256) {
+    const auto* words = reinterpret_cast<const volatile uint64_t*>(data + offset);
+    [[maybe_unused]] const uint64_t sum = words[0] + words[8] + words[16] + words[24];
+  }
+}
+
+struct Reading {
+  const std::byte* shared;  // null to read the thread's own scratch
+  int64_t item_bytes;
+};
+
+void read_items(void* const*, void* scratch, void* local, int64_t begin, int64_t end) {
+  const auto& [shared, bytes] = *static_cast<const Reading*>(scratch);
+  for (int64_t item = begin; item < end; ++item) {
+    touch_lines(shared != nullptr ? shared + item * bytes : static_cast<const std::byte*>(local), bytes);
+  }
+}
+
+// Disturbances only slow a bare loop, so its ceiling is its best run.
+double items_per_second(ThreadPool& pool, const ts_step& step, std::span<void* const> locals = {}) {
+  pool.gather();
+  int64_t best = INT64_MAX;
+  for (const Stopwatch spent; best == INT64_MAX || spent.seconds() < kSecondsEach;) {
+    const std::vector<int64_t> times = pool.run(std::span(&step, 1), locals);
+    best = std::clamp<int64_t>(times[1] - times[0], 1, best);
+  }
+  return 1e9 * static_cast<double>(step.phase.items) / static_cast<double>(best);
+}
+
+}  // namespace
+
+message::Rates time_bare_loops(const Target& target) {
+  if (!host_can_run(target)) fail("this machine cannot run code for {}", target.name());
+  const Target host = host_target();
+  ThreadPool pool(target.threads);
+  const int64_t items = kItemsEachThread * target.threads;
+  message::Rates rates;
+  const ts_phase_function arithmetic = target.isa == Isa::Avx512 ? multiply_add<true> : multiply_add<false>;
+  rates.flops = items_per_second(pool, {{arithmetic, items}}) * 2 * kFmaRounds * kChains * target.lanes();
+
+  Reading reading{nullptr, std::max<int64_t>(host.l2_bytes / 2 / 256, 1) * 256};
+  std::vector<GuardedBuffer> buffers;
+  std::vector<void*> locals;
+  for (int thread = 0; thread < target.threads; ++thread) {
+    buffers.emplace_back(reading.item_bytes).poison();
+    locals.push_back(buffers.back().data());
+  }
+  const ts_step read{{read_items, items}, nullptr, &reading};
+  rates.cache_bytes = items_per_second(pool, read, locals) * static_cast<double>(reading.item_bytes);
+
+  reading.item_bytes = std::clamp<int64_t>(4 * host.l3_bytes, 32 << 20, 1 << 30) / items / 256 * 256;
+  GuardedBuffer large(reading.item_bytes * items);
+  large.poison();
+  reading.shared = large.data();
+  rates.memory_bytes = items_per_second(pool, read) * static_cast<double>(reading.item_bytes);
+  return rates;
+}
+
+}  // namespace tilesmith

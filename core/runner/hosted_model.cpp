@@ -1,0 +1,108 @@
+#include "runner/hosted_model.h"
+
+#include <fcntl.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/error.h"
+#include "runner/statistics.h"
+
+namespace tilesmith {
+namespace {
+
+constexpr size_t kMaxTimedRuns = 500;
+constexpr int kPipeBytes = 1 << 20;
+
+}  // namespace
+
+HostedModel::HostedModel(const message::BeginModel& request)
+    : library_(request.library), prefix_(request.prefix), calls_(static_cast<size_t>(request.calls)) {
+  for (const int64_t bytes : request.output_bytes) output_pointers_.push_back(outputs_.emplace_back(bytes).data());
+  const auto create = reinterpret_cast<int (*)(const char*, int, void**)>(library_.symbol(prefix_ + "_create"));
+  int ends[2];
+  if (pipe2(ends, O_CLOEXEC) != 0) fail("cannot make a pipe: {}", std::strerror(errno));
+  weights_ = Descriptor(ends[1]);
+  fcntl(ends[1], F_SETPIPE_SZ, kPipeBytes);
+  creation_ = std::async(std::launch::async, [this, create, number = ends[0]] {
+    const Descriptor source(number);
+    return create(source.path().c_str(), 0, &model_);
+  });
+}
+
+HostedModel::~HostedModel() {
+  weights_ = Descriptor();
+  if (creation_.valid()) creation_.wait();
+  if (model_ != nullptr) reinterpret_cast<void (*)(void*)>(library_.symbol(prefix_ + "_destroy"))(model_);
+}
+
+void HostedModel::append_weights(ByteView piece) {
+  if (!weights_.write_all(piece)) finish();  // the library has stopped reading, and will say why
+}
+
+void HostedModel::finish() {
+  weights_ = Descriptor();
+  if (creation_.valid()) expect_success(creation_.get());
+}
+
+void HostedModel::set_inputs(const std::vector<Bytes>& inputs) {
+  inputs_.clear();
+  input_pointers_.clear();
+  for (const Bytes& input : inputs) {
+    GuardedBuffer& buffer = inputs_.emplace_back(std::ssize(input));
+    std::ranges::copy(input, buffer.data());
+    buffer.make_read_only();
+    input_pointers_.push_back(buffer.data());
+  }
+}
+
+template <typename... Rest>
+void HostedModel::call(const char* name, Rest... rest) {
+  using Function = int (*)(void*, void* const*, void* const*, Rest...);
+  const auto function = reinterpret_cast<Function>(library_.symbol(prefix_ + name));
+  expect_success(function(model_, input_pointers_.data(), output_pointers_.data(), rest...));
+}
+
+void HostedModel::expect_success(int status) const {
+  if (status != 0) fail("{}", reinterpret_cast<const char* (*)(int)>(library_.symbol(prefix_ + "_status_text"))(status));
+}
+
+message::Tensors HostedModel::run() {
+  for (GuardedBuffer& output : outputs_) output.poison();
+  call("_run");
+  message::Tensors result;
+  for (const GuardedBuffer& output : outputs_) {
+    if (output.underrun()) fail("the library wrote before the start of an output");
+    result.tensors.push_back(to_bytes(output.bytes()));
+  }
+  return result;
+}
+
+message::Tensors HostedModel::run_calls(const message::RunCalls& request) {
+  void* const* arguments = nullptr;
+  call("_run_part", request.begin, request.end, &arguments);
+  message::Tensors result;
+  for (const int64_t bytes : request.argument_bytes) {
+    const auto* data = static_cast<const std::byte*>(*arguments++);
+    result.tensors.push_back(data == nullptr ? Bytes(bytes) : Bytes(data, data + bytes));
+  }
+  return result;
+}
+
+message::ModelTimes HostedModel::time(double seconds) {
+  const Stopwatch spent;
+  call("_run");
+  message::ModelTimes times;
+  std::vector<double> one_run(calls_ + 1);
+  std::vector<std::vector<double>> by_call(calls_);
+  do {
+    const Stopwatch run;
+    call("_profile", one_run.data());
+    times.samples.push_back(run.seconds());
+    for (size_t position = 0; position < calls_; ++position) by_call[position].push_back(one_run[position]);
+  } while (spent.seconds() < seconds && times.samples.size() < kMaxTimedRuns);
+  for (std::vector<double>& samples : by_call) times.call_seconds.push_back(median(std::move(samples)));
+  return times;
+}
+
+}  // namespace tilesmith

@@ -1,0 +1,43 @@
+// An exported library inside a runner, used through its C functions.
+#pragma once
+
+#include <future>
+#include <string>
+#include <vector>
+
+#include "runner/memory.h"
+#include "runner/messages.h"
+
+namespace tilesmith {
+
+class HostedModel {
+ public:
+  // The library reads its weights from a pipe as they arrive, so they are never in memory twice.
+  explicit HostedModel(const message::BeginModel& request);
+  ~HostedModel();
+
+  void append_weights(ByteView piece);
+  void finish();
+
+  void set_inputs(const std::vector<Bytes>& inputs);
+  message::Tensors run();
+  message::Tensors run_calls(const message::RunCalls& request);
+  message::ModelTimes time(double seconds);
+
+ private:
+  // Calls one of the library's functions that take the model and its tensors first.
+  template <typename... Rest>
+  void call(const char* name, Rest... rest);
+  void expect_success(int status) const;
+
+  SharedLibrary library_;
+  std::string prefix_;
+  size_t calls_;
+  void* model_ = nullptr;
+  Descriptor weights_;
+  std::future<int> creation_;
+  std::vector<GuardedBuffer> inputs_, outputs_;
+  std::vector<void*> input_pointers_, output_pointers_;
+};
+
+}  // namespace tilesmith

@@ -1,0 +1,219 @@
+// Everything that a worker can be asked, each with its answer. Workers get bytes and seeds, never paths.
+#pragma once
+
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "runner/wire.h"
+
+namespace tilesmith::message {
+
+// Raised whenever a message, or what runtime/kernel.h describes, changes.
+constexpr int64_t kProtocolVersion = 1;
+
+struct Nothing {
+  static auto fields() { return std::tie(); }
+};
+
+struct Greeting {
+  std::string program;  // "tilesmith-runner" or "tilesmith-builder"
+  std::string host;
+  std::string machine;         // differs between machines, even if their names do not
+  std::vector<int64_t> cores;  // those that the worker may use
+  Target target;
+  auto fields() { return std::tie(program, host, machine, cores, target); }
+};
+
+// The first request of a worker's life. Its layout never changes, so that versions can be told apart.
+struct Hello {
+  static constexpr MessageKind kKind = MessageKind::Hello;
+  using Answer = Greeting;
+  int64_t version = kProtocolVersion;
+  int64_t memory_limit = 0;  // 0: half of the machine's memory
+  auto fields() { return std::tie(version, memory_limit); }
+};
+
+// Replaces the worker by a fresh one on the same connection.
+struct Retire : Nothing {
+  static constexpr MessageKind kKind = MessageKind::Retire;
+  using Answer = Nothing;
+};
+
+// Trials
+
+struct TrialLibrary {
+  std::string code;  // a digest of the machine code
+  Bytes content;
+  std::vector<uint8_t> run_uses;  // ir::Kernel::run_uses
+  auto fields() { return std::tie(code, content, run_uses); }
+};
+
+// For builders.
+struct BuildTrial {
+  static constexpr MessageKind kKind = MessageKind::BuildTrial;
+  using Answer = TrialLibrary;
+  std::string dag;  // JSON
+  std::string steps;
+  Target target;
+  auto fields() { return std::tie(dag, steps, target); }
+};
+
+struct TrialArgument {
+  DType dtype = DType::Float32;
+  int64_t span = 0;      // in elements, gaps included
+  int64_t elements = 0;  // without the gaps
+  bool output = false;
+  bool constant = false;
+  // An input is `data`, or if that is empty, what fill_argument() makes of the rest.
+  Bytes data;
+  uint64_t seed = 0;
+  float scale = 1;
+  bool positive = false;
+
+  int64_t bytes() const { return span * byte_size(dtype); }
+  auto fields() { return std::tie(dtype, span, elements, output, constant, data, seed, scale, positive); }
+};
+
+// What the reference evaluator gives for one element of an output.
+struct ExpectedValue {
+  int64_t argument = 0;
+  int64_t offset = 0;
+  Bytes value;
+  auto fields() { return std::tie(argument, offset, value); }
+};
+
+struct Verdict {
+  std::string wrong;  // empty if the answer is right
+  auto fields() { return std::tie(wrong); }
+};
+
+// Makes a task's arguments and runs `reference` on them. If that gives `expected`, its whole output is kept as the
+// answer that other kernels must give.
+struct SetTask {
+  static constexpr MessageKind kKind = MessageKind::SetTask;
+  using Answer = Verdict;
+  std::string task;
+  int64_t threads = 1;
+  std::vector<TrialArgument> arguments;
+  std::vector<ExpectedValue> expected;
+  TrialLibrary reference;
+  auto fields() { return std::tie(task, threads, arguments, expected, reference); }
+};
+
+struct KernelTimes {
+  std::string wrong;            // then there are no samples
+  std::vector<double> samples;  // seconds, one a round
+  auto fields() { return std::tie(wrong, samples); }
+};
+
+struct Timings {
+  std::vector<KernelTimes> kernels;
+  auto fields() { return std::tie(kernels); }
+};
+
+// Checks the kernels, and times those that pass in alternating rounds.
+struct TimeKernels {
+  static constexpr MessageKind kKind = MessageKind::TimeKernels;
+  using Answer = Timings;
+  std::string task;
+  std::vector<TrialLibrary> libraries;  // unless empty, these replace the ones that the runner holds
+  std::vector<std::string> codes;
+  bool cold_weights = false;
+  int64_t rounds = 1;
+  bool adaptive = false;  // stop early if the rounds are long, or the last kernel clearly loses to the first
+  auto fields() { return std::tie(task, libraries, codes, cold_weights, rounds, adaptive); }
+};
+
+// Whole models, which a runner knows by number
+
+// The weights file follows in pieces, and then FinishModel.
+struct BeginModel {
+  static constexpr MessageKind kKind = MessageKind::BeginModel;
+  using Answer = Nothing;
+  int64_t model = 0;
+  Bytes library;
+  std::string prefix;
+  int64_t calls = 0;
+  std::vector<int64_t> output_bytes;
+  auto fields() { return std::tie(model, library, prefix, calls, output_bytes); }
+};
+
+struct AppendWeights {
+  static constexpr MessageKind kKind = MessageKind::AppendWeights;
+  using Answer = Nothing;
+  int64_t model = 0;
+  Bytes piece;
+  auto fields() { return std::tie(model, piece); }
+};
+
+struct FinishModel {
+  static constexpr MessageKind kKind = MessageKind::FinishModel;
+  using Answer = Nothing;
+  int64_t model = 0;
+  auto fields() { return std::tie(model); }
+};
+
+struct Tensors {
+  std::vector<Bytes> tensors;
+  auto fields() { return std::tie(tensors); }
+};
+
+struct SetInputs {
+  static constexpr MessageKind kKind = MessageKind::SetInputs;
+  using Answer = Nothing;
+  int64_t model = 0;
+  std::vector<Bytes> inputs;
+  auto fields() { return std::tie(model, inputs); }
+};
+
+struct RunModel {
+  static constexpr MessageKind kKind = MessageKind::RunModel;
+  using Answer = Tensors;
+  int64_t model = 0;
+  auto fields() { return std::tie(model); }
+};
+
+// Runs calls begin to end - 1, and gives the first `argument_bytes` of each of the last one's arguments.
+struct RunCalls {
+  static constexpr MessageKind kKind = MessageKind::RunCalls;
+  using Answer = Tensors;
+  int64_t model = 0;
+  int64_t begin = 0;
+  int64_t end = 0;
+  std::vector<int64_t> argument_bytes;
+  auto fields() { return std::tie(model, begin, end, argument_bytes); }
+};
+
+struct ModelTimes {
+  std::vector<double> samples;
+  std::vector<double> call_seconds;  // medians
+  auto fields() { return std::tie(samples, call_seconds); }
+};
+
+// Runs once to warm the caches, and then for about `seconds`.
+struct TimeModel {
+  static constexpr MessageKind kKind = MessageKind::TimeModel;
+  using Answer = ModelTimes;
+  int64_t model = 0;
+  double seconds = 0;
+  auto fields() { return std::tie(model, seconds); }
+};
+
+// The machine
+
+struct Rates {
+  double flops = 0;
+  double memory_bytes = 0;
+  double cache_bytes = 0;
+  auto fields() { return std::tie(flops, memory_bytes, cache_bytes); }
+};
+
+struct MeasureCeilings {
+  static constexpr MessageKind kKind = MessageKind::MeasureCeilings;
+  using Answer = Rates;
+  Target target;
+  auto fields() { return std::tie(target); }
+};
+
+}  // namespace tilesmith::message

@@ -1,0 +1,43 @@
+// A task's arguments in a runner, with the answer that every kernel must give.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "runner/loaded_kernel.h"
+#include "runner/messages.h"
+
+namespace tilesmith {
+
+class TrialTask {
+ public:
+  // The inputs are read-only, so no kernel can spoil the next one's trial.
+  explicit TrialTask(const std::vector<message::TrialArgument>& arguments);
+
+  std::span<void* const> pointers() const { return pointers_; }
+  std::vector<ByteView> constants(const std::vector<uint8_t>& used) const;
+
+  // Runs a kernel, and keeps its outputs as the answer. Returns how they differ from `expected`, if they do.
+  std::string adopt_answer(LoadedKernel& kernel, const std::vector<message::ExpectedValue>& expected);
+
+  struct Checked {
+    std::string wrong;
+    double seconds = 0;
+  };
+  Checked check_answer(LoadedKernel& kernel);
+
+ private:
+  struct Argument {
+    message::TrialArgument form;
+    GuardedBuffer buffer;
+    Bytes answer;
+    float tolerance = 0;
+  };
+
+  Checked run_on_poison(LoadedKernel& kernel);
+
+  std::vector<Argument> arguments_;
+  std::vector<void*> pointers_;
+};
+
+}  // namespace tilesmith
