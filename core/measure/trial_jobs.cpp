@@ -156,11 +156,13 @@ TrialJobs::Timing TrialJobs::start_timing(const std::vector<size_t>& schedules, 
   const auto result = std::make_shared<message::Timings>();
   const auto work = [this, schedules, rounds, result](Worker& runner, Holdings& holdings) {
     ensure_task(runner, holdings, rounds.essential);
-    message::TimeKernels request{key_, shipment(schedules, holdings), {}, subject_.cold_weights, rounds.count,
+    std::set<std::string> held = std::exchange(holdings.libraries, {});  // unknown, if the request fails
+    message::TimeKernels request{key_,           shipment(schedules, held), {}, subject_.cold_weights, rounds.count,
                                  rounds.adaptive};
     for (const size_t schedule : schedules) request.codes.push_back(builds_[schedule].built->library.code);
     *result = runner.call(request, seconds_of(workshop_.options.run_deadline) + rounds.extra_seconds, scope_.stop());
     if (result->kernels.size() != schedules.size()) throw WorkerFault(Cause::Lost, "a runner's answer is incomplete");
+    holdings.libraries = std::move(held);
   };
   return {workshop_.runners.submit({subject_.task.name, work, rounds.essential, scope_.stop()}), result};
 }
@@ -193,9 +195,10 @@ void TrialJobs::ensure_task(Worker& runner, Holdings& holdings, bool essential) 
   holdings.tasks.insert(key_);
 }
 
-std::vector<message::TrialLibrary> TrialJobs::shipment(const std::vector<size_t>& schedules, Holdings& holdings) const {
+std::vector<message::TrialLibrary> TrialJobs::shipment(const std::vector<size_t>& schedules,
+                                                       std::set<std::string>& held) const {
   const auto library = [&](size_t schedule) -> const auto& { return builds_[schedule].built->library; };
-  if (std::ranges::all_of(schedules, [&](size_t one) { return holdings.libraries.contains(library(one).code); })) {
+  if (std::ranges::all_of(schedules, [&](size_t one) { return held.contains(library(one).code); })) {
     return {};
   }
   std::vector<size_t> sent = schedules;
@@ -203,10 +206,10 @@ std::vector<message::TrialLibrary> TrialJobs::shipment(const std::vector<size_t>
   for (size_t next = schedules.back() + 1; next + 1 < builds_.size() && next <= schedules.back() + ahead; ++next) {
     if (builds_[next].built->ready) sent.push_back(next);
   }
-  holdings.libraries.clear();
+  held.clear();
   std::vector<message::TrialLibrary> libraries;
   for (const size_t schedule : sent) {
-    if (holdings.libraries.insert(library(schedule).code).second) libraries.push_back(library(schedule));
+    if (held.insert(library(schedule).code).second) libraries.push_back(library(schedule));
   }
   return libraries;
 }

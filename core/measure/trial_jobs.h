@@ -30,9 +30,9 @@ struct Workshop {
   std::map<std::string, message::SetTask> setups;  // by the task's key
   // Recent builds by task and steps, since the default and the incumbent come back in every batch.
   struct Kept {
- int64_t last_call = 0;
- std::shared_ptr<Built> built;
-};
+    int64_t last_call = 0;
+    std::shared_ptr<Built> built;
+  };
   std::map<std::string, Kept> libraries;
   int64_t calls = 0;
 };
@@ -68,7 +68,8 @@ class TrialJobs {
     double extra_seconds = 0;  // on top of the pool's deadline
   };
 
-  // Starts all builds, of which the first `essential` are Job::essential. If a runner shares this machine's cores, it also waits for them.
+  // Starts all builds, of which the first `essential` are Job::essential. If a runner shares this machine's cores, it
+  // also waits for them.
   TrialJobs(Workshop& workshop, const Subject& subject, const std::vector<const Steps*>& schedules, size_t essential,
             const std::stop_token& stop);
 
@@ -91,7 +92,7 @@ class TrialJobs {
   void start_build(Build& build, const Steps& steps, bool essential);
   Measurement outcome_of(const Build& build);
   void ensure_task(Worker& runner, Holdings& holdings, bool essential) const;
-  std::vector<message::TrialLibrary> shipment(const std::vector<size_t>& schedules, Holdings& holdings) const;
+  std::vector<message::TrialLibrary> shipment(const std::vector<size_t>& schedules, std::set<std::string>& held) const;
 
   Workshop& workshop_;
   const Subject& subject_;

@@ -69,6 +69,8 @@ class WorkerPool : public Measurer {
   std::vector<ModelTiming> time_models(const Program& program, const std::vector<std::vector<Steps>>& variants,
                                        double seconds, std::stop_token stop) override;
 
+  Ceilings ceilings(std::stop_token stop) override;
+
  private:
   Workshop workshop_;
 };
@@ -163,6 +165,14 @@ std::vector<ModelTiming> WorkerPool::time_models(const Program& program,
   return timings;
 }
 
+Ceilings WorkerPool::ceilings(std::stop_token stop) {
+  Ceilings result;
+  const auto work = [&](Worker& runner, Holdings&) { result = measure_ceilings(workshop_.target, runner, stop); };
+  const JobScope scope(workshop_, stop);
+  workshop_.runners.submit({"the machine's ceilings", work, true, scope.stop()}).get();
+  return result;
+}
+
 }  // namespace
 
 std::unique_ptr<Measurer> start_workers(const PoolOptions& options, std::stop_token stop) {
@@ -171,8 +181,9 @@ std::unique_ptr<Measurer> start_workers(const PoolOptions& options, std::stop_to
 
 // Without -u, srun holds data back until a newline. With --exact, each step takes only its own part of an allocation.
 std::vector<std::string> slurm_runners(int count, const std::string& srun_options) {
-  const std::string command = fmt::format("srun -u --quiet --nodes=1 --ntasks=1 --exact --job-name=tilesmith {}{}{}",
-                                          srun_options, srun_options.empty() ? "" : " ", worker_program(kRunnerProgram));
+  const std::string command =
+      fmt::format("srun -u --quiet --nodes=1 --ntasks=1 --exact --job-name=tilesmith {}{}{}", srun_options,
+                  srun_options.empty() ? "" : " ", worker_program(kRunnerProgram));
   return std::vector<std::string>(static_cast<size_t>(std::max(count, 0)), command);
 }
 

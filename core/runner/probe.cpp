@@ -14,8 +14,13 @@ RunnerInfo probe_runner(const std::string& command, std::stop_token stop) {
 }
 
 Ceilings measure_ceilings(const Target& target, const std::string& command, std::stop_token stop) {
+  Worker runner({.command = command});
+  return measure_ceilings(target, runner, stop);
+}
+
+Ceilings measure_ceilings(const Target& target, Worker& runner, const std::stop_token& stop) {
   constexpr double kDeadlineSeconds = 60;
-  const message::Rates rates = Worker({.command = command}).call(message::MeasureCeilings{target}, kDeadlineSeconds, stop);
+  const message::Rates rates = runner.call(message::MeasureCeilings{target}, kDeadlineSeconds, stop);
   return {rates.flops, rates.memory_bytes, rates.cache_bytes};
 }
 

@@ -9,6 +9,8 @@
 
 namespace tilesmith {
 
+class Worker;
+
 struct RunnerInfo {
   std::string host;
   Target target;  // with as many threads as the runner has cores
@@ -27,5 +29,6 @@ struct Ceilings {
 
 // With the target's vectors and threads. Takes about 0.3 s.
 Ceilings measure_ceilings(const Target& target, const std::string& command = {}, std::stop_token stop = {});
+Ceilings measure_ceilings(const Target& target, Worker& runner, const std::stop_token& stop);
 
 }  // namespace tilesmith
