@@ -40,6 +40,10 @@ struct Profile {
   std::vector<double> call_ms;         // follows Program::calls, with the chosen schedules
 };
 
+// Both follow Program::tasks.
+std::vector<Steps> default_schedules(const Program& program, const Target& target);
+std::vector<Steps> selected_steps(const std::vector<Selection>& selections);
+
 // Times the default and the chosen build in turns for about `seconds`, and then each kernel alone. Throws Cancelled.
 Profile profile_program(const Program& program, const std::vector<Selection>& selections, Measurer& measurer,
                         double seconds, std::stop_token stop = {});

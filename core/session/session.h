@@ -18,27 +18,10 @@
 #include "measure/measurer.h"
 #include "records/store.h"
 #include "session/model.h"
+#include "session/settings.h"
 #include "tune/tuner.h"
 
 namespace tilesmith {
-
-struct Settings {
-  std::filesystem::path store;  // empty: default_store_path()
-  std::string target;           // for parse_target(); empty: the CPU of the first runner, or else this one
-  int threads = 0;              // 0: all that the first runner, or else this process, may use
-  bool cache = true;            // the compile cache
-
-  std::vector<std::string> runners;  // shell commands; with none, and no Slurm tasks, one runs here
-  int slurm_tasks = 0;
-  std::string srun_options;  // shell text
-
-  int builders = 0;                     // 0: one for each core
-  std::optional<double> build_seconds;  // the deadlines of one candidate
-  std::optional<double> run_seconds;
-  int64_t worker_memory_bytes = 0;  // 0: half of the machine's
-
-  bool operator==(const Settings&) const = default;
-};
 
 // An activity, such as "compiling", and how much of it is done. Called from any thread, one call at a time.
 using ProgressFunction = std::function<void(std::string_view activity, int64_t done, int64_t total)>;
@@ -79,7 +62,7 @@ class Session {
   Store reader_;
   mutable std::mutex mutex_;
   mutable std::optional<Target> target_;
-  mutable std::weak_ptr<Measurer> measurer_;
+  mutable Measurer* measurer_ = nullptr;  // not owned, so that workers() is never the one to stop its processes
 };
 
 }  // namespace tilesmith

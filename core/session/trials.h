@@ -21,7 +21,8 @@ struct TrialDetails {
   std::vector<Fact> summary;  // status, time, GFLOP/s, samples, origin and platform
 };
 
-// Throws UserError if the store has no such trial.
+// Both throw UserError if the store has no such trial. The second compiles it.
+Trial stored_trial(const Session& session, TrialId id);
 TrialDetails open_trial(const Session& session, TrialId id);
 
 // Trial zero, which exists before any tuning. describe_schedule() shows it, or any edit of it.

@@ -1,0 +1,58 @@
+// The command line, as values. resources/docs/commands.md describes each option.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "inspect/tensor_check.h"
+#include "session/settings.h"
+#include "tune/options.h"
+
+namespace tilesmith::cli {
+
+using Words = std::vector<std::string>;
+
+struct Arguments {
+  int (*command)(const Arguments&) = nullptr;  // returns the exit status
+  Settings settings;
+  bool json = false;
+  bool quiet = false;
+
+  // What to open. Bindings and tensors are NAME=VALUE, as typed.
+  Words models;
+  Words shapes;
+  Words dims;
+  Words constants;
+  bool no_fuse = false;
+  bool partial = false;
+
+  Words inputs;
+  Words expected;
+  std::string data_folder;
+  Tolerance tolerance;
+
+  TuneOptions tuning;  // other commands read `seconds` and `seed` too
+  std::string output;
+  std::string name;
+  bool all = false;
+  bool formulas = false;
+  bool strict = false;
+  bool borrow = false;
+
+  Words trials;
+  std::string view;
+  bool retime = false;
+  int64_t top = 5;
+
+  Words files;
+  std::string task;
+  std::string stored_model;
+  std::optional<int> run;
+};
+
+// Throws a usage error. After --help or --version, which it prints, there is no command.
+Arguments parse_arguments(int count, const char* const* words);
+
+}  // namespace tilesmith::cli

@@ -1,0 +1,143 @@
+#include "opening.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <charconv>
+#include <filesystem>
+#include <functional>
+
+#include "terminal.h"
+
+namespace tilesmith::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+// So that a short word of a name, such as "add", is not taken for hexadecimal digits.
+constexpr size_t kShortestKey = 4;
+
+std::string_view trimmed(std::string_view text) {
+  text.remove_prefix(std::min(text.find_first_not_of(' '), text.size()));
+  return text.substr(0, text.find_last_not_of(' ') + 1);
+}
+
+std::optional<int64_t> size_of(std::string_view text) {
+  text = trimmed(text);
+  int64_t size = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), size);
+  return error == std::errc() && end == text.data() + text.size() && size >= 0 ? std::optional(size) : std::nullopt;
+}
+
+std::optional<Shape> shape_of(std::string_view text) {
+  text = trimmed(text);
+  if (text == "scalar") return Shape();
+  if (text.starts_with('[') && text.ends_with(']')) text = text.substr(1, text.size() - 2);
+  Shape shape;
+  for (size_t start = 0; start <= text.size();) {
+    const size_t end = std::min(text.find_first_of("xX,", start), text.size());
+    const std::optional<int64_t> size = size_of(text.substr(start, end - start));
+    if (!size) return std::nullopt;
+    shape.push_back(*size);
+    start = end + 1;
+  }
+  return shape;
+}
+
+template <typename Value>
+std::map<std::string, Value> sizes_of(const Words& words, std::optional<Value> (*parse)(std::string_view),
+                                      std::string_view option, std::string_view form) {
+  std::map<std::string, Value> values;
+  for (const std::string& word : words) {
+    const size_t sign = word.rfind('=');
+    const auto value = sign == std::string::npos ? std::nullopt : parse(std::string_view(word).substr(sign + 1));
+    if (!value) misuse("{0} {1}: write it as in {0} {2}", option, word, form);
+    values[word.substr(0, sign)] = *value;
+  }
+  return values;
+}
+
+// A name and a path may both hold '=', so the one to split at is the first that leaves a file.
+size_t split_of(const std::string& word) {
+  std::error_code ignored;
+  for (size_t sign = word.find('='); sign != std::string::npos; sign = word.find('=', sign + 1)) {
+    if (fs::exists(word.substr(sign + 1), ignored)) return sign;
+  }
+  return fs::exists(word, ignored) ? std::string::npos : word.find('=');
+}
+
+// A file with no name is for the tensor that has its position among `names`.
+NamedTensors tensors_of(const Words& words, std::string_view option, const std::function<Words()>& names) {
+  NamedTensors tensors;
+  for (size_t position = 0; position < words.size(); ++position) {
+    const std::string& word = words[position];
+    const size_t sign = split_of(word);
+    const Words known = sign == std::string::npos ? names() : Words();
+    if (sign == std::string::npos && position >= known.size()) misuse("{0} {1}: write {0} NAME=FILE", option, word);
+    const std::string name = sign == std::string::npos ? known[position] : word.substr(0, sign);
+    if (!tensors.emplace(name, read_tensor_file(word.substr(sign + 1))).second) {
+      misuse("{} gives '{}' twice", option, name);
+    }
+  }
+  return tensors;
+}
+
+OpenOptions options_of(const Arguments& arguments) {
+  OpenOptions options;
+  options.bindings.shapes = sizes_of(arguments.shapes, shape_of, "--shape", "input=1x3x224x224");
+  options.bindings.dims = sizes_of(arguments.dims, size_of, "--dim", "batch=1");
+  options.bindings.constants = tensors_of(arguments.constants, "--const", [] { return Words(); });
+  options.fuse = !arguments.no_fuse;
+  return options;
+}
+
+void admit(const Arguments& arguments, const Model& model) {
+  if (!model.imported) return;
+  const ImportedModel& imported = *model.imported;
+  if (!arguments.partial || !imported.unbound.empty()) model.require_complete();
+  for (const std::string& notice : imported.notices)
+    print_notice(arguments, fmt::format("{}: {}", model.source, notice));
+  for (const std::string& cause : imported.unsupported) {
+    print_notice(arguments, fmt::format("{}: left out as unsupported: {}", model.source, cause));
+  }
+}
+
+}  // namespace
+
+std::vector<ModelPtr> open_all(const Arguments& arguments) {
+  std::vector<ModelPtr> models = open_models(arguments.models, options_of(arguments));
+  for (const ModelPtr& model : models) admit(arguments, *model);
+  return models;
+}
+
+ModelWithData open_with_data(const Arguments& arguments) {
+  const std::string& source = arguments.models.front();
+  OpenOptions options = options_of(arguments);
+  ModelPtr unbound;  // opened only if its names are needed
+  const auto named = [&]() -> const Model& { return *(unbound ? unbound : unbound = open_model(source, options)); };
+
+  TestData data{tensors_of(arguments.inputs, "--input", [&] { return input_names(named()); }),
+                tensors_of(arguments.expected, "--expect", [&] { return output_names(named()); })};
+  if (!arguments.data_folder.empty()) {
+    TestData in_folder = read_test_data(arguments.data_folder, named());
+    data.inputs.merge(in_folder.inputs);
+    data.outputs.merge(in_folder.outputs);
+  }
+  unbound.reset();
+  options.bindings.values = data.inputs;
+  const ModelPtr model = open_model(source, options);
+  admit(arguments, *model);
+  return {model, data};
+}
+
+bool names_task(const std::string& text, const std::string& key, const std::string& name) {
+  return (text.size() >= kShortestKey && key.starts_with(text)) || name.find(text) != std::string::npos;
+}
+
+void notice_missing_store(const Arguments& arguments) {
+  std::error_code ignored;
+  const fs::path& store = arguments.settings.store;
+  if (!store.empty() && !fs::exists(store, ignored)) print_notice(arguments, store.string() + " does not exist yet.");
+}
+
+}  // namespace tilesmith::cli

@@ -1,0 +1,100 @@
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "base/files.h"
+#include "commands.h"
+#include "compute/printer.h"
+#include "inspect/units.h"
+#include "opening.h"
+#include "session/overview.h"
+#include "tasks/task_file.h"
+#include "terminal.h"
+
+namespace tilesmith::cli {
+namespace {
+
+Json json_of(const TaskRow& row) {
+  return {{"key", row.key},
+          {"name", row.name},
+          {"weight", row.weight},
+          {"flops", static_cast<int64_t>(row.flops)},
+          {"ops", row.ops},
+          {"shapes", row.shapes},
+          {"trials", row.standing.trials},
+          {"estimated_ms", row.chosen_ms},
+          {"trial", row.timed() ? Json(row.standing.chosen().value) : Json()}};
+}
+
+void print_tasks(const Overview& overview, const std::vector<size_t>& shown) {
+  Table table({"key", "task", ">weight", ">work", ">share", ">time", ">trials"});
+  for (const size_t position : shown) {
+    const TaskRow& row = overview.tasks[position];
+    table.add({row.key.substr(0, 8), row.name, fmt::to_string(row.weight), flops_text(row.flops),
+               fmt::format("{:.1f}%", 100 * row.share), (row.timed() ? "" : "~") + time_text(row.chosen_ms),
+               fmt::to_string(row.standing.trials)});
+  }
+  if (!shown.empty()) table.print();
+
+  double flops = 0;
+  for (const TaskRow& row : overview.tasks) flops += static_cast<double>(row.weight) * row.flops;
+  const auto hidden = static_cast<int64_t>(overview.tasks.size() - shown.size());
+  print_result(fmt::format("{}{}{}: {}, estimated at {}", shown.empty() ? "" : "\n", counted(std::ssize(shown), "task"),
+                           hidden > 0 ? fmt::format(", and {} with no reduction that --all adds", hidden) : "",
+                           flops_text(flops), time_text(overview.estimated_ms)));
+  if (!std::ranges::all_of(overview.tasks, &TaskRow::timed)) {
+    print_result("A time with ~ is a rough guess from the loops; `tilesmith tune` measures it.");
+  }
+}
+
+}  // namespace
+
+int tasks_command(const Arguments& arguments) {
+  if (!arguments.output.empty() && !arguments.output.ends_with(".json")) {
+    misuse("--save {}: a task file's name ends in .json", arguments.output);
+  }
+  const Session session(arguments.settings);
+  const std::vector<ModelPtr> models = open_all(arguments);
+  const std::vector<Task> tasks = merged_tasks(models);
+  if (!arguments.output.empty()) write_file(arguments.output, task_file_text(tasks));
+
+  const Overview overview = model_overview(session, models);
+  // A workload is what the user asked for by name, so it shows even if it has no reduction.
+  const bool all = arguments.all || std::ranges::none_of(models, [](const ModelPtr& model) {
+                     return model->imported || model->source.ends_with(".json");
+                   });
+  std::vector<size_t> shown;
+  for (size_t position = 0; position < tasks.size(); ++position) {
+    if (all || !overview.tasks[position].simple) shown.push_back(position);
+  }
+  if (arguments.json) {
+    Json list = Json::array();
+    for (const size_t position : shown) {
+      list.push_back(json_of(overview.tasks[position]));
+      if (arguments.formulas) list.back()["formulas"] = to_text(tasks[position].dag);
+    }
+    print_json({{"tasks", list}, {"estimated_ms", overview.estimated_ms}});
+    return 0;
+  }
+  print_tasks(overview, shown);
+  for (const size_t position : arguments.formulas ? shown : std::vector<size_t>()) {
+    print_result(fmt::format("\n{}\n{}", tasks[position].name, to_text(tasks[position].dag)));
+  }
+  return 0;
+}
+
+int workloads_command(const Arguments& arguments) {
+  const WorkloadRegistry registry;
+  Json list = Json::array();
+  for (const NamedWorkload& workload : registry.named()) {
+    list.push_back({{"name", workload.name},
+                    {"signature", workload.signature()},
+                    {"summary", workload.summary},
+                    {"example", workload.example}});
+    if (arguments.json) continue;
+    print_result(fmt::format("{}\n    {}, as in '{}'", workload.signature(), workload.summary, workload.example));
+  }
+  if (arguments.json) print_json({{"workloads", list}});
+  return 0;
+}
+
+}  // namespace tilesmith::cli

@@ -1,0 +1,276 @@
+#include <algorithm>
+#include <charconv>
+#include <nlohmann/json.hpp>
+
+#include "commands.h"
+#include "inspect/units.h"
+#include "interruption.h"
+#include "opening.h"
+#include "session/overview.h"
+#include "session/trials.h"
+#include "terminal.h"
+
+namespace tilesmith::cli {
+namespace {
+
+constexpr size_t kContextLines = 4;
+
+TrialId id_of(const std::string& word) {
+  int number = -1;
+  const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), number);
+  if (error != std::errc() || end != word.data() + word.size() || number < 0) {
+    misuse("'{}' is not a trial's number; `tilesmith trials` lists them", word);
+  }
+  return TrialId(number);
+}
+
+// `word` may name a trial by its place in the task of the trial numbered `other`.
+TrialId id_of(const Session& session, const std::string& word, const std::string& other) {
+  static const std::map<std::string, TrialId Standing::*> kPlaces{
+      {"default", &Standing::default_trial}, {"best", &Standing::best}, {"baseline", &Standing::baseline}};
+  const auto place = kPlaces.find(word);
+  if (place == kPlaces.end()) return id_of(word);
+  const Trial trial = stored_trial(session, id_of(other));
+  const TrialId id = session.store().standing(trial.task, trial.platform).*place->second;
+  if (!id.valid()) fail("the task of trial {} has no {} trial", other, word);
+  return id;
+}
+
+ScheduleView view_of(const Arguments& arguments, const TrialDetails& details) {
+  for (const ScheduleView view : kScheduleViews) {
+    if (to_string(view) == arguments.view) return view;
+  }
+  return details.task ? ScheduleView::Loops : ScheduleView::Steps;
+}
+
+Json json_of(const std::vector<Fact>& facts) {
+  Json json = Json::object();
+  for (const Fact& fact : facts) json[fact.name] = fact.value;
+  return json;
+}
+
+Json json_of(const std::vector<Difference>& differences) {
+  Json json = Json::array();
+  for (const Difference& d : differences) json.push_back({{"name", d.name}, {"first", d.first}, {"second", d.second}});
+  return json;
+}
+
+Json json_of(const TrialRow& trial, const std::string& task, const std::string& name) {
+  return {{"id", trial.id.value},
+          {"task", task},
+          {"name", name},
+          {"status", to_string(trial.status)},
+          {"reason", trial.reason},
+          {"ms", trial.status == TrialStatus::Ok ? Json(trial.ms) : Json()},
+          {"origin", to_string(trial.origin)},
+          {"run", trial.run.value}};
+}
+
+Json json_of(const TrialDetails& details) {
+  Json json = json_of(details.trial, details.trial.task, details.task_name);
+  json["target"] = details.trial.platform.target;
+  json["threads"] = details.trial.platform.threads;
+  json["samples_ms"] = details.trial.samples_ms;
+  json["steps"] = Json::parse(details.trial.steps);
+  return json;
+}
+
+void print_facts(const std::vector<Fact>& facts) {
+  Table table({"", ""});
+  for (const Fact& fact : facts) table.add({"  " + fact.name, fact.value});
+  table.print();
+}
+
+void print_differences(const std::string& title, const std::vector<Difference>& differences, const Lines& names) {
+  if (differences.empty()) return;
+  Table table({title, names[0], names[1]});
+  for (const Difference& difference : differences)
+    table.add({"  " + difference.name, difference.first, difference.second});
+  print_result("");
+  table.print();
+}
+
+// As `diff -u` would show it.
+std::string diff_text(const std::vector<DiffRow>& rows) {
+  const auto differs = [](const DiffRow& row) { return row.kind != DiffRow::Kind::Same; };
+  std::string text;
+  std::string added;  // follows the removed lines of its block
+  for (size_t i = 0; i < rows.size(); ++i) {
+    const DiffRow& row = rows[i];
+    if (differs(row)) {
+      if (row.kind != DiffRow::Kind::OnlySecond) text += "- " + row.first + "\n";
+      if (row.kind != DiffRow::Kind::OnlyFirst) added += "+ " + row.second + "\n";
+      continue;
+    }
+    text += std::exchange(added, "");
+    const size_t start = i - std::min(i, kContextLines);
+    const auto near = std::span(rows).subspan(start, std::min(i + kContextLines + 1, rows.size()) - start);
+    if (std::ranges::any_of(near, differs)) {
+      text += "  " + row.first + "\n";
+    } else if (!text.ends_with("  ...\n")) {
+      text += "  ...\n";
+    }
+  }
+  return std::ranges::any_of(rows, differs) ? text + added : "";
+}
+
+void print_comparison(const TrialComparison& comparison, ScheduleView view, bool retimed) {
+  const Lines names{fmt::format("trial {}", comparison.first.trial.id.value),
+                    fmt::format("trial {}", comparison.second.trial.id.value)};
+  print_result(comparison.first.trial.task == comparison.second.trial.task
+                   ? comparison.first.task_name
+                   : fmt::format("{}, and {}", comparison.first.task_name, comparison.second.task_name));
+  print_differences("Decisions", comparison.decisions, names);
+  print_differences("Facts", comparison.facts, names);
+  const std::string diff = diff_text(comparison.diff(view));
+  print_result(diff.empty() ? fmt::format("\nThe two have the same {}.", to_string(view))
+                            : fmt::format("\n--- {}\n+++ {}\n{}", names[0], names[1], diff));
+  if (!comparison.timing) return print_result("\nNo verdict. " + comparison.caveat);
+  print_result(retimed ? "\nSamples, timed in turns" : "\nSamples, as stored (--retime times both in turns)");
+  print_facts(
+      {{names[0], samples_text(comparison.timing->first_ms)}, {names[1], samples_text(comparison.timing->second_ms)}});
+  print_result(verdict_text(*comparison.timing, names[0], names[1]) + ".");
+}
+
+// The fastest first, with the trials that have a place in the task however slow they are.
+std::vector<TrialRow> listed_trials(const Arguments& arguments, const Session& session, const TaskRow& task) {
+  TrialFilter filter;
+  filter.task = task.key;
+  filter.platform = task.platform;
+  std::vector<TrialRow> rows = session.store().trial_rows(filter);
+  std::ranges::stable_sort(rows, {},
+                           [](const TrialRow& row) { return std::pair(row.status != TrialStatus::Ok, row.ms); });
+  std::vector<TrialRow> listed;
+  for (const TrialRow& row : rows) {
+    const Standing& standing = task.standing;
+    const bool has_place = row.id == standing.default_trial || row.id == standing.best || row.id == standing.pinned;
+    if (arguments.all || has_place || std::ssize(listed) < arguments.top) listed.push_back(row);
+  }
+  return listed;
+}
+
+void print_trials(const TaskRow& task, const std::vector<TrialRow>& rows) {
+  print_result(fmt::format("{}: {} on {}", task.name, counted(task.standing.trials, "trial"), to_text(task.platform)));
+  Table table({">  trial", ">time", ">GFLOP/s", "origin", ""});
+  for (const TrialRow& row : rows) {
+    const bool ok = row.status == TrialStatus::Ok;
+    const std::string note = !ok                              ? fmt::format("{}: {}", to_string(row.status), row.reason)
+                             : row.id == task.standing.pinned ? "pinned"
+                             : row.id == task.standing.best   ? "best"
+                                                              : "";
+    table.add({fmt::to_string(row.id.value), ok ? time_text(row.ms) : "-",
+               ok && task.flops > 0 ? fmt::format("{:.1f}", gflops_per_second(task.flops, row.ms)) : "-",
+               std::string(to_string(row.origin)), note});
+  }
+  table.print();
+  print_result("");
+}
+
+int report_pin(const Arguments& arguments, const Session& session, const Trial& trial) {
+  const Standing standing = session.store().standing(trial.task, trial.platform);
+  if (arguments.json) {
+    print_json({{"task", trial.task},
+                {"trial", standing.chosen().valid() ? Json(standing.chosen().value) : Json()},
+                {"pinned", standing.pinned.valid()}});
+  } else if (standing.chosen().valid()) {
+    print_result(fmt::format("Exports for {} use trial {}.", to_text(trial.platform), standing.chosen().value));
+  }
+  return 0;
+}
+
+}  // namespace
+
+int trials_command(const Arguments& arguments) {
+  const Session session(arguments.settings);
+  notice_missing_store(arguments);
+  const Overview overview =
+      arguments.models.empty() ? store_overview(session) : model_overview(session, open_all(arguments));
+  Json list = Json::array();
+  for (const TaskRow& task : overview.tasks) {
+    if (task.standing.trials == 0 || !names_task(arguments.task, task.key, task.name)) continue;
+    const std::vector<TrialRow> rows = listed_trials(arguments, session, task);
+    for (const TrialRow& row : rows) list.push_back(json_of(row, task.key, task.name));
+    if (!arguments.json) print_trials(task, rows);
+  }
+  if (arguments.json) print_json({{"trials", list}});
+  if (list.empty())
+    print_notice(arguments, fmt::format("There are no such trials for {}.", to_text(overview.platform)));
+  return 0;
+}
+
+int show_command(const Arguments& arguments) {
+  const Session session(arguments.settings);
+  const TrialDetails details = open_trial(session, id_of(arguments.trials.front()));
+  const ScheduleView view = view_of(arguments, details);
+  const ScheduleReport& report = details.report;
+  if (!details.task && view != ScheduleView::Steps) fail("trial {}: {}", details.trial.id.value, report.text(view));
+  if (arguments.json) {
+    Json json = json_of(details);
+    json["decisions"] = json_of(report.decisions);
+    json["facts"] = json_of(report.facts);
+    json["view"] = to_string(view);
+    json["text"] = report.text(view);
+    print_json(json);
+    return 0;
+  }
+  if (arguments.view.empty()) {
+    print_result(fmt::format("Trial {}: {}", details.trial.id.value, details.task_name));
+    std::vector<Fact> facts = details.summary;
+    facts.insert(facts.end(), report.facts.begin(), report.facts.end());
+    print_facts(facts);
+    print_result(view == ScheduleView::Steps ? "" : "\n" + report.text(ScheduleView::Steps) + "\n");
+  }
+  print_result(report.text(view));
+  return 0;
+}
+
+int compare_command(const Arguments& arguments) {
+  const Session session(arguments.settings);
+  const TrialId first = id_of(session, arguments.trials[0], arguments.trials[1]);
+  const TrialId second = id_of(session, arguments.trials[1], arguments.trials[0]);
+  TrialComparison comparison = compare_trials(session, first, second);
+  if (arguments.retime) {
+    Settings settings = arguments.settings;
+    if (settings.threads == 0) settings.threads = comparison.first.trial.platform.threads;
+    const Interruption interruption;
+    comparison.timing = retime_trials(Session(settings), first, second, nullptr, interruption.token());
+    comparison.caveat.clear();
+  }
+  const ScheduleView view = view_of(arguments, comparison.first);
+  if (!arguments.json) {
+    print_comparison(comparison, view, arguments.retime);
+    return 0;
+  }
+  const std::optional<Retiming>& timing = comparison.timing;
+  print_json({{"first", json_of(comparison.first)},
+              {"second", json_of(comparison.second)},
+              {"verdict", timing ? Json(to_string(timing->verdict)) : Json()},
+              {"ratio", timing ? Json(timing->ratio) : Json()},
+              {"retimed", arguments.retime},
+              {"first_ms", timing ? Json(timing->first_ms) : Json()},
+              {"second_ms", timing ? Json(timing->second_ms) : Json()},
+              {"caveat", comparison.caveat},
+              {"decisions", json_of(comparison.decisions)},
+              {"facts", json_of(comparison.facts)},
+              {"view", to_string(view)},
+              {"diff", diff_text(comparison.diff(view))}});
+  return 0;
+}
+
+int pin_command(const Arguments& arguments) {
+  const Session session(arguments.settings);
+  const Trial trial = stored_trial(session, id_of(arguments.trials.front()));
+  if (trial.status != TrialStatus::Ok) fail("trial {} failed, so it cannot be pinned", trial.id.value);
+  if (trial.platform.from_tvm()) fail("trial {} is TVM's, so no export can use it", trial.id.value);
+  session.writable_store().pin(trial.id);
+  return report_pin(arguments, session, trial);
+}
+
+int unpin_command(const Arguments& arguments) {
+  const Session session(arguments.settings);
+  const Trial trial = stored_trial(session, id_of(arguments.trials.front()));
+  session.writable_store().unpin(trial.task, trial.platform);
+  return report_pin(arguments, session, trial);
+}
+
+}  // namespace tilesmith::cli

@@ -1,0 +1,212 @@
+#include <algorithm>
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "commands.h"
+#include "inspect/units.h"
+#include "interruption.h"
+#include "opening.h"
+#include "session/session.h"
+#include "terminal.h"
+
+namespace tilesmith::cli {
+namespace {
+
+constexpr double kDefaultSeconds = 120;
+constexpr double kSecondsBetweenLines = 5;
+
+double total_ms(const TaskProgress& task) { return static_cast<double>(task.weight) * task.standing.chosen_ms(); }
+
+std::string time_or_dash(double ms) { return ms > 0 ? time_text(ms) : "-"; }
+
+std::string gain_text(double before, double after) {
+  return before > 0 && after > 0 ? fmt::format("{:.2f}x", before / after) : "-";
+}
+
+std::string estimate_text(const TuneProgress& progress) {
+  return fmt::format("default {} > estimated {} ({})", time_text(progress.default_ms), time_text(progress.estimated_ms),
+                     gain_text(progress.default_ms, progress.estimated_ms));
+}
+
+std::string trials_text(const TuneProgress& progress) {
+  return counted(progress.trials, "trial") +
+         (progress.failures > 0 ? fmt::format(" ({} failed)", progress.failures) : "");
+}
+
+std::string_view phase_text(TunePhase phase) {
+  return phase == TunePhase::Defaults     ? "timing the default schedules"
+         : phase == TunePhase::Confirming ? "confirming the winners in the whole model"
+                                          : to_string(phase);
+}
+
+std::string_view end_text(TuneEnd end) {
+  switch (end) {
+    case TuneEnd::Time:
+    case TuneEnd::Trials: return "the budget is spent";
+    case TuneEnd::Stopped: return "interrupted, with every trial kept";
+    case TuneEnd::Goal: return "the goal is reached";
+    case TuneEnd::Converged: return "the search has stopped improving";
+    case TuneEnd::Exhausted: return "there is nothing left to try";
+    case TuneEnd::Failed: break;
+  }
+  return "every candidate fails";
+}
+
+// The `limit` tasks that take the most time. A live table marks the one being tuned.
+Table task_table(const TuneProgress& progress, size_t limit) {
+  std::vector<const TaskProgress*> tasks;
+  for (const TaskProgress& task : progress.tasks) tasks.push_back(&task);
+  std::ranges::stable_sort(tasks, std::greater(), [](const TaskProgress* task) { return total_ms(*task); });
+  tasks.resize(std::min(tasks.size(), limit));
+
+  const bool is_live = progress.phase != TunePhase::Done;
+  Table table({is_live ? "  task" : "task", ">weight", ">share", ">trials", ">default", ">best", ">gain", ">GFLOP/s",
+               ">trial"});
+  for (const TaskProgress* task : tasks) {
+    const Standing& standing = task->standing;
+    const char* mark = !is_live ? "" : task->state == TaskState::Tuning ? "> " : "  ";
+    const bool timed = standing.chosen().valid();
+    table.add(
+        {mark + task->name, fmt::to_string(task->weight),
+         timed ? fmt::format("{:.1f}%", 100 * total_ms(*task) / progress.estimated_ms) : "-",
+         fmt::to_string(standing.trials), time_or_dash(standing.default_ms), time_or_dash(standing.chosen_ms()),
+         gain_text(standing.default_ms, standing.chosen_ms()),
+         timed && task->flops > 0 ? fmt::format("{:.1f}", gflops_per_second(task->flops, standing.chosen_ms())) : "-",
+         timed ? fmt::to_string(standing.chosen().value) : "-"});
+  }
+  return table;
+}
+
+// A progress bar over a live table on a terminal, and plain lines elsewhere.
+class Display {
+ public:
+  Display(const Arguments& arguments, const Session& session)
+      : arguments_(arguments), session_(session), live_(arguments) {
+    if (!session.runner_commands().empty()) print_notice(arguments, "Waiting for a runner.");
+  }
+
+  void show(const TuneProgress& progress) {
+    report_lost_workers();
+    const bool new_phase = std::exchange(phase_, progress.phase) != progress.phase;
+    if (progress.phase == TunePhase::Done) return;
+    if (live_.is_live()) {
+      if (new_phase || live_.is_due()) draw(progress);
+    } else if (new_phase || progress.seconds - printed_at_ >= kSecondsBetweenLines) {
+      printed_at_ = progress.seconds;
+      print_notice(arguments_, fmt::format("{} {}: {}, {}", clock_text(progress.seconds), phase_text(progress.phase),
+                                           trials_text(progress), estimate_text(progress)));
+    }
+  }
+
+  void tell(const std::string& message) {
+    last_message_ = message;
+    if (!live_.is_live()) print_notice(arguments_, "  " + message);
+  }
+
+ private:
+  void report_lost_workers() {
+    for (const WorkerStatus& worker : session_.workers()) {
+      if (worker.activity != WorkerStatus::Activity::Lost || !lost_.insert(worker.name).second) continue;
+      live_.draw({});
+      print_message(fmt::format("Lost {}: {}", worker.name, worker.detail));
+    }
+  }
+
+  void draw(const TuneProgress& progress) {
+    constexpr size_t kOtherLines = 8;
+    const size_t room = std::max(LiveText::rows(), kOtherLines + 1) - kOtherLines;
+    const std::string left = progress.seconds_left ? fmt::format(", {} left", clock_text(*progress.seconds_left)) : "";
+    Lines lines{fmt::format("{} {:3.0f}%  {}{}  {}", bar(progress.fraction, 24), 100 * std::min(progress.fraction, 1.0),
+                            clock_text(progress.seconds), left, phase_text(progress.phase)),
+                fmt::format("{}   {}", estimate_text(progress), trials_text(progress)), ""};
+    for (std::string& line : task_table(progress, room).lines(LiveText::columns())) lines.push_back(std::move(line));
+    if (progress.tasks.size() > room) lines.push_back(fmt::format("  and {} more", progress.tasks.size() - room));
+    lines.insert(lines.end(), {"", last_message_.empty() ? "Ctrl-C stops, and keeps every trial." : last_message_});
+    live_.draw(lines);
+  }
+
+  const Arguments& arguments_;
+  const Session& session_;
+  LiveText live_;
+  TunePhase phase_ = TunePhase::Done;
+  double printed_at_ = 0;
+  std::string last_message_;
+  std::set<std::string> lost_;
+};
+
+TuneOptions options_of(const Arguments& arguments, const std::vector<ModelPtr>& models) {
+  TuneOptions options = arguments.tuning;
+  if (!options.seconds && !options.trials) options.seconds = kDefaultSeconds;
+  options.only.clear();
+  for (const std::string& text : arguments.tuning.only) {
+    const size_t before = options.only.size();
+    for (const Task& task : merged_tasks(models)) {
+      if (names_task(text, task.key, task.name)) options.only.push_back(task.key);
+    }
+    if (options.only.size() == before)
+      misuse("--only {}: no task has such a key or name; `tilesmith tasks` lists them", text);
+  }
+  return options;
+}
+
+TuneProgress tune_until_interrupted(const Arguments& arguments, const Session& session,
+                                    const std::vector<ModelPtr>& models) {
+  const TuneOptions options = options_of(arguments, models);
+  Display display(arguments, session);
+  TuneControl control;
+  const Interruption interruption;
+  const std::stop_callback stop(interruption.token(), [&] { control.stop(); });
+  return session.tune(models, options, control,
+                      {[&](const TuneProgress& progress) { display.show(progress); },
+                       [&](const std::string& message) { display.tell(message); }});
+}
+
+Json json_of(const TuneProgress& progress, const Platform& platform) {
+  const auto time_or_null = [](double ms) { return ms > 0 ? Json(ms) : Json(); };
+  Json tasks = Json::array();
+  for (const TaskProgress& task : progress.tasks) {
+    const Standing& standing = task.standing;
+    tasks.push_back({{"key", task.key},
+                     {"name", task.name},
+                     {"weight", task.weight},
+                     {"flops", static_cast<int64_t>(task.flops)},
+                     {"trials", standing.trials},
+                     {"new_trials", task.new_trials},
+                     {"failures", standing.failures},
+                     {"default_ms", time_or_null(standing.default_ms)},
+                     {"best_ms", time_or_null(standing.best_ms)},
+                     {"best_trial", standing.best.valid() ? Json(standing.best.value) : Json()},
+                     {"state", to_string(task.state)}});
+  }
+  return {{"trials", progress.trials},
+          {"failures", progress.failures},
+          {"seconds", progress.seconds},
+          {"search_seconds", progress.search_seconds},
+          {"default_ms", progress.default_ms},
+          {"estimated_ms", progress.estimated_ms},
+          {"ended", to_string(progress.end.value_or(TuneEnd::Stopped))},
+          {"run", progress.run.value},
+          {"target", platform.target},
+          {"threads", platform.threads},
+          {"tasks", tasks}};
+}
+
+}  // namespace
+
+int tune_command(const Arguments& arguments) {
+  const Session session(arguments.settings);
+  const TuneProgress progress = tune_until_interrupted(arguments, session, open_all(arguments));
+  for (const TaskProgress& task : progress.tasks) {
+    if (task.state == TaskState::Failed) print_message(fmt::format("Gave up on {}: {}", task.name, task.failure));
+  }
+  if (arguments.json) {
+    print_json(json_of(progress, session.platform()));
+    return 0;
+  }
+  task_table(progress, progress.tasks.size()).print();
+  print_result(fmt::format("\n{} in {}; {}\n{}", trials_text(progress), clock_text(progress.seconds),
+                           end_text(progress.end.value_or(TuneEnd::Stopped)), estimate_text(progress)));
+  return 0;
+}
+
+}  // namespace tilesmith::cli

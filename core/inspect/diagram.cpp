@@ -1,0 +1,183 @@
+#include "inspect/diagram.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "compute/printer.h"
+#include "inspect/units.h"
+
+namespace tilesmith {
+namespace {
+
+using Kind = Diagram::Node::Kind;
+
+int add(Diagram& diagram, Diagram::Node node) {
+  diagram.nodes.push_back(std::move(node));
+  return static_cast<int>(diagram.nodes.size()) - 1;
+}
+
+std::string type_text(DType dtype, const Shape& shape) {
+  return fmt::format("{}[{}]", to_string(dtype), shape_text(shape));
+}
+
+std::string edge_label(const ImportedModel& model, ValueId value) {
+  const TensorId tensor = model.graph[value].tensor;
+  return tensor.valid() ? shape_text(model.flow[tensor].shape) : "?";
+}
+
+Diagram::Node node_of(const ImportedModel& model, const GraphNode& node) {
+  Diagram::Node result{.title = node.op, .detail = node.name, .unsupported = node.unsupported};
+  for (const auto& [name, value] : node.attributes) result.attributes.push_back({name, attribute_text(value)});
+  const auto add_values = [&](const std::vector<ValueId>& values, std::string_view side) {
+    for (size_t i = 0; i < values.size(); ++i) {
+      if (!values[i].valid()) continue;
+      result.attributes.push_back({fmt::format("{} {}", side, i),
+                                   fmt::format("{}: {}{}", model.graph[values[i]].name, model.type_text(values[i]),
+                                               model.is_constant(values[i]) ? ", constant" : "")});
+    }
+  };
+  add_values(node.inputs, "input");
+  add_values(node.outputs, "output");
+  return result;
+}
+
+bool is_folded(const ImportedModel& model, const GraphNode& node) {
+  return node.unsupported.empty() &&
+         std::ranges::all_of(node.outputs, [&](ValueId value) { return !value.valid() || model.is_constant(value); });
+}
+
+void link_calls(Diagram& diagram, const Program& program, const std::map<int, int>& positions) {
+  for (size_t call = 0; call < program.calls.size(); ++call) {
+    const std::string& key = program.task(program.calls[call].task).key;
+    for (const int origin : program.calls[call].origins) {
+      const auto found = positions.find(origin);
+      if (found == positions.end()) continue;
+      Diagram::Node& node = diagram.nodes[found->second];
+      node.calls.push_back(static_cast<int>(call));
+      if (std::ranges::find(node.tasks, key) == node.tasks.end()) node.tasks.push_back(key);
+    }
+  }
+}
+
+Diagram::Node node_of(const Task& task, int call) {
+  Diagram::Node node{
+      .title = task.name, .detail = fmt::to_string(fmt::join(task.ops, ", ")), .tasks = {task.key}, .calls = {call}};
+  node.attributes = {
+      {"Work", flops_text(task.dag.flops())}, {"Weight", fmt::to_string(task.weight)}, {"Key", task.key}};
+  for (const TensorId argument : task.dag.arguments()) {
+    const Tensor& tensor = task.dag.tensor(argument);
+    node.attributes.push_back({tensor.name, type_text(tensor.dtype, tensor.shape)});
+  }
+  return node;
+}
+
+Diagram::Node node_of(const Tensor& tensor, Kind kind) {
+  return {kind,
+          tensor.name,
+          type_text(tensor.dtype, tensor.shape),
+          {{"Strides", fmt::to_string(fmt::join(tensor.strides, ", "))},
+           {"Size", bytes_text(static_cast<double>(tensor.span_bytes()))}}};
+}
+
+}  // namespace
+
+Diagram imported_diagram(const ImportedModel& model, const Program& program) {
+  const Graph& graph = model.graph;
+  Diagram diagram;
+  std::map<ValueId, int> sources;
+  std::map<int, int> positions;  // of the graph's nodes that are drawn
+  const auto connect = [&](ValueId value, int to) {
+    if (const auto from = sources.find(value); from != sources.end()) {
+      diagram.edges.push_back({from->second, to, edge_label(model, value)});
+    }
+  };
+  for (const ValueId input : graph.inputs) {
+    sources[input] = add(diagram, {Kind::Input, graph[input].name, model.type_text(input)});
+  }
+  for (size_t index = 0; index < graph.nodes.size(); ++index) {
+    const GraphNode& node = graph.nodes[index];
+    if (is_folded(model, node)) continue;
+    const int position = positions[static_cast<int>(index)] = add(diagram, node_of(model, node));
+    for (const ValueId input : std::set(node.inputs.begin(), node.inputs.end())) connect(input, position);
+    for (const ValueId output : node.outputs) {
+      if (output.valid()) sources[output] = position;
+    }
+  }
+  for (const ValueId output : graph.outputs) {
+    connect(output, add(diagram, {Kind::Output, graph[output].name, model.type_text(output)}));
+  }
+  link_calls(diagram, program, positions);
+  return diagram;
+}
+
+Diagram fused_diagram(const Program& program) {
+  Diagram diagram;
+  std::map<BufferId, std::set<int>> writers;
+  const auto add_port = [&](BufferId id, Kind kind) {
+    const Buffer& buffer = program.buffer(id);
+    return add(diagram, {kind, buffer.name, type_text(buffer.dtype, buffer.shape)});
+  };
+  for (const BufferId input : program.inputs) writers[input].insert(add_port(input, Kind::Input));
+  for (size_t index = 0; index < program.calls.size(); ++index) {
+    const Call& call = program.calls[index];
+    const Task& task = program.task(call.task);
+    const int position = add(diagram, node_of(task, static_cast<int>(index)));
+    const std::vector<TensorId> arguments = task.dag.arguments();
+    std::set<int> connected{position};
+    for (size_t i = 0; i < arguments.size(); ++i) {
+      const Tensor& tensor = task.dag.tensor(arguments[i]);
+      std::set<int>& sources = writers[call.arguments[i].buffer];
+      if (tensor.role == Role::Output) {
+        sources.insert(position);
+        continue;
+      }
+      for (const int from : sources) {
+        if (connected.insert(from).second) diagram.edges.push_back({from, position, shape_text(tensor.shape)});
+      }
+    }
+  }
+  for (const BufferId output : program.outputs) {
+    const int position = add_port(output, Kind::Output);
+    for (const int from : writers[output]) {
+      diagram.edges.push_back({from, position, shape_text(program.buffer(output).shape)});
+    }
+  }
+  return diagram;
+}
+
+Diagram task_diagram(const Task& task) {
+  const Dag& dag = task.dag;
+  Diagram diagram;
+  std::vector<std::vector<int>> writers(dag.tensors.size());
+  const auto connect = [&](TensorId tensor, int to) {
+    for (const int from : writers[tensor.index()])
+      diagram.edges.push_back({from, to, shape_text(dag.tensor(tensor).shape)});
+  };
+  for (size_t t = 0; t < dag.tensors.size(); ++t) {
+    const Role role = dag.tensors[t].role;
+    if (role == Role::Output || role == Role::Temporary) continue;
+    writers[t].push_back(add(diagram, node_of(dag.tensors[t], role == Role::Input ? Kind::Input : Kind::Constant)));
+  }
+  for (const Stage& stage : dag.stages) {
+    Diagram::Node node{.title = stage.name, .detail = to_text(dag, stage)};
+    for (const Axis& axis : stage.axes) {
+      node.attributes.push_back(
+          {"axis " + axis.name, fmt::format("{}{}", axis.extent, axis.reduction ? ", reduced" : "")});
+    }
+    const int position = add(diagram, std::move(node));
+    std::set<TensorId> read;
+    for (const Load* load : stage.loads()) read.insert(load->access.tensor);
+    for (const TensorId tensor : read) connect(tensor, position);
+    writers[stage.store.tensor.index()].push_back(position);
+  }
+  for (const TensorId argument : dag.arguments()) {
+    if (dag.tensor(argument).role == Role::Output)
+      connect(argument, add(diagram, node_of(dag.tensor(argument), Kind::Output)));
+  }
+  return diagram;
+}
+
+}  // namespace tilesmith

@@ -1,0 +1,112 @@
+#include "session/check.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "deploy/loaded_model.h"
+#include "inspect/profile.h"
+#include "tasks/extract.h"
+
+namespace tilesmith {
+namespace {
+
+using Names = std::vector<std::string>;
+
+// Builds both sides of a check, and runs them on the same inputs.
+struct Builds {
+  const Session& session;
+  const Model& model;
+  const CheckRequest& request;
+  BuildOptions options;
+  std::vector<TensorData> inputs;
+
+  Program extracted(bool fuse, const Names& extra_outputs) const {
+    if (!model.imported || (fuse == model.options.fuse && extra_outputs.empty())) return model.program;
+    return extract_program(*model.imported, {fuse, extra_outputs});
+  }
+
+  std::vector<TensorData> run_tuned(const Names& extra_outputs = {}) const {
+    const Program program = extracted(model.options.fuse, extra_outputs);
+    const std::vector<Selection> selections =
+        select_schedules(program, options.target, session.store(), request.borrow);
+    return LoadedModel(program, selected_steps(selections), options).run(inputs);
+  }
+
+  std::vector<TensorData> run_untuned(const Names& extra_outputs = {}) const {
+    const Program program = extracted(false, extra_outputs);
+    LoadedModel loaded(program, default_schedules(program, options.target), options);
+    std::vector<TensorData> outputs = loaded.run(inputs);
+    // The two builds can share kernels, and agree on a wrong answer. The reference evaluator shares nothing.
+    if (extra_outputs.empty()) loaded.check();
+    return outputs;
+  }
+
+  std::vector<TensorCheck> compare(const Names& names, const std::vector<TensorData>& actual,
+                                   const std::vector<TensorData>& expected) const {
+    std::vector<TensorCheck> checks;
+    for (size_t i = 0; i < names.size(); ++i) {
+      checks.push_back(check_tensor(names[i], actual.at(i), expected.at(i), request.tolerance));
+    }
+    return checks;
+  }
+};
+
+bool all_passed(const std::vector<TensorCheck>& checks) { return std::ranges::all_of(checks, &TensorCheck::passed); }
+
+// One of `outputs` failed.
+TensorCheck first_divergence(const Builds& builds, const std::vector<TensorCheck>& outputs) {
+  const Model& model = builds.model;
+  if (!model.imported) return *std::ranges::find_if_not(outputs, &TensorCheck::passed);
+
+  const Names inner = observable_values(*model.imported);
+  Names names = output_names(model);
+  names.insert(names.end(), inner.begin(), inner.end());
+  std::vector<TensorCheck> failed = builds.compare(names, builds.run_tuned(inner), builds.run_untuned(inner));
+  failed.insert(failed.end(), outputs.begin(), outputs.end());
+  std::erase_if(failed, [](const TensorCheck& result) { return result.passed(); });
+
+  std::map<std::string_view, int> producers;
+  for (const GraphValue& value : model.imported->graph.values) producers.emplace(value.name, value.producer);
+  return std::ranges::min(failed, {}, [&](const TensorCheck& result) { return producers[result.name]; });
+}
+
+ModelPtr bound_to(const Model& model, const NamedTensors& inputs) {
+  if (!model.imported || inputs.empty() || model.options.bindings.values == inputs) return nullptr;
+  OpenOptions options = model.options;
+  options.bindings.values = inputs;
+  return open_model(model.source, options);
+}
+
+}  // namespace
+
+bool CheckReport::passed() const { return all_passed(against_untuned) && all_passed(against_expected); }
+
+CheckReport check_model(const Session& session, const Model& given, const CheckRequest& request, std::stop_token stop,
+                        const ProgressFunction& progress) {
+  const ModelPtr bound = bound_to(given, request.inputs);
+  const Model& model = bound ? *bound : given;
+  model.require_complete();
+  const Names names = output_names(model);
+  for (const auto& expected : request.expected) {
+    if (std::ranges::find(names, expected.first) != names.end()) continue;
+    throw UserError(
+        fmt::format("{} has no output '{}'; it has {}", model.name(), expected.first, fmt::join(names, ", ")),
+        UserError::Kind::Usage);
+  }
+
+  const Builds builds{session, model, request, session.build_options(stop, progress),
+                      ordered_inputs(model, request.inputs, request.seed)};
+  const std::vector<TensorData> tuned = builds.run_tuned();
+  CheckReport report;
+  report.against_untuned = builds.compare(names, tuned, builds.run_untuned());
+  for (size_t i = 0; i < names.size(); ++i) {
+    if (const auto expected = request.expected.find(names[i]); expected != request.expected.end()) {
+      report.against_expected.push_back(check_tensor(names[i], tuned[i], expected->second, request.tolerance));
+    }
+  }
+  if (!all_passed(report.against_untuned)) report.first_divergence = first_divergence(builds, report.against_untuned);
+  return report;
+}
+
+}  // namespace tilesmith

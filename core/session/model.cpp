@@ -1,0 +1,153 @@
+#include "session/model.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <set>
+
+#include "base/files.h"
+#include "tasks/extract.h"
+#include "tasks/registry.h"
+#include "tasks/task_file.h"
+#include "tasks/workload_text.h"
+
+namespace tilesmith {
+namespace {
+
+namespace fs = std::filesystem;
+
+[[noreturn]] void no_such(const std::string& model, std::string_view kind, const std::string& name) {
+  throw UserError(fmt::format("{} has no {} '{}'", model, kind, name), UserError::Kind::Usage);
+}
+
+void refuse_dims(const std::string& model, const OpenOptions& options) {
+  for (const auto& entry : options.bindings.dims) no_such(model, "symbolic size", entry.first);
+}
+
+ModelPtr open_workloads(const std::string& source, const std::string& name, std::vector<Workload> workloads,
+                        const OpenOptions& options) {
+  for (const auto& entry : options.bindings.shapes) no_such(name, "resizable input", entry.first);
+  for (const auto& [argument, value] : options.bindings.constants) {
+    if (workloads.size() != 1) no_such(name, "input that can be fixed, such as", argument);
+    set_constant(workloads.front(), argument, value);
+  }
+  return std::make_shared<const Model>(Model{source, options, std::nullopt, workload_program(name, workloads)});
+}
+
+ModelPtr open_text(const std::string& source, std::string_view text, const std::string& file,
+                   const OpenOptions& options) {
+  const Workload workload = parse_workload(text, file, options.bindings.dims);
+  return open_workloads(source, workload.name, {workload}, options);
+}
+
+ModelPtr open_task_file(const std::string& source, const OpenOptions& options) {
+  refuse_dims(source, options);
+  const Bytes text = read_file(source);
+  WorkloadRegistry registry;
+  std::vector<Workload> workloads;
+  try {
+    workloads = load_task_file(as_text(text), registry);
+  } catch (const UserError& error) {
+    fail("{}: {}", source, error.what());
+  }
+  return open_workloads(source, fs::path(source).stem().string(), std::move(workloads), options);
+}
+
+ModelPtr open_onnx(const std::string& source, const OpenOptions& options) {
+  Model model{source, options, import_onnx(fs::path(source), options.bindings), {}};
+  ExtractOptions extraction;
+  extraction.fuse = options.fuse;
+  model.program = extract_program(*model.imported, extraction);
+  return std::make_shared<const Model>(std::move(model));
+}
+
+// Copies the bindings of one kind that `source` accepts. Only opening a model tells which names it has.
+template <typename Map>
+void take_known(const std::string& source, const OpenOptions& all, Map ImportOptions::* kind, OpenOptions& own,
+                std::set<std::string>& taken) {
+  for (const auto& entry : all.bindings.*kind) {
+    OpenOptions attempt;
+    (attempt.bindings.*kind).insert(entry);
+    try {
+      open_model(source, attempt);
+    } catch (const UserError& error) {
+      if (error.kind() == UserError::Kind::Usage) continue;
+    }
+    (own.bindings.*kind).insert(entry);
+    taken.insert(entry.first);
+  }
+}
+
+template <typename Map>
+void require_taken(const Map& bindings, const std::set<std::string>& taken, std::string_view kind) {
+  for (const auto& entry : bindings) {
+    if (taken.contains(entry.first)) continue;
+    throw UserError(fmt::format("none of the models has the {} '{}'", kind, entry.first), UserError::Kind::Usage);
+  }
+}
+
+}  // namespace
+
+void Model::require_complete() const {
+  if (imported) imported->require_complete();
+}
+
+ModelPtr open_model(const std::string& source, const OpenOptions& options) {
+  std::error_code ignored;
+  if (is_workload_call(source) && !fs::exists(source, ignored)) {
+    const Workload workload = WorkloadRegistry().find(source);
+    refuse_dims(workload.name, options);
+    return open_workloads(workload.name, workload.name, {workload}, options);
+  }
+  const fs::path extension = fs::path(source).extension();
+  if (extension == ".workload") return open_text(source, as_text(read_file(source)), source, options);
+  if (extension == ".json") return open_task_file(source, options);
+  return open_onnx(source, options);
+}
+
+ModelPtr open_workload(Workload workload, const OpenOptions& options) {
+  const std::string name = workload.name;
+  refuse_dims(name, options);
+  return open_workloads("", name, {std::move(workload)}, options);
+}
+
+ModelPtr open_workload_text(std::string_view text, const std::string& name, const OpenOptions& options) {
+  return open_text("", text, name, options);
+}
+
+std::vector<ModelPtr> open_models(const std::vector<std::string>& sources, const OpenOptions& options) {
+  if (sources.size() == 1) return {open_model(sources.front(), options)};
+  std::set<std::string> dims;
+  std::set<std::string> inputs;
+  std::vector<ModelPtr> models;
+  for (const std::string& source : sources) {
+    OpenOptions own;
+    own.fuse = options.fuse;
+    take_known(source, options, &ImportOptions::dims, own, dims);
+    take_known(source, options, &ImportOptions::shapes, own, inputs);
+    take_known(source, options, &ImportOptions::constants, own, inputs);
+    models.push_back(open_model(source, own));
+  }
+  require_taken(options.bindings.dims, dims, "symbolic size");
+  require_taken(options.bindings.shapes, inputs, "input");
+  require_taken(options.bindings.constants, inputs, "input");
+  return models;
+}
+
+std::vector<Task> merged_tasks(const std::vector<ModelPtr>& models) {
+  std::vector<Task> tasks;
+  std::map<std::string_view, size_t> positions;
+  for (const ModelPtr& model : models) {
+    for (const Task& task : model->program.tasks) {
+      if (const auto [found, is_new] = positions.emplace(task.key, tasks.size()); is_new) {
+        tasks.push_back(task);
+      } else {
+        tasks[found->second].weight += task.weight;
+      }
+    }
+  }
+  return tasks;
+}
+
+}  // namespace tilesmith

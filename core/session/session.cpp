@@ -1,0 +1,121 @@
+#include "session/session.h"
+
+#include <chrono>
+
+#include "base/files.h"
+#include "measure/worker_pool.h"
+#include "runner/probe.h"
+
+namespace tilesmith {
+namespace {
+
+Settings completed(Settings settings) {
+  if (settings.store.empty()) settings.store = default_store_path();
+  if (!settings.target.empty()) parse_target(settings.target);  // so that a wrong name is refused before any work
+  return settings;
+}
+
+std::optional<std::filesystem::path> compile_cache(const Settings& settings) {
+  return settings.cache ? std::optional(cache_folder() / "kernels") : std::nullopt;
+}
+
+std::chrono::milliseconds milliseconds(double seconds) {
+  return std::chrono::ceil<std::chrono::milliseconds>(std::chrono::duration<double>(seconds));
+}
+
+std::string file_identity(const std::filesystem::path& model) {
+  return std::filesystem::weakly_canonical(std::filesystem::absolute(model)).string();
+}
+
+}  // namespace
+
+Session::Session(Settings settings)
+    : settings_(completed(std::move(settings))), reader_(settings_.store, Store::Access::Read) {}
+
+Store Session::writable_store() const { return Store(settings_.store); }
+
+Target Session::target(std::stop_token stop) const {
+  {
+    const std::scoped_lock lock(mutex_);
+    if (target_) return *target_;
+  }
+  const std::vector<std::string> runners = runner_commands();
+  const bool is_given = !settings_.target.empty() && settings_.threads > 0;
+  const Target machine = runners.empty() || is_given ? host_target() : probe_runner(runners.front(), stop).target;
+  Target target = settings_.target.empty() ? machine : parse_target(settings_.target);
+  target.threads = settings_.threads > 0 ? settings_.threads : machine.threads;
+
+  const std::scoped_lock lock(mutex_);
+  if (!target_) target_ = target;
+  return *target_;
+}
+
+TuneProgress Session::tune(const std::vector<ModelPtr>& models, const TuneOptions& options, TuneControl& control,
+                           const TuneListener& listener) const {
+  std::vector<Program> programs;
+  for (const ModelPtr& model : models) programs.push_back(model->program);
+  Store store = writable_store();
+  const std::shared_ptr<Measurer> measurer = start_measurer(control.stop_token());
+  return tilesmith::tune(programs, store, *measurer, options, control, listener);
+}
+
+std::vector<WorkerStatus> Session::workers() const {
+  const std::scoped_lock lock(mutex_);
+  return measurer_ != nullptr ? measurer_->workers() : std::vector<WorkerStatus>();
+}
+
+std::optional<RememberedSizes> Session::remembered_sizes(const std::filesystem::path& model) const {
+  return reader_.remembered_sizes(file_identity(model));
+}
+
+void Session::remember_sizes(const std::filesystem::path& model, const RememberedSizes& sizes) const {
+  writable_store().remember_sizes(file_identity(model), sizes);
+}
+
+std::vector<std::string> Session::runner_commands() const {
+  std::vector<std::string> commands = settings_.runners;
+  if (settings_.slurm_tasks > 0) {
+    const std::vector<std::string> slurm = slurm_runners(settings_.slurm_tasks, settings_.srun_options);
+    commands.insert(commands.end(), slurm.begin(), slurm.end());
+  }
+  return commands;
+}
+
+std::shared_ptr<Measurer> Session::start_measurer(std::stop_token stop) const {
+  PoolOptions options;
+  options.runners = runner_commands();
+  if (!settings_.target.empty()) options.target = parse_target(settings_.target);
+  options.threads = settings_.threads;
+  options.builders = settings_.builders;
+  options.cache = compile_cache(settings_);
+  if (settings_.build_seconds) options.build_deadline = milliseconds(*settings_.build_seconds);
+  if (settings_.run_seconds) options.run_deadline = milliseconds(*settings_.run_seconds);
+  options.memory_limit = settings_.worker_memory_bytes;
+
+  const auto finish = [this](Measurer* measurer) {
+    {
+      const std::scoped_lock lock(mutex_);
+      if (measurer_ == measurer) measurer_ = nullptr;
+    }
+    delete measurer;
+  };
+  std::shared_ptr<Measurer> measurer(start_workers(options, stop).release(), finish);
+  const Target target = measurer->target();
+  const std::scoped_lock lock(mutex_);
+  if (!target_) target_ = target;
+  measurer_ = measurer.get();
+  return measurer;
+}
+
+BuildOptions Session::build_options(std::stop_token stop, ProgressFunction progress) const {
+  const std::vector<std::string> runners = runner_commands();
+  BuildOptions options;
+  options.target = target(stop);
+  options.cache = compile_cache(settings_);
+  options.runner = runners.empty() ? "" : runners.front();
+  options.stop = stop;
+  options.progress = std::move(progress);
+  return options;
+}
+
+}  // namespace tilesmith

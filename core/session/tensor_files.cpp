@@ -1,0 +1,100 @@
+#include "session/tensor_files.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "base/files.h"
+#include "base/npy.h"
+#include "base/random_tensor.h"
+
+namespace tilesmith {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::vector<std::string> names_of(const Model& model, const std::vector<ValueId> Graph::* values,
+                                  const std::vector<BufferId>& buffers) {
+  std::vector<std::string> names;
+  if (model.imported) {
+    const Graph& graph = model.imported->graph;
+    for (const ValueId value : graph.*values) names.push_back(graph[value].name);
+  } else {
+    for (const BufferId buffer : buffers) names.push_back(model.program.buffer(buffer).name);
+  }
+  return names;
+}
+
+NamedTensors read_numbered(const fs::path& folder, std::string_view stem, const std::vector<std::string>& names) {
+  NamedTensors tensors;
+  for (size_t position = 0; position < names.size(); ++position) {
+    for (const char* extension : {"npy", "pb"}) {
+      const fs::path file = folder / fmt::format("{}_{}.{}", stem, position, extension);
+      if (fs::exists(file)) tensors.emplace(names[position], read_tensor_file(file));
+    }
+  }
+  return tensors;
+}
+
+}  // namespace
+
+TensorData read_tensor_file(const fs::path& path) {
+  if (path.extension() == ".pb") return read_onnx_tensor(path);
+  const Bytes content = read_file(path);
+  try {
+    return parse_npy(content);
+  } catch (const UserError& error) {
+    fail("{}: {}", path.string(), error.what());
+  }
+}
+
+std::vector<std::string> input_names(const Model& model) {
+  return names_of(model, &Graph::inputs, model.program.inputs);
+}
+
+std::vector<std::string> output_names(const Model& model) {
+  return names_of(model, &Graph::outputs, model.program.outputs);
+}
+
+TestData read_test_data(const fs::path& folder, const Model& model) {
+  if (!fs::is_directory(folder)) fail("{} is not a folder", folder.string());
+  TestData data{read_numbered(folder, "input", input_names(model)),
+                read_numbered(folder, "output", output_names(model))};
+  if (data.inputs.empty() && data.outputs.empty()) {
+    fail("{} holds no input_N or output_N file, as .npy or .pb", folder.string());
+  }
+  for (const auto& fixed : model.options.bindings.constants) data.inputs.erase(fixed.first);
+  return data;
+}
+
+std::vector<TensorData> ordered_inputs(const Model& model, const NamedTensors& given, std::optional<uint64_t> seed) {
+  const std::vector<std::string> names = input_names(model);
+  for (const auto& entry : given) {
+    const bool was_imported = model.imported && model.options.bindings.values.contains(entry.first);
+    if (was_imported || std::ranges::find(names, entry.first) != names.end()) continue;
+    throw UserError(fmt::format("{} has no input '{}'; it has {}", model.name(), entry.first, fmt::join(names, ", ")),
+                    UserError::Kind::Usage);
+  }
+
+  std::vector<TensorData> inputs;
+  for (const BufferId id : model.program.inputs) {
+    const Buffer& buffer = model.program.buffer(id);
+    const std::string type = fmt::format("{} {}", to_string(buffer.dtype), shape_text(buffer.shape));
+    const auto found = given.find(buffer.name);
+    if (found == given.end() && !seed) {
+      throw UserError(fmt::format("{0} needs its input '{1}', of {2}; give it with --input {1}=FILE", model.name(),
+                                  buffer.name, type),
+                      UserError::Kind::Usage);
+    }
+    const TensorData value =
+        found != given.end() ? found->second : random_tensor(buffer.dtype, buffer.shape, *seed + inputs.size());
+    if (value.dtype() != buffer.dtype || value.shape() != buffer.shape) {
+      fail("{}: the input '{}' is {}, but its value is {} {}", model.name(), buffer.name, type,
+           to_string(value.dtype()), shape_text(value.shape()));
+    }
+    inputs.push_back(value);
+  }
+  return inputs;
+}
+
+}  // namespace tilesmith

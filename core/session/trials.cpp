@@ -1,0 +1,149 @@
+#include "session/trials.h"
+
+#include <fmt/chrono.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <ctime>
+
+#include "base/cancel.h"
+#include "inspect/units.h"
+#include "records/exchange.h"
+#include "search/space.h"
+#include "tune/selection.h"
+
+namespace tilesmith {
+namespace {
+
+// The session's own target has the cache sizes that were detected. Any other has its CPU's usual ones.
+Target target_of(const Session& session, const Platform& platform) {
+  const Target host = host_target();
+  const bool is_here = session.runner_commands().empty() && platform.target == host.name();
+  Target target = is_here ? host : parse_target(platform.target);
+  target.threads = platform.threads;
+  return target;
+}
+
+std::vector<Fact> summary_of(const Trial& trial, double flops, const Standing& standing) {
+  std::string status(to_string(trial.status));
+  if (!trial.reason.empty()) status += ": " + trial.reason;
+  if (trial.id == standing.best) status += ", the best";
+  if (trial.id == standing.pinned) status += ", pinned";
+  std::vector<Fact> facts{{"Status", status}};
+  if (trial.status == TrialStatus::Ok) {
+    facts.push_back({"Time", time_text(trial.ms)});
+    if (flops > 0) facts.push_back({"Speed", fmt::format("{:.1f} GFLOP/s", gflops_per_second(flops, trial.ms))});
+    if (standing.default_ms > 0 && trial.ms > 0 && trial.id != standing.default_trial) {
+      facts.push_back({"Over the default", fmt::format("{:.2f}x", standing.default_ms / trial.ms)});
+    }
+  }
+  if (trial.predicted_ms) facts.push_back({"Predicted", time_text(*trial.predicted_ms)});
+  if (!trial.samples_ms.empty()) facts.push_back({"Samples", samples_text(trial.samples_ms)});
+  facts.push_back({"Origin", std::string(to_string(trial.origin))});
+  facts.push_back({"Platform", to_text(trial.platform)});
+  if (trial.created > 0) {
+    facts.push_back({"Timed", fmt::format("{:%F %T}", fmt::localtime(static_cast<std::time_t>(trial.created)))});
+  }
+  return facts;
+}
+
+ScheduleReport report_without_code(const std::string& steps, std::string_view why) {
+  ScheduleReport report;
+  report.texts.fill(fmt::format("{}\n", why));
+  report.texts[static_cast<size_t>(ScheduleView::Steps)] = steps + "\n";
+  return report;
+}
+
+void describe_tvm_trial(const Session& session, TrialDetails& details, const Standing& standing) {
+  const std::vector<StoredTask> tasks = session.store().tasks();
+  const auto task = std::ranges::find(tasks, details.trial.task, &StoredTask::key);
+  check(task != tasks.end(), "a trial's task is stored");
+  details.task_name = task->name;
+  details.summary = summary_of(details.trial, task->flops, standing);
+  details.report = report_without_code(fmt::to_string(fmt::join(tvm_step_lines(details.trial), "\n")),
+                                       "A TVM log holds only the steps, not the computation.");
+}
+
+std::string caveat_of(const Trial& first, const Trial& second) {
+  if (first.task != second.task) return "The trials are of different tasks.";
+  for (const Trial* trial : {&first, &second}) {
+    if (trial->status != TrialStatus::Ok) return fmt::format("Trial {} failed.", trial->id.value);
+  }
+  if (first.platform != second.platform) return "The trials were timed on different platforms.";
+  return {};
+}
+
+const Program* program_calling(const ModelPtr& model, const std::string& key) {
+  return model && std::ranges::count(model->program.tasks, key, &Task::key) > 0 ? &model->program : nullptr;
+}
+
+template <typename T>
+T value_or_throw(Result<T> result, const std::stop_token& stop) {
+  if (result) return *std::move(result);
+  throw_if_stopped(stop);
+  throw UserError(result.reason());
+}
+
+}  // namespace
+
+Trial stored_trial(const Session& session, TrialId id) {
+  std::optional<Trial> trial = session.store().trial(id);
+  if (!trial) fail("{} has no trial {}", session.settings().store.string(), id.value);
+  return std::move(*trial);
+}
+
+TrialDetails open_trial(const Session& session, TrialId id) {
+  TrialDetails details;
+  details.trial = stored_trial(session, id);
+  const Trial& trial = details.trial;
+  const Standing standing = session.store().standing(trial.task, trial.platform);
+  if (trial.platform.from_tvm()) {
+    describe_tvm_trial(session, details, standing);
+    return details;
+  }
+  details.task = session.store().task(trial.task).value();
+  details.task_name = details.task->name;
+  details.steps = steps_of(trial);
+  details.summary = summary_of(trial, details.task->dag.flops(), standing);
+  Result<ScheduleReport> report =
+      describe_schedule(details.task->dag, details.steps, target_of(session, trial.platform));
+  details.report = report ? *std::move(report)
+                          : report_without_code(trial.steps, "This version cannot build the steps: " + report.reason());
+  return details;
+}
+
+Steps default_steps(const Session& session, const Task& task) {
+  return Space(task.dag, session.target()).default_candidate().steps;
+}
+
+TrialComparison compare_trials(const Session& session, TrialId first, TrialId second) {
+  TrialComparison comparison{open_trial(session, first), open_trial(session, second)};
+  const TrialDetails& a = comparison.first;
+  const TrialDetails& b = comparison.second;
+  comparison.decisions = differences(a.report.decisions, b.report.decisions);
+  comparison.facts = differences(a.report.facts, b.report.facts);
+  comparison.caveat = caveat_of(a.trial, b.trial);
+  if (comparison.caveat.empty()) comparison.timing = stored_timing(a.trial, b.trial);
+  return comparison;
+}
+
+Retiming retime_trials(const Session& session, TrialId first, TrialId second, const ModelPtr& model,
+                       std::stop_token stop) {
+  const Trial a = stored_trial(session, first);
+  const Trial b = stored_trial(session, second);
+  if (a.platform.from_tvm() || b.platform.from_tvm()) fail("a trial from a TVM log cannot be built, or timed again");
+  if (a.task != b.task) fail("trials {} and {} are of different tasks", first.value, second.value);
+  const Task task = session.store().task(a.task).value();
+  const std::shared_ptr<Measurer> measurer = session.start_measurer(stop);
+  return value_or_throw(retime(task, steps_of(a), steps_of(b), *measurer, program_calling(model, task.key), stop),
+                        stop);
+}
+
+Trial measure_steps(const Session& session, const Task& task, const Steps& steps, const ModelPtr& model,
+                    std::stop_token stop) {
+  Store store = session.writable_store();
+  const std::shared_ptr<Measurer> measurer = session.start_measurer(stop);
+  return value_or_throw(measure_schedule(task, steps, store, *measurer, program_calling(model, task.key), stop), stop);
+}
+
+}  // namespace tilesmith
