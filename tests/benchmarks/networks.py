@@ -76,9 +76,9 @@ DOWNLOADS = {"minilm": ("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")}
 NAMES = [*BUILDERS, *DOWNLOADS]
 
 
-def export_network(name, folder):
+def export_network(name, folder, batch=1):
     """Returns the network's file in `folder`, which is written unless it is there already."""
-    path = folder / f"{name}.onnx"
+    path = folder / (f"{name}.onnx" if batch == 1 else f"{name}_batch{batch}.onnx")
     if path.exists():
         return path
     folder.mkdir(parents=True, exist_ok=True)
@@ -92,7 +92,7 @@ def export_network(name, folder):
         network, inputs = BUILDERS[name]()
         torch.onnx.export(
             network.eval(),
-            tuple(inputs.values()),
+            tuple(torch.cat([tensor] * batch) for tensor in inputs.values()),
             str(partial),
             input_names=list(inputs),
             output_names=["output"],
@@ -106,6 +106,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"default: {' '.join(NAMES)}")
+    parser.add_argument("--batch", type=int, default=1, help="downloaded networks keep their symbolic sizes")
     arguments = parser.parse_args()
     for network_name in arguments.names or NAMES:
-        print(export_network(network_name, arguments.folder), flush=True)
+        print(export_network(network_name, arguments.folder, arguments.batch), flush=True)
