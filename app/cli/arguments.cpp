@@ -169,6 +169,9 @@ class Command {
   void seed(const std::string& help) const {
     number("--seed", help, a_.tuning.seed, uint64_t{0}, std::numeric_limits<uint64_t>::max());
   }
+  void buffers() const {
+    list("--input", "NAME=FILE", "Time on this value of an input, and keep it with the tasks", a_.inputs);
+  }
   void borrow() const { flag("--borrow", "Give an untuned task the schedule of the nearest tuned one", a_.borrow); }
   void partial() const { flag("--partial", "Of a model with unsupported nodes, take the known tasks", a_.partial); }
   void view(const std::string& help) const {
@@ -190,6 +193,7 @@ void add_tasks(const Command& program, Arguments& a) {
   tasks.flag("--all", "Add the tasks with no reduction", a.all);
   tasks.flag("--formulas", "Print each task's tensor expressions", a.formulas);
   tasks.text("--save", "FILE", "Write all the tasks as a .json file, which stands in for the models", a.output);
+  tasks.buffers();
   tasks.partial();
   tasks.bindings();
   tasks.runners();
@@ -204,6 +208,7 @@ void add_tune(const Command& program, Arguments& a) {
   tune.count("--trials", "How many schedules to try", options.trials, 0);
   tune.seed("The seed of the search [0]");
   tune.list("--only", "TASK", "Search only the tasks with this start of a key, or this part of a name", options.only);
+  tune.buffers();
   tune.partial();
   tune.group("Search");
   tune.choice("--search", "How candidates are found [guided]", options.search,

@@ -66,6 +66,7 @@ Json json_of(const ExportReport& report, const Model& model, const fs::path& fol
           {"threads", report.platform.threads},
           {"checked", summary.checked},
           {"timed", summary.timed},
+          {"notice", summary.notice},
           {"weights_bytes", summary.weights_bytes},
           {"workspace_bytes", summary.workspace_bytes},
           {"cached_kernels", summary.cached_kernels},
@@ -84,8 +85,7 @@ void print_export(const ExportReport& report, const fs::path& folder) {
   print_result(fmt::format("Exported {} to {}", summary.name, folder.string()));
   Table table({"", ""});
   table.add({"  Files", fmt::to_string(fmt::join(files, " "))});
-  table.add({"  Target", fmt::format("{}, {}{}", report.platform.target, counted(report.platform.threads, "thread"),
-                                     summary.timed ? "" : "; never timed on it")});
+  table.add({"  Target", fmt::format("{}, {}", report.platform.target, counted(report.platform.threads, "thread"))});
   table.add({"  Schedules", sources.empty() ? "none" : fmt::to_string(fmt::join(sources, ", "))});
   table.add({"  Memory", fmt::format("{} of weights, {} of workspace", size_text(summary.weights_bytes),
                                      size_text(summary.workspace_bytes))});
@@ -202,6 +202,7 @@ int export_model_command(const Arguments& arguments) {
     return export_model(session, *model, request, stop, progress);
   });
   explain_misses(arguments, *model, report.selections);
+  if (!report.summary.notice.empty()) print_message(report.summary.notice);
   if (arguments.json) {
     print_json(json_of(report, *model, request.folder));
   } else {

@@ -107,7 +107,7 @@ void admit(const Arguments& arguments, const Model& model) {
 std::vector<ModelPtr> open_all(const Arguments& arguments) {
   std::vector<ModelPtr> models = open_models(arguments.models, options_of(arguments));
   for (const ModelPtr& model : models) admit(arguments, *model);
-  return models;
+  return carrying_inputs(models, tensors_of(arguments.inputs, "--input", [&] { return input_names(*models.front()); }));
 }
 
 ModelWithData open_with_data(const Arguments& arguments) {

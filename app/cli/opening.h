@@ -15,7 +15,7 @@ template <typename... Args>
   throw UserError(fmt::format(format, std::forward<Args>(args)...), UserError::Kind::Usage);
 }
 
-// Prints their notices. They are complete, unless --partial was given.
+// Prints their notices. They are complete, unless --partial was given, and carry the values of --input.
 std::vector<ModelPtr> open_all(const Arguments& arguments);
 
 struct ModelWithData {

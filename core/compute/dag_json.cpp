@@ -166,7 +166,8 @@ json tensor_json(const Tensor& tensor, bool with_names) {
   for (size_t d = 0; !with_names && d < tensor.shape.size(); ++d) {
     if (tensor.shape[d] == 1) result["strides"][d] = 0;  // such a stride means nothing
   }
-  for (int64_t i = 0; tensor.role == Role::Table && i < tensor.table.size(); ++i) {
+  // An argument's values are only what its trials run on, so they stay out of the key.
+  for (int64_t i = 0; (with_names || tensor.role == Role::Table) && i < tensor.table.size(); ++i) {
     result["values"].push_back(scalar_json(tensor.dtype, read_scalar(tensor.dtype, tensor.table.bytes().data(), i)));
   }
   return result;
@@ -177,7 +178,7 @@ Tensor read_tensor(const json& stored) {
   if (role == kRoles.end()) fail("{} is not a role", stored["role"].dump());
   Tensor tensor{stored.at("name").get<std::string>(), static_cast<Role>(role - kRoles.begin()),
                 read_dtype(stored.at("dtype")), stored.at("shape").get<Shape>(), stored.at("strides").get<Strides>()};
-  if (tensor.role == Role::Table) {
+  if (tensor.role == Role::Table || stored.contains("values")) {
     const json& values = stored.at("values");
     const int64_t count = std::ssize(values);
     Bytes bytes(count * byte_size(tensor.dtype));

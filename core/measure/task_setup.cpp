@@ -30,6 +30,7 @@ std::vector<message::TrialArgument> arguments_of(const Dag& dag, bool positive) 
                          .elements = element_count(tensor.shape),
                          .output = tensor.role == Role::Output,
                          .constant = tensor.role == Role::Constant,
+                         .data = to_bytes(tensor.table.bytes()),
                          .seed = arguments.size(),
                          .scale = tensor.role == Role::Constant ? weight_scale(dag, id) : 1,
                          .positive = positive});

@@ -9,6 +9,7 @@
 #include "runner/service.h"
 #include "runner/statistics.h"
 #include "schedule/steps_json.h"
+#include "tasks/input_buffers.h"
 
 namespace tilesmith {
 namespace {
@@ -88,7 +89,8 @@ TrialJobs::TrialJobs(Workshop& workshop, const Subject& subject, const std::vect
     : workshop_(workshop),
       subject_(subject),
       key_(structural_key(subject.task.dag)),
-      dag_json_(dag_to_json(subject.task.dag).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace)),
+      dag_json_(dag_to_json(without_buffers(subject.task.dag))
+                    .dump(-1, ' ', false, nlohmann::json::error_handler_t::replace)),
       builds_(schedules.size() + 1),
       scope_(workshop, stop) {
   ++workshop.calls;

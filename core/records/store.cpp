@@ -6,6 +6,7 @@
 
 #include "base/files.h"
 #include "records/rows.h"
+#include "tasks/input_buffers.h"
 
 namespace tilesmith {
 namespace {
@@ -31,7 +32,12 @@ void Store::transaction(const std::function<void()>& work) { database_->write(wo
 
 void Store::add_task(const Task& task) {
   const StoredTask row{task.key, task.name, task.dag.flops(), task.dag.has_reduction()};
-  transaction([&] { put_task(*database_, row, json_line(task_definition(task))); });
+  const std::string definition = json_line(task_definition(task));
+  transaction([&] {
+    put_task(*database_, row, definition);
+    if (has_buffers(task.dag))
+      database_->execute("UPDATE tasks SET definition = ? WHERE key = ?", definition, task.key);
+  });
 }
 
 ModelId Store::add_model(const Program& program) {

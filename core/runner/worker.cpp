@@ -1,5 +1,7 @@
 #include "runner/worker.h"
 
+#include <dlfcn.h>
+
 #include <cstring>
 
 #include "base/cancel.h"
@@ -20,9 +22,13 @@ constexpr int kMaxBannerBytes = 1 << 16;
 }  // namespace
 
 std::string worker_program(const std::string& program) {
-  const std::filesystem::path beside = program_folder() / program;
   std::error_code ignored;
-  return shell_quoted(std::filesystem::exists(beside, ignored) ? beside.string() : program);
+  std::filesystem::path path = program_folder() / program;
+  // In a user's own program this code is part of PREFIX/lib/libtilesmith.so, and the workers are in PREFIX/bin.
+  if (Dl_info code{}; !std::filesystem::exists(path, ignored) && dladdr(&kQueueSeconds, &code) != 0) {
+    path = std::filesystem::path(code.dli_fname).parent_path() / "../bin" / program;
+  }
+  return shell_quoted(path.is_absolute() && std::filesystem::exists(path, ignored) ? path.string() : program);
 }
 
 Worker::Worker(WorkerOptions options) : options_(std::move(options)) {}
@@ -32,7 +38,8 @@ Worker::~Worker() = default;
 const message::Greeting& Worker::greet(const std::stop_token& stop) {
   const bool may_queue = !process_ && options_.command.find("srun ") != std::string::npos;
   if (!process_) {
-    process_ = std::make_unique<Process>(options_.command.empty() ? "exec " + worker_program(options_.program) : options_.command);
+    process_ = std::make_unique<Process>(options_.command.empty() ? "exec " + worker_program(options_.program)
+                                                                  : options_.command);
     heard_ = false;
   }
   try {

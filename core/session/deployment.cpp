@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include "deploy/loaded_model.h"
+#include "runner/process.h"
 
 namespace tilesmith {
 namespace {
@@ -28,10 +29,7 @@ void require_no_miss(const Model& model, const std::vector<Selection>& selection
 
 std::string shell_word(const std::string& text) {
   constexpr std::string_view kPlain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,:/@";
-  if (!text.empty() && text.find_first_not_of(kPlain) == std::string::npos) return text;
-  std::string quoted = "'";
-  for (const char letter : text) quoted += letter == '\'' ? std::string("'\\''") : std::string(1, letter);
-  return quoted + "'";
+  return !text.empty() && text.find_first_not_of(kPlain) == std::string::npos ? text : shell_quoted(text);
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include "base/files.h"
 #include "measure/worker_pool.h"
 #include "runner/probe.h"
+#include "tasks/input_buffers.h"
 
 namespace tilesmith {
 namespace {
@@ -25,6 +26,12 @@ std::chrono::milliseconds milliseconds(double seconds) {
 
 std::string file_identity(const std::filesystem::path& model) {
   return std::filesystem::weakly_canonical(std::filesystem::absolute(model)).string();
+}
+
+void adopt_stored_buffers(Task& task, const Store& store) {
+  if (has_buffers(task.dag)) return;
+  if (const std::optional<Task> stored = store.task(task.key); stored && has_buffers(stored->dag))
+    task.dag = stored->dag;
 }
 
 }  // namespace
@@ -53,10 +60,16 @@ Target Session::target(std::stop_token stop) const {
 TuneProgress Session::tune(const std::vector<ModelPtr>& models, const TuneOptions& options, TuneControl& control,
                            const TuneListener& listener) const {
   std::vector<Program> programs;
-  for (const ModelPtr& model : models) programs.push_back(model->program);
   Store store = writable_store();
+  TuneOptions allowed = options;
+  for (const ModelPtr& model : models) {
+    for (Task& task : programs.emplace_back(model->program).tasks) adopt_stored_buffers(task, store);
+    // Loose tasks make no model to confirm in.
+    if (!model->is_complete() || (!model->imported && model->program.tasks.size() > 1))
+      allowed.confirm_in_model = false;
+  }
   const std::shared_ptr<Measurer> measurer = start_measurer(control.stop_token());
-  return tilesmith::tune(programs, store, *measurer, options, control, listener);
+  return tilesmith::tune(programs, store, *measurer, allowed, control, listener);
 }
 
 std::vector<WorkerStatus> Session::workers() const {

@@ -7,6 +7,7 @@
 #include "base/files.h"
 #include "base/npy.h"
 #include "base/random_tensor.h"
+#include "tasks/input_buffers.h"
 
 namespace tilesmith {
 namespace {
@@ -67,6 +68,24 @@ TestData read_test_data(const fs::path& folder, const Model& model) {
   return data;
 }
 
+std::vector<ModelPtr> carrying_inputs(const std::vector<ModelPtr>& models, const NamedTensors& inputs) {
+  if (inputs.empty()) return models;
+  std::vector<ModelPtr> result;
+  std::vector<std::string> names;
+  for (const ModelPtr& model : models) {
+    Model copy = *model;
+    carry_inputs(copy.program, inputs);
+    for (const BufferId input : copy.program.inputs) names.push_back(copy.program.buffer(input).name);
+    result.push_back(std::make_shared<const Model>(std::move(copy)));
+  }
+  for (const auto& input : inputs) {
+    if (std::ranges::find(names, input.first) != names.end()) continue;
+    throw UserError(fmt::format("there is no input '{}'; there are {}", input.first, fmt::join(names, ", ")),
+                    UserError::Kind::Usage);
+  }
+  return result;
+}
+
 std::vector<TensorData> ordered_inputs(const Model& model, const NamedTensors& given, std::optional<uint64_t> seed) {
   const std::vector<std::string> names = input_names(model);
   for (const auto& entry : given) {
@@ -79,19 +98,15 @@ std::vector<TensorData> ordered_inputs(const Model& model, const NamedTensors& g
   std::vector<TensorData> inputs;
   for (const BufferId id : model.program.inputs) {
     const Buffer& buffer = model.program.buffer(id);
-    const std::string type = fmt::format("{} {}", to_string(buffer.dtype), shape_text(buffer.shape));
     const auto found = given.find(buffer.name);
     if (found == given.end() && !seed) {
-      throw UserError(fmt::format("{0} needs its input '{1}', of {2}; give it with --input {1}=FILE", model.name(),
-                                  buffer.name, type),
+      throw UserError(fmt::format("{0} needs its input '{1}', of {2} {3}; give it with --input {1}=FILE", model.name(),
+                                  buffer.name, to_string(buffer.dtype), shape_text(buffer.shape)),
                       UserError::Kind::Usage);
     }
     const TensorData value =
         found != given.end() ? found->second : random_tensor(buffer.dtype, buffer.shape, *seed + inputs.size());
-    if (value.dtype() != buffer.dtype || value.shape() != buffer.shape) {
-      fail("{}: the input '{}' is {}, but its value is {} {}", model.name(), buffer.name, type,
-           to_string(value.dtype()), shape_text(value.shape()));
-    }
+    require_fit(model.program, buffer, value);
     inputs.push_back(value);
   }
   return inputs;

@@ -27,6 +27,9 @@ struct TestData {
 // Reads input_N and output_N, as .npy or .pb, from a folder such as ONNX's test_data_set_0 or one that `run` wrote.
 TestData read_test_data(const std::filesystem::path& folder, const Model& model);
 
+// Copies of the models whose tasks are timed on these values of their inputs, and not on random ones.
+std::vector<ModelPtr> carrying_inputs(const std::vector<ModelPtr>& models, const NamedTensors& inputs);
+
 // Follows Program::inputs. Throws UserError if a name is unknown, or a type or shape does not fit. An input that is
 // not given gets random values if there is a seed, and is otherwise an error.
 std::vector<TensorData> ordered_inputs(const Model& model, const NamedTensors& given,

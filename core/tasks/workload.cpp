@@ -6,6 +6,7 @@
 
 #include "base/random_tensor.h"
 #include "compute/dag_json.h"
+#include "tasks/input_buffers.h"
 
 namespace tilesmith {
 namespace {
@@ -80,6 +81,8 @@ void set_constant(Workload& workload, const std::string& argument, TensorData va
          to_string(value.dtype()), shape_text(value.shape()));
   }
   tensor.role = Role::Constant;
+  // Indices and masks decide what a kernel reads, so its trials need the real ones. Weights may be random.
+  if (tensor.dtype != DType::Float32 && value.size() <= kMaxBufferElements) tensor.table = value;
   workload.values.insert_or_assign(argument, std::move(value));
 }
 
