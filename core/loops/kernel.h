@@ -32,6 +32,7 @@ struct Memory {
   Scope scope = Scope::Argument;
   int64_t place = 0;
   TensorData table;
+  bool aligned = false;  // it starts at a multiple of 64 bytes, and the bytes up to the next one may be read
 };
 
 struct RegisterType {
@@ -97,12 +98,13 @@ struct Prefetch {  // may point anywhere
   MemoryId memory;
   Affine offset;
 };
+struct Fence {};  // what was read before is read again, not kept in registers
 // The counter runs from 0 to count - 1, but skips the iterations in which counter * step + origin is outside
 // [0, extent) for any clamp.
 struct For {
   struct Clamp {
     Affine origin;
-    int64_t step = 1;
+    int64_t step = 1;  // positive
     int64_t extent = 0;
   };
   int counter = 0;
@@ -117,7 +119,7 @@ struct If {  // all conditions hold
 };
 
 struct Statement {
-  std::variant<SetLiteral, SetIndex, Compute, Resize, ReduceLanes, Read, Write, Prefetch, For, If> content;
+  std::variant<SetLiteral, SetIndex, Compute, Resize, ReduceLanes, Read, Write, Prefetch, Fence, For, If> content;
 };
 
 struct Phase {
@@ -128,7 +130,7 @@ struct Phase {
   std::vector<Memory> memories;
   Block body;
 
-  int64_t items() const;
+  int64_t items() const { return element_count(parallel); }
 };
 
 struct PhaseList {

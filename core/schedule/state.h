@@ -13,6 +13,7 @@ struct Loop {
   int64_t count = 1;
   int64_t stride = 1;  // how far one iteration moves along the axis
   LoopKind kind = LoopKind::Serial;
+  int counter = 0;  // the variable that stands for this loop in origins; no other loop of the state has it
 
   bool in_registers() const { return kind == LoopKind::Unrolled || kind == LoopKind::Vector; }
 };
@@ -20,6 +21,9 @@ struct Loop {
 struct Attachment {
   StageId consumer;
   LoopRef loop;
+  // The part of its tensor that the stage fills in one iteration. It may hang over the tensor's edges.
+  std::vector<Affine> origin;
+  Shape shape;
 };
 
 // A stage's loops and where it runs.
@@ -27,9 +31,12 @@ struct Nest {
   bool removed = false;          // inlined or rewritten away
   std::vector<Loop> loops;       // outermost first
   std::vector<int64_t> extents;  // what the loops cover of each axis: all of it, or an attached stage's region
+  std::vector<Affine> origins;   // where the loops start on each axis, in the counters of the loops around the stage
   std::optional<Attachment> attachment;
   std::vector<step::Pack> packs;
   std::vector<step::Prefetch> prefetches;
+  bool fused = false;   // so an index may run past its dimension into the next row
+  bool frozen = false;  // another stage's region was derived from these loops
 
   std::optional<size_t> position(LoopRef loop) const;
   // How much of each axis the loops from `first` inwards cover.
@@ -39,10 +46,15 @@ struct Nest {
   size_t block_start(const Stage& stage) const;
 };
 
+// Whether an access's indices or guards change along an axis.
+bool depends_on(const Access& access, int axis);
+
 struct State {
-  Dag dag;                     // after inlining; its stages, removed ones too, are indexed by StageId
-  std::vector<Nest> nests;     // by StageId
-  std::vector<StageId> order;  // the stages that remain, in the order in which they run
+  Dag dag;                      // after inlining; its stages, removed ones too, are indexed by StageId
+  std::vector<Nest> nests;      // by StageId
+  std::vector<StageId> order;   // the stages that remain, in the order in which they run
+  std::vector<int64_t> counts;  // by Loop::counter
+  bool arranged = false;        // a step has arranged loops, so the DAG is final
 
   const Stage& stage(StageId id) const { return dag.stages.at(id.index()); }
   const Nest& nest(StageId id) const { return nests.at(id.index()); }
@@ -50,7 +62,21 @@ struct State {
   std::vector<StageId> readers(TensorId tensor) const;
   // Whether a tensor depends on constants alone, and is therefore computed ahead of time.
   bool is_constant(TensorId tensor) const;
+  // The stage at the root whose loops hold this one: itself, unless it is attached.
+  StageId root_of(StageId id) const;
+  // The stages computed in each iteration of a loop, in order.
+  std::vector<StageId> attached_at(StageId consumer, LoopRef loop) const;
+  // Adds a stage with serial loops, to run just before another.
+  StageId insert_stage(Stage stage, StageId before);
+  // Gives a stage one serial loop for each axis, over the given extents or else the whole axes.
+  void reset_loops(StageId id, std::vector<int64_t> extents = {});
 };
+
+// The one load that a pack serves.
+const Load& packed_load(const State& state, const step::Pack& pack);
+
+// The stage's loops that a packed copy is laid out by, outermost first.
+std::vector<Loop> packed_loops(const State& state, const step::Pack& pack);
 
 // One serial loop for each axis: the spatial ones, then the reductions.
 State initial_state(Dag dag);

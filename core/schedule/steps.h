@@ -1,8 +1,8 @@
 // A schedule is a list of steps that arranges a DAG's loops without changing what it computes.
 //
 // Steps name stages, tensors and axes by number, because a task's key ignores names. Numbers never shift: a step
-// that adds stages or tensors appends them. Steps that change the DAG (Rewrite, Inline, Fuse, SplitReduction) come
-// before those that arrange loops.
+// that adds stages or tensors appends them. Steps that change the DAG (Rewrite, Inline, SplitReduction) come before
+// those that arrange loops.
 #pragma once
 
 #include <optional>
@@ -26,7 +26,7 @@ struct LoopRef {
 
 namespace step {
 
-// Replaces a stage by the stages of a named algorithm, such as "winograd4".
+// Replaces a stage by the stages of a named algorithm, such as "winograd_4x4".
 struct Rewrite {
   StageId stage;
   std::string algorithm;
@@ -49,7 +49,7 @@ struct Fuse {
   bool operator==(const Fuse&) const = default;
 };
 
-// Cuts a reduction axis into `parts` that a new stage reduces independently. The old stage combines them.
+// Cuts a reduction axis into equal `parts` that a new stage reduces independently. The old stage combines them.
 struct SplitReduction {
   StageId stage;
   int axis = 0;
@@ -97,7 +97,8 @@ struct Pack {
   bool operator==(const Pack&) const = default;
 };
 
-// In each iteration of `loop`, prefetches the tensor `distance` bytes past what that iteration first reads.
+// While an iteration of `loop` runs, fetches a little at a time what the iteration `distance` later will read.
+// The tensor is one that the stage packs whole, so that is one stretch of memory.
 struct Prefetch {
   StageId stage;
   TensorId tensor;

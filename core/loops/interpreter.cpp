@@ -1,0 +1,173 @@
+#include "loops/interpreter.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/error.h"
+
+namespace tilesmith {
+namespace {
+
+constexpr std::byte kUnwritten{0xff};  // as a float, a NaN
+
+class Interpreter {
+ public:
+  Interpreter(const ir::Phase& phase, std::vector<std::span<std::byte>> memories)
+      : phase_(phase), memories_(std::move(memories)), counters_(phase.counter_names.size()) {
+    for (const ir::RegisterType& type : phase.registers) registers_.emplace_back(type.lanes);
+  }
+
+  void run_item(int64_t item) {
+    for (size_t counter = phase_.parallel.size(); counter-- > 0; item /= phase_.parallel[counter]) {
+      counters_[counter] = item % phase_.parallel[counter];
+    }
+    run(phase_.body);
+  }
+
+ private:
+  using Lanes = std::vector<Scalar>;
+
+  Lanes& at(ir::Register value) { return registers_[value.index()]; }
+  DType dtype(ir::Register value) const { return phase_.registers[value.index()].dtype; }
+
+  void run(const ir::Block& block) {
+    for (const ir::Statement& statement : block) std::visit([&](const auto& any) { run(any); }, statement.content);
+  }
+
+  void run(const ir::SetLiteral& s) { std::ranges::fill(at(s.result), s.value); }
+
+  void run(const ir::SetIndex& s) {
+    int64_t value = s.value.evaluate(counters_);
+    for (Scalar& lane : at(s.result)) lane = {.integer = std::exchange(value, value + s.lane_step)};
+  }
+
+  void run(const ir::Compute& s) {
+    Lanes& result = at(s.result);
+    std::array<const Scalar*, 3> rows{};
+    for (size_t i = 0; i < s.operands.size(); ++i) {
+      const Lanes& operand = at(s.operands[i]);
+      if (operand.size() == result.size()) {
+        rows[i] = operand.data();
+      } else {
+        check(operand.size() == 1, "an operand has one lane or all");
+        broadcasts_[i].assign(result.size(), operand[0]);
+        rows[i] = broadcasts_[i].data();
+      }
+    }
+    apply_op(s.op, dtype(s.operands.back()), dtype(s.result), {rows.data(), s.operands.size()}, result);
+  }
+
+  void run(const ir::Resize& s) {
+    const Lanes& source = at(s.source);
+    Lanes& result = at(s.result);
+    for (size_t i = 0; i < result.size(); ++i) result[i] = i < source.size() ? source[i] : s.fill.value_or(source[0]);
+  }
+
+  void run(const ir::ReduceLanes& s) {
+    const Lanes& source = at(s.source);
+    Lanes& result = at(s.result);
+    result[0] = source[0];
+    for (size_t i = 1; i < source.size(); ++i) {
+      apply_op(s.op, dtype(s.source), dtype(s.source), std::array<const Scalar*, 2>{result.data(), &source[i]}, result);
+    }
+  }
+
+  // Calls `touch(lane, element)` for each lane that passes the guards.
+  template <typename Touch>
+  void each_lane(const ir::Address& address, int64_t lanes, Touch touch) {
+    const ir::Memory& memory = phase_.memories[address.memory.index()];
+    const std::span<std::byte> bytes = memories_[address.memory.index()];
+    const int64_t first = address.offset.evaluate(counters_);
+    with_element_type(memory.dtype, [&]<typename T>(T) {
+      const int64_t elements = std::min<int64_t>(memory.elements, bytes.size() / sizeof(T));
+      for (int64_t lane = 0; lane < lanes; ++lane) {
+        const auto fails = [&](const ir::LaneGuard& guard) { return !holds(guard.guard, lane * guard.lane_step); };
+        if (std::ranges::any_of(address.guards, fails)) continue;
+        int64_t position = first + lane * address.lane_step;
+        if (address.loaded.valid()) position += at(address.loaded)[at(address.loaded).size() > 1 ? lane : 0].integer;
+        if (position < 0 || position >= elements) {
+          broken(
+              fmt::format("{} touches element {} of {}, which has {}", phase_.name, position, memory.name, elements));
+        }
+        touch(lane, reinterpret_cast<T*>(bytes.data())[position]);
+      }
+    });
+  }
+
+  void run(const ir::Read& s) {
+    Lanes& result = at(s.result);
+    if (!s.address.guards.empty()) std::ranges::fill(result, s.fill);
+    each_lane(s.address, std::ssize(result), [&]<typename T>(int64_t lane, T& element) {
+      if constexpr (std::is_floating_point_v<T>) {
+        result[lane] = {.real = element};
+      } else {
+        result[lane] = read_scalar(dtype(s.result), &element, 0);
+      }
+    });
+  }
+
+  void run(const ir::Write& s) {
+    const Lanes& source = at(s.source);
+    each_lane(s.address, std::ssize(source), [&]<typename T>(int64_t lane, T& element) {
+      element = std::is_floating_point_v<T> ? static_cast<T>(source[lane].real) : static_cast<T>(source[lane].integer);
+    });
+  }
+
+  void run(const ir::Prefetch&) {}
+  void run(const ir::Fence&) {}
+
+  bool holds(const Guard& guard, int64_t shift = 0) const {
+    const int64_t value = guard.value.evaluate(counters_) + shift;
+    return value >= 0 && value < guard.extent;
+  }
+
+  void run(const ir::For& s) {
+    int64_t begin = 0;
+    int64_t end = s.count;
+    for (const ir::For::Clamp& clamp : s.clamps) {
+      const int64_t origin = clamp.origin.evaluate(counters_);
+      begin = std::max(begin, ceil_div(-origin, clamp.step));
+      end = std::min(end, ceil_div(clamp.extent - origin, clamp.step));
+    }
+    for (counters_[s.counter] = begin; counters_[s.counter] < end; ++counters_[s.counter]) run(s.body);
+  }
+
+  void run(const ir::If& s) {
+    run(std::ranges::all_of(s.conditions, [&](const Guard& guard) { return holds(guard); }) ? s.then : s.otherwise);
+  }
+
+  const ir::Phase& phase_;
+  std::vector<std::span<std::byte>> memories_;
+  std::vector<int64_t> counters_;
+  std::vector<Lanes> registers_;
+  std::array<Lanes, 3> broadcasts_;
+};
+
+}  // namespace
+
+void interpret(const ir::PhaseList& phases, std::span<const std::span<std::byte>> arguments) {
+  Bytes scratch(phases.scratch_bytes, kUnwritten);
+  Bytes local(phases.local_bytes);
+  for (const ir::Phase& phase : phases.phases) {
+    std::vector<std::span<std::byte>> memories;
+    for (const ir::Memory& memory : phase.memories) {
+      switch (memory.scope) {
+        case ir::Scope::Argument:
+          check(memory.place < std::ssize(arguments), "every argument is given");
+          memories.push_back(arguments[memory.place]);
+          break;
+        case ir::Scope::Scratch: memories.push_back(std::span(scratch).subspan(memory.place)); break;
+        case ir::Scope::Local: memories.push_back(std::span(local).subspan(memory.place)); break;
+        case ir::Scope::Table:
+          memories.emplace_back(const_cast<std::byte*>(memory.table.bytes().data()), memory.table.bytes().size());
+      }
+    }
+    Interpreter interpreter(phase, std::move(memories));
+    for (int64_t item = 0; item < phase.items(); ++item) {
+      std::ranges::fill(local, kUnwritten);  // an item may run on any thread
+      interpreter.run_item(item);
+    }
+  }
+}
+
+}  // namespace tilesmith

@@ -1,0 +1,82 @@
+// Writes a phase's statements. It knows the range of every counter, so it drops the clamps, branches and guards that
+// are already decided, and it gives equal values one register.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "loops/kernel.h"
+
+namespace tilesmith {
+
+class PhaseBuilder {
+ public:
+  using Register = ir::Register;
+  using Body = std::function<void()>;
+
+  explicit PhaseBuilder(std::string name);
+  ir::Phase finish() { return std::move(phase_); }
+
+  ir::MemoryId memory(const ir::Memory& memory);
+
+  // Adds a dimension to the phase's items.
+  Affine parallel_counter(const std::string& name, int64_t count);
+  void loop(const std::string& name, int64_t count, std::vector<ir::For::Clamp> clamps,
+            const std::function<void(const Affine&)>& body);
+  void branch(std::vector<Guard> conditions, const Body& then, const Body& otherwise = {});
+
+  // These may overestimate. The second gives up, with nothing, beyond `most` values.
+  Interval bounds(const Affine& value) const;
+  std::optional<std::vector<int64_t>> values_within(const Affine& value, Interval window, size_t most) const;
+
+  ir::RegisterType type(Register value) const { return phase_.registers[value.index()]; }
+  std::optional<Scalar> known_value(Register value) const;
+
+  Register literal(DType dtype, Scalar value);
+  Register index(const Affine& value, int64_t lane_step, int lanes);
+  Register compute(Op op, DType dtype, std::vector<Register> operands);
+  Register resize(Register source, int lanes, std::optional<Scalar> fill = std::nullopt);
+  Register reduce_lanes(Op op, Register source);
+  // The result has one lane if all would be equal.
+  Register read(ir::Address address, int lanes, Scalar fill);
+  void write(ir::Address address, Register source, int lanes);
+  void prefetch(ir::MemoryId memory, const Affine& offset) { emit({ir::Prefetch{memory, offset}}); }
+
+  Register accumulator(DType dtype, int lanes) { return add_register({dtype, lanes, true}); }
+  void assign(Register accumulator, Register source, std::optional<Scalar> fill = std::nullopt);
+  void update(Register accumulator, Op op, std::vector<Register> operands);
+
+  // Memory may have changed, so earlier reads are not reused.
+  void forget_values() { values_.clear(); }
+  void fence();
+
+ private:
+  using Key = std::variant<std::vector<int64_t>, std::pair<ir::Address, std::vector<int64_t>>>;
+  struct Fact {
+    Affine value;
+    Interval range;
+  };
+
+  void emit(ir::Statement statement) { block_->push_back(std::move(statement)); }
+  Register add_register(ir::RegisterType type);
+  int add_counter(const std::string& name, int64_t count);
+  // Emits `make(result)` unless a register in scope holds the value already.
+  Register numbered(Key key, ir::RegisterType type, const std::function<ir::Statement(Register)>& make);
+  ir::Block nested(const std::vector<Guard>& known, const Body& body);
+  std::optional<bool> decide(const Guard& guard, int64_t reach = 0) const;
+  // Drops the guards that hold, and returns false if no lane can pass.
+  bool simplify(ir::Address& address, int lanes) const;
+
+  ir::Phase phase_;
+  ir::Block* block_ = &phase_.body;
+  std::vector<Interval> ranges_;  // by counter
+  std::vector<Fact> facts_;
+  std::map<Key, Register> values_;
+  std::map<Register, Scalar> literals_;
+};
+
+}  // namespace tilesmith

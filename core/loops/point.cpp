@@ -1,0 +1,93 @@
+#include "loops/point.h"
+
+#include "base/overloaded.h"
+
+namespace tilesmith {
+
+using ir::Register;
+
+std::span<const Expr> factors_of(const Expr& expr) {
+  const auto* product = expr.as<Apply>();
+  if (product == nullptr || product->op != Op::Mul || expr.dtype() != DType::Float32) return {};
+  return product->operands;
+}
+
+Register Point::index(const Affine& value) {
+  return builder_.index(value.substitute(axes_), value.coefficient(lanes_.axis), lanes_.count);
+}
+
+Register Point::value(const Expr& expr, Register reduced) {
+  if (const auto found = values_.find(expr.node()); found != values_.end()) return found->second;
+  const Register result = match(
+      expr.node()->content, [&](const Literal& constant) { return builder_.literal(expr.dtype(), constant.value); },
+      [&](const AxisValue& axis) { return index(axis.value); }, [&](const Reduced&) { return reduced; },
+      [&](const Load& load) {
+        const auto copy = packs_.find(load.access.tensor);
+        return builder_.read(copy != packs_.end() ? address(*copy->second) : address(load.access), lanes(), load.fill);
+      },
+      [&](const Apply& apply) {
+        std::vector<Register> operands;
+        for (const Expr& operand : apply.operands) operands.push_back(value(operand, reduced));
+        return builder_.compute(apply.op, expr.dtype(), std::move(operands));
+      });
+  return values_[expr.node()] = result;
+}
+
+ir::Address Point::address(const Access& access) {
+  const View& view = context_.storage.view(access.tensor);
+  ir::Address place{builder_.memory(view.memory)};
+  for (size_t d = 0; d < access.indices.size(); ++d) {
+    const Index& position = access.indices[d];
+    place.offset.add(view.origin[d].substitute(context_.counters), -view.strides[d]);
+    if (!position.loaded) {
+      place.offset.add(position.affine.substitute(axes_), view.strides[d]);
+      place.lane_step += position.affine.coefficient(lanes_.axis) * view.strides[d];
+      continue;
+    }
+    const auto combine = [&](Op op, Register a, Register b) { return builder_.compute(op, DType::Int64, {a, b}); };
+    Register part = combine(Op::Add, value(position.loaded), index(position.affine));
+    part = combine(Op::Max, part, integer(0));
+    part = combine(Op::Min, part, integer(context_.state.dag.tensor(access.tensor).shape[d] - 1));
+    part = combine(Op::Mul, part, integer(view.strides[d]));
+    place.loaded = place.loaded.valid() ? combine(Op::Add, place.loaded, part) : part;
+  }
+  for (const Guard& guard : access.guards) {
+    place.guards.push_back({{guard.value.substitute(axes_), guard.extent}, guard.value.coefficient(lanes_.axis)});
+  }
+  return place;
+}
+
+ir::Address Point::address(const PackedView& copy) {
+  return {builder_.memory(copy.memory), copy.offset.substitute(context_.counters),
+          copy.offset.coefficient(lanes_.counter)};
+}
+
+// A factor that is known to be zero, from a table or from padding, drops the term even if the other is not finite.
+bool Point::add_product(Register accumulator, const Expr& body) {
+  const std::span<const Expr> factors = factors_of(body);
+  if (factors.empty()) return false;
+  Register a = value(factors[0]);
+  if (builder_.known_value(a) == Scalar{}) return true;
+  Register b = value(factors[1]);
+  if (builder_.known_value(b)) std::swap(a, b);
+  const std::optional<Scalar> known = builder_.known_value(a);
+  if (known == Scalar{}) return true;
+  if (lanes() != builder_.type(accumulator).lanes) return false;
+  if (known && std::abs(known->real) == 1) {
+    builder_.update(accumulator, known->real > 0 ? Op::Add : Op::Sub, {accumulator, b});
+  } else {
+    builder_.update(accumulator, Op::MulAdd, {a, b, accumulator});
+  }
+  return true;
+}
+
+void Point::accumulate(Register accumulator, Op reducer, const Expr& body) {
+  if (reducer == Op::Add && add_product(accumulator, body)) return;
+  const Scalar identity = identity_of(reducer, body.dtype());
+  const Register term = value(body);
+  if (builder_.known_value(term) == identity) return;
+  const Register widened = builder_.resize(builder_.resize(term, lanes()), builder_.type(accumulator).lanes, identity);
+  builder_.update(accumulator, reducer, {accumulator, widened});
+}
+
+}  // namespace tilesmith

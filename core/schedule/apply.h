@@ -1,0 +1,18 @@
+// The steps that have a file of their own. apply_step() calls them once it has checked that the stage exists.
+#pragma once
+
+#include "schedule/state.h"
+
+namespace tilesmith {
+
+using Fault = std::optional<Refusal>;
+
+Fault apply(State& state, const step::Inline& step);
+Fault apply(State& state, const step::Rewrite& step);
+Fault apply(State& state, const step::SplitReduction& step);
+Fault apply(State& state, const step::ComputeAt& step);
+
+// Adds the guards to every load, so that the expression touches no memory where one fails.
+Expr guard_loads(const Expr& expr, const std::vector<Guard>& guards);
+
+}  // namespace tilesmith

@@ -1,0 +1,122 @@
+#include "schedule/text.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "base/overloaded.h"
+#include "compute/printer.h"
+
+namespace tilesmith {
+namespace {
+
+std::string step_text(const State& state, const Step& any) {
+  const StageId id = std::visit([](const auto& s) { return s.stage; }, any);
+  const std::string& stage = state.stage(id).name;
+  const auto axis = [&](int number) { return state.stage(id).axes.at(number).name; };
+  const auto loop = [&](LoopRef ref) { return loop_name(state, id, ref); };
+  const auto tensor = [&](TensorId number) { return state.dag.tensor(number).name; };
+  return match(
+      any, [&](const step::Rewrite& s) { return fmt::format("rewrite {} {}", stage, s.algorithm); },
+      [&](const step::Inline& s) { return "inline " + stage + (s.into ? " into " + tensor(*s.into) : ""); },
+      [&](const step::Fuse& s) { return fmt::format("fuse {} {} into {}", stage, axis(s.outer), axis(s.inner)); },
+      [&](const step::SplitReduction& s) {
+        return fmt::format("split_reduction {} {} {}", stage, axis(s.axis), s.parts);
+      },
+      [&](const step::Tile& s) { return fmt::format("tile {} {} {}", stage, axis(s.axis), fmt::join(s.sizes, " ")); },
+      [&](const step::Reorder& s) {
+        std::string text = "reorder " + stage;
+        for (const LoopRef ref : s.order) text += " " + loop(ref);
+        return text;
+      },
+      [&](const step::Mark& s) { return fmt::format("mark {} {} {}", stage, loop(s.loop), to_string(s.kind)); },
+      [&](const step::ComputeAt& s) {
+        return fmt::format("compute_at {} {} {}", stage, state.stage(s.consumer).name,
+                           loop_name(state, s.consumer, s.loop));
+      },
+      [&](const step::Pack& s) {
+        return fmt::format("pack {} {}{}", stage, tensor(s.tensor), s.loop ? " at " + loop(*s.loop) : "");
+      },
+      [&](const step::Prefetch& s) {
+        return fmt::format("prefetch {} {} at {} {}", stage, tensor(s.tensor), loop(s.loop), s.distance);
+      });
+}
+
+class NestPrinter {
+ public:
+  explicit NestPrinter(const State& state) : state_(state) {}
+
+  std::string run() {
+    for (const StageId id : state_.order) {
+      if (!state_.nest(id).attachment) stage(id, 0);
+    }
+    return text_;
+  }
+
+ private:
+  void line(int depth, const std::string& content) { text_ += std::string(2 * depth, ' ') + content + "\n"; }
+
+  void packs(StageId id, std::optional<LoopRef> loop, int depth) {
+    for (const step::Pack& pack : state_.nest(id).packs) {
+      if (pack.loop != loop) continue;
+      std::vector<std::string> layout;
+      for (const Loop& inner : packed_loops(state_, pack)) layout.push_back(loop_name(state_, id, inner.ref));
+      line(depth, fmt::format("pack {} as [{}]{}", state_.dag.tensor(pack.tensor).name, fmt::join(layout, ", "),
+                              !loop && state_.is_constant(pack.tensor) ? "  # ahead of time" : ""));
+    }
+  }
+
+  void stage(StageId id, int depth) {
+    const Stage& own = state_.stage(id);
+    const Nest& nest = state_.nest(id);
+    if (nest.attachment) {
+      line(depth, fmt::format("# {}: a region of {}", own.name, shape_text(nest.attachment->shape)));
+    } else {
+      line(depth, "# " + own.name + (state_.is_constant(own.store.tensor) ? ": ahead of time" : ""));
+    }
+    packs(id, std::nullopt, depth);
+    for (const Loop& loop : nest.loops) {
+      if (loop.count > 1) {
+        const std::string kind = loop.kind == LoopKind::Serial ? "" : std::string(to_string(loop.kind)) + " ";
+        line(depth++, fmt::format("{}for {} in 0..{}:", kind, loop_name(state_, id, loop.ref), loop.count));
+      }
+      for (const StageId producer : state_.attached_at(id, loop.ref)) stage(producer, depth);
+      packs(id, loop.ref, depth);
+      for (const step::Prefetch& prefetch : nest.prefetches) {
+        if (prefetch.loop != loop.ref) continue;
+        line(depth, fmt::format("prefetch {}, {} ahead", state_.dag.tensor(prefetch.tensor).name, prefetch.distance));
+      }
+    }
+    line(depth, to_text(state_.dag, own));
+  }
+
+  const State& state_;
+  std::string text_;
+};
+
+}  // namespace
+
+std::string_view to_string(LoopKind kind) {
+  switch (kind) {
+    case LoopKind::Parallel: return "parallel";
+    case LoopKind::Unrolled: return "unrolled";
+    case LoopKind::Vector: return "vector";
+    case LoopKind::Serial: break;
+  }
+  return "serial";
+}
+
+std::string loop_name(const State& state, StageId stage, LoopRef loop) {
+  const std::string& axis = state.stage(stage).axes.at(loop.axis).name;
+  return state.nest(stage).position({loop.axis, 1}) ? fmt::format("{}.{}", axis, loop.level) : axis;
+}
+
+std::vector<std::string> step_lines(const State& state, const Steps& steps) {
+  std::vector<std::string> lines;
+  for (const Step& step : steps) lines.push_back(step_text(state, step));
+  return lines;
+}
+
+std::string to_text(const State& state) { return NestPrinter(state).run(); }
+
+}  // namespace tilesmith
