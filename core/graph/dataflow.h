@@ -66,6 +66,7 @@ struct FlowTensor {
     return std::get_if<T>(&definition);
   }
   int rank() const { return static_cast<int>(shape.size()); }
+  int64_t size() const { return element_count(shape); }
   // The distinct tensors that define it, in the order of their first use.
   std::vector<TensorId> operands() const;
 };
@@ -80,9 +81,13 @@ struct Dataflow {
   std::vector<FlowTensor> tensors;
   std::vector<FlowPort> inputs;
   std::vector<FlowPort> outputs;
+  std::vector<FlowPort> watched;  // passes follow these as they do outputs, but do not keep them
 
   const FlowTensor& operator[](TensorId id) const { return tensors.at(id.index()); }
 };
+
+// Leaves out the variables that have an extent of 1, so that equal positions compare equal.
+Affine without_unit_axes(const Affine& index, const Stage& stage);
 
 // Copies with every load changed. Loads of the stage's own tensor are included.
 Stage with_loads(Stage stage, const std::function<Load(Load)>& change);

@@ -10,6 +10,10 @@
 
 namespace tilesmith {
 
+// A model past these limits is refused. Nodes are counted with every function inlined.
+constexpr int64_t kMaxNodes = 250'000;
+constexpr int kMaxNesting = 24;  // of subgraphs and function calls
+
 // A name that the model does not have is a usage error.
 struct ImportOptions {
   std::map<std::string, Shape> shapes;          // --shape, by input
@@ -20,8 +24,8 @@ struct ImportOptions {
   std::map<std::string, TensorData> values;
 };
 
-// Unsupported nodes and unbound sizes do not throw: see ImportedModel::require_complete. Large weights stay in the
-// file until they are used.
+// Unsupported nodes and unbound sizes do not throw: see ImportedModel::require_complete. Weights are held once,
+// as the file has them, and external data stays on disk until it is used.
 ImportedModel import_onnx(const std::filesystem::path& path, const ImportOptions& options = {});
 
 // The same from memory, with no external data.

@@ -1,0 +1,113 @@
+#include "onnx/import.h"
+
+#include <fmt/format.h>
+#include <google/protobuf/stubs/logging.h>
+#include <onnx/onnx_pb.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+#include <fstream>
+#include <limits>
+#include <memory>
+#include <string_view>
+
+#include "base/files.h"
+#include "onnx/importer.h"
+
+namespace tilesmith {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace std::string_view_literals;
+
+constexpr size_t kOpeningBytes = 256;
+constexpr uint64_t kLargestFile = std::numeric_limits<int>::max();  // protobuf's limit
+
+// What a file that does not hold a model holds instead, by its first bytes.
+std::string_view diagnosis(std::string_view opening, bool parsed) {
+  if (opening.empty()) return "the file is empty";
+  if (opening.size() >= 8 && opening.substr(4, 4) == "TFL3") return "it is a TFLite model; convert it to ONNX first";
+  if (opening.size() >= 8 && opening.substr(4, 4) == "ORTM") return "it is in ONNX Runtime's own format, not ONNX";
+  if (opening.starts_with("PK\x03\x04")) return "it is a zip archive, such as a PyTorch checkpoint; export it to ONNX";
+  if (opening.size() >= 2 && opening[0] == '\x80' && opening[1] >= 2 && opening[1] <= 5) {
+    return "it is a Python pickle, such as a PyTorch checkpoint; export it to ONNX";
+  }
+  if (opening.starts_with("\x89HDF")) return "it is an HDF5 file, such as a Keras model; convert it to ONNX first";
+  if (opening.starts_with("\x1f\x8b")) return "it is compressed with gzip; unpack it first";
+  if (opening.starts_with("GGUF")) return "it is a GGUF model, not ONNX";
+  if (opening.size() > 9 && opening.substr(6, 4) == "\0\0{\""sv) return "it is a safetensors file, which has no graph";
+  std::string_view text = opening.starts_with("\xef\xbb\xbf") ? opening.substr(3) : opening;
+  text.remove_prefix(std::min(text.find_first_not_of(" \t\r\n"), text.size()));
+  if (text.starts_with("version https://git-lfs")) return "it is a Git LFS pointer; fetch the model with 'git lfs pull'";
+  if (text.starts_with('<')) return "it is an HTML page, not a model; download the file itself";
+  if (opening[0] != '\x08') return "it is not an ONNX model";  // writers start with the IR version
+  return parsed ? "it holds no graph: it is truncated, or not an ONNX model" : "the file is truncated or damaged";
+}
+
+// Adds the file's name to any fault.
+template <typename Function>
+auto naming(const std::string& path, Function function) {
+  const google::protobuf::LogSilencer silencer;
+  try {
+    return function();
+  } catch (const UserError& error) {
+    throw UserError(fmt::format("{}: {}", path, error.what()), error.kind());
+  }
+}
+
+// `parse` fills a ModelProto and says whether it could.
+template <typename Parse>
+ImportedModel import_parsed(const fs::path& path, std::string_view opening, const std::optional<fs::path>& folder,
+                            const ImportOptions& options, Parse parse) {
+  ImportedModel model = naming(path.string(), [&] {
+    const auto proto = std::make_shared<onnx::ModelProto>();
+    const bool parsed = parse(*proto);
+    if (!parsed || !proto->has_graph()) fail("{}", diagnosis(opening, parsed));
+    if (proto->graph().output().empty()) fail("its graph has no outputs");
+    if (proto->opset_import().empty() && proto->ir_version() >= 3) fail("it names no opset, so it may be truncated");
+    return import_model(*proto, {proto, folder}, options);
+  });
+  model.name = path.stem().string();
+  model.path = path.string();
+  return model;
+}
+
+}  // namespace
+
+ImportedModel import_onnx(const fs::path& path, const ImportOptions& options) {
+  std::error_code error;
+  const uint64_t size = fs::file_size(path, error);
+  if (error) fail("cannot read {}: {}", path.string(), error.message());
+  std::ifstream file(path, std::ios::binary);
+  std::string opening(std::min<uint64_t>(size, kOpeningBytes), '\0');
+  if (!file.read(opening.data(), std::ssize(opening))) fail("cannot read {}: {}", path.string(), std::strerror(errno));
+  return import_parsed(path, opening, fs::absolute(path).parent_path(), options, [&](onnx::ModelProto& proto) {
+    if (size > kLargestFile && opening[0] == '\x08') fail("it is over ONNX's limit of 2 GiB; save it with external data");
+    return size <= kLargestFile && file.seekg(0) && proto.ParseFromIstream(&file);
+  });
+}
+
+ImportedModel import_onnx(ByteView content, const std::string& name, const ImportOptions& options) {
+  return import_parsed(name, as_text(content).substr(0, kOpeningBytes), std::nullopt, options, [&](auto& proto) {
+    return content.size() <= kLargestFile && proto.ParseFromArray(content.data(), static_cast<int>(content.size()));
+  });
+}
+
+TensorData read_onnx_tensor(const fs::path& path) {
+  const Bytes content = read_file(path);
+  return naming(path.string(), [&] {
+    const auto proto = std::make_shared<onnx::TensorProto>();
+    if (content.size() > kLargestFile || !proto->ParseFromArray(content.data(), static_cast<int>(content.size())) ||
+        proto->data_type() == onnx::TensorProto::UNDEFINED) {
+      fail("it is not an ONNX tensor");
+    }
+    const StoredTensor tensor = stored_tensor(*proto, {proto, fs::absolute(path).parent_path()});
+    if (!tensor.read) {
+      throw UserError(fmt::format("the type {} is not supported", tensor.type.name), UserError::Kind::Unsupported);
+    }
+    return tensor.read();
+  });
+}
+
+}  // namespace tilesmith

@@ -1,0 +1,56 @@
+// Operators whose results are known before the model runs.
+#include <algorithm>
+
+#include "ops/families.h"
+
+namespace tilesmith {
+namespace {
+
+TensorData constant_value(const OpContext& op) {
+  if (op.has("value_int")) return TensorData::of(DType::Int64, {}, std::vector{op.integer("value_int")});
+  if (op.has("value_float")) return TensorData::of(DType::Float32, {}, std::vector{op.real("value_float")});
+  if (op.has("value_ints")) {
+    const std::vector<int64_t> values = op.integers("value_ints");
+    return TensorData::of(DType::Int64, {std::ssize(values)}, values);
+  }
+  if (op.has("value_floats")) {
+    const auto values = op.get<std::vector<float>>("value_floats");
+    return TensorData::of(DType::Float32, {std::ssize(values)}, values);
+  }
+  return op.get<TensorData>("value");
+}
+
+void constant(OpContext& op) { op.set_output(op.constant(constant_value(op))); }
+
+void constant_of_shape(OpContext& op) {
+  const TensorData zero = TensorData::of(DType::Float32, {}, std::vector{0.0F});
+  op.set_output(op.filled(op.get<TensorData>("value", zero), op.input_integers(0)));
+}
+
+void shape(OpContext& op) {
+  const Shape& sizes = op.input(0).shape;
+  const int64_t rank = std::ssize(sizes);
+  const auto place = [&](int64_t axis) { return sizes.begin() + std::clamp<int64_t>(axis + (axis < 0 ? rank : 0), 0, rank); };
+  const auto start = place(op.integer("start", 0));
+  const Shape part(start, std::max(start, place(op.integer("end", rank))));
+  op.set_output(op.constant(TensorData::of(DType::Int64, {std::ssize(part)}, part)));
+}
+
+void size(OpContext& op) { op.set_output(op.constant(TensorData::of(DType::Int64, {}, std::vector{op.input(0).size()}))); }
+
+// The importer inlines the branch that is taken. This entry lists the operator, and is reached in no other way.
+void branch(OpContext&) { broken("the importer inlines If"); }
+
+constexpr Operator kOperators[] = {
+    {"Constant", 1, constant, "value value_float value_floats value_int value_ints", "no strings or sparse tensors"},
+    {"ConstantOfShape", 9, constant_of_shape, "value"},
+    {"If", 1, branch, "else_branch then_branch", "the condition is known once sizes and --const inputs are fixed"},
+    {"Shape", 1, shape, "end start"},
+    {"Size", 1, size},
+};
+
+}  // namespace
+
+std::span<const Operator> constant_operators() { return kOperators; }
+
+}  // namespace tilesmith

@@ -1,0 +1,89 @@
+// MatMul and Gemm.
+#include <fmt/format.h>
+
+#include <utility>
+
+#include "ops/families.h"
+
+namespace tilesmith {
+namespace {
+
+// A matrix, or a batch of them, in its last two dimensions.
+struct Matrices {
+  Array array;
+  bool transposed = false;
+
+  int64_t rows() const { return array.shape[array.rank() - (transposed ? 1 : 2)]; }
+  int64_t columns() const { return array.shape[array.rank() - (transposed ? 2 : 1)]; }
+  Shape batch() const { return {array.shape.begin(), array.shape.end() - 2}; }
+  Expr at(Indices indices, const Affine& row, const Affine& column) const {
+    indices[indices.size() - 2] = transposed ? column : row;
+    indices[indices.size() - 1] = transposed ? row : column;
+    return array.broadcast(indices);
+  }
+};
+
+Array product(OpContext& op, const Matrices& a, const Matrices& b) {
+  if (a.columns() != b.rows() || a.array.dtype != b.array.dtype || a.array.dtype == DType::Bool) {
+    fail("{}[{}] and {}[{}] cannot be multiplied", to_string(a.array.dtype), shape_text(op.input(0).shape),
+         to_string(b.array.dtype), shape_text(op.input(1).shape));
+  }
+  Shape shape = broadcast_shapes(a.batch(), b.batch());
+  const int64_t batch = element_count(shape);
+  shape.insert(shape.end(), {a.rows(), b.columns()});
+  const Array result = op.compute("matmul", shape, [&](Stage& stage, const Indices& at) {
+    const size_t row = at.size() - 2;
+    for (size_t d = 0; d < row; ++d) stage.axes[d].name = row == 1 ? "b" : fmt::format("b{}", d);
+    stage.axes[row].name = "i";
+    stage.axes[row + 1].name = "j";
+    const Affine k = stage.add_reduction("k", a.columns());
+    stage.reducer = Op::Add;
+    return a.at(at, at[row], k) * b.at(at, k, at[row + 1]);
+  });
+  return op.titled(result, fmt::format("matmul {}{}x{}>{}", batch == 1 ? "" : fmt::format("{} of ", batch), a.rows(),
+                                       a.columns(), b.columns()));
+}
+
+void matmul(OpContext& op) {
+  const Array& a = op.input(0);
+  const Array& b = op.input(1);
+  if (a.rank() == 0 || b.rank() == 0) fail("a scalar is not a matrix");
+  const Array result = product(op, {a.rank() == 1 ? op.reshape(a, {1, a.shape[0]}) : a},
+                               {b.rank() == 1 ? op.reshape(b, {b.shape[0], 1}) : b});
+  Shape shape = result.shape;
+  if (a.rank() == 1) shape.erase(shape.end() - 2);
+  if (b.rank() == 1) shape.pop_back();
+  op.set_output(op.reshape(result, std::move(shape)));
+}
+
+Array scaled(OpContext& op, const Array& x, float factor) {
+  if (factor == 1) return x;
+  if (x.dtype != DType::Float32) unsupported("alpha or beta with the type {}", to_string(x.dtype));
+  return op.map("scale", {x, op.scalar(x.dtype, factor)}, [](const auto& e) { return e[0] * e[1]; });
+}
+
+void gemm(OpContext& op) {
+  if (op.input(0).rank() != 2 || op.input(1).rank() != 2) {
+    fail("the shapes {} and {} are not both matrices", shape_text(op.input(0).shape), shape_text(op.input(1).shape));
+  }
+  const Array result = scaled(op, product(op, {op.input(0), op.flag("transA")}, {op.input(1), op.flag("transB")}),
+                              op.real("alpha", 1));
+  if (!op.has_input(2) || op.real("beta", 1) == 0) return op.set_output(result);
+  const Array bias = scaled(op, op.input(2), op.real("beta", 1));
+  if (bias.dtype != result.dtype || broadcast_shapes(result.shape, bias.shape) != result.shape) {
+    fail("{}[{}] cannot be added to a product of shape {}", to_string(bias.dtype), shape_text(bias.shape),
+         shape_text(result.shape));
+  }
+  op.set_output(op.map("bias", {result, bias}, [](const auto& e) { return e[0] + e[1]; }));
+}
+
+constexpr Operator kOperators[] = {
+    {"Gemm", 1, gemm, "alpha beta broadcast transA transB"},
+    {"MatMul", 1, matmul},
+};
+
+}  // namespace
+
+std::span<const Operator> matrix_operators() { return kOperators; }
+
+}  // namespace tilesmith

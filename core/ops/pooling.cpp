@@ -1,0 +1,169 @@
+// Maximum, average and Lp pooling, over windows and over whole images.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <limits>
+#include <numeric>
+
+#include "ops/families.h"
+#include "ops/window.h"
+
+namespace tilesmith {
+namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+Expr real(double value) { return literal(DType::Float32, value); }
+
+// Gives `stage` the window's taps, and returns their place in the padded image.
+Indices add_taps(Stage& stage, Indices at, const Window& window) {
+  for (size_t d = 0; d < window.size(); ++d) {
+    at[d + 2] = at[d + 2] * window[d].stride;
+    if (window[d].kernel == 1) continue;
+    at[d + 2].add(stage.add_reduction("k" + spatial_axis_name(window, d), window[d].kernel), window[d].dilation);
+  }
+  return at;
+}
+
+// `term` gets the output's indices, and those of a tap.
+Array pool(OpContext& op, std::string name, const Window& window, Op reducer,
+           const std::function<Expr(Stage&, const Indices&, const Indices&)>& term) {
+  const Shape shape = output_shape(op.input(0).shape[0], op.input(0).shape[1], window);
+  const Array result = op.compute(name + "_pool", shape, [&](Stage& stage, const Indices& at) {
+    stage.reducer = reducer;
+    return term(stage, at, add_taps(stage, at, window));
+  });
+  return op.titled(op.channels_last(result),
+                   fmt::format("{} pool {} {} {}", name, window_text(window), shape[1], shape_text(spatial_shape(result))));
+}
+
+// Of equal values the first in row-major order wins, whatever the order in which positions are then counted.
+Array place_of_largest(OpContext& op, const Window& window, const Array& largest) {
+  const Array& image = op.input(0);
+  const Strides strides = row_major_strides(image.shape);
+  const Array place = pool(op, "argmax", window, Op::Min, [&](Stage& stage, const Indices& at, Indices tap) {
+    for (size_t d = 0; d < window.size(); ++d) tap[d + 2] += -window[d].before;
+    Affine position;
+    for (size_t d = 0; d < tap.size(); ++d) position.add(tap[d], strides[d]);
+    const Expr value = image.padded(stage, tap, 0);
+    Expr wins = compute(Op::Equal, {value, largest.at(at)});
+    for (size_t d = 0; d < window.size(); ++d) {
+      wins = compute(Op::And, {wins, compute(Op::Less, {axis_value(-1), axis_value(tap[d + 2])})});
+      wins = compute(Op::And, {wins, compute(Op::Less, {axis_value(tap[d + 2]), axis_value(window[d].input)})});
+    }
+    return select(wins, axis_value(position), axis_value(image.size() - 1));
+  });
+  if (!op.flag("storage_order")) return place;
+  return op.map("column_major", {place}, [&](const std::vector<Expr>& e) {
+    Expr result = e[0] - compute(Op::Rem, {e[0], axis_value(strides[1])});
+    int64_t step = 1;
+    for (int d = 2; d < image.rank(); step *= image.shape[d++]) {
+      result = result + compute(Op::Rem, {e[0] / axis_value(strides[d]), axis_value(image.shape[d])}) * axis_value(step);
+    }
+    return result;
+  });
+}
+
+void max_pool(OpContext& op) {
+  const Array& image = op.input(0);
+  const Window window = sliding_window(op, image, op.integers("kernel_shape"));
+  const Array source = padded_for(op, image, window, -kInfinity);
+  const Array largest =
+      pool(op, "max", window, Op::Max, [&](Stage&, const Indices&, const Indices& tap) { return source.at(tap); });
+  op.set_output(largest);
+  if (op.wants_output(1)) op.set_output(1, place_of_largest(op, window, largest));
+}
+
+// For each output along one dimension, one over the number of taps that count. Those past the padding never do.
+std::vector<float> tap_shares(const WindowAxis& axis, bool with_padding) {
+  const int64_t low = with_padding ? 0 : axis.before;
+  const int64_t end = axis.before + axis.input + (with_padding ? axis.after : 0);
+  std::vector<float> shares;
+  for (int64_t start = 0; std::ssize(shares) < axis.output; start += axis.stride) {
+    const int64_t taps = std::min(axis.kernel, ceil_div(end - start, axis.dilation)) -
+                         std::max<int64_t>(0, ceil_div(low - start, axis.dilation));
+    shares.push_back(taps > 0 ? 1 / static_cast<float>(taps) : 0);
+  }
+  return shares;
+}
+
+void average_pool(OpContext& op) {
+  const Window window = sliding_window(op, op.float_input(0), op.integers("kernel_shape"));
+  const Array source = padded_for(op, op.input(0), window, 0);
+  op.set_output(pool(op, "average", window, Op::Add, [&](Stage& stage, const Indices& at, const Indices& tap) {
+    double common = 1;
+    stage.epilogue = reduced(DType::Float32);
+    for (size_t d = 0; d < window.size() && source.size() > 0; ++d) {
+      const std::vector<float> shares = tap_shares(window[d], op.flag("count_include_pad"));
+      if (std::ranges::min(shares) == std::ranges::max(shares)) {
+        common *= shares[0];
+      } else {
+        const Array table = op.table(TensorData::of(DType::Float32, {window[d].output}, shares));
+        stage.epilogue = stage.epilogue * table.at({at[d + 2]});
+      }
+    }
+    if (common != 1) stage.epilogue = stage.epilogue * real(common);
+    return source.at(tap);
+  }));
+}
+
+// Opset 1 has a real p.
+double norm_order(const OpContext& op) {
+  const double p = op.opset() < 2 ? op.real("p", 2) : static_cast<double>(op.integer("p", 2));
+  if (!(p > 0)) fail("p must be positive");
+  return p;
+}
+
+Expr power(const Expr& x, double p) {
+  if (p == 2) return x * x;
+  if (p == 0.5) return compute(Op::Sqrt, {compute(Op::Abs, {x})});
+  return p == 1 ? compute(Op::Abs, {x}) : compute(Op::Pow, {compute(Op::Abs, {x}), real(p)});
+}
+
+void lp_pool(OpContext& op) {
+  const double p = norm_order(op);
+  const Window window = sliding_window(op, op.float_input(0), op.integers("kernel_shape"));
+  const Array source = padded_for(op, op.input(0), window, 0);
+  op.set_output(pool(op, "lp", window, Op::Add, [&](Stage& stage, const Indices&, const Indices& tap) {
+    stage.epilogue = power(reduced(DType::Float32), 1 / p);
+    return power(source.at(tap), p);
+  }));
+}
+
+void global_pool(OpContext& op, std::string_view name, Op reducer, const std::function<Expr(const Expr&)>& element,
+                 const std::function<Expr(const Expr&)>& epilogue) {
+  const Array& image = op.float_input(0);
+  const Shape sizes = spatial_shape(image);
+  std::vector<int> axes(sizes.size());
+  std::iota(axes.begin(), axes.end(), 2);
+  op.set_output(op.titled(op.reduce(fmt::format("{}_pool", name), image, axes, reducer, element, epilogue),
+                          fmt::format("global {} pool {} {}", name, image.shape[1], shape_text(sizes))));
+}
+
+void global_max_pool(OpContext& op) { global_pool(op, "max", Op::Max, {}, {}); }
+
+void global_average_pool(OpContext& op) {
+  const auto count = static_cast<double>(element_count(spatial_shape(op.input(0))));
+  global_pool(op, "average", Op::Add, {}, [&](const Expr& sum) { return sum * real(1 / count); });
+}
+
+void global_lp_pool(OpContext& op) {
+  const double p = norm_order(op);
+  global_pool(
+      op, "lp", Op::Add, [&](const Expr& x) { return power(x, p); }, [&](const Expr& sum) { return power(sum, 1 / p); });
+}
+
+constexpr Operator kOperators[] = {
+    {"AveragePool", 1, average_pool, "auto_pad ceil_mode count_include_pad dilations kernel_shape pads strides"},
+    {"GlobalAveragePool", 1, global_average_pool},
+    {"GlobalLpPool", 1, global_lp_pool, "p"},
+    {"GlobalMaxPool", 1, global_max_pool},
+    {"LpPool", 1, lp_pool, "auto_pad ceil_mode dilations kernel_shape p pads strides"},
+    {"MaxPool", 1, max_pool, "auto_pad ceil_mode dilations kernel_shape pads storage_order strides"},
+};
+
+}  // namespace
+
+std::span<const Operator> pooling_operators() { return kOperators; }
+
+}  // namespace tilesmith
