@@ -48,6 +48,7 @@ class FlowBuilder {
 
   // New tensors get these origins.
   void set_origins(std::vector<int> origins) { origins_ = std::move(origins); }
+  const Dataflow& flow() const { return flow_; }  // adding a tensor moves the others
   Array array(TensorId id) const;
   const FlowTensor& definition(const Array& array) const { return flow_[array.id]; }
 

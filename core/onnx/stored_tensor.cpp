@@ -13,7 +13,6 @@
 #include <vector>
 
 #include "base/error.h"
-#include "base/half.h"
 
 namespace tilesmith {
 namespace {
@@ -44,7 +43,8 @@ Bytes converted(ByteView bytes, Convert convert) {
 TensorData decoded(int type, const Shape& shape, ByteView bytes, std::shared_ptr<const void> owner) {
   const DType dtype = describe_onnx_type(type).dtype.value();
   switch (type) {
-    case TensorProto::FLOAT16: return {dtype, shape, converted<uint16_t>(bytes, half_to_float)};
+    case TensorProto::FLOAT16: 
+      return {dtype, shape, converted<_Float16>(bytes, [](_Float16 value) { return static_cast<float>(value); })};
     case TensorProto::BFLOAT16:
       return {dtype, shape, converted<uint16_t>(bytes, [](uint32_t bits) { return std::bit_cast<float>(bits << 16); })};
     case TensorProto::DOUBLE:

@@ -4,6 +4,12 @@ namespace tilesmith {
 
 std::span<const OperatorFamily> operator_families() {
   static const OperatorFamily kFamilies[] = {
+      {"Convolution", convolution_operators()},
+      {"Matrix products", matrix_operators()},
+      {"Pooling", pooling_operators()},
+      {"Batch normalization", batch_norm_operators()},
+      {"Views", view_operators()},
+      {"Constants and control", constant_operators()},
       {"Softmax", softmax_operators()},
       {"Arithmetic, comparison and logic", arithmetic_operators()},
       {"Activations", activation_operators()},

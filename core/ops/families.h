@@ -5,6 +5,12 @@
 
 namespace tilesmith {
 
+std::span<const Operator> convolution_operators();
+std::span<const Operator> matrix_operators();
+std::span<const Operator> pooling_operators();
+std::span<const Operator> batch_norm_operators();
+std::span<const Operator> view_operators();
+std::span<const Operator> constant_operators();
 std::span<const Operator> softmax_operators();
 
 std::span<const Operator> arithmetic_operators();

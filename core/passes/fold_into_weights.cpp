@@ -1,0 +1,144 @@
+#include <functional>
+#include <map>
+
+#include "passes/patterns.h"
+#include "passes/rewrite.h"
+#include "passes/simplify.h"
+
+namespace tilesmith {
+namespace {
+
+// A tensor that equals `product + bias`, and is the only reader of both.
+struct Linear {
+  Array product;
+  std::optional<Array> bias;  // a constant of the same rank
+  std::vector<int> origins;
+};
+
+// The index that a stage stores at, in terms of the dimensions of the weights that it reads.
+std::optional<Affine> in_weight_dimensions(const Stage& stage, const Affine& stored, const Access& weights,
+                                           const Shape& weight_shape) {
+  const auto dimension_with = [&](const Affine& index, int64_t extent) -> std::optional<Affine> {
+    for (int d = 0; d < std::ssize(weights.indices); ++d) {
+      if (weight_shape[d] == extent && without_unit_axes(weights.indices[d].affine, stage) == index) {
+        return Affine::variable(d);
+      }
+    }
+    return std::nullopt;
+  };
+  const Affine index = without_unit_axes(stored, stage);
+  if (auto whole = dimension_with(index, index.bounds(stage.axis_ranges()).high + 1)) return whole;
+  Affine result = index.constant();
+  for (const auto [axis, coefficient] : index.terms()) {
+    const std::optional<Affine> dimension = dimension_with(Affine::variable(axis), stage.axes[axis].extent);
+    if (!dimension) return std::nullopt;
+    result.add(*dimension, coefficient);
+  }
+  return result;
+}
+
+// Constant weights, and for each of their elements the one element of a scale that it meets.
+struct ScaledWeights {
+  TensorId weights;
+  Indices in_scale;
+  bool operator==(const ScaledWeights&) const = default;
+};
+
+std::optional<ScaledWeights> weights_of(const Dataflow& flow, const Stage& stage, const Shape& scale) {
+  const auto factors = product_factors(stage);
+  if (!factors || stage.epilogue || factors->first->access.tensor == factors->second->access.tensor) return std::nullopt;
+  const Access& weights = (is_fixed(flow, factors->second->access.tensor) ? factors->second : factors->first)->access;
+  if (!is_fixed(flow, weights.tensor) || !weights.guards.empty() || !weights.is_affine()) return std::nullopt;
+  ScaledWeights found{weights.tensor, Indices(scale.size())};
+  for (size_t d = 0; d < scale.size(); ++d) {
+    if (scale[d] == 1) continue;
+    const std::optional<Affine> index =
+        in_weight_dimensions(stage, stage.store.indices[d].affine, weights, flow[weights.tensor].shape);
+    if (!index) return std::nullopt;
+    found.in_scale[d] = *index;
+  }
+  return found;
+}
+
+// `op` is Mul or Div.
+std::optional<Array> with_scaled_weights(FlowBuilder& builder, const Array& product, Op op, const Array& scale) {
+  FlowTensor tensor = builder.definition(product);
+  std::optional<ScaledWeights> found;
+  for (const Stage& stage : tensor.as<flow::Computed>()->stages) {
+    if (!stage.reducer && stage.body.as<Literal>() != nullptr && stage.body.as<Literal>()->value == Scalar{}) continue;
+    const std::optional<ScaledWeights> own = weights_of(builder.flow(), stage, scale.shape);
+    if (!own || (found && *found != *own)) return std::nullopt;
+    found = own;
+  }
+  const Array weights = builder.array(found.value().weights);
+  const Array scaled = builder.compute("weights", weights.shape, [&](Stage&, const Indices& at) {
+    return compute(op, {weights.at(at), scale.at(found->in_scale)});
+  });
+  return builder.add(with_operands(std::move(tensor), [&](TensorId id) { return id == weights.id ? scaled.id : id; }));
+}
+
+std::optional<Linear> extended(FlowBuilder& builder, Linear linear, Op op, const Array& constant) {
+  if (op == Op::Mul || op == Op::Div) {
+    const std::optional<Array> product = with_scaled_weights(builder, linear.product, op, constant);
+    if (!product) return std::nullopt;
+    linear.product = *product;
+  }
+  if (linear.bias) {
+    linear.bias = builder.apply(op, {*linear.bias, constant});
+  } else if (op == Op::Add || op == Op::Sub) {
+    linear.bias = op == Op::Add ? constant : builder.apply(Op::Neg, {constant});
+  }
+  return linear;
+}
+
+class Folder {
+ public:
+  explicit Folder(const Dataflow& flow) : before_(flow), readers_(readers_of(flow)) {}
+
+  Array visit(FlowBuilder& builder, TensorId old, FlowTensor tensor) {
+    if (std::optional<Linear> linear = continued(builder, old, tensor)) {
+      builder.set_origins(linear->origins = merged_origins(linear->origins, tensor.origins));
+      linear_[old] = *linear;
+      if (linear->bias) {
+        return builder.map("bias", {linear->product, *linear->bias}, [](const auto& e) { return e[0] + e[1]; });
+      }
+      FlowTensor product = builder.definition(linear->product);
+      product.origins = linear->origins;
+      return builder.add(std::move(product));
+    }
+    const bool starts = is_contraction(tensor) && tensor.dtype == DType::Float32;
+    Array result = builder.add(std::move(tensor));
+    if (starts) linear_[old] = {result, std::nullopt, before_[old].origins};
+    return result;
+  }
+
+ private:
+  std::optional<Linear> continued(FlowBuilder& builder, TensorId old, const FlowTensor& tensor) {
+    const std::optional<Binary> was = as_binary(before_[old]);
+    if (!was || was->op < Op::Add || was->op > Op::Div) return std::nullopt;
+    const bool swapped = (was->op == Op::Add || was->op == Op::Mul) && is_fixed(before_, was->left->access.tensor);
+    const Load& value = *(swapped ? was->right : was->left);
+    const auto linear = linear_.find(value.access.tensor);
+    if (linear == linear_.end() || readers_[value.access.tensor.index()].size() != 1) return std::nullopt;
+    const Binary now = as_binary(tensor).value();
+    const Load& constant = *(swapped ? now.left : now.right);
+    const std::optional<Shape> shape = aligned_shape(builder.flow(), *now.stage, constant);
+    if (!shape || !is_fixed(builder.flow(), constant.access.tensor) || !reads_in_place(before_, before_[old], value)) {
+      return std::nullopt;
+    }
+    return extended(builder, linear->second, now.op, builder.reshape(builder.array(constant.access.tensor), *shape));
+  }
+
+  const Dataflow& before_;
+  const Readers readers_;
+  std::map<TensorId, Linear> linear_;  // by old tensor
+};
+
+}  // namespace
+
+Dataflow fold_into_weights(const Dataflow& flow) {
+  Folder folder(flow);
+  return rewritten(flow, std::bind_front(&Folder::visit, &folder));
+}
+
+}  // namespace tilesmith

@@ -1,0 +1,149 @@
+#include "passes/fusion.h"
+
+#include <algorithm>
+
+#include "passes/patterns.h"
+#include "passes/views.h"
+
+namespace tilesmith {
+namespace {
+
+// Keeps a task quick to compile, and its expressions shallow.
+constexpr size_t kMostStages = 40;
+
+// The costliest kind of stage in a group.
+enum class Work {
+  Elementwise,
+  Light,    // a plain reduction, or stages that rearrange
+  Heavy,    // a convolution, matrix product or pooling window
+  Ordered,  // no schedule changes it
+};
+
+Work work_of(const FlowTensor& tensor) {
+  const std::vector<Stage>& stages = tensor.as<flow::Computed>()->stages;
+  if (elementwise_stage(tensor) != nullptr) return Work::Elementwise;
+  if (std::ranges::any_of(stages, &Stage::ordered)) return Work::Ordered;
+  return is_contraction(tensor) || (tensor.channels_last && stages.front().reducer) ? Work::Heavy : Work::Light;
+}
+
+struct Group {
+  TensorId result;
+  TensorId joined;  // the group that took it in, if one has
+  Work work = Work::Elementwise;
+  size_t stages = 0;
+  // About the result.
+  std::vector<TensorId> readers;
+  bool read_in_place = true;
+  bool escapes = false;  // to an output, a concatenation, or a view that no affine index sees through
+  bool is_border = false;
+  TensorId lead;  // the latest tensor that is not element-wise and that it follows from, position by position
+};
+
+using Rule = bool (*)(const Group& producer, const Group& consumer);
+
+bool is_border(const Group& producer, const Group& consumer) {
+  return producer.is_border && consumer.work == Work::Heavy;
+}
+
+// Bias, residual and activation follow the reduction that leads them. Of two that meet in an addition, each keeps its
+// own bias and the later one takes the sum.
+bool is_epilogue(const Group& producer, const Group& consumer) {
+  return producer.read_in_place && producer.work != Work::Ordered &&
+         (!producer.lead.valid() || producer.lead == consumer.lead) &&
+         (producer.work == Work::Elementwise || consumer.work == Work::Elementwise);
+}
+
+// Where the later reduction had other readers, the earlier one may still take the sum.
+bool is_unclaimed_epilogue(const Group& producer, const Group& consumer) {
+  return producer.read_in_place && producer.work != Work::Ordered && consumer.work == Work::Elementwise;
+}
+
+// Softmax and the normalisations, whether they come whole or in pieces.
+bool is_light_chain(const Group& producer, const Group& consumer) {
+  return producer.work <= Work::Light && consumer.work <= Work::Light;
+}
+
+bool is_prologue(const Group& producer, const Group&) { return producer.work == Work::Elementwise; }
+
+class Fuser {
+ public:
+  Fuser(const Dataflow& flow, bool across_nodes) : flow_(flow), across_nodes_(across_nodes), groups_(flow.tensors.size()) {
+    for (size_t t = 0; t < groups_.size(); ++t) {
+      const FlowTensor& tensor = flow.tensors[t];
+      if (tensor.as<flow::Computed>() != nullptr) start_group(TensorId(t));
+      if (tensor.as<flow::Joined>() == nullptr) continue;
+      for (const TensorId part : tensor.operands()) groups_[view_base(flow, part).index()].escapes = true;
+    }
+    for (const FlowPort& port : flow.outputs) groups_[view_base(flow, port.tensor).index()].escapes = true;
+  }
+
+  // From the outputs back, so that a consumer is whole by the time that its producer asks to join.
+  void apply(Rule rule) {
+    for (auto producer = groups_.rbegin(); producer != groups_.rend(); ++producer) {
+      if (!producer->result.valid() || producer->joined.valid() || producer->escapes) continue;
+      Group& consumer = group_of(producer->readers.at(0));
+      const auto is_inside = [&](TensorId reader) { return &group_of(reader) == &consumer; };
+      if (!std::ranges::all_of(producer->readers, is_inside) || producer->stages + consumer.stages > kMostStages) continue;
+      if (!across_nodes_ && flow_[producer->result].origins != flow_[consumer.result].origins) continue;
+      if (!rule(*producer, consumer)) continue;
+      producer->joined = consumer.result;
+      consumer.work = std::max(consumer.work, producer->work);
+      consumer.stages += producer->stages;
+    }
+  }
+
+  Fusion finish() {
+    Fusion fusion;
+    for (const Group& group : groups_) {
+      fusion.result_of.push_back(group.result.valid() ? group_of(group.result).result : TensorId());
+      fusion.is_heavy.push_back(group.work == Work::Heavy);
+    }
+    return fusion;
+  }
+
+ private:
+  Group& group_of(TensorId id) {
+    while (groups_[id.index()].joined.valid()) id = groups_[id.index()].joined;
+    return groups_[id.index()];
+  }
+
+  void start_group(TensorId id) {
+    const FlowTensor& tensor = flow_[id];
+    const std::vector<Stage>& stages = tensor.as<flow::Computed>()->stages;
+    Group& group = groups_[id.index()] = {.result = id, .work = work_of(tensor), .stages = stages.size()};
+    if (group.work != Work::Elementwise) {
+      group.lead = id;
+      group.stages = 1;  // however many phases it has, it should get its border and its epilogue
+    }
+    for (const Stage& stage : stages) {
+      for (const Load* load : stage.loads()) {
+        if (!load->access.tensor.valid()) continue;
+        Group& source = groups_[view_base(flow_, load->access.tensor).index()];
+        const bool in_place = source.result == load->access.tensor && reads_in_place(flow_, tensor, *load);
+        source.readers.push_back(id);
+        source.read_in_place = source.read_in_place && in_place;
+        source.escapes = source.escapes || !access_to_base(flow_, load->access);
+        if (in_place) group.lead = std::max(group.lead, source.lead);
+        group.is_border = group.is_border || (group.work == Work::Elementwise && !load->access.guards.empty());
+      }
+    }
+  }
+
+  const Dataflow& flow_;
+  bool across_nodes_;
+  std::vector<Group> groups_;  // by the tensor that started each
+};
+
+}  // namespace
+
+Fusion fuse(const Dataflow& flow, bool across_nodes) {
+  Fuser fuser(flow, across_nodes);
+  fuser.apply(is_border);    // first, or a normalisation before it would take it
+  fuser.apply(is_epilogue);  // before the rest, since an epilogue costs no pass over memory and a prologue may
+  fuser.apply(is_unclaimed_epilogue);
+  fuser.apply(is_light_chain);  // before prologues, or a product would take the last step of a softmax
+  fuser.apply(is_prologue);
+  return fuser.finish();
+}
+
+}  // namespace tilesmith

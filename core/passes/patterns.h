@@ -1,0 +1,37 @@
+// The forms of computation that passes recognise. None of them looks at a name.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "graph/builder.h"
+
+namespace tilesmith {
+
+bool is_fixed(const Dataflow& flow, TensorId id);
+
+// The stage of a tensor that has just one, with an axis for each dimension and no reduction.
+const Stage* elementwise_stage(const FlowTensor& tensor);
+
+// If an element-wise stage's load only broadcasts: the shape of what it reads, with a dimension for each axis.
+std::optional<Shape> aligned_shape(const Dataflow& flow, const Stage& stage, const Load& load);
+
+// Whether `load` belongs to an element-wise tensor, and reads another of its shape at the same position.
+bool reads_in_place(const Dataflow& flow, const FlowTensor& reader, const Load& load);
+
+// An element-wise tensor that applies one operation to two loads.
+struct Binary {
+  Op op;
+  const Stage* stage;
+  const Load* left;
+  const Load* right;
+};
+std::optional<Binary> as_binary(const FlowTensor& tensor);
+
+// The two loads of a stage that sums their products.
+std::optional<std::pair<const Load*, const Load*>> product_factors(const Stage& stage);
+
+// A convolution or matrix product: a tensor with such a stage.
+bool is_contraction(const FlowTensor& tensor);
+
+}  // namespace tilesmith

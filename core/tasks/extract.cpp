@@ -1,0 +1,147 @@
+#include "tasks/extract.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <string_view>
+#include <unordered_map>
+
+#include "compute/dag_json.h"
+#include "passes/views.h"
+#include "tasks/group_task.h"
+
+namespace tilesmith {
+namespace {
+
+// In an incomplete model, whatever a node that was not lowered reads stands in for the outputs beyond it.
+void add_frontier(const ImportedModel& model, Dataflow& flow) {
+  const Graph& graph = model.graph;
+  const auto is_unknown = [&](ValueId value) { return value.valid() && !graph[value].tensor.valid(); };
+  std::set<ValueId> added;
+  for (const GraphNode& node : graph.nodes) {
+    if (node.unsupported.empty() && std::ranges::none_of(node.inputs, is_unknown)) continue;
+    for (const ValueId input : node.inputs) {
+      if (!input.valid() || is_unknown(input) || !added.insert(input).second) continue;
+      flow.outputs.push_back({graph[input].name, graph[input].tensor});
+    }
+  }
+  std::erase_if(flow.outputs, [&](const FlowPort& port) {
+    return !port.tensor.valid() || flow[port.tensor].as<flow::Given>() != nullptr ||
+           flow[port.tensor].as<flow::Fixed>() != nullptr;
+  });
+}
+
+// With the model's named values watched.
+Dataflow flow_to_plan(const ImportedModel& model, const std::vector<std::string>& extra_outputs) {
+  Dataflow flow = model.flow;
+  std::unordered_map<std::string_view, TensorId> named;
+  for (const GraphValue& value : model.graph.values) {
+    if (value.tensor.valid() && named.emplace(value.name, value.tensor).second) {
+      flow.watched.push_back({value.name, value.tensor});
+    }
+  }
+  if (!model.is_complete()) add_frontier(model, flow);
+  for (const std::string& name : extra_outputs) {
+    if (!named.contains(name)) fail("{} has no value named '{}'", model.path, name);
+    flow.outputs.push_back({name, named.at(name)});
+  }
+  return flow;
+}
+
+class ProgramWriter {
+ public:
+  ProgramWriter(const ImportedModel& model, const PlannedFlow& planned)
+      : graph_(model.graph), planned_(planned), buffers_(planned.layout.storages.size()), program_{model.name} {
+    for (const FlowPort& port : planned.flow.watched) names_.try_emplace(port.tensor, port.name);
+  }
+
+  Program run() && {
+    const Dataflow& flow = planned_.flow;
+    for (const FlowPort& port : flow.inputs) {
+      program_.inputs.push_back(add_buffer(location(port.tensor).storage, port.name, Buffer::Kind::Input));
+    }
+    for (size_t i = 0; i < flow.outputs.size(); ++i) {
+      program_.outputs.push_back(add_buffer(StorageId(i), flow.outputs[i].name, Buffer::Kind::Output));
+    }
+    std::multimap<TensorId, const Copy*> copies;
+    for (const Copy& copy : planned_.layout.copies) copies.emplace(copy.whole, &copy);
+    const auto add_copies = [&](TensorId whole) {
+      for (auto [copy, end] = copies.equal_range(whole); copy != end; ++copy) add_call(copy_task(planned_, *copy->second));
+    };
+    for (size_t t = 0; t < flow.tensors.size(); ++t) {
+      if (planned_.fusion.is_result(TensorId(t))) add_call(group_task(planned_, TensorId(t)));
+      add_copies(TensorId(t));
+    }
+    add_copies(TensorId());
+    return std::move(program_);
+  }
+
+ private:
+  const Location& location(TensorId id) const { return planned_.layout.locations[id.index()]; }
+
+  BufferId add_buffer(StorageId storage, std::string name, Buffer::Kind kind) {
+    const FlowTensor& tensor = planned_.flow[planned_.layout.storages[storage.index()]];
+    program_.buffers.push_back({std::move(name), kind, tensor.dtype, tensor.shape});
+    if (kind == Buffer::Kind::Constant) program_.buffers.back().value = tensor.as<flow::Fixed>()->value;
+    return buffers_[storage.index()] = BufferId(program_.buffers.size() - 1);
+  }
+
+  BufferId buffer(StorageId storage) {
+    if (buffers_.at(storage.index()).valid()) return buffers_[storage.index()];
+    const TensorId id = planned_.layout.storages[storage.index()];
+    const FlowTensor& tensor = planned_.flow[id];
+    return add_buffer(storage, names_.contains(id) ? names_.at(id) : tensor.name,
+                      tensor.as<flow::Fixed>() != nullptr ? Buffer::Kind::Constant : Buffer::Kind::Temporary);
+  }
+
+  void add_call(GroupTask group) {
+    std::string key = structural_key(group.dag);
+    const auto [known, is_new] = tasks_.try_emplace(key, program_.tasks.size());
+    if (is_new) {
+      if (const std::optional<Refusal> fault = verify(group.dag)) broken(group.name + ": " + fault->reason);
+      const int namesakes = ++name_counts_[group.name];
+      Task task{std::move(key), namesakes == 1 ? group.name : fmt::format("{} ({})", group.name, namesakes),
+                std::move(group.dag)};
+      for (const int node : group.origins) task.ops.push_back(graph_.nodes.at(node).op);
+      program_.tasks.push_back(std::move(task));
+    }
+    ++program_.tasks[known->second.index()].weight;
+    Call call{.task = known->second, .origins = std::move(group.origins)};
+    for (const Location& argument : group.arguments) {
+      call.arguments.push_back({buffer(argument.storage), argument.placement.offset});
+    }
+    program_.calls.push_back(std::move(call));
+  }
+
+  const Graph& graph_;
+  const PlannedFlow& planned_;
+  std::vector<BufferId> buffers_;  // by storage, once something uses it
+  Program program_;
+  std::map<TensorId, std::string> names_;
+  std::unordered_map<std::string, TaskId> tasks_;  // by key
+  std::unordered_map<std::string, int> name_counts_;
+};
+
+}  // namespace
+
+Program extract_program(const ImportedModel& model, const ExtractOptions& options) {
+  const PlannedFlow planned = plan_flow(flow_to_plan(model, options.extra_outputs), options.fuse);
+  return ProgramWriter(model, planned).run();
+}
+
+std::vector<std::string> observable_values(const ImportedModel& model) {
+  const PlannedFlow planned = plan_flow(flow_to_plan(model, {}), true);
+  std::set<std::string_view> outputs;
+  for (const FlowPort& port : planned.flow.outputs) outputs.insert(port.name);
+  std::vector<std::string> names;
+  for (const FlowPort& port : planned.flow.watched) {
+    const TensorId base = view_base(planned.flow, port.tensor);
+    const bool stored = planned.fusion.is_result(base) || planned.flow[base].as<flow::Joined>() != nullptr;
+    if (stored && !outputs.contains(port.name)) names.push_back(port.name);
+  }
+  return names;
+}
+
+}  // namespace tilesmith

@@ -1,0 +1,121 @@
+#include "tasks/group_task.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "passes/patterns.h"
+#include "passes/rewrite.h"
+#include "passes/views.h"
+#include "tasks/task_name.h"
+
+namespace tilesmith {
+namespace {
+
+// The stride of a dimension of size 1 means nothing, so it must not tell two keys apart. It becomes the span of the
+// dimensions after it, which leaves a row-major tensor as it is.
+Strides canonical_strides(const Shape& shape, Strides strides) {
+  int64_t span = 1;
+  for (size_t d = shape.size(); d-- > 0;) {
+    if (shape[d] == 1) strides[d] = span;
+    span = std::max(span, shape[d] * strides[d]);
+  }
+  return strides;
+}
+
+// Tensors and stages come in the order of a walk from the result, so the order of the model's nodes changes no key.
+class DagWriter {
+ public:
+  DagWriter(const PlannedFlow& planned, TensorId result) : planned_(planned), flow_(planned.flow), result_(result) {}
+
+  GroupTask run() && {
+    add_member(result_);
+    task_.arguments.push_back(planned_.layout.locations[result_.index()]);
+    task_.name = task_name(flow_, members_);
+    return std::move(task_);
+  }
+
+ private:
+  bool is_member(TensorId id) const { return planned_.fusion.result_of[id.index()] == result_; }
+
+  TensorId add_tensor(TensorId id, Role role, const std::string& stem) {
+    const FlowTensor& source = flow_[id];
+    std::string name = stem;
+    for (int number = 2; !names_.insert(name).second; ++number) name = fmt::format("{}{}", stem, number);
+    const Strides strides = canonical_strides(source.shape, planned_.layout.locations[id.index()].placement.strides);
+    Tensor tensor{name, role, source.dtype, source.shape, strides};
+    if (role == Role::Table) tensor.table = source.as<flow::Fixed>()->value();
+    return local_[id] = task_.dag.add_tensor(std::move(tensor));
+  }
+
+  void add_operand(TensorId id) {
+    if (const TensorId base = view_base(flow_, id); is_member(base)) return add_member(base);
+    if (local_.contains(id)) return;
+    const auto* fixed = flow_[id].as<flow::Fixed>();
+    if (fixed != nullptr && fixed->is_table) {
+      add_tensor(id, Role::Table, "table");
+      return;
+    }
+    add_tensor(id, fixed != nullptr ? Role::Constant : Role::Input, fixed != nullptr ? "W" : "X");
+    task_.arguments.push_back(planned_.layout.locations[id.index()]);
+  }
+
+  void add_member(TensorId id) {
+    if (local_.contains(id)) return;
+    const FlowTensor& tensor = flow_[id];
+    for (const TensorId operand : tensor.operands()) add_operand(operand);
+    const TensorId own = add_tensor(id, id == result_ ? Role::Output : Role::Temporary, tensor.name);
+    const auto to_local = [&](Load load) {
+      if (load.access.tensor.valid() && !local_.contains(load.access.tensor)) {
+        load.access = access_to_base(flow_, load.access).value();
+      }
+      load.access.tensor = load.access.tensor.valid() ? local_.at(load.access.tensor) : own;
+      return load;
+    };
+    for (const Stage& original : tensor.as<flow::Computed>()->stages) {
+      Stage& stage = task_.dag.stages.emplace_back(with_loads(original, to_local));
+      stage.store.tensor = own;
+      if (stage.name == tensor.name) stage.name = task_.dag.tensor(own).name;
+    }
+    members_.push_back(id);
+    task_.origins = merged_origins(task_.origins, tensor.origins);
+  }
+
+  const PlannedFlow& planned_;
+  const Dataflow& flow_;
+  const TensorId result_;
+  GroupTask task_;
+  std::map<TensorId, TensorId> local_;
+  std::set<std::string> names_;
+  std::vector<TensorId> members_;
+};
+
+}  // namespace
+
+GroupTask group_task(const PlannedFlow& planned, TensorId result) { return DagWriter(planned, result).run(); }
+
+GroupTask copy_task(const PlannedFlow& planned, const Copy& copy) {
+  const Dataflow& flow = planned.flow;
+  const FlowTensor& source = flow[copy.source];
+  const Location& from = planned.layout.locations[copy.source.index()];
+  GroupTask task{.name = "copy " + shape_text(source.shape), .arguments = {from, copy.target}};
+  if (copy.whole.valid()) task.origins = flow[copy.whole].origins;
+  for (TensorId view = copy.source; view_source(flow[view]).valid(); view = view_source(flow[view])) {
+    task.origins = merged_origins(task.origins, flow[view].origins);
+  }
+
+  const auto add = [&](std::string name, Role role, const Location& location) {
+    return task.dag.add_tensor(
+        {std::move(name), role, source.dtype, source.shape, canonical_strides(source.shape, location.placement.strides)});
+  };
+  const TensorId input = add("X", is_fixed(flow, copy.source) ? Role::Constant : Role::Input, from);
+  Stage stage{.name = "copy", .store = {.tensor = add("copy", Role::Output, copy.target)}};
+  cover(stage, source.shape);
+  stage.body = task.dag.load(input, stage.store.indices);
+  task.dag.stages.push_back(std::move(stage));
+  return task;
+}
+
+}  // namespace tilesmith
