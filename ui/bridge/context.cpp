@@ -1,0 +1,97 @@
+#include "bridge/context.h"
+
+#include <utility>
+
+#include "session/deployment.h"
+#include "theme/units.h"
+
+namespace tilesmith::ui {
+namespace {
+
+constexpr double benchmarkSeconds = 2;
+
+}  // namespace
+
+Context::Context() {
+  connect(&tuning, &Tuning::stateChanged, this, &Context::stateChanged);
+  connect(&activity, &Activity::stateChanged, this, &Context::stateChanged);
+  connect(&workspace, &Workspace::contentChanged, this, &Context::stateChanged);
+  connect(&workspace, &Workspace::openingChanged, this, &Context::stateChanged);
+  connect(&workspace, &Workspace::failed, this, [this] { tuneWhenOpen_ = false; });
+  connect(&workspace, &Workspace::opened, this, [this] {
+    if (std::exchange(tuneWhenOpen_, false) && canTune()) tune();
+  });
+  // A run that went its full length ends with the real model's time.
+  connect(&tuning, &Tuning::finished, this, [this](TuneEnd end) {
+    if (end != TuneEnd::Stopped && end != TuneEnd::Failed && canBenchmark()) benchmark();
+  });
+}
+
+bool Context::setPreferences(const Preferences& preferences) {
+  const bool accepted = workspace.setSettings(preferences.machine);
+  if (accepted) {
+    preferences_ = preferences;
+    workspace.setFusion(preferences.fuse);
+    savePreferences(preferences);
+  }
+  Q_EMIT preferencesChanged();
+  return accepted;
+}
+
+bool Context::isMachineFree() const {
+  const Tuning::State state = tuning.state();
+  return !activity.running() && !workspace.isOpening() && (state == Tuning::State::Idle || state == Tuning::State::Paused);
+}
+
+bool Context::canTune() const {
+  if (!isIdle()) return false;
+  if (workspace.isOpening()) return true;
+  return workspace.model() ? !workspace.model()->program.tasks.empty() : workspace.isOpen();
+}
+
+bool Context::canBenchmark() const { return isMachineFree() && workspace.model() && workspace.model()->is_complete(); }
+
+void Context::tune(bool onlySelected) {
+  if (!canTune()) return;
+  tuneWhenOpen_ = workspace.isOpening();
+  if (tuneWhenOpen_) return;
+  TuneOptions options = preferences_.tuning;
+  if (onlySelected || focus.tasks().size() > 1) options.only = focus.tasks();
+  const QString what = options.only.empty() ? workspace.title() : plural(std::ssize(options.only), "task");
+  Q_EMIT workspace.logged("Tuning " + what + (options.seconds ? " for " + clockText(*options.seconds) : "") + '.');
+  tuning.start(options);
+  Q_EMIT pageRequested("Tuning");
+}
+
+void Context::benchmark() {
+  if (!canBenchmark()) return;
+  activity.start(
+      "Timing the whole model",
+      [session = workspace.session(), model = workspace.model(), all = workspace.models()](const std::stop_token& stop,
+                                                                                           const ProgressFunction&) {
+        session->target(stop);
+        const Snapshot now{.overview = model_overview(*session, all)};
+        return Benchmark{bench_model(*session, *model, benchmarkSeconds, false, stop), machine_ceilings(*session, stop),
+                         now.chosenTrials()};
+      },
+      [this](Benchmark result) {
+        Q_EMIT workspace.logged(workspace.title() + " takes " + timeText(result.profile.tuned_ms) + ", against " +
+                                    timeText(result.profile.default_ms) + " with default schedules.",
+                                Tone::Good);
+        workspace.setBenchmark(std::move(result));
+      },
+      reporter("Cannot time the model"));
+}
+
+void Context::stop() {
+  tuneWhenOpen_ = false;
+  activity.running() ? activity.stop() : tuning.stop();
+}
+
+Job::Failed Context::reporter(const QString& title) {
+  return [this, title](const QString& cause) {
+    cause.isEmpty() ? Q_EMIT workspace.logged("Stopped.") : Q_EMIT workspace.failed(title, cause);
+  };
+}
+
+}  // namespace tilesmith::ui

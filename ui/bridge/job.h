@@ -1,0 +1,55 @@
+// Runs blocking work off the window's thread, and delivers its finished value back on it.
+#pragma once
+
+#include <QObject>
+#include <QThreadPool>
+#include <functional>
+#include <memory>
+#include <stop_token>
+
+namespace tilesmith::ui {
+
+// A place for one piece of work at a time. Starting another asks the earlier to stop and drops its result, so a
+// stale answer is never shown. Destruction waits for the work: declare a Job after everything that its work uses.
+class Job : public QObject {
+ public:
+  using Failed = std::function<void(const QString& message)>;
+
+  Job();
+  ~Job() override;
+
+  // `work(stop_token)` runs on another thread. Then `done(value)`, or `failed` if it threw, runs on this one.
+  template <typename Work, typename Done>
+  void start(Work work, Done done, Failed failed) {
+    cancel();
+    enqueue(std::move(work), std::move(done), std::move(failed));
+  }
+  // The same, after the earlier work, whose result is still delivered.
+  template <typename Work, typename Done>
+  void enqueue(Work work, Done done, Failed failed) {
+    launch(
+        [work = std::move(work), done = std::move(done)](const std::stop_token& stop) -> Delivery {
+          auto value = std::make_shared<decltype(work(stop))>(work(stop));
+          return [done, value] { done(std::move(*value)); };
+        },
+        std::move(failed));
+  }
+
+  // From the work's thread: runs `action` on the window's.
+  void post(std::function<void()> action);
+
+  void requestStop();  // the result is still delivered
+  void cancel();       // it is not
+  bool running() const { return pending_ > 0; }
+
+ private:
+  using Delivery = std::function<void()>;
+  void launch(std::function<Delivery(const std::stop_token&)> work, Failed failed);
+
+  std::stop_source stop_;
+  quint64 generation_ = 0;
+  int pending_ = 0;
+  QThreadPool pool_;
+};
+
+}  // namespace tilesmith::ui

@@ -1,0 +1,275 @@
+#include "bridge/workspace.h"
+
+#include <QFileInfo>
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "base/error.h"
+#include "session/tensor_files.h"
+#include "theme/units.h"
+
+namespace tilesmith::ui {
+namespace {
+
+constexpr size_t mostCurves = 7;
+// A tuner commits all the time, and each redraw takes a core from it, so a busy store is read less often.
+constexpr int quickPollMs = 250, slowPollMs = 1000, quickPolls = 8;
+
+// Sizes that were remembered for a file which has since changed are asked for again.
+void applyRememberedSizes(const Session& session, Document& document, OpenOptions options) {
+  const auto sizes = session.remembered_sizes(toPath(document.request.source));
+  if (!sizes) return;
+  options.bindings.dims = sizes->dims;
+  options.bindings.shapes = sizes->shapes;
+  try {
+    document.model = open_model(document.model->source, options);
+    document.request.sizes = sizes;
+  } catch (const UserError&) {
+    return;
+  }
+}
+
+Document loadDocument(const Session& session, const OpenRequest& request, bool fuse) {
+  OpenOptions options{.fuse = fuse};
+  const std::string source = toPath(request.source).string();
+  if (!request.text.isEmpty()) return {request, open_workload_text(request.text.toStdString(), source, options)};
+
+  Document document{request, open_model(source, options)};
+  if (document.model->imported) document.symbolic = document.model->imported->unbound;
+  if (!request.sizes) {
+    if (!document.symbolic.empty()) applyRememberedSizes(session, document, options);
+    return document;
+  }
+  options.bindings.dims = request.sizes->dims;
+  options.bindings.shapes = request.sizes->shapes;
+  for (const QString& input : request.constants.keys()) {
+    options.bindings.constants[input.toStdString()] = read_tensor_file(toPath(request.constants[input]));
+  }
+  document.model = open_model(source, options);
+  return document;
+}
+
+bool sameTasks(const StoredModel& stored, const Program& program) {
+  std::map<std::string, int64_t> difference;
+  for (const StoredModel::Entry& entry : stored.tasks) difference[entry.task] += entry.weight;
+  for (const Task& task : program.tasks) difference[task.key] -= task.weight;
+  return std::ranges::all_of(difference, [](const auto& entry) { return entry.second == 0; });
+}
+
+bool tunedExactly(const StoredRun& run, const std::vector<StoredModel>& stored, const std::vector<ModelPtr>& models) {
+  if (run.models.size() != models.size()) return false;
+  return std::ranges::all_of(models, [&](const ModelPtr& model) {
+    return std::ranges::any_of(stored, [&](const StoredModel& one) {
+      return std::ranges::count(run.models, one.id) > 0 && sameTasks(one, model->program);
+    });
+  });
+}
+
+// With no model open, they are the runs of whatever was tuned last.
+std::vector<Curve> readCurves(const Store& store, const Snapshot& snapshot, const std::vector<ModelPtr>& models) {
+  std::vector<Curve> curves;
+  for (auto run = snapshot.runs.rbegin(); run != snapshot.runs.rend() && curves.size() < mostCurves; ++run) {
+    if (run->kind != "tune" || run->platform != snapshot.overview.platform) continue;
+    const bool wanted = models.empty() ? curves.empty() || run->models == curves.back().run.models
+                                       : tunedExactly(*run, snapshot.models, models);
+    if (wanted) curves.insert(curves.begin(), {*run, store.estimates(run->id)});
+  }
+  return curves;
+}
+
+std::optional<Snapshot> readSnapshot(const Session& session, const std::vector<ModelPtr>& models,
+                                     std::optional<int64_t> lastVersion, const std::stop_token& stop) {
+  const Store& store = session.store();
+  Snapshot snapshot{.version = store.version()};
+  if (snapshot.version == lastVersion) return std::nullopt;
+  session.target(stop);  // here, where a wait for a runner can be stopped
+  snapshot.overview = models.empty() ? store_overview(session) : model_overview(session, models);
+  snapshot.runs = store.runs();
+  snapshot.models = store.models();
+  snapshot.curves = readCurves(store, snapshot, models);
+  return snapshot;
+}
+
+}  // namespace
+
+const TaskRow* Snapshot::task(const std::string& key) const {
+  const auto found = std::ranges::find(overview.tasks, key, &TaskRow::key);
+  return found == overview.tasks.end() ? nullptr : &*found;
+}
+
+std::vector<TrialId> Snapshot::chosenTrials() const {
+  std::vector<TrialId> chosen;
+  for (const TaskRow& row : overview.tasks) {
+    const TrialId trial = row.standing.chosen();
+    chosen.push_back(trial == row.standing.default_trial ? TrialId() : trial);
+  }
+  return chosen;
+}
+
+Workspace::Workspace() {
+  timer_.setSingleShot(true);
+  connect(&timer_, &QTimer::timeout, this, &Workspace::poll);
+}
+
+bool Workspace::setSettings(const Settings& settings) {
+  if (session_ && session_->settings() == settings) return true;
+  try {
+    auto session = std::make_shared<const Session>(settings);
+    session->store().version();
+    session_ = std::move(session);
+  } catch (const UserError& error) {
+    storeFault_ = qt(error.what());
+    Q_EMIT failed("Cannot use the store or the settings", storeFault_);
+    return false;
+  }
+  restart();
+  return true;
+}
+
+void Workspace::setFusion(bool fuse) {
+  if (std::exchange(fuse_, fuse) == fuse || documents_.empty()) return;
+  std::vector<OpenRequest> requests;
+  for (const Document& open : documents_) requests.push_back(open.request);
+  load(std::move(requests), [this](std::vector<Document> loaded) { documents_ = std::move(loaded); });
+}
+
+void Workspace::open(OpenRequest request, Placement placement) {
+  if (const QFileInfo file(request.source); request.text.isEmpty() && file.exists()) {
+    request.source = file.absoluteFilePath();
+  }
+  const bool answered = request.sizes.has_value();
+  load({std::move(request)}, [this, placement, answered](std::vector<Document> loaded) {
+    const OpenRequest& done = loaded.front().request;
+    if (answered) {
+      writer_.enqueue(
+          [session = session_, done](const std::stop_token&) {
+            session->remember_sizes(toPath(done.source), *done.sizes);
+            return true;
+          },
+          [](bool) {}, reporter("Cannot remember the sizes"));
+    }
+    if (placement == Placement::Alone) documents_.clear();
+    if (placement != Placement::InPlace || documents_.empty()) {
+      current_ = static_cast<int>(documents_.size());
+      documents_.emplace_back();
+    }
+    documents_[static_cast<size_t>(current_)] = std::move(loaded.front());
+  });
+}
+
+void Workspace::load(std::vector<OpenRequest> requests, std::function<void(std::vector<Document>)> place) {
+  const QString title = "Cannot open " + QFileInfo(requests.front().source).fileName();
+  if (!session_) return Q_EMIT failed(title, storeFault_ + "\nChoose another store with File > Open store.");
+  opener_.start(
+      [session = session_, requests = std::move(requests), fuse = fuse_](const std::stop_token&) {
+        std::vector<Document> loaded;
+        for (const OpenRequest& request : requests) loaded.push_back(loadDocument(*session, request, fuse));
+        return loaded;
+      },
+      [this, place = std::move(place)](std::vector<Document> loaded) {
+        place(std::move(loaded));
+        browsing_ = false;
+        restart();
+        Q_EMIT opened();
+        Q_EMIT openingChanged();
+      },
+      [this, title](const QString& cause) {
+        Q_EMIT failed(title, cause);
+        Q_EMIT openingChanged();
+      });
+  Q_EMIT openingChanged();
+}
+
+void Workspace::browseStore() {
+  if (!session_) return Q_EMIT failed("Cannot use the store", storeFault_);
+  close();
+  browsing_ = true;
+  restart();
+  Q_EMIT opened();
+}
+
+void Workspace::close() {
+  opener_.cancel();
+  documents_.clear();
+  browsing_ = false;
+  restart();
+  Q_EMIT openingChanged();
+}
+
+void Workspace::setCurrent(int document) {
+  if (std::exchange(current_, document) != document) restart();
+}
+
+const Document* Workspace::document() const {
+  return documents_.empty() ? nullptr : &documents_.at(static_cast<size_t>(current_));
+}
+
+std::vector<ModelPtr> Workspace::models() const {
+  std::vector<ModelPtr> all;
+  for (const Document& open : documents_) all.push_back(open.model);
+  return all;
+}
+
+QString Workspace::title() const {
+  if (browsing_) return pathText(session_->store().path().filename());
+  return model() ? qt(model()->name()) : QString();
+}
+
+void Workspace::restart() {
+  reader_.cancel();
+  snapshot_ = {};
+  benchmark_.reset();
+  Q_EMIT contentChanged();
+  refresh();
+}
+
+void Workspace::refresh() {
+  busyPolls_ = 0;
+  poll();
+}
+
+void Workspace::poll() {
+  timer_.stop();
+  if (!isOpen()) return;
+  reader_.start([session = session_, all = models(), version = snapshot_.version](
+                    const std::stop_token& stop) { return readSnapshot(*session, all, version, stop); },
+                [this](std::optional<Snapshot> fresh) {
+                  busyPolls_ = fresh ? busyPolls_ + 1 : std::min(busyPolls_ - 1, quickPolls + 2);
+                  busyPolls_ = std::max(busyPolls_, 0);
+                  timer_.start(busyPolls_ > quickPolls ? slowPollMs : quickPollMs);
+                  if (!fresh) return;
+                  snapshot_ = std::move(*fresh);
+                  Q_EMIT snapshotChanged();
+                },
+                reporter("Cannot list the tasks"));
+}
+
+void Workspace::write(const QString& doing, std::function<void(Store&)> change) {
+  writer_.enqueue(
+      [session = session_, change = std::move(change)](const std::stop_token&) {
+        Store store = session->writable_store();
+        change(store);
+        return true;
+      },
+      [this](bool) { refresh(); }, reporter("Cannot " + doing));
+}
+
+void Workspace::setBenchmark(Benchmark benchmark) {
+  benchmark_ = std::move(benchmark);
+  Q_EMIT benchmarkChanged();
+}
+
+Job::Failed Workspace::reporter(const QString& title) {
+  return [this, title](const QString& cause) { Q_EMIT failed(title, cause); };
+}
+
+std::optional<Task> findTask(const Session& session, const std::vector<ModelPtr>& models, const std::string& key) {
+  for (const ModelPtr& model : models) {
+    const auto found = std::ranges::find(model->program.tasks, key, &Task::key);
+    if (found != model->program.tasks.end()) return *found;
+  }
+  return session.store().task(key);
+}
+
+}  // namespace tilesmith::ui

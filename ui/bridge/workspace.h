@@ -1,0 +1,124 @@
+// What is open: the store, the models, and the latest reading of their records.
+#pragma once
+
+#include <QMap>
+#include <QObject>
+#include <QTimer>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "bridge/job.h"
+#include "inspect/profile.h"
+#include "session/overview.h"
+#include "theme/theme.h"
+
+namespace tilesmith::ui {
+
+using SessionPtr = std::shared_ptr<const Session>;
+
+struct OpenRequest {
+  QString source;                        // as the command line names a model; with `text`, the workload's name
+  QString text;                          // a workload that is in no file
+  std::optional<RememberedSizes> sizes;  // without them, those that were given last time
+  QMap<QString, QString> constants;      // the file that fixes each of these inputs
+};
+
+struct Document {
+  OpenRequest request;
+  ModelPtr model;
+  std::vector<UnboundSize> symbolic;  // the sizes that the file leaves open, given or not
+};
+
+struct Curve {
+  StoredRun run;
+  std::vector<EstimatePoint> points;
+};
+
+// The store at one moment.
+struct Snapshot {
+  std::optional<int64_t> version;  // none until it has been read
+  Overview overview;
+  std::vector<StoredModel> models;
+  std::vector<StoredRun> runs;
+  std::vector<Curve> curves;  // of the last few runs that tuned what is open, oldest first
+
+  const TaskRow* task(const std::string& key) const;
+  std::vector<TrialId> chosenTrials() const;
+};
+
+struct Benchmark {
+  Profile profile;
+  Ceilings ceilings;
+  std::vector<TrialId> chosen;  // Snapshot::chosenTrials() at the time
+};
+
+class Workspace : public QObject {
+  Q_OBJECT
+
+ public:
+  enum class Placement { Alone, Beside, InPlace };  // relative to the models that are open
+
+  Workspace();
+
+  // A store that cannot be used is reported, and the earlier one stays.
+  bool setSettings(const Settings& settings);
+  void setFusion(bool fuse);
+  const SessionPtr& session() const { return session_; }  // not null while something is open
+
+  void open(OpenRequest request, Placement placement = Placement::Alone);
+  void browseStore();
+  void close();
+  void setCurrent(int document);
+
+  bool isOpening() const { return opener_.running(); }
+  bool isOpen() const { return browsing_ || !documents_.empty(); }
+  const std::vector<Document>& documents() const { return documents_; }
+  int current() const { return current_; }
+  const Document* document() const;  // the current one; null while browsing the store
+  ModelPtr model() const { return document() != nullptr ? document()->model : nullptr; }
+  std::vector<ModelPtr> models() const;
+  QString title() const;
+
+  const Snapshot& snapshot() const { return snapshot_; }
+  // Reads the store now, instead of at the next poll.
+  void refresh();
+  void write(const QString& doing, std::function<void(Store&)> change);
+
+  const std::optional<Benchmark>& benchmark() const { return benchmark_; }  // of the current model
+  bool benchmarkIsCurrent() const { return benchmark_ && benchmark_->chosen == snapshot_.chosenTrials(); }
+  void setBenchmark(Benchmark benchmark);
+
+  Job::Failed reporter(const QString& title);  // emits failed()
+
+ Q_SIGNALS:
+  void openingChanged();
+  void opened();
+  void contentChanged();  // the models or the session; the snapshot is then empty until snapshotChanged()
+  void snapshotChanged();
+  void benchmarkChanged();
+  void logged(const QString& line, tilesmith::ui::Tone tone = Tone::Plain);
+  void failed(const QString& title, const QString& cause);
+
+ private:
+  void load(std::vector<OpenRequest> requests, std::function<void(std::vector<Document>)> place);
+  void restart();
+  void poll();
+
+  SessionPtr session_;
+  QString storeFault_;  // why there is no session
+  bool fuse_ = true;
+  bool browsing_ = false;
+  std::vector<Document> documents_;
+  int current_ = 0;
+  Snapshot snapshot_;
+  std::optional<Benchmark> benchmark_;
+  int busyPolls_ = 0;  // how many in a row have found a change
+  QTimer timer_;
+  Job opener_, reader_, writer_;
+};
+
+// A task of the models, or else of the store. There is none for one of TVM's. It may block.
+std::optional<Task> findTask(const Session& session, const std::vector<ModelPtr>& models, const std::string& key);
+
+}  // namespace tilesmith::ui

@@ -1,0 +1,230 @@
+#include "models/table_model.h"
+
+#include <QStringList>
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "theme/units.h"
+
+namespace tilesmith::ui {
+namespace {
+
+QString numberText(double value, Unit unit) {
+  switch (unit) {
+    case Unit::Count: return countText(value);
+    case Unit::Id: return std::isfinite(value) ? QString::number(qRound64(value)) : countText(value);
+    case Unit::Time: return timeText(value);
+    case Unit::Clock: return clockText(value);
+    case Unit::Ratio: return ratioText(value);
+    case Unit::Percent:
+    case Unit::Share: return percentText(value);
+    case Unit::Decimal: return decimalText(value);
+    case Unit::Flop: return flopText(value);
+    case Unit::Bytes: return bytesText(value);
+  }
+  return {};
+}
+
+QString csvHeading(const Column& column) {
+  if (column.unit == Unit::Time) return column.title + " (ms)";
+  if (column.unit == Unit::Clock) return column.title + " (s)";
+  if (column.unit == Unit::Bytes) return column.title + " (bytes)";
+  return column.title;
+}
+
+QString csvText(QString text) {
+  // A spreadsheet would run these as formulas.
+  if (!text.isEmpty() && QStringView(u"=+-@\t\r").contains(text.front())) text.prepend('\'');
+  return '"' + text.replace('"', "\"\"") + '"';
+}
+
+Qt::Alignment alignment(const Column& column) {
+  return Qt::AlignVCenter | (column.number ? Qt::AlignRight : Qt::AlignLeft);
+}
+
+template <typename Key>
+void sortByKey(std::vector<int>& items, const std::function<Key(int)>& keyOf, bool descending) {
+  std::vector<std::pair<Key, int>> keyed;
+  keyed.reserve(items.size());
+  for (int item : items) keyed.emplace_back(keyOf(item), item);
+  std::stable_sort(keyed.begin(), keyed.end(),
+                   [descending](const auto& a, const auto& b) { return descending ? b.first < a.first : a.first < b.first; });
+  for (size_t i = 0; i < items.size(); ++i) items[i] = keyed[i].second;
+}
+
+}  // namespace
+
+int TableModel::rowCount(const QModelIndex& parent) const {
+  return parent.isValid() ? 0 : static_cast<int>(shown_.size());
+}
+
+int TableModel::columnCount(const QModelIndex& parent) const {
+  return parent.isValid() ? 0 : static_cast<int>(columns_.size());
+}
+
+QVariant TableModel::data(const QModelIndex& index, int role) const {
+  if (!index.isValid()) return {};
+  const Column& column = columns_[static_cast<size_t>(index.column())];
+  const int item = itemAt(index.row());
+  switch (role) {
+    case Qt::DisplayRole: return column.number ? numberText(column.number(item), column.unit) : column.text(item);
+    case Qt::ToolTipRole: return column.text ? QVariant(plainTip(column.text(item))) : QVariant();
+    case Qt::TextAlignmentRole: return alignment(column).toInt();
+    case Qt::ForegroundRole:
+      if (column.number && std::isnan(column.number(item))) return theme().faint;
+      return column.tone ? QVariant(theme().color(column.tone(item))) : QVariant();
+    case BarRole:
+      if (column.unit != Unit::Share || !(column.number(item) > 0)) return {};
+      return column.number(item) / longestBar_;
+    default: return {};
+  }
+}
+
+QVariant TableModel::headerData(int section, Qt::Orientation orientation, int role) const {
+  if (orientation != Qt::Horizontal || section < 0 || section >= columnCount()) return {};
+  const Column& column = columns_[static_cast<size_t>(section)];
+  switch (role) {
+    case Qt::DisplayRole: return column.title;
+    case Qt::ToolTipRole: return column.help;
+    case Qt::TextAlignmentRole: return alignment(column).toInt();
+    default: return {};
+  }
+}
+
+void TableModel::sort(int column, Qt::SortOrder order) {
+  if (column == sortColumn_ && order == sortOrder_) return;
+  sortColumn_ = column < columnCount() ? column : -1;
+  sortOrder_ = order;
+  reorder();
+}
+
+int TableModel::rowOf(int item) const {
+  const auto found = std::find(shown_.begin(), shown_.end(), item);
+  return found == shown_.end() ? -1 : static_cast<int>(found - shown_.begin());
+}
+
+void TableModel::setFilter(std::function<bool(int)> filter) {
+  filter_ = std::move(filter);
+  replaceItems([this] { return count_; });
+}
+
+bool TableModel::matches(int item, const QString& words) const {
+  if (words.isEmpty()) return true;
+  QString all;
+  for (const Column& column : columns_) {
+    if (column.text) all += column.text(item) + ' ';
+  }
+  const QStringList wanted = words.simplified().split(' ');
+  return std::all_of(wanted.begin(), wanted.end(),
+                     [&](const QString& word) { return all.contains(word, Qt::CaseInsensitive); });
+}
+
+QString TableModel::csv() const {
+  QStringList cells;
+  for (const Column& column : columns_) cells << csvText(csvHeading(column));
+  QString result = cells.join(',') + "\r\n";
+  for (int item : shown_) {
+    cells.clear();
+    for (const Column& column : columns_) {
+      if (column.text) {
+        cells << csvText(column.text(item));
+      } else {
+        const double value = column.number(item);
+        cells << (std::isfinite(value) ? QString::number(value, 'g', 12) : QString());
+      }
+    }
+    result += cells.join(',') + "\r\n";
+  }
+  return result;
+}
+
+void TableModel::replaceItems(const std::function<int()>& change) {
+  beginResetModel();
+  count_ = change();
+  shown_ = sorted(admitted(0, count_));
+  measureBars();
+  endResetModel();
+}
+
+void TableModel::itemsGrew(int count) {
+  Q_ASSERT(count >= count_);
+  const std::vector<int> fresh = admitted(count_, count);
+  count_ = count;
+  if (!fresh.empty()) {
+    beginInsertRows({}, rowCount(), rowCount() + static_cast<int>(fresh.size()) - 1);
+    shown_.insert(shown_.end(), fresh.begin(), fresh.end());
+    endInsertRows();
+  }
+  measureBars();
+  reorder();
+  if (!shown_.empty()) Q_EMIT dataChanged(index(0, 0), index(rowCount() - 1, columnCount() - 1));
+}
+
+std::vector<int> TableModel::admitted(int from, int to) const {
+  std::vector<int> items;
+  for (int item = from; item < to; ++item) {
+    if (!filter_ || filter_(item)) items.push_back(item);
+  }
+  return items;
+}
+
+std::vector<int> TableModel::sorted(std::vector<int> items) const {
+  if (sortColumn_ < 0) {
+    std::sort(items.begin(), items.end());
+    return items;
+  }
+  const Column& column = columns_[static_cast<size_t>(sortColumn_)];
+  const bool descending = sortOrder_ == Qt::DescendingOrder;
+  if (column.text) {
+    sortByKey(items, column.text, descending);
+  } else {
+    // What is not known comes last, in either direction.
+    const auto key = [&](int item) {
+      const double value = column.number(item);
+      return !std::isnan(value) ? value : descending ? -HUGE_VAL : HUGE_VAL;
+    };
+    sortByKey<double>(items, key, descending);
+  }
+  return items;
+}
+
+void TableModel::reorder() {
+  std::vector<int> order = sorted(shown_);
+  if (order == shown_) return;
+  Q_EMIT layoutAboutToBeChanged({}, VerticalSortHint);
+  std::vector<int> rows(static_cast<size_t>(count_));
+  for (size_t row = 0; row < order.size(); ++row) rows[static_cast<size_t>(order[row])] = static_cast<int>(row);
+  const QModelIndexList before = persistentIndexList();
+  QModelIndexList after;
+  for (const QModelIndex& old : before) after << index(rows[static_cast<size_t>(itemAt(old.row()))], old.column());
+  shown_ = std::move(order);
+  changePersistentIndexList(before, after);
+  Q_EMIT layoutChanged({}, VerticalSortHint);
+}
+
+void TableModel::measureBars() {
+  longestBar_ = 0;
+  for (const Column& column : columns_) {
+    if (column.unit != Unit::Share) continue;
+    for (int item : shown_) longestBar_ = std::fmax(longestBar_, column.number(item));
+  }
+}
+
+std::vector<Detail> detailsOf(const std::vector<Fact>& facts) {
+  std::vector<Detail> details;
+  for (const Fact& fact : facts) details.push_back({qt(fact.name), quantityText(fact.value)});
+  return details;
+}
+
+DetailModel::DetailModel(QObject* parent, int nameWidth) : ListModel(parent) {
+  setColumns({{.title = "Name",
+               .text = [this](int i) { return item(i).name; },
+               .tone = [](int) { return Tone::Muted; },
+               .width = nameWidth},
+              {.title = "Value",
+               .text = [this](int i) { return item(i).value; },
+               .tone = [this](int i) { return item(i).tone; }}});
+}
+
+}  // namespace tilesmith::ui
