@@ -11,7 +11,7 @@
 namespace tilesmith::ui {
 namespace {
 
-constexpr Theme lightTheme{.window = 0xf3f4f7,
+const Theme lightTheme{.window = 0xf3f4f7,
                            .surface = 0xffffff,
                            .hover = 0xe9ecf1,
                            .border = 0xd9dde4,
@@ -30,7 +30,7 @@ constexpr Theme lightTheme{.window = 0xf3f4f7,
                            .removed = 0xfde7e6,
                            .heat = 0xffa552};
 
-constexpr Theme darkTheme{.window = 0x16181d,
+const Theme darkTheme{.window = 0x16181d,
                           .surface = 0x1d2027,
                           .hover = 0x292d37,
                           .border = 0x343945,

@@ -47,6 +47,12 @@ QLabel* makeParagraph(const QString& text, Tone tone) {
   return label;
 }
 
+QLabel* makeHeading(const QString& text) {
+  QLabel* label = makeLabel(text);
+  label->setFont(scaledFont(1, QFont::Medium));
+  return label;
+}
+
 QPushButton* makeButton(const QString& text, const char* name, const Action& action) {
   auto* button = new QPushButton(text);
   button->setObjectName(name);
@@ -77,6 +83,16 @@ QComboBox* makeComboBox(const QStringList& items, const char* name, const Action
   box->setItemDelegate(new QStyledItemDelegate(box));  // Fusion's own ignores the style sheet
   box->addItems(items);
   if (chosen) QObject::connect(box, &QComboBox::activated, box, chosen);
+  return box;
+}
+
+QComboBox* makeTargetBox(const QString& placeholder) {
+  QComboBox* box = makeComboBox({"native", "x86-64-v3", "x86-64-v4", "aarch64-linux-gnu", "cortex-a76", "neoverse-n1"}, "target");
+  box->setEditable(true);
+  box->setInsertPolicy(QComboBox::NoInsert);
+  box->setCurrentIndex(-1);
+  box->lineEdit()->setPlaceholderText(placeholder);
+  box->setToolTip("native, a CPU such as znver4, or TRIPLE:CPU. x86-64-v3 has AVX2, and x86-64-v4 has AVX-512.");
   return box;
 }
 
@@ -121,7 +137,7 @@ QWidget* makeStrip(std::initializer_list<QWidget*> widgets) {
   QWidget* strip = makeRow(widgets);
   setRole(strip, "strip");
   strip->layout()->setContentsMargins(8, 0, 8, 1);
-  strip->setFixedHeight(strip->fontMetrics().height() + 21);
+  static_cast<QBoxLayout*>(strip->layout())->addStrut(strip->fontMetrics().height() + 19);
   return strip;
 }
 
@@ -160,6 +176,14 @@ QWidget* makeSplit(Qt::Orientation orientation, std::initializer_list<std::pair<
   }
   splitter->setSizes(sizes);
   return splitter;
+}
+
+QDockWidget* makeDock(const QString& name, QWidget* title, QWidget* content) {
+  auto* dock = new QDockWidget(name);
+  dock->setObjectName(name + "Dock");
+  dock->setTitleBarWidget(title);
+  dock->setWidget(content);
+  return dock;
 }
 
 void askToSave(QWidget* parent, const QString& title, const QString& filters,

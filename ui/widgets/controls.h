@@ -4,6 +4,7 @@
 #include <QBoxLayout>
 #include <QCheckBox>
 #include <QComboBox>
+#include <QDockWidget>
 #include <QLabel>
 #include <QLineEdit>
 #include <QPushButton>
@@ -26,10 +27,13 @@ void setTone(QLabel* label, Tone tone);
 
 QLabel* makeLabel(const QString& text = {}, Tone tone = Tone::Plain);
 QLabel* makeParagraph(const QString& text = {}, Tone tone = Tone::Plain);  // wraps, and can be copied
+QLabel* makeHeading(const QString& text);
 QPushButton* makeButton(const QString& text, const char* name, const Action& action);
 QPushButton* makePrimaryButton(const QString& text, const char* name, const Action& action);
 QToolButton* makeToolButton(const QString& iconName, const QString& tip, const Action& action);
 QComboBox* makeComboBox(const QStringList& items, const char* name, const Action& chosen = {});
+// Offers the common targets, and takes any other. Empty, it shows `placeholder`.
+QComboBox* makeTargetBox(const QString& placeholder);
 QCheckBox* makeCheckBox(const QString& text, const char* name, bool checked, const Action& toggled = {});
 // `lowestText`, if there is one, stands for `minimum`.
 QSpinBox* makeSpinBox(const char* name, int minimum, int maximum, const QString& lowestText = {});
@@ -43,6 +47,9 @@ QWidget* makeRow(std::initializer_list<QWidget*> widgets);
 // Stacks widgets with no gaps; the last one takes the free room.
 QWidget* makeColumn(std::initializer_list<QWidget*> widgets, QWidget* into = nullptr);
 QWidget* makeSplit(Qt::Orientation orientation, std::initializer_list<std::pair<QWidget*, int>> widgetsAndShares);
+
+// `title` takes the place of the title bar, and drags the dock as that would.
+QDockWidget* makeDock(const QString& name, QWidget* title, QWidget* content);
 
 // Asks for a file to write and calls `save`, which says whether it could. A failure is shown with the file's name.
 // `filters` is as QFileDialog's, and a name typed without a suffix gets that of the chosen filter.

@@ -6,6 +6,7 @@
 #include <QToolTip>
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "theme/units.h"
 #include "widgets/controls.h"
@@ -139,6 +140,12 @@ void setVisiblePoints(QCPGraph* graph, const Series& series) {
 }
 
 }  // namespace
+
+Series numbered(const QString& name, Tone tone, const std::vector<double>& values) {
+  Series series{name, Style::Discs, tone};
+  for (const double value : values) series.add(static_cast<double>(series.x.size() + 1), value);
+  return series;
+}
 
 Plot::Plot(const char* name) : plot_(new QCustomPlot) {
   setObjectName(name);
@@ -339,7 +346,11 @@ void Plot::contextMenuEvent(QContextMenuEvent* event) {
 bool Plot::eventFilter(QObject*, QEvent* event) {
   switch (event->type()) {
     case QEvent::Wheel: zoomed_ = true; break;
-    case QEvent::MouseButtonDblClick: resetZoom(); return true;
+    case QEvent::MouseButtonDblClick: {
+      const auto id = idAt(static_cast<QMouseEvent*>(event)->position());
+      id && doubleClicked_ ? doubleClicked_(*id) : resetZoom();
+      return true;
+    }
     case QEvent::MouseButtonPress: pressed_ = static_cast<QMouseEvent*>(event)->position(); break;
     case QEvent::MouseMove: {
       const auto* mouse = static_cast<QMouseEvent*>(event);

@@ -38,6 +38,9 @@ struct Series {
   void add(double px, double py, qint64 id) { x << px, y << py, ids << id; }
 };
 
+// The values against their positions, from 1.
+Series numbered(const QString& name, Tone tone, const std::vector<double>& values);
+
 struct PlotAxis {
   QString label;
   bool logarithmic = false;
@@ -62,6 +65,7 @@ class Plot : public QWidget {
   const PlotContent& content() const { return content_; }
   void setMarked(std::optional<qint64> id);
   void onClick(std::function<void(qint64 id)> action) { clicked_ = std::move(action); }
+  void onDoubleClick(std::function<void(qint64 id)> action) { doubleClicked_ = std::move(action); }
   void resetZoom();
 
   QRectF visibleRange() const;
@@ -87,7 +91,7 @@ class Plot : public QWidget {
   QCustomPlot* plot_;
   PlotContent content_;
   std::optional<qint64> marked_;
-  std::function<void(qint64)> clicked_;
+  std::function<void(qint64)> clicked_, doubleClicked_;
   QPointF pressed_;
   bool zoomed_ = false;
 };

@@ -19,11 +19,10 @@ struct Rule {
 const std::vector<Rule>& rulesOf(Language language) {
   const char* number = R"((?<![\w.])-?(0x[0-9A-Fa-f]+|\d+(\.\d+)?(e[-+]?\d+)?)\b)";
   static const std::map<Language, std::vector<Rule>> rules{
-      {Language::Text, {}},
       {Language::Formula,
        {{number, Tone::Warning},
         {R"(\b\w+(?=\())", Tone::Violet},
-        {R"(\b(float32|int32|int64|bool|const|input|output|if|else|where)\b)", Tone::Teal},
+        {R"(\b(float32|int32|int64|bool|const|dim|input|output|if|else|where)\b)", Tone::Teal},
         {"#.*", Tone::Muted}}},
       {Language::Steps,
        {{number, Tone::Warning}, {R"(^\w+)", Tone::Violet}, {R"(\b(parallel|unrolled|vector)\b)", Tone::Good}}},
@@ -52,6 +51,13 @@ const std::vector<Rule>& rulesOf(Language language) {
 }
 
 }  // namespace
+
+Language languageOf(ScheduleView view) {
+  constexpr Language languages[] = {Language::Steps, Language::Loops, Language::Llvm, Language::Assembly};
+  return languages[static_cast<size_t>(view)];
+}
+
+QStringList scheduleViewTitles() { return {"Steps", "Loops", "LLVM IR", "Assembly"}; }
 
 QList<QTextLayout::FormatRange> highlight(const QString& line, Language language) {
   QList<QTextLayout::FormatRange> ranges;

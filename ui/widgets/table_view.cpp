@@ -15,13 +15,20 @@
 namespace tilesmith::ui {
 namespace {
 
-constexpr int cellPadding = 6;
-constexpr int leastFreeCharacters = 24;
+constexpr int cellPadding = 6, wrappedPadding = 3;
+constexpr int leastFreeCharacters = 20;
 
-// Draws one line of plain text, after a bar where the cell is a share.
+// Draws plain text, after a bar where the cell is a share.
 class CellDelegate : public QStyledItemDelegate {
  public:
-  using QStyledItemDelegate::QStyledItemDelegate;
+  explicit CellDelegate(QTableView* view) : QStyledItemDelegate(view), view_(view) {}
+
+  QSize sizeHint(const QStyleOptionViewItem& option, const QModelIndex& index) const override {
+    const QString text = index.data().toString();
+    const QRect room(0, 0, view_->columnWidth(index.column()) - 2 * cellPadding, 0);
+    return {option.fontMetrics.horizontalAdvance(text) + 2 * cellPadding + 2,
+            option.fontMetrics.boundingRect(room, Qt::TextWordWrap, text).height() + 2 * wrappedPadding};
+  }
 
   void paint(QPainter* painter, const QStyleOptionViewItem& option, const QModelIndex& index) const override {
     const Theme& colors = theme();
@@ -38,10 +45,17 @@ class CellDelegate : public QStyledItemDelegate {
     const QVariant color = index.data(Qt::ForegroundRole);
     painter->setPen(color.isValid() ? color.value<QColor>() : colors.text);
     const QString text = index.data().toString().replace('\n', ' ');
-    painter->drawText(room, index.data(Qt::TextAlignmentRole).toInt() | Qt::TextSingleLine,
-                      option.fontMetrics.elidedText(text, Qt::ElideRight, room.width()));
+    const int alignment = index.data(Qt::TextAlignmentRole).toInt();
+    if (view_->wordWrap()) {
+      painter->drawText(room.adjusted(0, wrappedPadding, 0, 0), (alignment & Qt::AlignHorizontal_Mask) | Qt::TextWordWrap, text);
+    } else {
+      painter->drawText(room, alignment, option.fontMetrics.elidedText(text, Qt::ElideRight, room.width()));
+    }
     painter->restore();
   }
+
+ private:
+  const QTableView* view_;
 };
 
 }  // namespace
@@ -52,6 +66,7 @@ TableView::TableView(TableModel* model, const char* name) : table_(model) {
   setItemDelegate(new CellDelegate(this));
   setSelectionBehavior(SelectRows);
   setShowGrid(false);
+  setWordWrap(false);
   setTabKeyNavigation(false);
   setHorizontalScrollMode(ScrollPerPixel);
   verticalHeader()->hide();
@@ -83,6 +98,13 @@ void TableView::setPlain() {
   verticalHeader()->setDefaultSectionSize(fontMetrics().height() + 5);
 }
 
+void TableView::setWrapping() {
+  setWordWrap(true);
+  setVerticalScrollMode(ScrollPerPixel);
+  verticalHeader()->setSectionResizeMode(QHeaderView::ResizeToContents);
+  connect(horizontalHeader(), &QHeaderView::sectionResized, this, &QTableView::resizeRowsToContents);
+}
+
 std::vector<int> TableView::selectedItems() const {
   std::vector<int> items;
   for (const QItemSelectionRange& range : selectionModel()->selection()) {
@@ -98,12 +120,15 @@ std::vector<int> TableView::selectedItems() const {
   return items;
 }
 
-void TableView::selectItem(int item) {
+void TableView::selectItems(const std::vector<int>& items) {
+  if (items == selectedItems()) return;
   const QScopedValueRollback guard(selecting_, true);
-  const int row = table_->rowOf(item);
-  if (row < 0) return selectionModel()->clear();
-  const QModelIndex index = table_->index(row, std::max(0, columnAt(0)));
-  selectionModel()->setCurrentIndex(index, QItemSelectionModel::ClearAndSelect | QItemSelectionModel::Rows);
+  selectionModel()->clear();
+  for (auto item = items.rbegin(); item != items.rend(); ++item) {
+    const int row = table_->rowOf(*item);
+    if (row < 0) continue;
+    selectionModel()->setCurrentIndex(table_->index(row, std::max(0, columnAt(0))), QItemSelectionModel::Select | QItemSelectionModel::Rows);
+  }
 }
 
 void TableView::onSelection(std::function<void()> action) {

@@ -16,10 +16,12 @@ class TableView : public QTableView {
   void setEmptyText(const QString& text);
   // Makes a list of names and values: no headings, no sorting.
   void setPlain();
+  // Lets a row grow to show all its text. Only for short tables.
+  void setWrapping();
 
   std::vector<int> selectedItems() const;  // the current one first
-  void selectItem(int item);               // -1 selects nothing
-  // Called when the user, not selectItem, changes the selection.
+  void selectItems(const std::vector<int>& items);  // likewise; those that are not shown are passed over
+  // Called when the user, not selectItems, changes the selection.
   void onSelection(std::function<void()> action);
 
   QString selectionText() const;

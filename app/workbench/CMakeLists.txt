@@ -1,0 +1,7 @@
+if(TILESMITH_WORKBENCH)
+  add_executable(tilesmith-workbench main.cpp)
+  target_link_libraries(tilesmith-workbench PRIVATE tilesmith_ui)
+  target_precompile_headers(tilesmith-workbench REUSE_FROM ui_headers)
+  target_compile_definitions(tilesmith-workbench PRIVATE TILESMITH_VERSION="${PROJECT_VERSION}")
+  add_dependencies(programs tilesmith-workbench)
+endif()

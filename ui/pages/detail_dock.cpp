@@ -1,0 +1,141 @@
+// The dock under the pages: the details of what is selected, the log, and the workers.
+#include <QDockWidget>
+#include <QPlainTextEdit>
+#include <QTime>
+
+#include "inspect/units.h"
+#include "pages/page.h"
+#include "pages/pages.h"
+#include "theme/units.h"
+#include "widgets/controls.h"
+#include "widgets/table_view.h"
+
+namespace tilesmith::ui {
+namespace {
+
+class DetailPanel : public Page {
+ public:
+  explicit DetailPanel(Context& shared) : Page(shared, "detailPanel") {
+    auto* left = new TableView(task_, "taskDetails");
+    auto* right = new TableView(item_, "itemDetails");
+    left->setEmptyText("Select a task.");
+    right->setEmptyText("Select a trial or a node.");
+    for (TableView* table : {left, right}) table->setPlain();
+    makeColumn({makeSplit(Qt::Horizontal, {{left, 1}, {right, 1}})}, this);
+    refreshOn(focus, &Focus::tasksChanged, &Focus::trialsChanged, &Focus::trialChanged, &Focus::nodeChanged);
+  }
+
+ private:
+  void refresh() override {
+    task_->update(taskDetails());
+    item_->update(focus.node().empty() ? trialDetails() : detailsOf(focus.node()));
+  }
+
+  std::vector<Detail> taskDetails() const {
+    const FocusedTask& task = focus.task();
+    if (task.key.empty()) return {};
+    std::vector<Detail> details{{"Task", task.name}};
+    QString work = flopText(task.flops);
+    if (const TaskRow* row = workspace.snapshot().task(task.key)) {
+      QStringList operators;
+      for (const std::string& op : row->ops) operators << qt(op);
+      if (!row->shapes.empty()) details.push_back({"Shapes", qt(row->shapes).replace("->", "→")});
+      if (!operators.isEmpty()) details.push_back({"Operators", operators.join(", ")});
+      work += ", " + plural(row->weight, "call");
+    }
+    details.push_back({"Work", work});
+    details.push_back({"Default", timeText(known(task.standing.default_ms))});
+    details.push_back({"Trials", countText(static_cast<double>(task.standing.trials)) + ", of which " +
+                                     countText(static_cast<double>(task.standing.failures)) + " failed"});
+    details.push_back({"Key", qt(task.key)});
+    return details;
+  }
+
+  std::vector<Detail> trialDetails() const {
+    const TrialRow* row = focus.find(focus.trial());
+    if (row == nullptr) return {};
+    const FocusedTask& task = focus.task();
+    const QString roles = rolesText(task.standing, row->id);
+    std::vector<Detail> details{{"Trial", QString::number(row->id.value) + (roles.isEmpty() ? "" : " (" + roles + ')')}};
+    if (row->status == TrialStatus::Ok) {
+      details.push_back({"Time", timeText(row->ms) + ", " + decimalText(gflops_per_second(task.flops, row->ms)) + " GFLOP/s"});
+    } else {
+      details.push_back({"Failure", failureText(*row), Tone::Bad});
+    }
+    details.push_back({"Predicted", timeText(row->predicted_ms.value_or(unknown))});
+    details.push_back({"Found by", QString("%1, %2 into run %3").arg(qt(to_string(row->origin)), clockText(row->seconds)).arg(row->run.value)});
+    details.push_back({"Platform", qt(to_text(task.platform))});
+    return details;
+  }
+
+  DetailModel* task_ = new DetailModel(this, 9);
+  DetailModel* item_ = new DetailModel(this, 13);
+};
+
+class WorkerPanel : public Page {
+ public:
+  explicit WorkerPanel(Context& shared) : Page(shared, "workerPanel") {
+    using State = WorkerStatus::Activity;
+    const auto worker = [this](int i) -> const WorkerStatus& { return model_->item(i); };
+    model_->setColumns({
+        {.title = "Worker", .text = [worker](int i) { return qt(worker(i).name); }, .width = 24},
+        {.title = "State",
+         .text = [worker](int i) { return stateText(worker(i).activity); },
+         .tone = [worker](int i) { return worker(i).activity == State::Lost   ? Tone::Bad
+                                          : worker(i).activity == State::Idle ? Tone::Muted
+                                                                              : Tone::Accent; },
+         .width = 9},
+        {.title = "Detail", .text = [worker](int i) { return qt(worker(i).detail); }},
+        {.title = "Jobs", .number = [worker](int i) { return static_cast<double>(worker(i).jobs); }, .width = 8},
+        {.title = "Restarts", .number = [worker](int i) { return static_cast<double>(worker(i).restarts); }, .width = 8},
+    });
+    auto* table = new TableView(model_, "workers");
+    table->setEmptyText("The builders and runners appear here while tuning.");
+    makeColumn({table}, this);
+    refreshOn(context.tuning, &Tuning::progressed, &Tuning::stateChanged);
+  }
+
+ private:
+  static QString stateText(WorkerStatus::Activity activity) {
+    switch (activity) {
+      case WorkerStatus::Activity::Starting: return "starting";
+      case WorkerStatus::Activity::Idle: return "idle";
+      case WorkerStatus::Activity::Building: return "building";
+      case WorkerStatus::Activity::Timing: return "timing";
+      case WorkerStatus::Activity::Lost: return "lost";
+    }
+    return {};
+  }
+
+  void refresh() override { model_->update(workspace.session()->workers()); }
+
+  ListModel<WorkerStatus>* model_ = new ListModel<WorkerStatus>(this);
+};
+
+QWidget* makeLog(Workspace& workspace) {
+  auto* log = new QPlainTextEdit;
+  log->setObjectName("log");
+  log->setReadOnly(true);
+  log->setMaximumBlockCount(5000);
+  log->setFont(codeFont());
+  log->setPlaceholderText("New bests, failures and notices appear here.");
+  const auto add = [log](const QString& line) { log->appendPlainText(QTime::currentTime().toString("HH:mm:ss  ") + line); };
+  QObject::connect(&workspace, &Workspace::logged, log, add);
+  QObject::connect(&workspace, &Workspace::failed, log,
+                   [add](const QString& title, const QString& cause) { add(title + ": " + cause); });
+  return log;
+}
+
+}  // namespace
+
+QDockWidget* makeDetailDock(Context& context) {
+  auto* stack = new QStackedWidget;
+  stack->addWidget(new DetailPanel(context));
+  stack->addWidget(makeLog(context.workspace));
+  stack->addWidget(new WorkerPanel(context));
+  QTabBar* tabs = makeTabBar({"Details", "Log", "Workers"}, "detailTabs", [] {});
+  QObject::connect(tabs, &QTabBar::currentChanged, stack, &QStackedWidget::setCurrentIndex);
+  return makeDock("Details", makeStrip({tabs, nullptr}), stack);
+}
+
+}  // namespace tilesmith::ui

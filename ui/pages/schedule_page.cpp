@@ -1,0 +1,215 @@
+// One schedule as steps, loops, IR and assembly, with its facts, and an editor whose result can be measured.
+
+#include "pages/page.h"
+#include "pages/pages.h"
+#include "session/trials.h"
+#include "theme/units.h"
+#include "widgets/code_view.h"
+#include "widgets/loop_editor.h"
+#include "widgets/plot.h"
+#include "widgets/table_view.h"
+
+namespace tilesmith::ui {
+namespace {
+
+// A task that has no trial yet shows its default schedule.
+TrialDetails loadSchedule(const Session& session, const std::vector<ModelPtr>& models, const std::string& key, TrialId id) {
+  if (id.valid()) return open_trial(session, id);
+  TrialDetails details{.task = findTask(session, models, key)};
+  if (!details.task) fail("This task has neither a good trial nor a DAG.");
+  details.steps = default_steps(session, *details.task);
+  Result<ScheduleReport> report = describe_schedule(details.task->dag, details.steps, session.target());
+  if (!report) fail("{}", report.reason());
+  details.report = std::move(*report);
+  return details;
+}
+
+class SchedulePage : public Page {
+ public:
+  explicit SchedulePage(Context& shared) : Page(shared, "Schedule") {
+    code_->setObjectName("code");
+    views_->setCurrentIndex(static_cast<int>(ScheduleView::Loops));
+    title_->setObjectName("scheduleTitle");
+    verdict_->setObjectName("editVerdict");
+    verdict_->setContentsMargins(10, 6, 10, 6);
+    setRole(verdictBox_, "strip");
+    pin_->setIcon(icon("pin"));
+    pin_->setToolTip("Make export use this trial, whatever else is found");
+    measure_->setToolTip("Build, check and time this schedule, and record it as a trial. Pause or stop tuning first.");
+    search_->setMaximumWidth(150);
+    auto* facts = new TableView(facts_, "facts");
+    facts->setPlain();
+    facts->setWrapping();
+    for (QWidget* side : std::initializer_list<QWidget*>{facts, editor_, samples_}) sides_->addWidget(side);
+    QWidget* body = makeSplit(Qt::Horizontal, {{makeColumn({makeStrip({views_, nullptr, search_}), code_}), 3},
+                                               {makeColumn({makeStrip({sideTabs_, nullptr}), sides_}), 2}});
+    placeholder_ = new Placeholder(makeColumn({makeStrip({title_, undo_, redo_, measure_, pin_}), verdictBox_, body}));
+    makeColumn({placeholder_}, this);
+    undo_->setShortcut(QKeySequence::Undo);
+    redo_->setShortcut(QKeySequence("Ctrl+Shift+Z"));
+    connect(search_, &QLineEdit::returnPressed, this, [this] { code_->findNext(search_->text()); });
+    refreshOn(focus, &Focus::trialChanged, &Focus::trialsChanged);
+    refreshOn(context, &Context::stateChanged);
+  }
+
+ private:
+  void refresh() override {
+    const std::pair wanted(focus.edition(), focus.trial());
+    if (std::exchange(requested_, wanted) != wanted) load();
+    showState();
+  }
+
+  void load() {
+    loader_.cancel();
+    if (focus.task().key.empty()) return placeholder_->showMessage("No task is selected", "Select a task or a trial to see its schedule.");
+    loader_.start(
+        [session = workspace.session(), models = workspace.models(), key = focus.task().key,
+         id = focus.trial()](const std::stop_token&) { return loadSchedule(*session, models, key, id); },
+        [this](TrialDetails loaded) {
+          // The trial that Measure has just recorded keeps the edits that led to it.
+          const bool same = loaded.task && details_.task && loaded.task->key == details_.task->key && loaded.steps == steps();
+          if (!same) {
+            history_ = {loaded.steps};
+            position_ = 0;
+          }
+          details_ = std::move(loaded);
+          placeholder_->showContent();
+          showSamples();
+          showSteps();
+        },
+        [this](const QString& cause) { placeholder_->showMessage("The schedule cannot be shown", cause); });
+  }
+
+  const Steps& steps() const { return history_[position_]; }
+  bool isEdited() const { return steps() != details_.steps; }
+
+  void edit(const Result<Steps>& result) {
+    if (!result) {
+      editor_->setSchedule(details_.task->dag, steps());
+      return say("That edit is refused: " + qt(result.reason()), Tone::Bad);
+    }
+    if (*result == steps()) return;
+    focus.selectTrials(details_.trial.id);  // so that a new best does not take its place
+    history_.resize(++position_);
+    history_.push_back(*result);
+    showSteps();
+  }
+
+  void travel(int steps) {
+    position_ = static_cast<size_t>(static_cast<int>(position_) + steps);
+    showSteps();
+  }
+
+  void showSteps() {
+    describer_.cancel();
+    sideTabs_->setTabEnabled(1, details_.task.has_value());
+    if (details_.task) editor_->setSchedule(details_.task->dag, steps());
+    legal_ = !isEdited();
+    if (legal_) {
+      say(details_.trial.status == TrialStatus::Ok ? QString() : "This trial failed with " + failureText(details_.trial), Tone::Bad);
+      showReport(details_.report);
+    } else {
+      describer_.start([session = workspace.session(), dag = details_.task->dag, edited = steps()](
+                           const std::stop_token& stop) { return describe_schedule(dag, edited, session->target(stop)); },
+                       [this](const Result<ScheduleReport>& report) {
+                         legal_ = report.ok();
+                         if (legal_) showReport(*report);
+                         legal_ ? say("This schedule is legal. Measure records it as a trial.", Tone::Muted)
+                                : say("This schedule is illegal: " + qt(report.reason()), Tone::Bad);
+                         showState();
+                       },
+                       [this](const QString& cause) { say(cause, Tone::Bad); });
+    }
+    showState();
+  }
+
+  void showReport(const ScheduleReport& report) {
+    report_ = report;
+    std::vector<Fact> facts = isEdited() ? std::vector<Fact>() : details_.summary;
+    facts.insert(facts.begin(), report.facts.begin(), report.facts.end());
+    facts_->replace(detailsOf(facts));
+    showCode();
+  }
+
+  void showCode() {
+    const auto view = static_cast<ScheduleView>(views_->currentIndex());
+    code_->setLanguage(languageOf(view));
+    code_->setCode(qt(report_.text(view)));
+  }
+
+  void showSamples() {
+    PlotContent content{{}, {.label = "Round", .wholeNumbers = true}, {.tick = timeText}};
+    content.series = {numbered("This trial", Tone::Accent, details_.trial.samples_ms),
+                      numbered("The best before it", Tone::Muted, details_.trial.reference_ms)};
+    content.emptyText = "It has not been timed.";
+    samples_->setContent(std::move(content));
+  }
+
+  void showState() {
+    const Trial& trial = details_.trial;
+    const Standing& standing = focus.task().standing;
+    QString title = trial.id.valid() ? QString("Trial %1").arg(trial.id.value) : "The default schedule";
+    const QString roles = rolesText(standing, trial.id);
+    const TrialRow* row = focus.find(trial.id);
+    title += isEdited() ? ", edited" : roles.isEmpty() ? "" : " (" + roles + ')';
+    if (!isEdited() && row != nullptr && row->ms > 0) title += "  ·  " + timeText(row->ms);
+    title_->setText(title + "  ·  " + focus.task().name);
+    undo_->setEnabled(position_ > 0);
+    redo_->setEnabled(position_ + 1 < history_.size());
+    const bool fresh = isEdited() || !trial.id.valid() || trial.platform != workspace.snapshot().overview.platform;
+    measure_->setEnabled(details_.task && legal_ && fresh && context.isMachineFree());
+    pin_->setEnabled(!isEdited() && trial.id == focus.trial() && focus.canPin());
+    pin_->setText(trial.id.valid() && trial.id == standing.pinned ? "Unpin" : "Pin");
+  }
+
+  void say(const QString& text, Tone tone) {
+    verdict_->setText(text);
+    setTone(verdict_, tone);
+    verdictBox_->setVisible(!text.isEmpty());
+  }
+
+  void measure() {
+    context.activity.start(
+        "Measuring the schedule",
+        [session = workspace.session(), task = *details_.task, edited = steps(), model = workspace.model()](
+            const std::stop_token& stop, const ProgressFunction&) { return measure_steps(*session, task, edited, model, stop); },
+        [this, task = StoredTask{details_.task->key, details_.task->name, focus.task().flops}](const Trial& trial) {
+          const QString result = trial.status == TrialStatus::Ok ? timeText(trial.ms) : failureText(trial);
+          Q_EMIT workspace.logged(QString("Trial %1: ").arg(trial.id.value) + result + (trial.improved ? ", a new best." : "."));
+          focus.selectRecord(task, trial.platform, trial.id);
+          workspace.refresh();
+        },
+        context.reporter("Cannot measure the schedule"));
+  }
+
+  std::pair<int, TrialId> requested_{-1, {}};
+  TrialDetails details_;
+  ScheduleReport report_;  // of the last legal steps
+  std::vector<Steps> history_{Steps()};
+  size_t position_ = 0;
+  bool legal_ = true;
+
+  ElidedLabel* title_ = new ElidedLabel(QFont::Medium);
+  QToolButton* undo_ = makeToolButton("undo", "Undo (Ctrl+Z)", [this] { travel(-1); });
+  QToolButton* redo_ = makeToolButton("redo", "Redo (Ctrl+Shift+Z)", [this] { travel(1); });
+  QPushButton* measure_ = makePrimaryButton("Measure", "measure", [this] { measure(); });
+  QPushButton* pin_ = makeButton("Pin", "pin", [this] { focus.togglePin(); });
+  QLabel* verdict_ = makeParagraph();
+  QWidget* verdictBox_ = makeColumn({verdict_});
+  QTabBar* views_ = makeTabBar(scheduleViewTitles(), "scheduleViews", [this] { showCode(); });
+  QLineEdit* search_ = makeSearchBox("Find");
+  CodeView* code_ = new CodeView(Language::Loops);
+  QStackedWidget* sides_ = new QStackedWidget;
+  QTabBar* sideTabs_ = makeTabBar({"Facts", "Edit", "Samples"}, "scheduleSides", [this] { sides_->setCurrentIndex(sideTabs_->currentIndex()); });
+  DetailModel* facts_ = new DetailModel(this, 16);
+  LoopEditor* editor_ = new LoopEditor([this](const Result<Steps>& result) { edit(result); });
+  Plot* samples_ = new Plot("samplePlot");
+  Placeholder* placeholder_ = nullptr;
+  Job loader_, describer_;
+};
+
+}  // namespace
+
+QWidget* makeSchedulePage(Context& context) { return new SchedulePage(context); }
+
+}  // namespace tilesmith::ui

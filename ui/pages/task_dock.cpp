@@ -1,0 +1,182 @@
+// The table of tasks.
+#include <QDockWidget>
+#include <algorithm>
+#include <map>
+
+#include "inspect/units.h"
+#include "pages/page.h"
+#include "pages/pages.h"
+#include "theme/units.h"
+#include "widgets/controls.h"
+#include "widgets/table_view.h"
+
+namespace tilesmith::ui {
+namespace {
+
+struct TaskItem : TaskRow {
+  QString state;
+  Tone stateTone = Tone::Muted;
+};
+
+class TaskModel : public ListModel<TaskItem> {
+ public:
+  explicit TaskModel(QObject* parent) : ListModel(parent) {
+    const auto count = [](int64_t value) { return static_cast<double>(value); };
+    const auto best = [this](int i) { return known(item(i).standing.chosen_ms()); };
+    const auto speedUp = [this, best](int i) { return known(item(i).standing.default_ms) / best(i); };
+    setColumns({
+        {.title = "Name",
+         .text = [this](int i) { return qt(item(i).name); },
+         .tone = [this](int i) { return item(i).state == "tuning" ? Tone::Accent : Tone::Plain; }},
+        {.title = "Weight",
+         .number = [=, this](int i) { return count(item(i).weight); },
+         .help = "How many times the model calls the task",
+         .width = 6},
+        {.title = "Share",
+         .number = [this](int i) { return item(i).share; },
+         .unit = Unit::Share,
+         .tone = [this](int i) { return item(i).timed() ? Tone::Plain : Tone::Muted; },
+         .help = "Of the model's latency. It is predicted until the task has been timed.",
+         .width = 10},
+        {.title = "Best",
+         .number = best,
+         .unit = Unit::Time,
+         .help = "One call with the schedule that export would use",
+         .width = 7},
+        {.title = "Speed-up",
+         .number = speedUp,
+         .unit = Unit::Ratio,
+         .tone = [speedUp](int i) { return speedUp(i) >= 1.02 ? Tone::Good : speedUp(i) < 0.98 ? Tone::Warning : Tone::Muted; },
+         .help = "Over the default schedule",
+         .width = 8},
+        {.title = "GFLOP/s",
+         .number = [this](int i) { return known(gflops_per_second(item(i).flops, item(i).standing.chosen_ms())); },
+         .unit = Unit::Decimal,
+         .width = 7},
+        {.title = "Default", .number = [this](int i) { return known(item(i).standing.default_ms); }, .unit = Unit::Time, .width = 7},
+        {.title = "Trials", .number = [=, this](int i) { return count(item(i).standing.trials); }, .width = 5},
+        {.title = "Failures",
+         .number = [=, this](int i) { return count(item(i).standing.failures); },
+         .tone = [this](int i) { return item(i).standing.failures > 0 ? Tone::Bad : Tone::Muted; },
+         .width = 7},
+        {.title = "State",
+         .text = [this](int i) { return item(i).state; },
+         .tone = [this](int i) { return item(i).stateTone; },
+         .width = 9},
+        {.title = "Shapes", .text = [this](int i) { return qt(item(i).shapes); }, .tone = [](int) { return Tone::Muted; }, .width = 48},
+    });
+  }
+};
+
+std::pair<QString, Tone> stateOf(const TaskRow& row, TaskState state, bool tuning) {
+  if (state == TaskState::Failed) return {"failed", Tone::Bad};
+  if (state == TaskState::Tuning && tuning) return {"tuning", Tone::Accent};
+  if (row.standing.pinned.valid()) return {"pinned", Tone::Violet};
+  if (state == TaskState::Converged || state == TaskState::Exhausted) return {qt(to_string(state)), Tone::Good};
+  if (row.tuned()) return {"tuned", Tone::Good};
+  if (tuning) return {state == TaskState::Skipped ? "skipped" : "waiting", Tone::Muted};
+  return {row.timed() ? "default" : "untimed", Tone::Muted};
+}
+
+class TaskPanel : public Page {
+ public:
+  explicit TaskPanel(Context& shared) : Page(shared, "taskPanel") {
+    auto* tune = new QAction(icon("tune"), "Tune only the selected tasks", this);
+    connect(tune, &QAction::triggered, this, [this] { context.tune(true); });
+    const auto enable = [this, tune] { tune->setEnabled(context.canTune() && !focus.tasks().empty()); };
+    connect(&context, &Context::stateChanged, this, enable);
+    connect(&focus, &Focus::tasksChanged, this, enable);
+    auto* tuneButton = new QToolButton;
+    tuneButton->setDefaultAction(tune);
+    simple_->setToolTip("Also list the tasks with no reduction, such as copies. The totals always count them.");
+    title = makeStrip({makeHeading("Tasks"), count_, nullptr, search_, simple_, tuneButton,
+                       makeToolButton("save", "Save the table as CSV", [this] { table_->askToSaveCsv(); })});
+    makeColumn({table_}, this);
+    table_->addAction(tune);
+    table_->sortByColumn(2, Qt::DescendingOrder);
+    table_->onSelection([this] { publishSelection(); });
+    connect(table_, &QTableView::activated, this, [this] { Q_EMIT context.pageRequested("Schedule"); });
+    connect(search_, &QLineEdit::textChanged, this, &TaskPanel::filter);
+    connect(&focus, &Focus::tasksChanged, this, &TaskPanel::showSelection);
+    refreshOn(workspace, &Workspace::contentChanged, &Workspace::snapshotChanged);
+    refreshOn(context.tuning, &Tuning::stateChanged);
+    filter();
+  }
+
+  QWidget* title = nullptr;
+
+ private:
+  void refresh() override {
+    std::map<std::string, TaskState> states;
+    for (const TaskProgress& task : context.tuning.progress().tasks) states[task.key] = task.state;
+    std::vector<TaskItem> items;
+    for (const TaskRow& row : workspace.snapshot().overview.tasks) {
+      const auto [state, tone] = stateOf(row, states[row.key], context.tuning.state() != Tuning::State::Idle);
+      items.push_back({row, state, tone});
+    }
+    if (std::ranges::equal(items, model_->items(), {}, &TaskRow::key, &TaskRow::key)) {
+      model_->update(std::move(items));
+    } else {
+      model_->replace(std::move(items));
+      showSelection();
+    }
+    describe();
+  }
+
+  void filter() {
+    model_->setFilter([this](int i) {
+      return (simple_->isChecked() || !model_->item(i).simple) && model_->matches(i, search_->text());
+    });
+    describe();
+    highlight();
+  }
+
+  void describe() {
+    const qsizetype all = std::ssize(model_->items());
+    const QString shown = QString::number(model_->rowCount());
+    count_->setText(all == 0 ? "" : model_->rowCount() == all ? shown : shown + " of " + QString::number(all));
+    table_->setEmptyText(all > 0                         ? "No task matches the filter."
+                         : !workspace.snapshot().version ? "Listing the tasks…"
+                         : workspace.model()             ? "No task has known shapes. The Model page says why."
+                                                         : "This store is empty. Open a model and tune it, or import "
+                                                           "records on the Records page.");
+  }
+
+  std::vector<int> focusedItems() const {
+    std::vector<int> items;
+    for (const std::string& key : focus.tasks()) {
+      const auto found = std::ranges::find(model_->items(), key, &TaskRow::key);
+      if (found != model_->items().end()) items.push_back(static_cast<int>(found - model_->items().begin()));
+    }
+    return items;
+  }
+
+  void showSelection() {
+    const std::vector<int> items = focusedItems();
+    if (!items.empty() && model_->item(items.front()).simple) simple_->setChecked(true);
+    highlight();
+  }
+
+  void highlight() { table_->selectItems(focusedItems()); }
+
+  void publishSelection() {
+    std::vector<std::string> keys;
+    for (int item : table_->selectedItems()) keys.push_back(model_->item(item).key);
+    if (!keys.empty()) focus.selectTasks(std::move(keys));
+  }
+
+  TaskModel* model_ = new TaskModel(this);
+  TableView* table_ = new TableView(model_, "tasks");
+  QLabel* count_ = makeLabel({}, Tone::Muted);
+  QLineEdit* search_ = makeSearchBox("Filter");
+  QCheckBox* simple_ = makeCheckBox("Simple tasks", "simpleTasks", false, [this] { filter(); });
+};
+
+}  // namespace
+
+QDockWidget* makeTaskDock(Context& context) {
+  auto* panel = new TaskPanel(context);
+  return makeDock("Tasks", panel->title, panel);
+}
+
+}  // namespace tilesmith::ui

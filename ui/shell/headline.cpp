@@ -1,0 +1,170 @@
+#include "shell/headline.h"
+
+#include <QDateTime>
+#include <algorithm>
+
+#include "theme/units.h"
+
+namespace tilesmith::ui {
+namespace {
+
+constexpr int barSteps = 1000;
+
+QVBoxLayout* stacked(QWidget* top, QWidget* bottom, int gap = 0) {
+  auto* layout = new QVBoxLayout;
+  layout->setSpacing(gap);
+  layout->addStretch();
+  layout->addWidget(top);
+  layout->addWidget(bottom);
+  layout->addStretch();
+  return layout;
+}
+
+// A run that was killed never ends, so one counts as live only while it keeps committing.
+const StoredRun* runOfAnotherProcess(const Snapshot& snapshot, RunId ours) {
+  constexpr double patienceSeconds = 15;
+  const auto now = static_cast<double>(QDateTime::currentSecsSinceEpoch());
+  const auto live = std::ranges::find_if(snapshot.runs, [&](const StoredRun& run) {
+    return run.kind == "tune" && run.id != ours && run.ended.empty() && now - run.updated < patienceSeconds;
+  });
+  return live == snapshot.runs.end() ? nullptr : &*live;
+}
+
+QString tuningText(const Tuning& tuning) {
+  const TuneProgress& progress = tuning.progress();
+  const QString left = progress.seconds_left ? ", " + clockText(*progress.seconds_left) + " left" : " for " + clockText(progress.seconds);
+  if (tuning.state() == Tuning::State::Stopping) return "Stopping…";
+  if (tuning.state() == Tuning::State::Paused) return progress.seconds_left ? "Paused" + left : "Paused";
+  if (progress.tasks.empty()) return "Starting the workers…";
+  if (progress.phase == TunePhase::Defaults) return "Timing the default schedules";
+  if (progress.phase == TunePhase::Confirming) return "Confirming the winners in the model";
+  return "Tuning" + left + (progress.seconds > 1 ? ", " + decimalText(static_cast<double>(progress.trials) / progress.seconds) + " trials/s" : "");
+}
+
+}  // namespace
+
+Headline::Headline(Context& shared)
+    : Page(shared, "headline"),
+      layout_(new QHBoxLayout(this)),
+      name_(new ElidedLabel),
+      facts_(new ElidedLabel),
+      activity_(new ElidedLabel),
+      models_(makeComboBox({}, "models", [this] { workspace.setCurrent(models_->currentIndex()); })),
+      bar_(new QProgressBar) {
+  setRole(this, "strip");
+  layout_->setContentsMargins(12, 5, 14, 7);
+  layout_->setSpacing(12);
+  name_->setFont(scaledFont(1.3, QFont::Medium));
+  facts_->setFont(scaledFont(0.9));
+  setTone(facts_, Tone::Muted);
+  models_->setToolTip("These models are tuned together. Choose the one to draw, time and export.");
+  layout_->addWidget(models_);
+  layout_->addLayout(stacked(name_, facts_), 1);
+  const auto addArrow = [this] { layout_->addWidget(makeLabel("→", Tone::Muted)); };
+  default_ = addFigure("defaultTime", "The sum of weight × time over all tasks, with their default schedules");
+  addArrow();
+  estimated_ = addFigure("estimatedTime", "The same sum with the schedules that export would use");
+  addArrow();
+  measured_ = addFigure("measuredTime", "The whole model as it would be exported. Benchmark (F6) measures it.");
+  layout_->addSpacing(14);
+  speedUp_ = addFigure("speedUp", "Over the default schedules");
+  trials_ = addFigure("trialCount", "In the store, for these tasks on this platform");
+  tuned_ = addFigure("tunedCount", "The tasks that have been searched beyond their default schedules");
+  layout_->addSpacing(14);
+  activity_->setObjectName("activity");
+  bar_->setTextVisible(false);
+  bar_->setRange(0, barSteps);
+  layout_->addLayout(stacked(activity_, bar_, 5), 1);
+  refreshOn(workspace, &Workspace::snapshotChanged, &Workspace::benchmarkChanged);
+  refreshOn(context, &Context::stateChanged);
+  refreshOn(context.tuning, &Tuning::progressed);
+  refreshOn(context.activity, &Activity::progressed);
+  auto* clock = new QTimer(this);  // to notice that another process's run has gone quiet
+  connect(clock, &QTimer::timeout, this, &Headline::invalidate);
+  clock->start(5000);
+}
+
+Headline::Figure Headline::addFigure(const char* name, const QString& help) {
+  const Figure figure{makeLabel(), makeLabel({}, Tone::Muted)};
+  figure.value->setObjectName(name);
+  figure.value->setFont(scaledFont(1.3, QFont::Medium));
+  figure.caption->setFont(scaledFont(0.9));
+  for (QLabel* label : {figure.value, figure.caption}) {
+    label->setToolTip(help);
+    label->setFixedWidth(QFontMetrics(figure.value->font()).horizontalAdvance("≈ 000 ms") + 4);  // or live figures would jostle
+    label->setAlignment(Qt::AlignCenter);
+  }
+  layout_->addLayout(stacked(figure.value, figure.caption));
+  return figure;
+}
+
+void Headline::refresh() {
+  showTitle();
+  showFigures();
+  showActivity();
+}
+
+void Headline::showTitle() {
+  const Overview& overview = workspace.snapshot().overview;
+  double flops = 0;
+  for (const TaskRow& row : overview.tasks) flops += row.flops * static_cast<double>(row.weight);
+  name_->setText(workspace.title());
+  const QString cpu = qt(overview.platform.target).section(':', -1);
+  facts_->setText(overview.tasks.empty() ? " " : (workspace.model() ? flopText(flops) : "All stored tasks") + "  ·  " + cpu + ", " +
+                                                     plural(overview.platform.threads, "thread"));
+  QStringList names;
+  for (const ModelPtr& model : workspace.models()) names << qt(model->name()).left(30);
+  models_->setVisible(names.size() > 1);
+  models_->setEnabled(context.isIdle());
+  if (models_->view()->isVisible() || names.size() < 2) return;
+  models_->clear();
+  models_->addItems(names);
+  models_->setCurrentIndex(workspace.current());
+}
+
+void Headline::showFigures() {
+  const auto show = [](const Figure& figure, const QString& caption, const QString& value, Tone tone = Tone::Plain) {
+    figure.caption->setText(caption);
+    figure.value->setText(value);
+    setTone(figure.value, tone);
+  };
+  const Overview& overview = workspace.snapshot().overview;
+  const bool timed = std::ranges::all_of(overview.tasks, &TaskRow::timed) || !workspace.model();
+  const QString about = timed ? "" : "≈ ";
+  show(default_, timed ? "default" : "predicted", about + timeText(known(overview.default_ms)), timed ? Tone::Plain : Tone::Muted);
+  const double estimate = overview.trials > 0 ? known(overview.estimated_ms) : unknown;
+  show(estimated_, "estimated", (overview.trials > 0 ? about : "") + timeText(estimate), overview.trials > 0 ? Tone::Accent : Tone::Muted);
+
+  const bool measured = workspace.benchmarkIsCurrent();
+  const Profile* profile = workspace.benchmark() ? &workspace.benchmark()->profile : nullptr;
+  show(measured_, measured || profile == nullptr ? "measured" : "earlier", timeText(profile != nullptr ? profile->tuned_ms : unknown),
+       measured ? Tone::Plain : Tone::Muted);
+  const double speedUp = measured ? profile->default_ms / profile->tuned_ms : overview.default_ms / estimate;
+  show(speedUp_, "speed-up", ratioText(speedUp), speedUp >= 1.02 ? Tone::Good : Tone::Muted);
+  show(trials_, "trials", countText(static_cast<double>(overview.trials)));
+  show(tuned_, "tasks tuned", QString("%1 of %2").arg(std::ranges::count_if(overview.tasks, &TaskRow::tuned)).arg(overview.tasks.size()));
+}
+
+void Headline::showActivity() {
+  const TuneProgress& progress = context.tuning.progress();
+  QString text = progress.end ? "Tuned for " + clockText(progress.seconds) + ": " + endText(*progress.end) : "";
+  double fraction = -1;
+  if (workspace.isOpening()) {
+    text = "Opening…";
+  } else if (context.activity.running()) {
+    text = context.activity.text() + "…";
+    fraction = context.activity.fraction();
+  } else if (context.tuning.state() != Tuning::State::Idle) {
+    text = tuningText(context.tuning);
+    fraction = progress.fraction;
+  } else if (const StoredRun* run = runOfAnotherProcess(workspace.snapshot(), progress.run)) {
+    text = "Another process is tuning " + qt(run->label);
+  }
+  activity_->setText(text);
+  activity_->setAlignment(Qt::AlignVCenter | (fraction < 0 ? Qt::AlignRight : Qt::AlignLeft));
+  setTone(activity_, fraction < 0 ? Tone::Muted : Tone::Plain);
+  bar_->setVisible(fraction >= 0);
+  bar_->setValue(qRound(std::clamp(fraction, 0.0, 1.0) * barSteps));
+}
+
+}  // namespace tilesmith::ui

@@ -1,0 +1,35 @@
+// The strip across the window: what is open, how fast it is, and what is running.
+#pragma once
+
+#include <QLabel>
+#include <QProgressBar>
+
+#include "pages/page.h"
+#include "widgets/controls.h"
+
+namespace tilesmith::ui {
+
+class Headline : public Page {
+ public:
+  explicit Headline(Context& shared);
+
+ private:
+  struct Figure {
+    QLabel* value;
+    QLabel* caption;
+  };
+
+  Figure addFigure(const char* name, const QString& help);
+  void refresh() override;
+  void showTitle();
+  void showFigures();
+  void showActivity();
+
+  QHBoxLayout* layout_;
+  ElidedLabel *name_, *facts_, *activity_;
+  QComboBox* models_;
+  Figure default_, estimated_, measured_, speedUp_, trials_, tuned_;
+  QProgressBar* bar_;
+};
+
+}  // namespace tilesmith::ui

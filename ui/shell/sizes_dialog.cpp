@@ -1,0 +1,125 @@
+// Asks for the sizes that an ONNX file leaves open, and for inputs whose values are to be fixed.
+#include <QRegularExpression>
+#include <QScrollArea>
+#include <algorithm>
+#include <limits>
+#include <map>
+
+#include "shell/dialogs.h"
+#include "shell/main_window.h"
+#include "theme/units.h"
+
+namespace tilesmith::ui {
+namespace {
+
+// Reads "1x3x224x224", with commas or spaces too.
+std::optional<Shape> parseShape(const QString& text) {
+  static const QRegularExpression separator(R"(\s*[xX×,]\s*|\s+)");
+  Shape shape;
+  if (text == "scalar") return shape;
+  for (const QString& part : text.split(separator)) {
+    bool number = false;
+    shape.push_back(part.toUInt(&number));
+    if (!number) return std::nullopt;
+  }
+  return shape;
+}
+
+class SizesDialog : public Dialog {
+ public:
+  explicit SizesDialog(MainWindow& window)
+      : Dialog(&window, "sizesDialog", "Input sizes and values", "Open"), window_(window), document_(*window.context().workspace.document()) {
+    content->addWidget(makeParagraph("Schedules are made for fixed sizes. Give those that the model will run with; "
+                                     "they are remembered for this file.", Tone::Muted));
+    auto* sheet = new QWidget;
+    setRole(sheet, "sheet");
+    auto* column = new QVBoxLayout(sheet);
+    column->setSpacing(14);
+    addSymbols(column);
+    addInputs(column);
+    column->addStretch();
+    auto* scroll = new QScrollArea;
+    scroll->setWidgetResizable(true);
+    scroll->setWidget(sheet);
+    content->addWidget(scroll);
+    resize(620, std::min(sheet->sizeHint().height() + 140, 560));
+  }
+
+ private:
+  RememberedSizes given() const { return document_.request.sizes.value_or(RememberedSizes()); }
+  static QLabel* nameLabel(const std::string& name) { return makeLabel(qt(name).simplified().left(40)); }
+
+  void addSymbols(QBoxLayout* column) {
+    QFormLayout* form = nullptr;
+    for (const UnboundSize& size : document_.symbolic) {
+      if (size.symbol.empty() || symbols_.contains(size.symbol)) continue;
+      if (form == nullptr) form = addSection(column, "Named sizes");
+      QSpinBox* box = makeSpinBox("dim", 1, std::numeric_limits<int>::max());
+      box->setFixedWidth(110);
+      box->setValue(static_cast<int>(given().dims[size.symbol]));
+      form->addRow(nameLabel(size.symbol), makeRow({box, makeLabel("in " + qt(size.input + ": " + size.declared).left(60), Tone::Muted), nullptr}));
+      symbols_[size.symbol] = box;
+    }
+  }
+
+  void addInputs(QBoxLayout* column) {
+    const ImportedModel& model = *document_.model->imported;
+    QFormLayout* form = addSection(column, "Each input's whole shape, and a file that fixes its value");
+    for (const ValueId value : model.graph.inputs) {
+      const std::string& name = model.graph[value].name;
+      const Input input{new QLineEdit, new QLineEdit(document_.request.constants.value(qt(name)))};
+      const auto symbolic = std::ranges::find(document_.symbolic, name, &UnboundSize::input);
+      input.shape->setObjectName("shape");
+      input.shape->setPlaceholderText(qt(symbolic != document_.symbolic.end() ? symbolic->declared : model.type_text(value)));
+      if (given().shapes.contains(name)) input.shape->setText(qt(shape_text(given().shapes[name])));
+      input.file->setPlaceholderText("not fixed");
+      QToolButton* browse = makeToolButton("open", "Choose a .npy or .pb file", [this, input] {
+        askToOpen(this, "Choose a tensor", "Tensors (*.npy *.pb)", [input](const QString& path) { input.file->setText(path); });
+      });
+      form->addRow(nameLabel(name), makeRow({input.shape, input.file, browse}));
+      inputs_[name] = input;
+    }
+  }
+
+  bool apply() override {
+    OpenRequest request{.source = document_.request.source, .sizes = RememberedSizes()};
+    for (const auto& [name, input] : inputs_) {
+      const QString text = input.shape->text().trimmed(), file = input.file->text().trimmed();
+      if (!file.isEmpty()) request.constants[qt(name)] = file;
+      if (text.isEmpty()) continue;
+      const std::optional<Shape> shape = parseShape(text);
+      if (!shape) return refuse(input.shape, "A shape is written as 1x3x224x224.");
+      request.sizes->shapes[name] = *shape;
+    }
+    // A whole shape or a value overrides the named sizes in it.
+    for (const UnboundSize& size : document_.symbolic) {
+      if (request.sizes->shapes.contains(size.input) || request.constants.contains(qt(size.input))) continue;
+      if (size.symbol.empty()) return refuse(inputs_.at(size.input).shape, qt(size.input) + " needs its whole shape.");
+      request.sizes->dims[size.symbol] = symbols_.at(size.symbol)->value();
+    }
+    window_.open(request, Workspace::Placement::InPlace);
+    return true;
+  }
+
+  bool refuse(QWidget* field, const QString& reason) {
+    fault->setText(reason);
+    field->setFocus();
+    return false;
+  }
+
+  struct Input {
+    QLineEdit* shape;
+    QLineEdit* file;
+  };
+
+  MainWindow& window_;
+  Document document_;
+  std::map<std::string, QSpinBox*> symbols_;
+  std::map<std::string, Input> inputs_;
+};
+
+}  // namespace
+
+void showSizesDialog(MainWindow& window) { (new SizesDialog(window))->open(); }
+
+}  // namespace tilesmith::ui
