@@ -21,14 +21,15 @@ Tuning::~Tuning() {
 void Tuning::start(const TuneOptions& options) {
   control_ = std::make_shared<TuneControl>();
   progress_ = latest_ = {};
-  const TuneListener listener{
-      .on_progress =
-          [this](const TuneProgress& progress) {
-            const std::scoped_lock lock(mutex_);
-            latest_ = progress;
-          },
-      .on_message =
-          [this](const std::string& line) { job_.post([this, line] { Q_EMIT workspace_.logged(quantityText(line)); }); }};
+  const TuneListener listener{.on_progress =
+                                  [this](const TuneProgress& progress) {
+                                    const std::scoped_lock lock(mutex_);
+                                    latest_ = progress;
+                                  },
+                              .on_message =
+                                  [this](const std::string& line) {
+                                    job_.post([this, line] { Q_EMIT workspace_.logged(quantityText(line)); });
+                                  }};
   job_.start(
       [session = workspace_.session(), models = workspace_.models(), options, control = control_,
        listener](const std::stop_token&) {

@@ -40,7 +40,8 @@ bool Context::setPreferences(const Preferences& preferences) {
 
 bool Context::isMachineFree() const {
   const Tuning::State state = tuning.state();
-  return !activity.running() && !workspace.isOpening() && (state == Tuning::State::Idle || state == Tuning::State::Paused);
+  return !activity.running() && !workspace.isOpening() &&
+         (state == Tuning::State::Idle || state == Tuning::State::Paused);
 }
 
 bool Context::canTune() const {

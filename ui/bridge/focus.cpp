@@ -15,7 +15,9 @@ struct Reading {
   TrialRows rows;
 };
 
-auto identity(const Standing& s) { return std::tie(s.trials, s.default_trial, s.best, s.pinned, s.baseline, s.best_ms); }
+auto identity(const Standing& s) {
+  return std::tie(s.trials, s.default_trial, s.best, s.pinned, s.baseline, s.best_ms);
+}
 
 Reading readNewTrials(const Store& store, const FocusedTask& task, const TrialRows& known, double scale) {
   const Standing standing = store.standing(task.key, task.platform);
@@ -111,21 +113,20 @@ void Focus::followSnapshot() {
 void Focus::readTrials() {
   readAgain_ = reader_.running();
   if (readAgain_ || task_.key.empty()) return;
-  reader_.start(
-      [session = workspace_.session(), task = task_, rows = trials_, scale = trialsScale_](const std::stop_token&) {
-        return readNewTrials(session->store(), task, rows, scale);
-      },
-      [this](const Reading& reading) {
-        const TrialId before = trial();
-        const bool changed = reading.rows != trials_ || identity(reading.standing) != identity(task_.standing);
-        task_.standing = reading.standing;
-        trials_ = reading.rows;
-        trialsScale_ = reading.standing.default_ms;
-        if (changed) Q_EMIT trialsChanged();
-        if (trial() != before) Q_EMIT trialChanged();
-        if (readAgain_) readTrials();
-      },
-      workspace_.reporter("Cannot read the trials"));
+  reader_.start([session = workspace_.session(), task = task_, rows = trials_, scale = trialsScale_](
+                    const std::stop_token&) { return readNewTrials(session->store(), task, rows, scale); },
+                [this](const Reading& reading) {
+                  const TrialId before = trial();
+                  const bool changed =
+                      reading.rows != trials_ || identity(reading.standing) != identity(task_.standing);
+                  task_.standing = reading.standing;
+                  trials_ = reading.rows;
+                  trialsScale_ = reading.standing.default_ms;
+                  if (changed) Q_EMIT trialsChanged();
+                  if (trial() != before) Q_EMIT trialChanged();
+                  if (readAgain_) readTrials();
+                },
+                workspace_.reporter("Cannot read the trials"));
 }
 
 QString rolesText(const Standing& standing, TrialId trial) {

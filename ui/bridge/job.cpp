@@ -28,20 +28,20 @@ void Job::cancel() {
 
 void Job::launch(std::function<Delivery(const std::stop_token&)> work, Failed failed) {
   ++pending_;
-  pool_.start([this, work = std::move(work), failed = std::move(failed), stop = stop_.get_token(),
-               generation = generation_] {
-    Delivery delivery;
-    try {
-      delivery = work(stop);
-    } catch (const std::exception& error) {
-      delivery = [failed, message = QString::fromUtf8(error.what())] { failed(message); };
-    }
-    post([this, generation, delivery = std::move(delivery)] {
-      if (generation != generation_) return;
-      --pending_;
-      delivery();
-    });
-  });
+  pool_.start(
+      [this, work = std::move(work), failed = std::move(failed), stop = stop_.get_token(), generation = generation_] {
+        Delivery delivery;
+        try {
+          delivery = work(stop);
+        } catch (const std::exception& error) {
+          delivery = [failed, message = QString::fromUtf8(error.what())] { failed(message); };
+        }
+        post([this, generation, delivery = std::move(delivery)] {
+          if (generation != generation_) return;
+          --pending_;
+          delivery();
+        });
+      });
 }
 
 }  // namespace tilesmith::ui

@@ -48,8 +48,9 @@ void sortByKey(std::vector<int>& items, const std::function<Key(int)>& keyOf, bo
   std::vector<std::pair<Key, int>> keyed;
   keyed.reserve(items.size());
   for (int item : items) keyed.emplace_back(keyOf(item), item);
-  std::stable_sort(keyed.begin(), keyed.end(),
-                   [descending](const auto& a, const auto& b) { return descending ? b.first < a.first : a.first < b.first; });
+  std::stable_sort(keyed.begin(), keyed.end(), [descending](const auto& a, const auto& b) {
+    return descending ? b.first < a.first : a.first < b.first;
+  });
   for (size_t i = 0; i < items.size(); ++i) items[i] = keyed[i].second;
 }
 

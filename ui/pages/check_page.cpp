@@ -28,8 +28,9 @@ class CheckPage : public Page {
     setColumns();
     fileTable_ = new TableView(files_, "checkFiles");
     auto* results = new TableView(outcomes_, "checkResults");
-    results->setEmptyText("Check runs the build that would be exported against the untuned, unfused one.\n"
-                          "If they disagree, it names the first tensor at which they do.");
+    results->setEmptyText(
+        "Check runs the build that would be exported against the untuned, unfused one.\n"
+        "If they disagree, it names the first tensor at which they do.");
     results->setWrapping();
     verdict_->setObjectName("checkVerdict");
     seed_->setToolTip("For the inputs that have no file");
@@ -38,11 +39,13 @@ class CheckPage : public Page {
       askToOpen(this, "A folder of input_N and output_N files", {}, [this](const QString& path) { takeFolder(path); });
     });
     folder->setToolTip("One that holds input_0.pb, output_0.pb and so on, or the same as .npy files");
-    QWidget* top = makeColumn({makeStrip({makeHeading("Tensors"), nullptr, makeButton("Choose a file…", "chooseTensor", [this] { chooseFile(); }),
+    QWidget* top = makeColumn({makeStrip({makeHeading("Tensors"), nullptr,
+                                          makeButton("Choose a file…", "chooseTensor", [this] { chooseFile(); }),
                                           folder, makeButton("Clear", "clearTensors", [this] { listTensors(); }),
                                           makeLabel("Seed", Tone::Muted), seed_}),
                                fileTable_});
-    placeholder_ = new Placeholder(makeSplit(Qt::Vertical, {{top, 1}, {makeColumn({makeStrip({verdict_, check_}), results}), 1}}));
+    placeholder_ =
+        new Placeholder(makeSplit(Qt::Vertical, {{top, 1}, {makeColumn({makeStrip({verdict_, check_}), results}), 1}}));
     makeColumn({placeholder_}, this);
     connect(fileTable_, &QTableView::activated, this, &CheckPage::chooseFile);
     refreshOn(context, &Context::stateChanged);
@@ -55,15 +58,23 @@ class CheckPage : public Page {
         {.title = "Name", .text = [file](int i) { return qt(file(i).name); }, .width = 26},
         {.title = "Role", .text = [file](int i) { return file(i).input ? "input" : "expected output"; }, .width = 15},
         {.title = "Values",
-         .text = [file](int i) { return !file(i).path.isEmpty() ? file(i).path : file(i).input ? "random" : "none"; },
+         .text = [file](int i) { return !file(i).path.isEmpty() ? file(i).path
+                                        : file(i).input         ? "random"
+                                                                : "none"; },
          .tone = [file](int i) { return file(i).path.isEmpty() ? Tone::Muted : Tone::Plain; }},
     });
     const auto result = [this](int i) -> const TensorCheck& { return outcomes_->item(i).check; };
     outcomes_->setColumns({
         {.title = "Tensor", .text = [result](int i) { return qt(result(i).name); }, .width = 26},
         {.title = "Against", .text = [this](int i) { return outcomes_->item(i).against; }, .width = 15},
-        {.title = "Largest error", .number = [result](int i) { return result(i).error; }, .unit = Unit::Decimal, .width = 12},
-        {.title = "Allowed", .number = [result](int i) { return result(i).allowed; }, .unit = Unit::Decimal, .width = 9},
+        {.title = "Largest error",
+         .number = [result](int i) { return result(i).error; },
+         .unit = Unit::Decimal,
+         .width = 12},
+        {.title = "Allowed",
+         .number = [result](int i) { return result(i).allowed; },
+         .unit = Unit::Decimal,
+         .width = 9},
         {.title = "Result",
          .text = [result](int i) { return result(i).passed() ? "matches" : qt(result(i).fault); },
          .tone = [result](int i) { return result(i).passed() ? Tone::Good : Tone::Bad; }},
@@ -74,7 +85,8 @@ class CheckPage : public Page {
     check_->setEnabled(context.isMachineFree());
     if (std::exchange(model_, workspace.model()) != workspace.model() && model_) listTensors();
     if (model_ && model_->is_complete()) return placeholder_->showContent();
-    placeholder_->showMessage("There is no whole model to check", model_ ? "The Model page lists what is missing." : "Open a model first.");
+    placeholder_->showMessage("There is no whole model to check",
+                              model_ ? "The Model page lists what is missing." : "Open a model first.");
   }
 
   void listTensors() {
@@ -118,7 +130,8 @@ class CheckPage : public Page {
       if (file.path.isEmpty()) continue;
       if (file.path == folder && !inFolder) inFolder = read_test_data(toPath(folder), model);
       (file.input ? request.inputs : request.expected)[file.name] =
-          file.path == folder ? (file.input ? inFolder->inputs : inFolder->outputs).at(file.name) : read_tensor_file(toPath(file.path));
+          file.path == folder ? (file.input ? inFolder->inputs : inFolder->outputs).at(file.name)
+                              : read_tensor_file(toPath(file.path));
     }
     return request;
   }
@@ -146,9 +159,13 @@ class CheckPage : public Page {
     for (const TensorCheck& each : report.against_untuned) outcomes.push_back({each, "untuned build"});
     for (const TensorCheck& each : report.against_expected) outcomes.push_back({each, "expected output"});
     if (report.passed()) {
-      say(QString("Passed: every output matches the untuned build") + (report.against_expected.empty() ? "" : " and the expected values"), Tone::Good);
+      say(QString("Passed: every output matches the untuned build") +
+              (report.against_expected.empty() ? "" : " and the expected values"),
+          Tone::Good);
     } else {
-      say(report.first_divergence ? "Failed: the builds first diverge at " + qt(report.first_divergence->name) : "Failed: an output differs", Tone::Bad);
+      say(report.first_divergence ? "Failed: the builds first diverge at " + qt(report.first_divergence->name)
+                                  : "Failed: an output differs",
+          Tone::Bad);
     }
     outcomes_->replace(std::move(outcomes));
   }

@@ -53,7 +53,10 @@ class ComparePage : public Page {
       sides_[i].box->setFixedWidth(fontMetrics().horizontalAdvance('0') * 27);
     }
     differences_->setColumns({
-        {.title = "What differs", .text = [this](int i) { return qt(differences_->item(i).name); }, .tone = [](int) { return Tone::Muted; }, .width = 24},
+        {.title = "What differs",
+         .text = [this](int i) { return qt(differences_->item(i).name); },
+         .tone = [](int) { return Tone::Muted; },
+         .width = 24},
         {.title = "A", .text = [this](int i) { return quantityText(differences_->item(i).first); }},
         {.title = "B", .text = [this](int i) { return quantityText(differences_->item(i).second); }},
     });
@@ -67,12 +70,14 @@ class ComparePage : public Page {
                                            makeToolButton("up", "The previous difference", [this] { diff_->jump(-1); }),
                                            makeToolButton("down", "The next difference", [this] { diff_->jump(1); })}),
                                 diff_});
-    placeholder_ = new Placeholder(makeSplit(Qt::Vertical, {{makeSplit(Qt::Horizontal, {{table, 2}, {samples_, 1}}), 2}, {code, 3}}));
+    placeholder_ = new Placeholder(
+        makeSplit(Qt::Vertical, {{makeSplit(Qt::Horizontal, {{table, 2}, {samples_, 1}}), 2}, {code, 3}}));
     setTone(basis_, Tone::Muted);
-    makeColumn({makeStrip({makeHeading("A"), sides_[0].box, makeToolButton("swap", "Swap the sides", [this] { swapSides(); }),
-                           makeHeading("B"), sides_[1].box, nullptr, retime_}),
-                verdictBox_, placeholder_},
-               this);
+    makeColumn(
+        {makeStrip({makeHeading("A"), sides_[0].box, makeToolButton("swap", "Swap the sides", [this] { swapSides(); }),
+                    makeHeading("B"), sides_[1].box, nullptr, retime_}),
+         verdictBox_, placeholder_},
+        this);
     connect(&focus, &Focus::trialChanged, this, [this] {
       if (focus.otherTrial().valid() || std::exchange(edition_, focus.edition()) != focus.edition()) {
         for (Side& side : sides_) side.pick = Pick::Automatic;
@@ -105,11 +110,17 @@ class ComparePage : public Page {
     side.box->clear();
     const auto add = [&](Pick pick, const QString& name) {
       const TrialId id = resolve(side, pick);
-      const QString roles = pick == Pick::Automatic || pick == Pick::Numbered ? rolesText(focus.task().standing, id) : name;
-      if (id.valid()) side.box->addItem(trialName(id) + " (" + (roles.isEmpty() ? name : roles) + ')', static_cast<int>(pick));
+      const QString roles =
+          pick == Pick::Automatic || pick == Pick::Numbered ? rolesText(focus.task().standing, id) : name;
+      if (id.valid())
+        side.box->addItem(trialName(id) + " (" + (roles.isEmpty() ? name : roles) + ')', static_cast<int>(pick));
     };
     add(Pick::Automatic, "selected");
-    const std::pair<Pick, const char*> named[] = {{Pick::Default, "default"}, {Pick::Baseline, "baseline"}, {Pick::Best, "best"}, {Pick::Pinned, "pinned"}, {Pick::Numbered, "by number"}};
+    const std::pair<Pick, const char*> named[] = {{Pick::Default, "default"},
+                                                  {Pick::Baseline, "baseline"},
+                                                  {Pick::Best, "best"},
+                                                  {Pick::Pinned, "pinned"},
+                                                  {Pick::Numbered, "by number"}};
     for (const auto& [pick, name] : named) {
       if (pick == side.pick || resolve(side, pick) != resolve(side, Pick::Automatic)) add(pick, name);
     }
@@ -147,8 +158,8 @@ class ComparePage : public Page {
     const std::pair wanted(resolve(sides_[0], sides_[0].pick), resolve(sides_[1], sides_[1].pick));
     if (std::exchange(pair_, wanted) != wanted || !placeholder_->showsContent()) load();
     const TrialComparison& shown = compared_.comparison;
-    retime_->setEnabled(context.isMachineFree() && placeholder_->showsContent() && !job_.running() && shown.first.task &&
-                        shown.first.trial.task == shown.second.trial.task);
+    retime_->setEnabled(context.isMachineFree() && placeholder_->showsContent() && !job_.running() &&
+                        shown.first.task && shown.first.trial.task == shown.second.trial.task);
   }
 
   void showMessage(const QString& title, const QString& advice) {
@@ -163,7 +174,8 @@ class ComparePage : public Page {
                          "Select a trial to compare it with the default, or hold Ctrl and select two.\n"
                          "If this task has fewer than two trials, press F5 to tune.");
     }
-    job_.start([session = workspace.session(), pair = pair_](const std::stop_token& stop) { return compare(*session, pair.first, pair.second, stop); },
+    job_.start([session = workspace.session(),
+                pair = pair_](const std::stop_token& stop) { return compare(*session, pair.first, pair.second, stop); },
                [this](Compared result) {
                  compared_ = std::move(result);
                  const TrialComparison& comparison = compared_.comparison;
@@ -202,11 +214,14 @@ class ComparePage : public Page {
   void retime() {
     context.activity.start(
         "Timing both schedules",
-        [session = workspace.session(), pair = pair_, model = workspace.model()](const std::stop_token& stop, const ProgressFunction&) {
+        [session = workspace.session(), pair = pair_, model = workspace.model()](const std::stop_token& stop,
+                                                                                 const ProgressFunction&) {
           return retime_trials(*session, pair.first, pair.second, model, stop);
         },
         [this, pair = pair_](const Retiming& timing) {
-          if (pair == pair_) showTiming(timing, "Retimed just now, in " + plural(std::ssize(timing.first_ms), "alternating round") + '.');
+          if (pair == pair_)
+            showTiming(timing,
+                       "Retimed just now, in " + plural(std::ssize(timing.first_ms), "alternating round") + '.');
         },
         context.reporter("Cannot retime the trials"));
   }

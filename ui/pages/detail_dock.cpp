@@ -56,14 +56,18 @@ class DetailPanel : public Page {
     if (row == nullptr) return {};
     const FocusedTask& task = focus.task();
     const QString roles = rolesText(task.standing, row->id);
-    std::vector<Detail> details{{"Trial", QString::number(row->id.value) + (roles.isEmpty() ? "" : " (" + roles + ')')}};
+    std::vector<Detail> details{
+        {"Trial", QString::number(row->id.value) + (roles.isEmpty() ? "" : " (" + roles + ')')}};
     if (row->status == TrialStatus::Ok) {
-      details.push_back({"Time", timeText(row->ms) + ", " + decimalText(gflops_per_second(task.flops, row->ms)) + " GFLOP/s"});
+      details.push_back(
+          {"Time", timeText(row->ms) + ", " + decimalText(gflops_per_second(task.flops, row->ms)) + " GFLOP/s"});
     } else {
       details.push_back({"Failure", failureText(*row), Tone::Bad});
     }
     details.push_back({"Predicted", timeText(row->predicted_ms.value_or(unknown))});
-    details.push_back({"Found by", QString("%1, %2 into run %3").arg(qt(to_string(row->origin)), clockText(row->seconds)).arg(row->run.value)});
+    details.push_back(
+        {"Found by",
+         QString("%1, %2 into run %3").arg(qt(to_string(row->origin)), clockText(row->seconds)).arg(row->run.value)});
     details.push_back({"Platform", qt(to_text(task.platform))});
     return details;
   }
@@ -81,13 +85,18 @@ class WorkerPanel : public Page {
         {.title = "Worker", .text = [worker](int i) { return qt(worker(i).name); }, .width = 24},
         {.title = "State",
          .text = [worker](int i) { return stateText(worker(i).activity); },
-         .tone = [worker](int i) { return worker(i).activity == State::Lost   ? Tone::Bad
-                                          : worker(i).activity == State::Idle ? Tone::Muted
-                                                                              : Tone::Accent; },
+         .tone =
+             [worker](int i) {
+               return worker(i).activity == State::Lost   ? Tone::Bad
+                      : worker(i).activity == State::Idle ? Tone::Muted
+                                                          : Tone::Accent;
+             },
          .width = 9},
         {.title = "Detail", .text = [worker](int i) { return qt(worker(i).detail); }},
         {.title = "Jobs", .number = [worker](int i) { return static_cast<double>(worker(i).jobs); }, .width = 8},
-        {.title = "Restarts", .number = [worker](int i) { return static_cast<double>(worker(i).restarts); }, .width = 8},
+        {.title = "Restarts",
+         .number = [worker](int i) { return static_cast<double>(worker(i).restarts); },
+         .width = 8},
     });
     auto* table = new TableView(model_, "workers");
     table->setEmptyText("The builders and runners appear here while tuning.");
@@ -119,7 +128,9 @@ QWidget* makeLog(Workspace& workspace) {
   log->setMaximumBlockCount(5000);
   log->setFont(codeFont());
   log->setPlaceholderText("New bests, failures and notices appear here.");
-  const auto add = [log](const QString& line) { log->appendPlainText(QTime::currentTime().toString("HH:mm:ss  ") + line); };
+  const auto add = [log](const QString& line) {
+    log->appendPlainText(QTime::currentTime().toString("HH:mm:ss  ") + line);
+  };
   QObject::connect(&workspace, &Workspace::logged, log, add);
   QObject::connect(&workspace, &Workspace::failed, log,
                    [add](const QString& title, const QString& cause) { add(title + ": " + cause); });

@@ -37,8 +37,10 @@ QString resultText(const ExportReport& report) {
   QString text = summary.checked ? "Exported. The library was reloaded, and its outputs are right."
                                  : "Exported, but not checked: this machine cannot run the target.";
   if (!summary.timed) text += " No schedule was timed on the target.";
-  return text + '\n' + plural(std::ssize(summary.files), "file") + ", " + bytesText(static_cast<double>(summary.weights_bytes)) +
-         " of weights, " + bytesText(static_cast<double>(summary.workspace_bytes)) + " of workspace, for " + qt(to_text(report.platform)) + '.';
+  return text + '\n' + plural(std::ssize(summary.files), "file") + ", " +
+         bytesText(static_cast<double>(summary.weights_bytes)) + " of weights, " +
+         bytesText(static_cast<double>(summary.workspace_bytes)) + " of workspace, for " +
+         qt(to_text(report.platform)) + '.';
 }
 
 class ExportPage : public Page {
@@ -49,15 +51,29 @@ class ExportPage : public Page {
         {.title = "Task", .text = [this](int i) { return plan_->item(i).name; }},
         {.title = "Schedule",
          .text = [selection](int i) { return qt(to_string(selection(i).source)); },
-         .tone = [selection](int i) { return selection(i).missed() ? Tone::Warning : selection(i).source == Selection::Source::Pinned ? Tone::Violet : Tone::Good; },
+         .tone =
+             [selection](int i) {
+               return selection(i).missed()                              ? Tone::Warning
+                      : selection(i).source == Selection::Source::Pinned ? Tone::Violet
+                                                                         : Tone::Good;
+             },
          .width = 9},
-        {.title = "Trial", .number = [selection](int i) { return known(selection(i).trial.value); }, .unit = Unit::Id, .width = 6},
-        {.title = "Time", .number = [selection](int i) { return selection(i).missed() ? unknown : selection(i).ms; }, .unit = Unit::Time, .width = 8},
-        {.title = "Note", .text = [selection](int i) { return qt(selection(i).note); }, .tone = [](int) { return Tone::Muted; }},
+        {.title = "Trial",
+         .number = [selection](int i) { return known(selection(i).trial.value); },
+         .unit = Unit::Id,
+         .width = 6},
+        {.title = "Time",
+         .number = [selection](int i) { return selection(i).missed() ? unknown : selection(i).ms; },
+         .unit = Unit::Time,
+         .width = 8},
+        {.title = "Note",
+         .text = [selection](int i) { return qt(selection(i).note); },
+         .tone = [](int) { return Tone::Muted; }},
     });
     table_ = new TableView(plan_, "exportPlan");
     table_->onSelection([this] {
-      if (const std::vector<int> items = table_->selectedItems(); items.size() == 1) focus.selectTasks({plan_->item(items[0]).key});
+      if (const std::vector<int> items = table_->selectedItems(); items.size() == 1)
+        focus.selectTasks({plan_->item(items[0]).key});
     });
     setTone(counts_, Tone::Muted);
     placeholder_ = new Placeholder(makeColumn({makeForm(), makeStrip({makeHeading("Schedules"), counts_}), table_}));
@@ -85,10 +101,13 @@ class ExportPage : public Page {
     auto* form = new QFormLayout(sheet);
     form->setContentsMargins(12, 10, 10, 11);
     form->addRow("Folder", makeRow({folder_, makeButton("Browse…", "browseExport", [this] {
-                                      askToOpen(this, "Export into", {}, [this](const QString& path) { folder_->setText(path); });
+                                      askToOpen(this, "Export into", {},
+                                                [this](const QString& path) { folder_->setText(path); });
                                     })}));
     form->addRow("Name", makeRow({name_, makeLabel("  Target"), target_, borrow_, strict_}));
-    form->addRow("Command", makeRow({command_, makeToolButton("copy", "Copy the command", [this] { QApplication::clipboard()->setText(command_->text()); })}));
+    form->addRow("Command", makeRow({command_, makeToolButton("copy", "Copy the command", [this] {
+                                       QApplication::clipboard()->setText(command_->text());
+                                     })}));
     QWidget* last = makeRow({export_, result_, reveal_});
     static_cast<QBoxLayout*>(last->layout())->setStretch(1, 1);
     last->layout()->setSpacing(12);
@@ -98,7 +117,8 @@ class ExportPage : public Page {
 
   Settings settings() const {
     Settings result = workspace.session()->settings();
-    if (const QString target = target_->currentText().trimmed(); !target.isEmpty()) result.target = target.toStdString();
+    if (const QString target = target_->currentText().trimmed(); !target.isEmpty())
+      result.target = target.toStdString();
     return result;
   }
 
@@ -111,19 +131,22 @@ class ExportPage : public Page {
   void refresh() override {
     const bool another = std::exchange(model_, workspace.model()) != workspace.model();
     if (!model_ || !model_->is_complete()) {
-      return placeholder_->showMessage("There is no whole model to export", model_ ? "The Model page lists what is missing." : "Open a model first.");
+      return placeholder_->showMessage("There is no whole model to export",
+                                       model_ ? "The Model page lists what is missing." : "Open a model first.");
     }
     placeholder_->showContent();
     if (another) {
       const QString name = qt(default_export_name(model_->name()));
       name_->setText(name);
-      folder_->setText(QDir(QFileInfo(".").isWritable() ? QDir::currentPath() : QDir::homePath()).filePath(name + "_export"));
+      folder_->setText(
+          QDir(QFileInfo(".").isWritable() ? QDir::currentPath() : QDir::homePath()).filePath(name + "_export"));
       plan_->replace({});
       say({}, Tone::Muted);
     }
     showCommand();
     planner_.start(
-        [open = workspace.session(), wanted = settings(), model = model_, borrow = borrow_->isChecked()](const std::stop_token& stop) {
+        [open = workspace.session(), wanted = settings(), model = model_,
+         borrow = borrow_->isChecked()](const std::stop_token& stop) {
           // The session that is open already knows its runner's CPU.
           const SessionPtr session = wanted == open->settings() ? open : std::make_shared<const Session>(wanted);
           session->target(stop);
@@ -166,12 +189,14 @@ class ExportPage : public Page {
     written_ = QFileInfo(pathText(request().folder)).absoluteFilePath();
     context.activity.start(
         "Exporting",
-        [wanted = settings(), model = model_, what = request()](const std::stop_token& stop, const ProgressFunction& progress) {
+        [wanted = settings(), model = model_, what = request()](const std::stop_token& stop,
+                                                                const ProgressFunction& progress) {
           return export_model(Session(wanted), *model, what, stop, progress);
         },
         [this](const ExportReport& report) {
           say(resultText(report), report.summary.checked ? Tone::Good : Tone::Warning);
-          Q_EMIT workspace.logged("Exported to " + written_ + " with schedules: " + countsText(report.selections) + '.');
+          Q_EMIT workspace.logged("Exported to " + written_ + " with schedules: " + countsText(report.selections) +
+                                  '.');
         },
         [this](const QString& cause) {
           say("Nothing was written.", Tone::Bad);
@@ -189,7 +214,8 @@ class ExportPage : public Page {
   QLineEdit* command_ = new QLineEdit;
   QPushButton* export_ = makePrimaryButton("Export", "runExport", [this] { write(); });
   QLabel* result_ = makeParagraph();
-  QPushButton* reveal_ = makeButton("Show the folder", "revealExport", [this] { QDesktopServices::openUrl(QUrl::fromLocalFile(written_)); });
+  QPushButton* reveal_ = makeButton("Show the folder", "revealExport",
+                                    [this] { QDesktopServices::openUrl(QUrl::fromLocalFile(written_)); });
   ElidedLabel* counts_ = new ElidedLabel;
   ListModel<PlannedTask>* plan_ = new ListModel<PlannedTask>(this);
   TableView* table_ = nullptr;

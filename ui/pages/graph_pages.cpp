@@ -47,7 +47,8 @@ class ModelPage : public Page {
     const ModelPtr model = workspace.model();
     if (!model) {
       shown_.reset();
-      return placeholder_->showMessage("No model is open", "The store holds tasks and trials, but not the graphs that they came from.");
+      return placeholder_->showMessage("No model is open",
+                                       "The store holds tasks and trials, but not the graphs that they came from.");
     }
     placeholder_->showContent();
     if (model != shown_) show(model);
@@ -70,7 +71,8 @@ class ModelPage : public Page {
   void draw() {
     if (!shown_) return;
     graph_->setSource([model = shown_, imported = forms_->currentIndex() == 0] {
-      return imported && model->imported ? imported_diagram(*model->imported, model->program) : fused_diagram(model->program);
+      return imported && model->imported ? imported_diagram(*model->imported, model->program)
+                                         : fused_diagram(model->program);
     });
   }
 
@@ -105,7 +107,8 @@ class DagPage : public Page {
   explicit DagPage(Context& shared) : Page(shared, "DAG") {
     text_->setObjectName("formulas");
     text_->setLineWrapMode(QPlainTextEdit::WidgetWidth);
-    placeholder_ = new Placeholder(makeSplit(Qt::Horizontal, {{graph_, 3}, {makeColumn({makeStrip({makeHeading("Formulas"), nullptr}), text_}), 2}}));
+    placeholder_ = new Placeholder(makeSplit(
+        Qt::Horizontal, {{graph_, 3}, {makeColumn({makeStrip({makeHeading("Formulas"), nullptr}), text_}), 2}}));
     makeColumn({placeholder_}, this);
     graph_->nodeSelected = [this](const Diagram::Node& node) { focus.selectNode(nodeFacts(node)); };
     refreshOn(focus, &Focus::tasksChanged);
@@ -117,10 +120,12 @@ class DagPage : public Page {
     if (std::exchange(shown_, key) == key && !key.empty()) return;
     job_.cancel();
     if (key.empty()) return placeholder_->showMessage("No task is selected", "Select a task to see what it computes.");
-    job_.start([session = workspace.session(), models = workspace.models(), key](const std::stop_token&) { return findTask(*session, models, key); },
+    job_.start([session = workspace.session(), models = workspace.models(),
+                key](const std::stop_token&) { return findTask(*session, models, key); },
                [this](const std::optional<Task>& task) {
                  if (!task) {
-                   return placeholder_->showMessage("This task has no DAG", "It was imported from a log that holds only its key and its trials.");
+                   return placeholder_->showMessage(
+                       "This task has no DAG", "It was imported from a log that holds only its key and its trials.");
                  }
                  placeholder_->showContent();
                  name_->setText(qt(task->name));

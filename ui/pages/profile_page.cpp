@@ -20,23 +20,39 @@ double speed(const KernelProfile& kernel, double ms) { return known(gflops_per_s
 class KernelModel : public ListModel<KernelProfile> {
  public:
   explicit KernelModel(QObject* parent) : ListModel(parent) {
-    const auto time = [this](const QString& title, double KernelProfile::*field, const QString& help) {
-      return Column{.title = title, .number = [this, field](int i) { return known(item(i).*field); }, .unit = Unit::Time, .help = help, .width = 8};
+    const auto time = [this](const QString& title, double KernelProfile::* field, const QString& help) {
+      return Column{.title = title,
+                    .number = [this, field](int i) { return known(item(i).*field); },
+                    .unit = Unit::Time,
+                    .help = help,
+                    .width = 8};
     };
     setColumns({
         {.title = "Kernel", .text = [this](int i) { return qt(item(i).name); }},
         {.title = "Calls", .number = [this](int i) { return static_cast<double>(item(i).weight); }, .width = 5},
-        {.title = "Share", .number = [this](int i) { return totalOf(item(i)) / total_; }, .unit = Unit::Share, .width = 11},
+        {.title = "Share",
+         .number = [this](int i) { return totalOf(item(i)) / total_; },
+         .unit = Unit::Share,
+         .width = 11},
         time("In model", &KernelProfile::tuned_ms, "One call inside the real model"),
         time("Alone", &KernelProfile::alone_ms, "The same schedule by itself, timed as a trial is"),
         time("Default", &KernelProfile::default_ms, "One call inside the model with default schedules"),
-        {.title = "GFLOP/s", .number = [this](int i) { return speed(item(i), item(i).tuned_ms); }, .unit = Unit::Decimal, .width = 8},
+        {.title = "GFLOP/s",
+         .number = [this](int i) { return speed(item(i), item(i).tuned_ms); },
+         .unit = Unit::Decimal,
+         .width = 8},
         {.title = "Of roofline",
-         .number = [this](int i) { return speed(item(i), item(i).tuned_ms) / roofline_gflops(ceilings_, item(i).intensity()); },
+         .number =
+             [this](int i) {
+               return speed(item(i), item(i).tuned_ms) / roofline_gflops(ceilings_, item(i).intensity());
+             },
          .unit = Unit::Percent,
          .help = "It passes 100% where the data is in a cache, or a rewrite such as Winograd saves arithmetic",
          .width = 9},
-        {.title = "Schedule", .text = [this](int i) { return qt(to_string(item(i).source)); }, .tone = [](int) { return Tone::Muted; }, .width = 8},
+        {.title = "Schedule",
+         .text = [this](int i) { return qt(to_string(item(i).source)); },
+         .tone = [](int) { return Tone::Muted; },
+         .width = 8},
     });
   }
 
@@ -56,7 +72,8 @@ class KernelModel : public ListModel<KernelProfile> {
 
 Series roof(const QString& name, Style style, double peak, double bandwidth, double low, double high) {
   Series series{name, style, Tone::Muted};
-  for (const double x : {low, std::clamp(peak / bandwidth, low, high), high}) series.add(x, std::min(peak, bandwidth * x));
+  for (const double x : {low, std::clamp(peak / bandwidth, low, high), high})
+    series.add(x, std::min(peak, bandwidth * x));
   return series;
 }
 
@@ -64,7 +81,8 @@ PlotContent rooflineOf(const Benchmark& benchmark) {
   const double peak = benchmark.ceilings.flops_per_second / 1e9;
   const double memory = benchmark.ceilings.memory_bytes_per_second / 1e9;
   const double cache = benchmark.ceilings.cache_bytes_per_second / 1e9;
-  Series arrows{{}, Style::Arrows, Tone::Muted}, before{"Default", Style::Rings, Tone::Muted}, after{"Tuned", Style::Discs};
+  Series arrows{{}, Style::Arrows, Tone::Muted}, before{"Default", Style::Rings, Tone::Muted},
+      after{"Tuned", Style::Discs};
   double low = peak / cache, high = peak / memory;
   const std::vector<KernelProfile>& kernels = benchmark.profile.kernels;
   for (size_t i = 0; i < kernels.size(); ++i) {
@@ -83,12 +101,14 @@ PlotContent rooflineOf(const Benchmark& benchmark) {
           {"FLOP per byte of arguments", true},
           {"GFLOP/s", true},
           {roof("Memory, " + decimalText(memory) + " GB/s", Style::Line, peak, memory, low / 1.5, high * 1.5),
-           roof("L2, " + decimalText(cache) + " GB/s", Style::Dashes, peak, cache, low / 1.5, high * 1.5), arrows, before, after},
+           roof("L2, " + decimalText(cache) + " GB/s", Style::Dashes, peak, cache, low / 1.5, high * 1.5), arrows,
+           before, after},
           {},
           [kernels](qint64 id) {
             const KernelProfile& kernel = kernels.at(static_cast<size_t>(id));
             return qt(kernel.name) + '\n' + decimalText(speed(kernel, kernel.default_ms)) + " → " +
-                   decimalText(speed(kernel, kernel.tuned_ms)) + " GFLOP/s, at " + decimalText(kernel.intensity()) + " FLOP per byte";
+                   decimalText(speed(kernel, kernel.tuned_ms)) + " GFLOP/s, at " + decimalText(kernel.intensity()) +
+                   " FLOP per byte";
           }};
 }
 
@@ -96,7 +116,8 @@ class ProfilePage : public Page {
  public:
   explicit ProfilePage(Context& shared) : Page(shared, "Profile") {
     placeholder_ = new Placeholder(makeColumn(
-        {makeStrip({summary_, again_, makeToolButton("save", "Save the plot as PNG or PDF", [this] { roofline_->askToSaveImage(); })}),
+        {makeStrip({summary_, again_,
+                    makeToolButton("save", "Save the plot as PNG or PDF", [this] { roofline_->askToSaveImage(); })}),
          makeSplit(Qt::Vertical, {{table_, 2}, {roofline_, 3}})}));
     makeColumn({placeholder_}, this);
     table_->sortByColumn(2, Qt::DescendingOrder);
@@ -123,9 +144,10 @@ class ProfilePage : public Page {
     }
     const Profile& profile = benchmark->profile;
     const bool current = workspace.benchmarkIsCurrent();
-    summary_->setText(current ? QString("%1 in the model, %2 with default schedules, %3 as the sum of its kernels alone")
-                                    .arg(timeText(profile.tuned_ms), timeText(profile.default_ms), timeText(profile.estimated_ms))
-                              : "The schedules have changed since this profile was taken.");
+    summary_->setText(
+        current ? QString("%1 in the model, %2 with default schedules, %3 as the sum of its kernels alone")
+                      .arg(timeText(profile.tuned_ms), timeText(profile.default_ms), timeText(profile.estimated_ms))
+                : "The schedules have changed since this profile was taken.");
     setTone(summary_, current ? Tone::Plain : Tone::Warning);
     again_->setEnabled(context.canBenchmark());
     const auto found = std::ranges::find(kernels_->items(), focus.task().key, &KernelProfile::key);
@@ -137,12 +159,14 @@ class ProfilePage : public Page {
   void explain() {
     const ModelPtr model = workspace.model();
     if (!model || !model->is_complete()) {
-      return placeholder_->showMessage("There is no whole model to time", model ? "The Model page lists what is missing." : "Open a model first.");
+      return placeholder_->showMessage("There is no whole model to time",
+                                       model ? "The Model page lists what is missing." : "Open a model first.");
     }
-    placeholder_->showMessage(context.activity.running() ? context.activity.text() + "…" : "The model has not been timed as a whole",
-                              "A benchmark builds the model with default and with tuned schedules, and times each kernel "
-                              "inside it.\nIt also runs by itself when tuning has used its budget.",
-                              context.canBenchmark() ? "Benchmark (F6)" : "", [this] { context.benchmark(); });
+    placeholder_->showMessage(
+        context.activity.running() ? context.activity.text() + "…" : "The model has not been timed as a whole",
+        "A benchmark builds the model with default and with tuned schedules, and times each kernel "
+        "inside it.\nIt also runs by itself when tuning has used its budget.",
+        context.canBenchmark() ? "Benchmark (F6)" : "", [this] { context.benchmark(); });
   }
 
   bool drawn_ = false;

@@ -37,7 +37,8 @@ std::vector<RecordRow> readRows(const Store& store, const TrialFilter& filter) {
   store.for_each_trial(filter, [&](const Trial& trial) {
     auto& origin = origins[{trial.task, trial.platform}];
     const StoredTask& task = tasks[trial.task];
-    if (!origin) origin = std::make_shared<Origin>(Origin{task, trial.platform, qt(task.name), qt(to_text(trial.platform))});
+    if (!origin)
+      origin = std::make_shared<Origin>(Origin{task, trial.platform, qt(task.name), qt(to_text(trial.platform))});
     rows.push_back({trial, origin});
   });
   return rows;
@@ -100,16 +101,22 @@ class RecordsPage : public Page {
     const auto button = [this](const QString& text, const char* name, const QString& tip, const Action& action) {
       QPushButton* result = makeButton(text, name, action);
       result->setToolTip(tip);
-      connect(&context, &Context::stateChanged, result, [this, result] { result->setEnabled(context.isMachineFree()); });
+      connect(&context, &Context::stateChanged, result,
+              [this, result] { result->setEnabled(context.isMachineFree()); });
       return result;
     };
     return makeStrip({
         count_,
         button("Import…", "importRecords", "Add exported records, or a log of TVM's auto_scheduler",
-               [this] { add("Import records", "Records and TVM logs (*.jsonl *.json *.log);;All files (*)", import_records); }),
-        button("Merge…", "mergeStore", "Add all of another store", [this] { add("Merge a store", "Stores (*.db);;All files (*)", merge_store); }),
-        button("Export…", "exportRecords", "Write the trials that the filters select", [this] { write("Export records", export_records); }),
-        button("Distill…", "distillRecords", "Write only their best, as a small file to keep in git", [this] { write("Distill records", distill_records); }),
+               [this] {
+                 add("Import records", "Records and TVM logs (*.jsonl *.json *.log);;All files (*)", import_records);
+               }),
+        button("Merge…", "mergeStore", "Add all of another store",
+               [this] { add("Merge a store", "Stores (*.db);;All files (*)", merge_store); }),
+        button("Export…", "exportRecords", "Write the trials that the filters select",
+               [this] { write("Export records", export_records); }),
+        button("Distill…", "distillRecords", "Write only their best, as a small file to keep in git",
+               [this] { write("Distill records", distill_records); }),
     });
   }
 
@@ -139,8 +146,10 @@ class RecordsPage : public Page {
     }
     for (const StoredRun& run : snapshot.runs) {
       const QString when = QDateTime::fromSecsSinceEpoch(static_cast<qint64>(run.started)).toString("yyyy-MM-dd HH:mm");
-      runs.emplace(runs.begin(), QString("Run %1: ").arg(run.id.value) + qt(run.kind + ' ' + run.label) + ", " + when, run.id.value);
-      if (seen.insert(run.platform.target).second) targets.emplace_back(qt(run.platform.target), qt(run.platform.target));
+      runs.emplace(runs.begin(), QString("Run %1: ").arg(run.id.value) + qt(run.kind + ' ' + run.label) + ", " + when,
+                   run.id.value);
+      if (seen.insert(run.platform.target).second)
+        targets.emplace_back(qt(run.platform.target), qt(run.platform.target));
     }
     fill(model_, "All models", models);
     fill(target_, "All targets", targets);
@@ -161,15 +170,16 @@ class RecordsPage : public Page {
     TrialFilter wanted = filter();
     if (!rows_->items().empty()) wanted.after = rows_->items().back().id;
     wanted.limit = std::min<int64_t>(pageSize, mostRows - rows_->rowCount());
-    reader_.start([session = workspace.session(), wanted](const std::stop_token&) { return readRows(session->store(), wanted); },
-                  [this](std::vector<RecordRow> rows) {
-                    if (std::ssize(rows) == pageSize) invalidate();
-                    rows_->append(std::move(rows));
-                    count_->setText((rows_->rowCount() == mostRows ? "The first " : "") + plural(rows_->rowCount(), "trial") +
-                                    " in " + pathText(workspace.session()->store().path()));
-                    table_->setEmptyText("No trials here. Tune a model, import records, or widen the filters.");
-                  },
-                  workspace.reporter("Cannot read the records"));
+    reader_.start(
+        [session = workspace.session(), wanted](const std::stop_token&) { return readRows(session->store(), wanted); },
+        [this](std::vector<RecordRow> rows) {
+          if (std::ssize(rows) == pageSize) invalidate();
+          rows_->append(std::move(rows));
+          count_->setText((rows_->rowCount() == mostRows ? "The first " : "") + plural(rows_->rowCount(), "trial") +
+                          " in " + pathText(workspace.session()->store().path()));
+          table_->setEmptyText("No trials here. Tune a model, import records, or widen the filters.");
+        },
+        workspace.reporter("Cannot read the records"));
   }
 
   void add(const QString& title, const QString& filters, ImportReport (*reader)(Store&, const std::filesystem::path&)) {
@@ -180,7 +190,8 @@ class RecordsPage : public Page {
             Store store = session->writable_store();
             return reader(store, toPath(path));
           },
-          [this, path](const ImportReport& report) { showReport(path, report); }, context.reporter("Cannot add the records"));
+          [this, path](const ImportReport& report) { showReport(path, report); },
+          context.reporter("Cannot add the records"));
     });
   }
 
@@ -189,7 +200,8 @@ class RecordsPage : public Page {
     Q_EMIT workspace.logged(added + "; " + countText(static_cast<double>(report.duplicates)) + " were there already.");
     QStringList lines;
     for (const auto& line : report.bad_lines) lines << QString("Line %1: ").arg(line.number) + qt(line.reason);
-    if (!lines.isEmpty()) Q_EMIT workspace.failed(added + ", and skipped " + plural(report.bad_line_count, "bad line"), lines.join('\n'));
+    if (!lines.isEmpty())
+      Q_EMIT workspace.failed(added + ", and skipped " + plural(report.bad_line_count, "bad line"), lines.join('\n'));
     workspace.refresh();
   }
 
@@ -197,10 +209,13 @@ class RecordsPage : public Page {
     askToSave(this, title, "JSON Lines (*.jsonl)", [this, writer](const QString& path) {
       context.activity.start(
           "Writing " + QFileInfo(path).fileName(),
-          [session = workspace.session(), wanted = filter(), writer, path](const std::stop_token&, const ProgressFunction&) {
+          [session = workspace.session(), wanted = filter(), writer, path](const std::stop_token&,
+                                                                           const ProgressFunction&) {
             return writeRecords(session->store(), wanted, writer, toPath(path));
           },
-          [this, path](int64_t lines) { Q_EMIT workspace.logged("Wrote " + plural(lines, "trial") + " to " + path + '.'); },
+          [this, path](int64_t lines) {
+            Q_EMIT workspace.logged("Wrote " + plural(lines, "trial") + " to " + path + '.');
+          },
           context.reporter("Cannot write the records"));
       return true;
     });

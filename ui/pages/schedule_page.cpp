@@ -13,7 +13,8 @@ namespace tilesmith::ui {
 namespace {
 
 // A task that has no trial yet shows its default schedule.
-TrialDetails loadSchedule(const Session& session, const std::vector<ModelPtr>& models, const std::string& key, TrialId id) {
+TrialDetails loadSchedule(const Session& session, const std::vector<ModelPtr>& models, const std::string& key,
+                          TrialId id) {
   if (id.valid()) return open_trial(session, id);
   TrialDetails details{.task = findTask(session, models, key)};
   if (!details.task) fail("This task has neither a good trial nor a DAG.");
@@ -61,23 +62,24 @@ class SchedulePage : public Page {
 
   void load() {
     loader_.cancel();
-    if (focus.task().key.empty()) return placeholder_->showMessage("No task is selected", "Select a task or a trial to see its schedule.");
-    loader_.start(
-        [session = workspace.session(), models = workspace.models(), key = focus.task().key,
-         id = focus.trial()](const std::stop_token&) { return loadSchedule(*session, models, key, id); },
-        [this](TrialDetails loaded) {
-          // The trial that Measure has just recorded keeps the edits that led to it.
-          const bool same = loaded.task && details_.task && loaded.task->key == details_.task->key && loaded.steps == steps();
-          if (!same) {
-            history_ = {loaded.steps};
-            position_ = 0;
-          }
-          details_ = std::move(loaded);
-          placeholder_->showContent();
-          showSamples();
-          showSteps();
-        },
-        [this](const QString& cause) { placeholder_->showMessage("The schedule cannot be shown", cause); });
+    if (focus.task().key.empty())
+      return placeholder_->showMessage("No task is selected", "Select a task or a trial to see its schedule.");
+    loader_.start([session = workspace.session(), models = workspace.models(), key = focus.task().key,
+                   id = focus.trial()](const std::stop_token&) { return loadSchedule(*session, models, key, id); },
+                  [this](TrialDetails loaded) {
+                    // The trial that Measure has just recorded keeps the edits that led to it.
+                    const bool same = loaded.task && details_.task && loaded.task->key == details_.task->key &&
+                                      loaded.steps == steps();
+                    if (!same) {
+                      history_ = {loaded.steps};
+                      position_ = 0;
+                    }
+                    details_ = std::move(loaded);
+                    placeholder_->showContent();
+                    showSamples();
+                    showSteps();
+                  },
+                  [this](const QString& cause) { placeholder_->showMessage("The schedule cannot be shown", cause); });
   }
 
   const Steps& steps() const { return history_[position_]; }
@@ -106,19 +108,23 @@ class SchedulePage : public Page {
     if (details_.task) editor_->setSchedule(details_.task->dag, steps());
     legal_ = !isEdited();
     if (legal_) {
-      say(details_.trial.status == TrialStatus::Ok ? QString() : "This trial failed with " + failureText(details_.trial), Tone::Bad);
+      say(details_.trial.status == TrialStatus::Ok ? QString()
+                                                   : "This trial failed with " + failureText(details_.trial),
+          Tone::Bad);
       showReport(details_.report);
     } else {
-      describer_.start([session = workspace.session(), dag = details_.task->dag, edited = steps()](
-                           const std::stop_token& stop) { return describe_schedule(dag, edited, session->target(stop)); },
-                       [this](const Result<ScheduleReport>& report) {
-                         legal_ = report.ok();
-                         if (legal_) showReport(*report);
-                         legal_ ? say("This schedule is legal. Measure records it as a trial.", Tone::Muted)
-                                : say("This schedule is illegal: " + qt(report.reason()), Tone::Bad);
-                         showState();
-                       },
-                       [this](const QString& cause) { say(cause, Tone::Bad); });
+      describer_.start(
+          [session = workspace.session(), dag = details_.task->dag, edited = steps()](const std::stop_token& stop) {
+            return describe_schedule(dag, edited, session->target(stop));
+          },
+          [this](const Result<ScheduleReport>& report) {
+            legal_ = report.ok();
+            if (legal_) showReport(*report);
+            legal_ ? say("This schedule is legal. Measure records it as a trial.", Tone::Muted)
+                   : say("This schedule is illegal: " + qt(report.reason()), Tone::Bad);
+            showState();
+          },
+          [this](const QString& cause) { say(cause, Tone::Bad); });
     }
     showState();
   }
@@ -172,10 +178,13 @@ class SchedulePage : public Page {
     context.activity.start(
         "Measuring the schedule",
         [session = workspace.session(), task = *details_.task, edited = steps(), model = workspace.model()](
-            const std::stop_token& stop, const ProgressFunction&) { return measure_steps(*session, task, edited, model, stop); },
+            const std::stop_token& stop, const ProgressFunction&) {
+          return measure_steps(*session, task, edited, model, stop);
+        },
         [this, task = StoredTask{details_.task->key, details_.task->name, focus.task().flops}](const Trial& trial) {
           const QString result = trial.status == TrialStatus::Ok ? timeText(trial.ms) : failureText(trial);
-          Q_EMIT workspace.logged(QString("Trial %1: ").arg(trial.id.value) + result + (trial.improved ? ", a new best." : "."));
+          Q_EMIT workspace.logged(QString("Trial %1: ").arg(trial.id.value) + result +
+                                  (trial.improved ? ", a new best." : "."));
           focus.selectRecord(task, trial.platform, trial.id);
           workspace.refresh();
         },
@@ -200,7 +209,8 @@ class SchedulePage : public Page {
   QLineEdit* search_ = makeSearchBox("Find");
   CodeView* code_ = new CodeView(Language::Loops);
   QStackedWidget* sides_ = new QStackedWidget;
-  QTabBar* sideTabs_ = makeTabBar({"Facts", "Edit", "Samples"}, "scheduleSides", [this] { sides_->setCurrentIndex(sideTabs_->currentIndex()); });
+  QTabBar* sideTabs_ = makeTabBar({"Facts", "Edit", "Samples"}, "scheduleSides",
+                                  [this] { sides_->setCurrentIndex(sideTabs_->currentIndex()); });
   DetailModel* facts_ = new DetailModel(this, 16);
   LoopEditor* editor_ = new LoopEditor([this](const Result<Steps>& result) { edit(result); });
   Plot* samples_ = new Plot("samplePlot");

@@ -46,14 +46,20 @@ class TaskModel : public ListModel<TaskItem> {
         {.title = "Speed-up",
          .number = speedUp,
          .unit = Unit::Ratio,
-         .tone = [speedUp](int i) { return speedUp(i) >= 1.02 ? Tone::Good : speedUp(i) < 0.98 ? Tone::Warning : Tone::Muted; },
+         .tone =
+             [speedUp](int i) {
+               return speedUp(i) >= 1.02 ? Tone::Good : speedUp(i) < 0.98 ? Tone::Warning : Tone::Muted;
+             },
          .help = "Over the default schedule",
          .width = 8},
         {.title = "GFLOP/s",
          .number = [this](int i) { return known(gflops_per_second(item(i).flops, item(i).standing.chosen_ms())); },
          .unit = Unit::Decimal,
          .width = 7},
-        {.title = "Default", .number = [this](int i) { return known(item(i).standing.default_ms); }, .unit = Unit::Time, .width = 7},
+        {.title = "Default",
+         .number = [this](int i) { return known(item(i).standing.default_ms); },
+         .unit = Unit::Time,
+         .width = 7},
         {.title = "Trials", .number = [=, this](int i) { return count(item(i).standing.trials); }, .width = 5},
         {.title = "Failures",
          .number = [=, this](int i) { return count(item(i).standing.failures); },
@@ -63,7 +69,10 @@ class TaskModel : public ListModel<TaskItem> {
          .text = [this](int i) { return item(i).state; },
          .tone = [this](int i) { return item(i).stateTone; },
          .width = 9},
-        {.title = "Shapes", .text = [this](int i) { return qt(item(i).shapes); }, .tone = [](int) { return Tone::Muted; }, .width = 48},
+        {.title = "Shapes",
+         .text = [this](int i) { return qt(item(i).shapes); },
+         .tone = [](int) { return Tone::Muted; },
+         .width = 48},
     });
   }
 };

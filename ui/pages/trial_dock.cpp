@@ -34,7 +34,10 @@ class TrialModel : public TableModel {
          .width = 9},
         {.title = "Note",
          .text = [this](int i) { return failed(i) ? failureText(row(i)) : rolesText(task_.standing, row(i).id); },
-         .tone = [this](int i) { return failed(i) ? Tone::Bad : row(i).id == task_.standing.chosen() ? Tone::Good : Tone::Plain; },
+         .tone =
+             [this](int i) {
+               return failed(i) ? Tone::Bad : row(i).id == task_.standing.chosen() ? Tone::Good : Tone::Plain;
+             },
          .help = "The trial's roles, or why it failed"},
     });
   }

@@ -38,7 +38,8 @@ class TuningPage : public Page {
     save->menu()->addAction("The model's estimate…", [this] { estimate_->askToSaveImage(); });
     save->menu()->addAction("The task's trials…", [this] { trials_->askToSaveImage(); });
     save->menu()->addAction("Predicted against measured…", [this] { prediction_->askToSaveImage(); });
-    QWidget* plots = makeSplit(Qt::Vertical, {{estimate_, 9}, {makeSplit(Qt::Horizontal, {{trials_, 5}, {prediction_, 3}}), 11}});
+    QWidget* plots =
+        makeSplit(Qt::Vertical, {{estimate_, 9}, {makeSplit(Qt::Horizontal, {{trials_, 5}, {prediction_, 3}}), 11}});
     placeholder_ = new Placeholder(makeColumn(
         {makeStrip({axis_, nullptr, logarithmic_, earlier_,
                     makeToolButton("fit", "Show everything (or double-click a plot)", [this] { resetZoom(); }), save}),
@@ -58,11 +59,13 @@ class TuningPage : public Page {
 
  private:
   void refresh() override {
-    if (workspace.snapshot().overview.trials == 0 && focus.trials()->empty() && context.tuning.state() == Tuning::State::Idle) {
-      return placeholder_->showMessage("Nothing has been tuned yet",
-                                       "Tuning times the default schedules, then searches where the model spends most.\n"
-                                       "Every trial is stored, so you can stop at any moment and continue later.",
-                                       context.canTune() ? "Tune (F5)" : "", [this] { context.tune(); });
+    if (workspace.snapshot().overview.trials == 0 && focus.trials()->empty() &&
+        context.tuning.state() == Tuning::State::Idle) {
+      return placeholder_->showMessage(
+          "Nothing has been tuned yet",
+          "Tuning times the default schedules, then searches where the model spends most.\n"
+          "Every trial is stored, so you can stop at any moment and continue later.",
+          context.canTune() ? "Tune (F5)" : "", [this] { context.tune(); });
     }
     placeholder_->showContent();
     if (std::exchange(edition_, focus.edition()) != focus.edition()) {
@@ -86,32 +89,40 @@ class TuningPage : public Page {
   }
 
   bool byTime() const { return axis_->currentIndex() == 1; }
-  PlotAxis progressAxis() const { return byTime() ? PlotAxis{"Seconds of tuning"} : PlotAxis{.label = "Trials", .wholeNumbers = true}; }
+  PlotAxis progressAxis() const {
+    return byTime() ? PlotAxis{"Seconds of tuning"} : PlotAxis{.label = "Trials", .wholeNumbers = true};
+  }
   PlotAxis timeAxis() const { return {.logarithmic = logarithmic_->isChecked(), .tick = timeText}; }
 
   PlotContent estimateContent() const {
     const Snapshot& snapshot = workspace.snapshot();
     const std::vector<Curve>& curves = snapshot.curves;
     const bool named = !workspace.model() && !curves.empty();
-    PlotContent content{"Estimated latency of " + (named ? qt(curves.back().run.label) : "the model"), progressAxis(), timeAxis()};
+    PlotContent content{"Estimated latency of " + (named ? qt(curves.back().run.label) : "the model"), progressAxis(),
+                        timeAxis()};
     content.emptyText = context.tuning.state() == Tuning::State::Idle ? "No run has tuned exactly this model here."
                                                                       : "Timing the default schedules…";
     auto tips = std::make_shared<std::vector<std::pair<RunId, EstimatePoint>>>();
     for (size_t i = 0; i < curves.size(); ++i) {
       const bool latest = i + 1 == curves.size();
       if (!latest && !earlier_->isChecked()) continue;
-      Series series{latest ? "Latest run" : i + 2 == curves.size() ? "Earlier runs" : "", latest ? Style::Area : Style::Steps,
-                    latest ? Tone::Accent : Tone::Violet};
+      Series series{latest                   ? "Latest run"
+                    : i + 2 == curves.size() ? "Earlier runs"
+                                             : "",
+                    latest ? Style::Area : Style::Steps, latest ? Tone::Accent : Tone::Violet};
       for (const EstimatePoint& point : curves[i].points) {
         series.add(byTime() ? point.seconds : static_cast<double>(point.trials), point.ms, std::ssize(*tips));
         tips->emplace_back(curves[i].run.id, point);
       }
       content.series.push_back(std::move(series));
     }
-    if (!tips->empty() && !named) content.series.push_back({"Default", Style::Level, Tone::Muted, {0}, {snapshot.overview.default_ms}});
+    if (!tips->empty() && !named)
+      content.series.push_back({"Default", Style::Level, Tone::Muted, {0}, {snapshot.overview.default_ms}});
     content.tip = [tips](qint64 id) {
       const auto& [run, point] = tips->at(static_cast<size_t>(id));
-      return QString("%1 after %2 and %3 of run %4").arg(timeText(point.ms), plural(point.trials, "trial"), clockText(point.seconds)).arg(run.value);
+      return QString("%1 after %2 and %3 of run %4")
+          .arg(timeText(point.ms), plural(point.trials, "trial"), clockText(point.seconds))
+          .arg(run.value);
     };
     return content;
   }
@@ -119,7 +130,8 @@ class TuningPage : public Page {
   // A task's runs follow one another on the axis of time.
   PlotContent trialContent() const {
     const FocusedTask& task = focus.task();
-    Series timed{"Trials", Style::Dots}, best{"Best", Style::Steps, Tone::Good}, failed{"Failed", Style::Failures, Tone::Bad};
+    Series timed{"Trials", Style::Dots}, best{"Best", Style::Steps, Tone::Good},
+        failed{"Failed", Style::Failures, Tone::Bad};
     std::map<RunId, double> lengths;
     for (const StoredRun& run : workspace.snapshot().runs) lengths[run.id] = run.seconds;
     double x = 0, start = 0;
@@ -135,8 +147,10 @@ class TuningPage : public Page {
       if (row.improved || best.x.isEmpty()) best.add(x, row.ms);
     }
     if (!best.x.isEmpty()) best.add(x, task.standing.best_ms);
-    PlotContent content{task.name, progressAxis(), timeAxis(), {timed, best, failed}, "This task has no trials yet.", trialTip()};
-    if (task.standing.default_ms > 0) content.series.push_back({"Default", Style::Level, Tone::Muted, {0}, {task.standing.default_ms}});
+    PlotContent content{task.name, progressAxis(), timeAxis(), {timed, best, failed}, "This task has no trials yet.",
+                        trialTip()};
+    if (task.standing.default_ms > 0)
+      content.series.push_back({"Default", Style::Level, Tone::Muted, {0}, {task.standing.default_ms}});
     return content;
   }
 
@@ -150,12 +164,14 @@ class TuningPage : public Page {
       high = std::fmax(high, row.ms);
     }
     const double accuracy = pairwiseAccuracy(points);
-    PlotContent content{"Cost model" + (std::isnan(accuracy) ? QString() : QString(": %1% of pairs in order").arg(qRound(accuracy * 100))),
-                        {"Predicted", true, timeText},
-                        {"Measured", true, timeText},
-                        {points},
-                        "No predictions yet.",
-                        trialTip()};
+    PlotContent content{
+        "Cost model" +
+            (std::isnan(accuracy) ? QString() : QString(": %1% of pairs in order").arg(qRound(accuracy * 100))),
+        {"Predicted", true, timeText},
+        {"Measured", true, timeText},
+        {points},
+        "No predictions yet.",
+        trialTip()};
     if (low < high) content.series.push_back({{}, Style::Dashes, Tone::Muted, {low, high}, {low, high}});
     return content;
   }
@@ -166,8 +182,9 @@ class TuningPage : public Page {
       if (row == nullptr) return QString();
       const QString head = QString("Trial %1, %2\n").arg(id).arg(qt(to_string(row->origin)));
       if (row->status != TrialStatus::Ok) return head + failureText(*row);
-      return head + timeText(row->ms) + ", " + decimalText(gflops_per_second(focus.task().flops, row->ms)) + " GFLOP/s" +
-             (row->predicted_ms ? "\npredicted " + timeText(*row->predicted_ms) : "") + "\nDouble-click for its schedule";
+      return head + timeText(row->ms) + ", " + decimalText(gflops_per_second(focus.task().flops, row->ms)) +
+             " GFLOP/s" + (row->predicted_ms ? "\npredicted " + timeText(*row->predicted_ms) : "") +
+             "\nDouble-click for its schedule";
     };
   }
 

@@ -22,14 +22,17 @@ const char* const modelFilters = "Models and workloads (*.onnx *.workload *.json
 }  // namespace
 
 std::optional<double> parseBudget(const QString& text) {
-  static const QRegularExpression part(R"(\G\s*(\d+(?:[.,]\d+)?)\s*(h(?:ours?)?|m(?:in(?:ute)?s?)?|s(?:ec(?:ond)?s?)?)?)");
+  static const QRegularExpression part(
+      R"(\G\s*(\d+(?:[.,]\d+)?)\s*(h(?:ours?)?|m(?:in(?:ute)?s?)?|s(?:ec(?:ond)?s?)?)?)");
   const QString plain = text.trimmed().toLower();
   if (plain == "no limit") return 0;
   double seconds = 0;
   qsizetype end = 0;
   for (const QRegularExpressionMatch& match : part.globalMatch(plain)) {
     const QString unit = match.captured(2);
-    seconds += match.captured(1).replace(',', '.').toDouble() * (unit.startsWith('h') ? 3600 : unit.startsWith('m') ? 60 : 1);
+    seconds += match.captured(1).replace(',', '.').toDouble() * (unit.startsWith('h')   ? 3600
+                                                                 : unit.startsWith('m') ? 60
+                                                                                        : 1);
     end = match.capturedEnd();
   }
   return end == plain.size() && seconds >= 1 && seconds < 1e8 ? std::optional(seconds) : std::nullopt;
@@ -39,7 +42,8 @@ Commands::Commands(MainWindow& window)
     : QObject(&window),
       window_(window),
       context_(window.context()),
-      budget_(makeComboBox({"30 s", "1 min", "2 min", "5 min", "15 min", "1 h", "No limit"}, "budget", [this] { takeBudget(); })),
+      budget_(makeComboBox({"30 s", "1 min", "2 min", "5 min", "15 min", "1 h", "No limit"}, "budget",
+                           [this] { takeBudget(); })),
       threads_(makeSpinBox("threads", 0, 1024, "all")) {
   addFileMenu();
   addTuneMenu();
@@ -81,19 +85,24 @@ void Commands::addFileMenu() {
   connect(recent, &QMenu::aboutToShow, this, [this, recent] { fillRecentMenu(recent); });
   add(menu, "sample", "Open the &sample", {}, [this] { window_.openSample(); });
   add(menu, "workload", "&Workload…", "Ctrl+N", [this] { showWorkloadDialog(window_); });
-  add(menu, "addModel", "&Add a model to tune together…", {}, chooser("Add a model", Workspace::Placement::Beside), hasModel);
-  add(menu, "sizes", "&Input sizes and values…", "Ctrl+I", [this] { showSizesDialog(window_); },
+  add(menu, "addModel", "&Add a model to tune together…", {}, chooser("Add a model", Workspace::Placement::Beside),
+      hasModel);
+  add(
+      menu, "sizes", "&Input sizes and values…", "Ctrl+I", [this] { showSizesDialog(window_); },
       [&workspace] { return workspace.model() && workspace.model()->imported; });
   menu->addSeparator();
   add(menu, "openStore", "Open s&tore…", "Ctrl+Shift+O", [this] {
-    askToOpen(&window_, "Open a store", "Stores (*.db);;All files (*)", [this](const QString& path) { window_.openStore(path); });
+    askToOpen(&window_, "Open a store", "Stores (*.db);;All files (*)",
+              [this](const QString& path) { window_.openStore(path); });
   });
-  add(menu, "browse", "&Browse all stored tasks", {}, [this] { window_.whenIdle([this] { context_.workspace.browseStore(); }); });
+  add(menu, "browse", "&Browse all stored tasks", {},
+      [this] { window_.whenIdle([this] { context_.workspace.browseStore(); }); });
   menu->addSeparator();
   add(menu, "export", "&Export…", "Ctrl+E", [this] { window_.showPage("Export"); }, hasModel);
   add(menu, "saveTasks", "Save tasks as &JSON…", {}, [this] { saveTasks(); }, hasModel);
   menu->addSeparator();
-  add(menu, "close", "&Close", "Ctrl+W", [this] { window_.whenIdle([this] { context_.workspace.close(); }); },
+  add(
+      menu, "close", "&Close", "Ctrl+W", [this] { window_.whenIdle([this] { context_.workspace.close(); }); },
       [&workspace] { return workspace.isOpen() || workspace.isOpening(); });
   add(menu, "quit", "&Quit", "Ctrl+Q", [this] { window_.close(); });
 }
@@ -103,17 +112,27 @@ void Commands::addTuneMenu() {
   Tuning& tuning = context_.tuning;
   const auto idle = [this] { return context_.isIdle(); };
   QMenu* menu = window_.menuBar()->addMenu("&Tune");
-  add(menu, "tune", "&Tune", "F5", [this, &tuning] { tuning.state() == State::Paused ? tuning.setPaused(false) : tune(false); },
-      [this, &tuning] { return context_.canTune() || (tuning.state() == State::Paused && !context_.activity.running()); });
-  add(menu, "tuneSelected", "Tune only the s&elected tasks", "Ctrl+F5", [this] { tune(true); },
+  add(
+      menu, "tune", "&Tune", "F5",
+      [this, &tuning] { tuning.state() == State::Paused ? tuning.setPaused(false) : tune(false); },
+      [this, &tuning] {
+        return context_.canTune() || (tuning.state() == State::Paused && !context_.activity.running());
+      });
+  add(
+      menu, "tuneSelected", "Tune only the s&elected tasks", "Ctrl+F5", [this] { tune(true); },
       [this] { return context_.canTune() && !context_.focus.tasks().empty(); });
-  add(menu, "pause", "&Pause", "F7", [&tuning] { tuning.setPaused(true); }, [&tuning] { return tuning.state() == State::Running; });
+  add(
+      menu, "pause", "&Pause", "F7", [&tuning] { tuning.setPaused(true); },
+      [&tuning] { return tuning.state() == State::Running; });
   add(menu, "stop", "&Stop", "Shift+F5", [this] { context_.stop(); }, [this] { return !context_.isIdle(); });
   menu->addSeparator();
-  add(menu, "benchmark", "&Benchmark", "F6", [this] {
+  add(
+      menu, "benchmark", "&Benchmark", "F6",
+      [this] {
         window_.showPage("Profile");
         context_.benchmark();
-      }, [this] { return context_.canBenchmark(); });
+      },
+      [this] { return context_.canBenchmark(); });
   menu->addSeparator();
   add(menu, "options", "&Options…", "Ctrl+,", [this] { showOptionsDialog(window_); }, idle);
   add(menu, "runners", "&Runners…", {}, [this] { showRunnersDialog(window_); }, idle);
@@ -143,10 +162,11 @@ void Commands::addHelpMenu() {
   add(menu, "manual", "&Manual", "F1", [this] { showManual(&window_, "workbench.md"); });
   add(menu, "tutorial", "&Tutorial", {}, [this] { showManual(&window_, "tutorial.md"); });
   add(menu, "about", "&About Tilesmith", {}, [this] {
-    QMessageBox::about(&window_, "About Tilesmith",
-                       "<h3>Tilesmith " + QApplication::applicationVersion() +
-                           "</h3><p>Searches for the fastest schedules of an ONNX model, and exports it as a library.</p>"
-                           "<p>The workbench uses Qt and QCustomPlot, which is under the GNU GPL.</p>");
+    QMessageBox::about(
+        &window_, "About Tilesmith",
+        "<h3>Tilesmith " + QApplication::applicationVersion() +
+            "</h3><p>Searches for the fastest schedules of an ONNX model, and exports it as a library.</p>"
+            "<p>The workbench uses Qt and QCustomPlot, which is under the GNU GPL.</p>");
   });
 }
 
@@ -214,7 +234,8 @@ void Commands::takeBudget() {
   const std::optional<double> seconds = parseBudget(budget_->currentText());
   if (!seconds) Q_EMIT context_.workspace.logged("A budget is a time, such as 90 s, 5 min or 1 h.");
   if (seconds) preferences.tuning.seconds = *seconds > 0 ? seconds : std::nullopt;
-  preferences.tuning.seconds == context_.preferences().tuning.seconds ? showPreferences() : void(context_.setPreferences(preferences));
+  preferences.tuning.seconds == context_.preferences().tuning.seconds ? showPreferences()
+                                                                      : void(context_.setPreferences(preferences));
 }
 
 void Commands::showPreferences() {

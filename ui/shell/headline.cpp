@@ -32,13 +32,17 @@ const StoredRun* runOfAnotherProcess(const Snapshot& snapshot, RunId ours) {
 
 QString tuningText(const Tuning& tuning) {
   const TuneProgress& progress = tuning.progress();
-  const QString left = progress.seconds_left ? ", " + clockText(*progress.seconds_left) + " left" : " for " + clockText(progress.seconds);
+  const QString left = progress.seconds_left ? ", " + clockText(*progress.seconds_left) + " left"
+                                             : " for " + clockText(progress.seconds);
   if (tuning.state() == Tuning::State::Stopping) return "Stopping…";
   if (tuning.state() == Tuning::State::Paused) return progress.seconds_left ? "Paused" + left : "Paused";
   if (progress.tasks.empty()) return "Starting the workers…";
   if (progress.phase == TunePhase::Defaults) return "Timing the default schedules";
   if (progress.phase == TunePhase::Confirming) return "Confirming the winners in the model";
-  return "Tuning" + left + (progress.seconds > 1 ? ", " + decimalText(static_cast<double>(progress.trials) / progress.seconds) + " trials/s" : "");
+  return "Tuning" + left +
+         (progress.seconds > 1
+              ? ", " + decimalText(static_cast<double>(progress.trials) / progress.seconds) + " trials/s"
+              : "");
 }
 
 }  // namespace
@@ -91,7 +95,8 @@ Headline::Figure Headline::addFigure(const char* name, const QString& help) {
   figure.caption->setFont(scaledFont(0.9));
   for (QLabel* label : {figure.value, figure.caption}) {
     label->setToolTip(help);
-    label->setFixedWidth(QFontMetrics(figure.value->font()).horizontalAdvance("≈ 000 ms") + 4);  // or live figures would jostle
+    label->setFixedWidth(QFontMetrics(figure.value->font()).horizontalAdvance("≈ 000 ms") +
+                         4);  // or live figures would jostle
     label->setAlignment(Qt::AlignCenter);
   }
   layout_->addLayout(stacked(figure.value, figure.caption));
@@ -110,8 +115,9 @@ void Headline::showTitle() {
   for (const TaskRow& row : overview.tasks) flops += row.flops * static_cast<double>(row.weight);
   name_->setText(workspace.title());
   const QString cpu = qt(overview.platform.target).section(':', -1);
-  facts_->setText(overview.tasks.empty() ? " " : (workspace.model() ? flopText(flops) : "All stored tasks") + "  ·  " + cpu + ", " +
-                                                     plural(overview.platform.threads, "thread"));
+  facts_->setText(overview.tasks.empty() ? " "
+                                         : (workspace.model() ? flopText(flops) : "All stored tasks") + "  ·  " + cpu +
+                                               ", " + plural(overview.platform.threads, "thread"));
   QStringList names;
   for (const ModelPtr& model : workspace.models()) names << qt(model->name()).left(30);
   models_->setVisible(names.size() > 1);
@@ -131,18 +137,21 @@ void Headline::showFigures() {
   const Overview& overview = workspace.snapshot().overview;
   const bool timed = std::ranges::all_of(overview.tasks, &TaskRow::timed) || !workspace.model();
   const QString about = timed ? "" : "≈ ";
-  show(default_, timed ? "default" : "predicted", about + timeText(known(overview.default_ms)), timed ? Tone::Plain : Tone::Muted);
+  show(default_, timed ? "default" : "predicted", about + timeText(known(overview.default_ms)),
+       timed ? Tone::Plain : Tone::Muted);
   const double estimate = overview.trials > 0 ? known(overview.estimated_ms) : unknown;
-  show(estimated_, "estimated", (overview.trials > 0 ? about : "") + timeText(estimate), overview.trials > 0 ? Tone::Accent : Tone::Muted);
+  show(estimated_, "estimated", (overview.trials > 0 ? about : "") + timeText(estimate),
+       overview.trials > 0 ? Tone::Accent : Tone::Muted);
 
   const bool measured = workspace.benchmarkIsCurrent();
   const Profile* profile = workspace.benchmark() ? &workspace.benchmark()->profile : nullptr;
-  show(measured_, measured || profile == nullptr ? "measured" : "earlier", timeText(profile != nullptr ? profile->tuned_ms : unknown),
-       measured ? Tone::Plain : Tone::Muted);
+  show(measured_, measured || profile == nullptr ? "measured" : "earlier",
+       timeText(profile != nullptr ? profile->tuned_ms : unknown), measured ? Tone::Plain : Tone::Muted);
   const double speedUp = measured ? profile->default_ms / profile->tuned_ms : overview.default_ms / estimate;
   show(speedUp_, "speed-up", ratioText(speedUp), speedUp >= 1.02 ? Tone::Good : Tone::Muted);
   show(trials_, "trials", countText(static_cast<double>(overview.trials)));
-  show(tuned_, "tasks tuned", QString("%1 of %2").arg(std::ranges::count_if(overview.tasks, &TaskRow::tuned)).arg(overview.tasks.size()));
+  show(tuned_, "tasks tuned",
+       QString("%1 of %2").arg(std::ranges::count_if(overview.tasks, &TaskRow::tuned)).arg(overview.tasks.size()));
 }
 
 void Headline::showActivity() {

@@ -48,7 +48,8 @@ void prepareApplication() {
   QApplication::setApplicationName("workbench");
   QApplication::setDesktopFileName("tilesmith");
   QApplication::setWindowIcon(applicationIcon());
-  applyTheme(QSettings().value("dark", appearance() == Appearance::Dark).toBool() ? Appearance::Dark : Appearance::Light);
+  applyTheme(QSettings().value("dark", appearance() == Appearance::Dark).toBool() ? Appearance::Dark
+                                                                                  : Appearance::Light);
 }
 
 MainWindow::MainWindow(const QString& store) {
@@ -68,7 +69,8 @@ MainWindow::MainWindow(const QString& store) {
   connect(&context_, &Context::pageRequested, this, &MainWindow::showPage);
   connect(&context_, &Context::sizesRequested, this, [this] { showSizesDialog(*this); });
   connect(&context_, &Context::stateChanged, this, [this] {
-    if (context_.isIdle() && afterStop_) QMetaObject::invokeMethod(this, std::exchange(afterStop_, {}), Qt::QueuedConnection);
+    if (context_.isIdle() && afterStop_)
+      QMetaObject::invokeMethod(this, std::exchange(afterStop_, {}), Qt::QueuedConnection);
     if (!context_.isIdle()) notice_->hide();
   });
 
@@ -92,8 +94,8 @@ MainWindow::~MainWindow() {
 QWidget* MainWindow::makeDesk() {
   pages_ = new QTabWidget;
   pages_->setObjectName("pages");
-  for (const auto make : {makeModelPage, makeDagPage, makeTuningPage, makeSchedulePage, makeComparePage, makeProfilePage,
-                          makeCheckPage, makeExportPage, makeRecordsPage}) {
+  for (const auto make : {makeModelPage, makeDagPage, makeTuningPage, makeSchedulePage, makeComparePage,
+                          makeProfilePage, makeCheckPage, makeExportPage, makeRecordsPage}) {
     QWidget* page = make(context_);
     pages_->addTab(page, page->objectName());
   }
@@ -113,7 +115,8 @@ QWidget* MainWindow::makeNotice() {
   setTone(noticeTitle_, Tone::Bad);
   noticeCause_ = makeParagraph();
   noticeCause_->setObjectName("noticeCause");
-  notice_ = makeColumn({makeRow({noticeTitle_, makeToolButton("close", "Dismiss", [this] { notice_->hide(); })}), noticeCause_});
+  notice_ = makeColumn(
+      {makeRow({noticeTitle_, makeToolButton("close", "Dismiss", [this] { notice_->hide(); })}), noticeCause_});
   notice_->setObjectName("notice");
   notice_->layout()->setContentsMargins(12, 3, 8, 9);
   setRole(notice_, "notice");
@@ -158,8 +161,8 @@ void MainWindow::welcome() {
   if (model.imported) {
     for (const std::string& line : model.imported->notices) Q_EMIT workspace.logged(qt(line));
   }
-  Q_EMIT workspace.logged("Opened " + workspace.title() + ": " + plural(std::ssize(model.program.tasks), "task") + " in " +
-                          plural(std::ssize(model.program.calls), "call") + '.');
+  Q_EMIT workspace.logged("Opened " + workspace.title() + ": " + plural(std::ssize(model.program.tasks), "task") +
+                          " in " + plural(std::ssize(model.program.calls), "call") + '.');
   if (context_.isIdle()) showPage(model.imported ? "Model" : "DAG");
   if (model.imported && !model.imported->unbound.empty()) showSizesDialog(*this);
 }
@@ -221,7 +224,9 @@ QStringList MainWindow::pageTitles() const {
   return titles;
 }
 
-void MainWindow::showPage(const QString& title) { pages_->setCurrentIndex(static_cast<int>(pageTitles().indexOf(title))); }
+void MainWindow::showPage(const QString& title) {
+  pages_->setCurrentIndex(static_cast<int>(pageTitles().indexOf(title)));
+}
 
 void MainWindow::resetLayout() {
   for (QDockWidget* dock : {tasks_, trials_, details_}) {

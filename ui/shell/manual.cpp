@@ -18,7 +18,8 @@ constexpr int widestImage = 720;
 QStringList pageFiles() {
   const QStringList all = QDir(":/docs").entryList({"*.md"});
   QStringList ordered;
-  for (const char* name : {"tutorial", "workbench", "commands", "models", "workloads", "tuning", "schedules", "deploying", "machines", "records"}) {
+  for (const char* name : {"tutorial", "workbench", "commands", "models", "workloads", "tuning", "schedules",
+                           "deploying", "machines", "records"}) {
     if (all.contains(QString(name) + ".md")) ordered << QString(name) + ".md";
   }
   ordered << all;
@@ -94,7 +95,8 @@ class Browser : public QTextBrowser {
   static void typesetBlock(const QTextBlock& block) {
     QTextCursor cursor(block);
     QTextBlockFormat format = block.blockFormat();
-    const bool code = format.hasProperty(QTextFormat::BlockCodeLanguage) || format.hasProperty(QTextFormat::BlockCodeFence);
+    const bool code =
+        format.hasProperty(QTextFormat::BlockCodeLanguage) || format.hasProperty(QTextFormat::BlockCodeFence);
     if (format.headingLevel() > 0) {
       format.setTopMargin(20);
       format.setBottomMargin(6);
@@ -103,7 +105,8 @@ class Browser : public QTextBrowser {
     format.setLineHeight(3, QTextBlockFormat::LineDistanceHeight);
     cursor.setBlockFormat(format);
     for (const QTextLayout::FormatRange& range : block.textFormats()) {
-      const bool fixed = code || range.format.fontFixedPitch() || range.format.fontFamilies().toStringList().join("").contains("mono", Qt::CaseInsensitive);
+      const bool fixed = code || range.format.fontFixedPitch() ||
+                         range.format.fontFamilies().toStringList().join("").contains("mono", Qt::CaseInsensitive);
       QTextCharFormat change;
       if (fixed) change.setFont(codeFont());
       if (range.format.isAnchor()) change.setForeground(theme().accent);

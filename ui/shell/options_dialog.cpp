@@ -45,7 +45,8 @@ class PreferencesDialog : public Dialog {
   }
 
   template <typename Number>
-  QDoubleSpinBox* limit(const char* name, const QString& noneText, const QString& unit, int decimals, std::optional<Number>& field) {
+  QDoubleSpinBox* limit(const char* name, const QString& noneText, const QString& unit, int decimals,
+                        std::optional<Number>& field) {
     auto* box = new QDoubleSpinBox;
     box->setObjectName(name);
     box->setRange(0, largest);
@@ -53,7 +54,8 @@ class PreferencesDialog : public Dialog {
     box->setSpecialValueText(noneText);
     box->setSuffix(unit);
     box->setValue(static_cast<double>(field.value_or(0)));
-    readers.push_back([box, &field] { field = box->value() > 0 ? std::optional(static_cast<Number>(box->value())) : std::nullopt; });
+    readers.push_back(
+        [box, &field] { field = box->value() > 0 ? std::optional(static_cast<Number>(box->value())) : std::nullopt; });
     return box;
   }
 
@@ -101,7 +103,8 @@ class OptionsDialog : public PreferencesDialog {
   void addSearch(QFormLayout* form) {
     TuneOptions& tuning = edited.tuning;
     form->addRow("Method", choice({"Guided by the cost model", "Random sampling"}, "search", tuning.search));
-    form->addRow("Next task", choice({"The most promising (gradient)", "Each in turn (round-robin)"}, "policy", tuning.policy));
+    form->addRow("Next task",
+                 choice({"The most promising (gradient)", "Each in turn (round-robin)"}, "policy", tuning.policy));
     form->addRow("Seed", whole("seed", {}, {}, tuning.seed));
     form->addRow(flag("Start from the schedules of similar tasks", "transfer", tuning.transfer));
     form->addRow(flag("Confirm the winners inside the whole model", "confirm", tuning.confirm_in_model));
@@ -129,7 +132,8 @@ class OptionsDialog : public PreferencesDialog {
     form->addRow("Builders", whole("builders", "one for each core", {}, machine.builders));
     form->addRow("Deadline to build a candidate", limit("buildSeconds", "standard", " s", 1, machine.build_seconds));
     form->addRow("Deadline to time it", limit("runSeconds", "standard", " s", 1, machine.run_seconds));
-    form->addRow("Memory for each", whole("memory", "half of the machine's", " MiB", machine.worker_memory_bytes, int64_t{1} << 20));
+    form->addRow("Memory for each",
+                 whole("memory", "half of the machine's", " MiB", machine.worker_memory_bytes, int64_t{1} << 20));
   }
 };
 
@@ -137,8 +141,8 @@ QString probeText(const std::string& command, const std::stop_token& stop) {
   const QString name = command.empty() ? "This machine" : qt(command);
   try {
     const RunnerInfo info = probe_runner(command, stop);
-    return "OK      " + name + "\n        " + qt(info.host) + ": " + qt(info.target.name()) + ", " + plural(info.target.threads, "core") +
-           ", round trip " + timeText(info.round_trip_seconds * 1e3);
+    return "OK      " + name + "\n        " + qt(info.host) + ": " + qt(info.target.name()) + ", " +
+           plural(info.target.threads, "core") + ", round trip " + timeText(info.round_trip_seconds * 1e3);
   } catch (const UserError& error) {
     return "FAILED  " + name + "\n        " + qt(error.what()).replace('\n', "\n        ");
   }
@@ -148,8 +152,10 @@ class RunnersDialog : public PreferencesDialog {
  public:
   explicit RunnersDialog(MainWindow& window) : PreferencesDialog(window, "runnersDialog", "Runners") {
     content->setSpacing(14);
-    content->addWidget(makeParagraph("Trials are built here and timed by runners. With none, they are timed on this machine. "
-                                     "Each other machine needs tilesmith-runner, and a login that asks no password.", Tone::Muted));
+    content->addWidget(
+        makeParagraph("Trials are built here and timed by runners. With none, they are timed on this machine. "
+                      "Each other machine needs tilesmith-runner, and a login that asks no password.",
+                      Tone::Muted));
     addCommands(addSection(content, "Commands that start a runner, one a line"));
     QFormLayout* slurm = addSection(content, "Slurm");
     auto* options = new QLineEdit(qt(edited.machine.srun_options));

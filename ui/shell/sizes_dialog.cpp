@@ -28,9 +28,13 @@ std::optional<Shape> parseShape(const QString& text) {
 class SizesDialog : public Dialog {
  public:
   explicit SizesDialog(MainWindow& window)
-      : Dialog(&window, "sizesDialog", "Input sizes and values", "Open"), window_(window), document_(*window.context().workspace.document()) {
-    content->addWidget(makeParagraph("Schedules are made for fixed sizes. Give those that the model will run with; "
-                                     "they are remembered for this file.", Tone::Muted));
+      : Dialog(&window, "sizesDialog", "Input sizes and values", "Open"),
+        window_(window),
+        document_(*window.context().workspace.document()) {
+    content->addWidget(
+        makeParagraph("Schedules are made for fixed sizes. Give those that the model will run with; "
+                      "they are remembered for this file.",
+                      Tone::Muted));
     auto* sheet = new QWidget;
     setRole(sheet, "sheet");
     auto* column = new QVBoxLayout(sheet);
@@ -57,7 +61,9 @@ class SizesDialog : public Dialog {
       QSpinBox* box = makeSpinBox("dim", 1, std::numeric_limits<int>::max());
       box->setFixedWidth(110);
       box->setValue(static_cast<int>(given().dims[size.symbol]));
-      form->addRow(nameLabel(size.symbol), makeRow({box, makeLabel("in " + qt(size.input + ": " + size.declared).left(60), Tone::Muted), nullptr}));
+      form->addRow(
+          nameLabel(size.symbol),
+          makeRow({box, makeLabel("in " + qt(size.input + ": " + size.declared).left(60), Tone::Muted), nullptr}));
       symbols_[size.symbol] = box;
     }
   }
@@ -70,11 +76,13 @@ class SizesDialog : public Dialog {
       const Input input{new QLineEdit, new QLineEdit(document_.request.constants.value(qt(name)))};
       const auto symbolic = std::ranges::find(document_.symbolic, name, &UnboundSize::input);
       input.shape->setObjectName("shape");
-      input.shape->setPlaceholderText(qt(symbolic != document_.symbolic.end() ? symbolic->declared : model.type_text(value)));
+      input.shape->setPlaceholderText(
+          qt(symbolic != document_.symbolic.end() ? symbolic->declared : model.type_text(value)));
       if (given().shapes.contains(name)) input.shape->setText(qt(shape_text(given().shapes[name])));
       input.file->setPlaceholderText("not fixed");
       QToolButton* browse = makeToolButton("open", "Choose a .npy or .pb file", [this, input] {
-        askToOpen(this, "Choose a tensor", "Tensors (*.npy *.pb)", [input](const QString& path) { input.file->setText(path); });
+        askToOpen(this, "Choose a tensor", "Tensors (*.npy *.pb)",
+                  [input](const QString& path) { input.file->setText(path); });
       });
       form->addRow(nameLabel(name), makeRow({input.shape, input.file, browse}));
       inputs_[name] = input;

@@ -67,7 +67,8 @@ class StartPage : public QWidget {
     Workspace& workspace = window.context().workspace;
     connect(&workspace, &Workspace::openingChanged, this, [placeholder, &workspace] {
       if (!workspace.isOpening()) return placeholder->showContent();
-      placeholder->showMessage("Opening the model…", "Reading the graph and extracting its tasks.", "Cancel", [&workspace] { workspace.close(); });
+      placeholder->showMessage("Opening the model…", "Reading the graph and extracting its tasks.", "Cancel",
+                               [&workspace] { workspace.close(); });
     });
   }
 
@@ -95,7 +96,8 @@ class StartPage : public QWidget {
     logo->setContentsMargins(8, 0, 10, 0);
     QLabel* name = makeLabel("Tilesmith");
     name->setFont(scaledFont(2.3, QFont::Medium));
-    QLabel* motto = makeLabel("Open a model, find its fastest schedules on this CPU, and export it as a library.", Tone::Muted);
+    QLabel* motto =
+        makeLabel("Open a model, find its fastest schedules on this CPU, and export it as a library.", Tone::Muted);
     motto->setFont(scaledFont(1.1));
     return makeRow({logo, makeColumn({name, motto}), nullptr});
   }

@@ -63,7 +63,8 @@ class WorkloadDialog : public Dialog {
         name_->setText(qt(open->model->name()));
       }
     }
-    return makeTab(makeRow({makeLabel("Name"), name_, nullptr, makeButton("The syntax", "syntax", [this] { showManual(this, "workloads.md"); }),
+    return makeTab(makeRow({makeLabel("Name"), name_, nullptr,
+                            makeButton("The syntax", "syntax", [this] { showManual(this, "workloads.md"); }),
                             makeButton("Save and open…", "saveWorkload", [this] { save(); })}),
                    text_);
   }
@@ -71,10 +72,12 @@ class WorkloadDialog : public Dialog {
   QWidget* makeCatalogue() {
     auto* list = new QListWidget;
     list->setWordWrap(true);
-    for (const NamedWorkload& workload : registry_.named()) list->addItem(qt(workload.signature() + '\n' + workload.summary));
+    for (const NamedWorkload& workload : registry_.named())
+      list->addItem(qt(workload.signature() + '\n' + workload.summary));
     call_->setObjectName("workloadCall");
     call_->setFont(codeFont());
-    connect(list, &QListWidget::currentRowChanged, this, [this](int row) { call_->setText(qt(registry_.named().at(static_cast<size_t>(row)).example)); });
+    connect(list, &QListWidget::currentRowChanged, this,
+            [this](int row) { call_->setText(qt(registry_.named().at(static_cast<size_t>(row)).example)); });
     list->setCurrentRow(0);
     return makeTab(makeRow({makeLabel("Call"), call_}), list);
   }

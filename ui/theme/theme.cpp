@@ -12,42 +12,42 @@ namespace tilesmith::ui {
 namespace {
 
 const Theme lightTheme{.window = 0xf3f4f7,
-                           .surface = 0xffffff,
-                           .hover = 0xe9ecf1,
-                           .border = 0xd9dde4,
-                           .selection = 0xdbe7fd,
-                           .text = 0x1c2230,
-                           .muted = 0x606a7c,
-                           .faint = 0xa3abb9,
-                           .accent = 0x2563d9,
-                           .primary = 0x2563d9,
-                           .good = 0x15803d,
-                           .warning = 0xb45d09,
-                           .bad = 0xcf2f2f,
-                           .violet = 0x7c45c9,
-                           .teal = 0x0b7f8c,
-                           .added = 0xdff5e5,
-                           .removed = 0xfde7e6,
-                           .heat = 0xffa552};
+                       .surface = 0xffffff,
+                       .hover = 0xe9ecf1,
+                       .border = 0xd9dde4,
+                       .selection = 0xdbe7fd,
+                       .text = 0x1c2230,
+                       .muted = 0x606a7c,
+                       .faint = 0xa3abb9,
+                       .accent = 0x2563d9,
+                       .primary = 0x2563d9,
+                       .good = 0x15803d,
+                       .warning = 0xb45d09,
+                       .bad = 0xcf2f2f,
+                       .violet = 0x7c45c9,
+                       .teal = 0x0b7f8c,
+                       .added = 0xdff5e5,
+                       .removed = 0xfde7e6,
+                       .heat = 0xffa552};
 
 const Theme darkTheme{.window = 0x16181d,
-                          .surface = 0x1d2027,
-                          .hover = 0x292d37,
-                          .border = 0x343945,
-                          .selection = 0x263c63,
-                          .text = 0xe2e5eb,
-                          .muted = 0x98a1b1,
-                          .faint = 0x5d6575,
-                          .accent = 0x66a1ff,
-                          .primary = 0x2f6be0,
-                          .good = 0x5bcb8a,
-                          .warning = 0xefb25c,
-                          .bad = 0xf47c74,
-                          .violet = 0xbb9af7,
-                          .teal = 0x56c7d4,
-                          .added = 0x1d3829,
-                          .removed = 0x422629,
-                          .heat = 0xa8501a};
+                      .surface = 0x1d2027,
+                      .hover = 0x292d37,
+                      .border = 0x343945,
+                      .selection = 0x263c63,
+                      .text = 0xe2e5eb,
+                      .muted = 0x98a1b1,
+                      .faint = 0x5d6575,
+                      .accent = 0x66a1ff,
+                      .primary = 0x2f6be0,
+                      .good = 0x5bcb8a,
+                      .warning = 0xefb25c,
+                      .bad = 0xf47c74,
+                      .violet = 0xbb9af7,
+                      .teal = 0x56c7d4,
+                      .added = 0x1d3829,
+                      .removed = 0x422629,
+                      .heat = 0xa8501a};
 
 QByteArray resource(const QString& path) {
   QFile file(path);
@@ -57,8 +57,8 @@ QByteArray resource(const QString& path) {
 
 QPalette paletteOf(const Theme& colors) {
   QPalette palette(colors.surface, colors.window);
-  for (auto role : {QPalette::WindowText, QPalette::Text, QPalette::ButtonText, QPalette::ToolTipText,
-                    QPalette::HighlightedText}) {
+  for (auto role :
+       {QPalette::WindowText, QPalette::Text, QPalette::ButtonText, QPalette::ToolTipText, QPalette::HighlightedText}) {
     palette.setColor(role, colors.text);
     palette.setColor(QPalette::Disabled, role, colors.faint);
   }

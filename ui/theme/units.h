@@ -11,14 +11,14 @@ namespace tilesmith::ui {
 // A number that is not known. Each function below shows it as a dash.
 inline constexpr double unknown = std::numeric_limits<double>::quiet_NaN();
 
-QString timeText(double ms);           // "412 µs", "20.3 ms", "1.25 s"
-QString clockText(double seconds);     // "45 s", "2 min 5 s", "1 h 20 min"
-QString countText(double count);       // "1,840"
-QString decimalText(double value);     // three significant digits, or all of the whole part
-QString ratioText(double ratio);       // "1.54×"
-QString percentText(double fraction);  // "12.5%"
-QString flopText(double flops);        // "231 MFLOP"
-QString bytesText(double bytes);       // "1.50 MiB"
+QString timeText(double ms);                        // "412 µs", "20.3 ms", "1.25 s"
+QString clockText(double seconds);                  // "45 s", "2 min 5 s", "1 h 20 min"
+QString countText(double count);                    // "1,840"
+QString decimalText(double value);                  // three significant digits, or all of the whole part
+QString ratioText(double ratio);                    // "1.54×"
+QString percentText(double fraction);               // "12.5%"
+QString flopText(double flops);                     // "231 MFLOP"
+QString bytesText(double bytes);                    // "1.50 MiB"
 QString plural(qint64 count, const QString& noun);  // "1 trial", "1,840 trials"
 
 QString quantityText(std::string_view text);   // the engine's "412 us" and "1.3x", with their proper signs

@@ -63,7 +63,9 @@ void CodeView::paintEvent(QPaintEvent* event) {
       const auto line = static_cast<size_t>(block.blockNumber());
       const Mark mark = line < marks_.size() ? marks_[line] : Mark::None;
       if (mark == Mark::None) return;
-      painter.fillRect(area, mark == Mark::Gap ? theme().window : mark == Mark::Added ? theme().added : theme().removed);
+      painter.fillRect(area, mark == Mark::Gap     ? theme().window
+                             : mark == Mark::Added ? theme().added
+                                                   : theme().removed);
     });
   }
   QPlainTextEdit::paintEvent(event);
@@ -100,7 +102,8 @@ void CodeView::paintGutter() {
     const auto line = static_cast<size_t>(block.blockNumber());
     const int number = line < numbers_.size() ? numbers_[line] : block.blockNumber() + 1;
     if (number == 0) return;
-    painter.drawText(QRectF(0, area.top(), gutter_->width() - 8, area.height()), Qt::AlignRight, QString::number(number));
+    painter.drawText(QRectF(0, area.top(), gutter_->width() - 8, area.height()), Qt::AlignRight,
+                     QString::number(number));
   });
 }
 

@@ -87,7 +87,8 @@ QComboBox* makeComboBox(const QStringList& items, const char* name, const Action
 }
 
 QComboBox* makeTargetBox(const QString& placeholder) {
-  QComboBox* box = makeComboBox({"native", "x86-64-v3", "x86-64-v4", "aarch64-linux-gnu", "cortex-a76", "neoverse-n1"}, "target");
+  QComboBox* box =
+      makeComboBox({"native", "x86-64-v3", "x86-64-v4", "aarch64-linux-gnu", "cortex-a76", "neoverse-n1"}, "target");
   box->setEditable(true);
   box->setInsertPolicy(QComboBox::NoInsert);
   box->setCurrentIndex(-1);

@@ -146,7 +146,8 @@ void measure(GraphBox& box, const GraphFonts& fonts) {
                        : detail.elidedText(line, Qt::ElideMiddle, std::max(width, widestName));
     width = std::max(width, detail.horizontalAdvance(line));
   }
-  box.area.setSize({width + 2 * boxPadding, boxLineHeight * static_cast<double>(1 + box.lines.size()) + (stub ? 4 : 11)});
+  box.area.setSize(
+      {width + 2 * boxPadding, boxLineHeight * static_cast<double>(1 + box.lines.size()) + (stub ? 4 : 11)});
 }
 
 QByteArray dotSource(const GraphLayout& layout) {
@@ -184,7 +185,9 @@ void readPositions(GraphLayout& layout, const QByteArray& plain) {
   for (GraphWire& wire : layout.wires) wires[{wire.from, wire.to}] = &wire;
   for (const QByteArray& line : plain.split('\n')) {
     const QByteArrayList words = line.split(' ');
-    const auto point = [&](int i) { return QPointF(words.value(i).toDouble(), -words.value(i + 1).toDouble()) * pointsPerInch; };
+    const auto point = [&](int i) {
+      return QPointF(words.value(i).toDouble(), -words.value(i + 1).toDouble()) * pointsPerInch;
+    };
     if (words.front() == "node") layout.boxes.at(words.value(1).toUInt()).area.moveCenter(point(2));
     if (words.front() != "edge") continue;
     QPainterPath& path = wires.at({words.value(1).toInt(), words.value(2).toInt()})->path;

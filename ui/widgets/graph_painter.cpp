@@ -120,7 +120,8 @@ void paintGraph(QPainter& painter, const PlacedGraph& graph, const std::vector<B
   }
 }
 
-bool saveGraph(const QString& path, const PlacedGraph& graph, const std::vector<BoxLook>& looks, const GraphFonts& fonts) {
+bool saveGraph(const QString& path, const PlacedGraph& graph, const std::vector<BoxLook>& looks,
+               const GraphFonts& fonts) {
   const QRectF& bounds = graph.layout.bounds;
   const auto paintOn = [&](QPaintDevice* device, double scale) {
     QPainter painter(device);

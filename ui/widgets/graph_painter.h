@@ -34,6 +34,7 @@ void paintGraph(QPainter& painter, const PlacedGraph& graph, const std::vector<B
                 const QRectF& visible);
 
 // SVG if the name ends in .svg, else PNG.
-bool saveGraph(const QString& path, const PlacedGraph& graph, const std::vector<BoxLook>& looks, const GraphFonts& fonts);
+bool saveGraph(const QString& path, const PlacedGraph& graph, const std::vector<BoxLook>& looks,
+               const GraphFonts& fonts);
 
 }  // namespace tilesmith::ui

@@ -17,7 +17,8 @@ GraphPanel::GraphPanel(QWidget* heading, bool formulas)
         layOut(-1);
       })) {
   const auto save = [this] {
-    askToSave(this, "Save the graph", "SVG (*.svg);;PNG (*.png)", [this](const QString& path) { return view_->save(path); });
+    askToSave(this, "Save the graph", "SVG (*.svg);;PNG (*.png)",
+              [this](const QString& path) { return view_->save(path); });
   };
   makeColumn({makeStrip({heading, nullptr, collapse_, matches_, search_,
                          makeToolButton("zoom-out", "Zoom out (Ctrl+wheel)", [this] { view_->zoomBy(0.8); }),
@@ -106,7 +107,9 @@ void GraphPanel::findNext(const std::function<bool(const Diagram::Node&)>& wante
 void GraphPanel::search() {
   const QString text = search_->text().trimmed();
   if (text.isEmpty()) return matches_->clear();
-  findNext([&](const Diagram::Node& node) { return qt(node.title + '\n' + node.detail).contains(text, Qt::CaseInsensitive); });
+  findNext([&](const Diagram::Node& node) {
+    return qt(node.title + '\n' + node.detail).contains(text, Qt::CaseInsensitive);
+  });
 }
 
 std::vector<Fact> nodeFacts(const Diagram::Node& node) {

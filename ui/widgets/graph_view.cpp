@@ -66,9 +66,13 @@ void GraphView::fit() {
   centreOn(graph_.layout.bounds.center());
 }
 
-QPointF GraphView::positionOf(const QPointF& inGraph) const { return (inGraph - centre_) * zoom_ + QRectF(rect()).center(); }
+QPointF GraphView::positionOf(const QPointF& inGraph) const {
+  return (inGraph - centre_) * zoom_ + QRectF(rect()).center();
+}
 
-QPointF GraphView::toGraph(const QPointF& position) const { return (position - QRectF(rect()).center()) / zoom_ + centre_; }
+QPointF GraphView::toGraph(const QPointF& position) const {
+  return (position - QRectF(rect()).center()) / zoom_ + centre_;
+}
 
 QRectF GraphView::visibleArea() const { return {toGraph({0, 0}), QSizeF(size()) / zoom_}; }
 

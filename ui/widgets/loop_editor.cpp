@@ -38,7 +38,8 @@ void LoopEditor::setSchedule(const Dag& dag, const Steps& steps) {
   stageBox_->clear();
   for (const EditableStage& each : stages_) stageBox_->addItem(qt(each.name));
   // The stage with the most loops is the one that was tiled, where the time goes.
-  const auto largest = std::ranges::max_element(stages_, {}, [](const EditableStage& each) { return each.loops.size(); });
+  const auto largest =
+      std::ranges::max_element(stages_, {}, [](const EditableStage& each) { return each.loops.size(); });
   const int same = stageBox_->findText(previous);
   stageBox_->setCurrentIndex(same >= 0 ? same : static_cast<int>(largest - stages_.begin()));
   showStage();
@@ -49,7 +50,8 @@ void LoopEditor::addRow() {
   const int position = static_cast<int>(i);
   const auto loop = [this, i] { return stage().loops.at(i).loop; };
   QStringList kinds;
-  for (auto kind : {LoopKind::Serial, LoopKind::Parallel, LoopKind::Unrolled, LoopKind::Vector}) kinds << qt(to_string(kind));
+  for (auto kind : {LoopKind::Serial, LoopKind::Parallel, LoopKind::Unrolled, LoopKind::Vector})
+    kinds << qt(to_string(kind));
   Row row{};
   row.name = new ElidedLabel;
   row.name->setFont(codeFont());
@@ -59,10 +61,14 @@ void LoopEditor::addRow() {
   row.kind = makeComboBox(kinds, "kind", [=, this] {
     edited_(set_loop_kind(dag_, steps_, stage().id, loop(), static_cast<LoopKind>(rows_[i].kind->currentIndex())));
   });
-  row.up = makeToolButton("up", "Move outwards", [=, this] { edited_(move_loop(dag_, steps_, stage().id, loop(), position - 1)); });
-  row.down = makeToolButton("down", "Move inwards", [=, this] { edited_(move_loop(dag_, steps_, stage().id, loop(), position + 1)); });
-  QToolButton* split = makeToolButton("split", "Split off an inner loop", [=, this] { edited_(split_loop(dag_, steps_, stage().id, loop(), 2)); });
-  connect(row.count, &QSpinBox::valueChanged, this, [=, this](int count) { edited_(set_loop_count(dag_, steps_, stage().id, loop(), count)); });
+  row.up = makeToolButton("up", "Move outwards",
+                          [=, this] { edited_(move_loop(dag_, steps_, stage().id, loop(), position - 1)); });
+  row.down = makeToolButton("down", "Move inwards",
+                            [=, this] { edited_(move_loop(dag_, steps_, stage().id, loop(), position + 1)); });
+  QToolButton* split = makeToolButton("split", "Split off an inner loop",
+                                      [=, this] { edited_(split_loop(dag_, steps_, stage().id, loop(), 2)); });
+  connect(row.count, &QSpinBox::valueChanged, this,
+          [=, this](int count) { edited_(set_loop_count(dag_, steps_, stage().id, loop(), count)); });
   row.widget = makeRow({row.name, row.count, row.kind, row.up, row.down, split});
   row.widget->layout()->setSpacing(2);
   list_->insertWidget(list_->count() - 1, row.widget);

@@ -348,7 +348,7 @@ bool Plot::eventFilter(QObject*, QEvent* event) {
     case QEvent::Wheel: zoomed_ = true; break;
     case QEvent::MouseButtonDblClick: {
       const auto id = idAt(static_cast<QMouseEvent*>(event)->position());
-      id && doubleClicked_ ? doubleClicked_(*id) : resetZoom();
+      id&& doubleClicked_ ? doubleClicked_(*id) : resetZoom();
       return true;
     }
     case QEvent::MouseButtonPress: pressed_ = static_cast<QMouseEvent*>(event)->position(); break;

@@ -52,7 +52,7 @@ struct PlotContent {
   QString title;
   PlotAxis x, y;
   std::vector<Series> series;
-  QString emptyText;                     // shown when no series has a point
+  QString emptyText;                      // shown when no series has a point
   std::function<QString(qint64 id)> tip;  // plain text
 };
 

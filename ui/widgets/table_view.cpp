@@ -40,14 +40,16 @@ class CellDelegate : public QStyledItemDelegate {
       painter->setRenderHint(QPainter::Antialiasing);
       painter->setPen(Qt::NoPen);
       painter->setBrush(translucent(colors.accent, 0.75));
-      painter->drawRoundedRect(QRectF(room.left(), room.center().y() - 3, std::max(1.5, length * bar.toDouble()), 8), 2, 2);
+      painter->drawRoundedRect(QRectF(room.left(), room.center().y() - 3, std::max(1.5, length * bar.toDouble()), 8), 2,
+                               2);
     }
     const QVariant color = index.data(Qt::ForegroundRole);
     painter->setPen(color.isValid() ? color.value<QColor>() : colors.text);
     const QString text = index.data().toString().replace('\n', ' ');
     const int alignment = index.data(Qt::TextAlignmentRole).toInt();
     if (view_->wordWrap()) {
-      painter->drawText(room.adjusted(0, wrappedPadding, 0, 0), (alignment & Qt::AlignHorizontal_Mask) | Qt::TextWordWrap, text);
+      painter->drawText(room.adjusted(0, wrappedPadding, 0, 0),
+                        (alignment & Qt::AlignHorizontal_Mask) | Qt::TextWordWrap, text);
     } else {
       painter->drawText(room, alignment, option.fontMetrics.elidedText(text, Qt::ElideRight, room.width()));
     }
@@ -127,7 +129,8 @@ void TableView::selectItems(const std::vector<int>& items) {
   for (auto item = items.rbegin(); item != items.rend(); ++item) {
     const int row = table_->rowOf(*item);
     if (row < 0) continue;
-    selectionModel()->setCurrentIndex(table_->index(row, std::max(0, columnAt(0))), QItemSelectionModel::Select | QItemSelectionModel::Rows);
+    selectionModel()->setCurrentIndex(table_->index(row, std::max(0, columnAt(0))),
+                                      QItemSelectionModel::Select | QItemSelectionModel::Rows);
   }
 }
 
@@ -153,7 +156,8 @@ QString TableView::selectionText() const {
 }
 
 void TableView::askToSaveCsv() {
-  askToSave(this, "Save the table", "CSV (*.csv)", [this](const QString& path) { return saveText(path, table_->csv()); });
+  askToSave(this, "Save the table", "CSV (*.csv)",
+            [this](const QString& path) { return saveText(path, table_->csv()); });
 }
 
 void TableView::keyPressEvent(QKeyEvent* event) {

@@ -19,7 +19,7 @@ class TableView : public QTableView {
   // Lets a row grow to show all its text. Only for short tables.
   void setWrapping();
 
-  std::vector<int> selectedItems() const;  // the current one first
+  std::vector<int> selectedItems() const;           // the current one first
   void selectItems(const std::vector<int>& items);  // likewise; those that are not shown are passed over
   // Called when the user, not selectItems, changes the selection.
   void onSelection(std::function<void()> action);
