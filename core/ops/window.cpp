@@ -84,10 +84,10 @@ Array with_border(OpContext& op, const Array& image, const Shape& before, const 
     needed = needed || before[d] > 0 || sizes[d] > image.shape[d + 2];
   }
   if (!needed) return image;
-  return op.channels_last(op.compute("pad", shape, [&](Stage& stage, Indices at) {
+  return op.compute("pad", shape, [&](Stage& stage, Indices at) {
     for (size_t d = 0; d < before.size(); ++d) at[d + 2] += -before[d];
     return image.padded(stage, at, fill);
-  }));
+  });
 }
 
 Array padded_for(OpContext& op, const Array& image, const Window& window, double fill) {

@@ -10,6 +10,9 @@
 namespace tilesmith {
 namespace {
 
+// No vector runs along fewer channels. An image with fewer keeps its order, so that padding it copies whole rows.
+constexpr int64_t kFewestVectorChannels = 8;
+
 Strides channels_last_strides(const Shape& shape) {
   std::vector<int> order(shape.size());
   std::iota(order.begin(), order.end(), 0);
@@ -48,7 +51,10 @@ std::vector<bool> feeding_windows(const Dataflow& flow) {
                            (view != nullptr && keeps_dimensions(*view, tensor.rank()));
     if (!tensor.channels_last && !(feeds[t] && passes_on)) continue;
     for (const TensorId operand : tensor.operands()) {
-      if (flow[operand].rank() == tensor.rank()) feeds[operand.index()] = true;
+      const Shape& shape = flow[operand].shape;
+      if (shape.size() == tensor.shape.size() && shape.size() > 2 && shape[1] >= kFewestVectorChannels) {
+        feeds[operand.index()] = true;
+      }
     }
   }
   return feeds;
@@ -91,7 +97,7 @@ class OrderChooser {
  private:
   Order choose(TensorId id) const {
     const FlowTensor& tensor = flow_[id];
-    const bool feeds = feeds_[id.index()] && tensor.rank() > 2;
+    const bool feeds = feeds_[id.index()];
     if (const TensorId source = view_source(tensor); source.valid()) {
       if (auto view = view_placement(flow_, tensor, {orders_[source.index()].strides})) return {view->strides, true};
       if (feeds && reshaped_strides(tensor.shape, channels_last_strides(tensor.shape), flow_[source].shape)) {

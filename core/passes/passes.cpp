@@ -10,6 +10,9 @@ std::span<const Pass> simplifying_passes() {
   static constexpr Pass kPasses[] = {
       {"sink views", sink_views},  // first: it brings scales and biases next to their products
       {"fold into weights", fold_into_weights},
+      {"hoist scales", hoist_scales},  // those that no weights took
+      {"merge products", merge_products},  // once each has at most a bias
+      {"use reciprocals", use_reciprocals},
       {"nest concats", nest_concats},
   };
   return kPasses;

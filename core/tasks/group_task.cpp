@@ -9,6 +9,7 @@
 #include "passes/patterns.h"
 #include "passes/rewrite.h"
 #include "passes/views.h"
+#include "tasks/input_buffers.h"
 #include "tasks/task_name.h"
 
 namespace tilesmith {
@@ -33,12 +34,23 @@ class DagWriter {
   GroupTask run() && {
     add_member(result_);
     task_.arguments.push_back(planned_.layout.locations[result_.index()]);
-    task_.name = task_name(flow_, members_);
+    task_.name = task_name(flow_, std::move(members_));
     return std::move(task_);
   }
 
  private:
   bool is_member(TensorId id) const { return planned_.fusion.result_of[id.index()] == result_; }
+
+  // conv + x and x + conv are one task.
+  FlowTensor with_member_first(FlowTensor tensor) const {
+    const std::optional<Binary> binary = as_binary(tensor);
+    if (binary && (binary->op == Op::Add || binary->op == Op::Mul) && !is_member(binary->left->access.tensor) &&
+        is_member(binary->right->access.tensor)) {
+      Expr& body = std::get<flow::Computed>(tensor.definition).stages.front().body;
+      body = compute(binary->op, {body.as<Apply>()->operands[1], body.as<Apply>()->operands[0]});
+    }
+    return tensor;
+  }
 
   TensorId add_tensor(TensorId id, Role role, const std::string& stem) {
     const FlowTensor& source = flow_[id];
@@ -46,7 +58,10 @@ class DagWriter {
     for (int number = 2; !names_.insert(name).second; ++number) name = fmt::format("{}{}", stem, number);
     const Strides strides = canonical_strides(source.shape, planned_.layout.locations[id.index()].placement.strides);
     Tensor tensor{name, role, source.dtype, source.shape, strides};
-    if (role == Role::Table) tensor.table = source.as<flow::Fixed>()->value();
+    // Trials should meet constant indices as they are, since those decide what memory a gather touches.
+    const bool holds_indices = role == Role::Constant && (source.dtype == DType::Int64 || source.dtype == DType::Int32) &&
+                               source.size() <= kMaxBufferElements;
+    if (role == Role::Table || holds_indices) tensor.table = source.as<flow::Fixed>()->value();
     return local_[id] = task_.dag.add_tensor(std::move(tensor));
   }
 
@@ -64,7 +79,7 @@ class DagWriter {
 
   void add_member(TensorId id) {
     if (local_.contains(id)) return;
-    const FlowTensor& tensor = flow_[id];
+    const FlowTensor tensor = with_member_first(flow_[id]);
     for (const TensorId operand : tensor.operands()) add_operand(operand);
     const TensorId own = add_tensor(id, id == result_ ? Role::Output : Role::Temporary, tensor.name);
     const auto to_local = [&](Load load) {

@@ -4,52 +4,87 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <string_view>
+#include <utility>
 
 namespace tilesmith {
 namespace {
 
 constexpr size_t kMostWords = 4;
 
-// Each once, and no more than can be read at a glance.
-std::vector<std::string> shortened(const std::vector<std::string>& words) {
-  std::vector<std::string> kept;
-  for (const std::string& word : words) {
-    if (std::ranges::find(kept, word) == kept.end()) kept.push_back(word);
+// What exporters spell out in pieces.
+constexpr std::pair<std::string_view, std::string_view> kPhrases[] = {
+    {"reduce_mean sub pow reduce_mean add sqrt div mul add", "layer_norm"},
+    {"pow reduce_mean add sqrt div mul", "rms_norm"},
+    {"div erf add mul", "gelu"},
+    {"add clip mul div", "hard_swish"},
+    {"sigmoid mul", "silu"},
+};
+
+// Each step once, and no more than can be read at a glance.
+std::vector<std::string> summary(std::vector<std::string> steps) {
+  steps.erase(std::unique(steps.begin(), steps.end()), steps.end());
+  std::string text = fmt::format(" {} ", fmt::join(steps, " "));
+  for (const auto& [pieces, name] : kPhrases) {
+    const size_t place = text.find(fmt::format(" {} ", pieces));
+    if (place != std::string::npos) text.replace(place + 1, pieces.size(), name);
   }
-  if (kept.size() <= kMostWords) return kept;
-  kept.resize(kMostWords);
-  kept.back() = "...";
-  return kept;
+  std::vector<std::string> words;
+  for (size_t start = 1, end = 0; (end = text.find(' ', start)) != std::string::npos; start = end + 1) {
+    std::string word = text.substr(start, end - start);
+    std::ranges::replace(word, '_', ' ');
+    if (!word.empty() && std::ranges::find(words, word) == words.end()) words.push_back(std::move(word));
+  }
+  if (words.size() > kMostWords) {
+    words.resize(kMostWords);
+    words.back() = "...";
+  }
+  return words;
+}
+
+// What the steps of its node are called: a title without its sizes.
+std::string step_name(const FlowTensor& tensor) {
+  if (tensor.title.empty()) return tensor.name;
+  std::string name = tensor.title.substr(0, tensor.title.rfind(' ', tensor.title.find_first_of("0123456789")));
+  std::ranges::replace(name, ' ', '_');
+  return name;
+}
+
+int64_t work(const FlowTensor& tensor) {
+  const Stage& stage = tensor.as<flow::Computed>()->stages.front();
+  return tensor.title.empty() ? 0 : stage.spatial_size() * stage.reduction_size();
 }
 
 }  // namespace
 
-std::string task_name(const Dataflow& flow, const std::vector<TensorId>& members) {
-  // A title speaks for all the steps of its node.
+std::string task_name(const Dataflow& flow, std::vector<TensorId> members) {
+  std::ranges::sort(members);
   std::vector<int> titled_nodes;
   for (const TensorId id : members) {
-    if (!flow[id].title.empty()) titled_nodes.insert(titled_nodes.end(), flow[id].origins.begin(), flow[id].origins.end());
+    const std::vector<int>& origins = flow[id].origins;
+    if (!flow[id].title.empty()) titled_nodes.insert(titled_nodes.end(), origins.begin(), origins.end());
   }
-  std::string title;
+  const TensorId main = std::ranges::max(members, {}, [&](TensorId id) { return work(flow[id]); });
+  std::vector<std::string> all;
   std::vector<std::string> before;
   std::vector<std::string> after;
   for (const TensorId id : members) {
     const FlowTensor& tensor = flow[id];
-    const bool covered = std::ranges::find_first_of(tensor.origins, titled_nodes) != tensor.origins.end();
-    if (title.empty() && !tensor.title.empty()) {
-      title = tensor.title;
-    } else if (!tensor.title.empty()) {
-      after.push_back(tensor.title.substr(0, tensor.title.find_first_of("0123456789") - 1));
-    } else if (!covered && (tensor.name != "bias" || members.size() == 1)) {
-      (title.empty() ? before : after).push_back(tensor.name);
-    }
+    const bool spoken_for = std::ranges::find_first_of(tensor.origins, titled_nodes) != tensor.origins.end();
+    if (tensor.title.empty() && (spoken_for || (tensor.name == "bias" && members.size() > 1))) continue;
+    all.push_back(step_name(tensor));
+    if (id != main) (id < main ? before : after).push_back(all.back());
   }
-  if (title.empty()) {
-    if (before.empty()) before.push_back(flow[members.back()].name);
-    return fmt::format("{} {}", fmt::join(shortened(before), " +"), shape_text(flow[members.back()].shape));
+  const FlowTensor& result = flow[members.back()];
+  if (all.empty()) all.push_back(result.name);
+  // A title that is one piece of a phrase gives way to it.
+  const bool is_piece = step_name(flow[main]) == "reduce_mean" && all.size() > 1;
+  if (flow[main].title.empty() || is_piece) {
+    return fmt::format("{} {}", fmt::join(summary(all), " +"), shape_text(result.shape));
   }
-  for (const std::string& word : shortened(after)) title += " +" + word;
-  return before.empty() ? title : fmt::format("{} after {}", title, fmt::join(shortened(before), ", "));
+  std::string name = flow[main].title;
+  for (const std::string& word : summary(after)) name += " +" + word;
+  return before.empty() ? name : fmt::format("{} after {}", name, fmt::join(summary(before), ", "));
 }
 
 }  // namespace tilesmith
