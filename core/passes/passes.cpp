@@ -8,9 +8,9 @@ namespace tilesmith {
 // Constants are not here: FlowBuilder folds them, and merges views of views, whenever a tensor is added.
 std::span<const Pass> simplifying_passes() {
   static constexpr Pass kPasses[] = {
-      {"sink views", sink_views},  // first: it brings scales and biases next to their products
+      {"sink views", sink_views},      // first: it brings scales and biases next to their products
+      {"hoist scales", hoist_scales},  // likewise
       {"fold into weights", fold_into_weights},
-      {"hoist scales", hoist_scales},  // those that no weights took
       {"merge products", merge_products},  // once each has at most a bias
       {"use reciprocals", use_reciprocals},
       {"nest concats", nest_concats},
