@@ -81,7 +81,7 @@ std::vector<Loop> packed_loops(const State& state, const step::Pack& pack);
 // One serial loop for each axis: the spatial ones, then the reductions.
 State initial_state(Dag dag);
 
-// Applies one step. A refused step may leave the state half changed.
+// Applies one step. A refused step changes no loop and no expression.
 std::optional<Refusal> apply_step(State& state, const Step& step);
 
 // Why the loops cannot be lowered as they stand, if they cannot.

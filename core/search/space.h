@@ -5,37 +5,31 @@
 // preferred or the nearest option. So choices can be mutated, crossed, or borrowed from another shape.
 #pragma once
 
-#include <map>
-#include <optional>
 #include <random>
-#include <string>
 #include <vector>
 
-#include "schedule/state.h"
-#include "target/target.h"
+#include "search/sketch.h"
 
 namespace tilesmith {
 
-// Names are "STAGE.DECISION", where STAGE is a number.
-using Choices = std::map<std::string, int64_t>;
-
 struct Candidate {
   Steps steps;
-  Choices choices;
+  Choices choices;  // every decision that had more than one option
   State state;  // legal
 };
 
-// Immutable. Making one candidate takes about 0.1 ms. Different choices can give the same steps.
+// Immutable. Making one candidate takes about 1 ms. Different choices can give the same steps.
 class Space {
  public:
-  Space(Dag dag, Target target);
+  // `rules` are tried before the built-in ones.
+  Space(Dag dag, Target target, std::vector<Rule> rules = {});
 
   // Every preferred option. There is one for every DAG that verifies.
   Candidate default_candidate() const;
 
   Result<Candidate> realize(const Choices& choices) const;
   Result<Candidate> sample(std::mt19937_64& random) const;
-  // Changes one decision, or now and then a few.
+  // Changes one decision, or now and then a few. Those that were at their preferred option follow it.
   Result<Candidate> mutate(const Choices& choices, std::mt19937_64& random) const;
   // Takes each stage's decisions from one parent or the other.
   Result<Candidate> cross(const Choices& a, const Choices& b, std::mt19937_64& random) const;
@@ -43,8 +37,10 @@ class Space {
   std::vector<Candidate> neighbours(const Choices& choices) const;
 
  private:
-  Dag dag_;
-  Target target_;
+  Sketch run(Sketch::Chooser chooser) const;
+
+  Sketch start_;  // after the rules that take no decisions
+  std::vector<Rule> rules_;
 };
 
 }  // namespace tilesmith

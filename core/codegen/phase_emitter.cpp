@@ -1,0 +1,375 @@
+#include "codegen/phase_emitter.h"
+
+#include <llvm/IR/InlineAsm.h>
+
+#include <algorithm>
+#include <bit>
+#include <map>
+#include <numeric>
+
+#include "codegen/arithmetic.h"
+
+namespace tilesmith {
+namespace {
+
+using llvm::Value;
+
+class PhaseEmitter {
+ public:
+  PhaseEmitter(llvm::Module& module, const ir::Phase& phase, Isa isa)
+      : module_(module), context_(module.getContext()), b_(context_), phase_(phase), isa_(isa),
+        counters_(phase.counter_names.size()), registers_(phase.registers.size()) {}
+
+  llvm::Function* run() {
+    llvm::Type* pointer = b_.getPtrTy();
+    auto* type = llvm::FunctionType::get(b_.getVoidTy(), {pointer, pointer, pointer, b_.getInt64Ty(), b_.getInt64Ty()}, false);
+    function_ = llvm::Function::Create(type, llvm::Function::InternalLinkage, "phase." + phase_.name, module_);
+    function_->setDoesNotThrow();
+    function_->setAlignment(llvm::Align(64));
+    for (unsigned position = 0; const char* name : {"args", "scratch", "local", "begin", "end"}) {
+      function_->getArg(position++)->setName(name);
+    }
+    b_.SetInsertPoint(new_block("entry"));
+    for (const ir::Memory& memory : phase_.memories) bases_.push_back(base_of(memory));
+    for (size_t r = 0; r < registers_.size(); ++r) {
+      if (phase_.registers[r].accumulator) registers_[r] = b_.CreateAlloca(type_of(ir::Register(r)), nullptr, "acc");
+    }
+    loop("item", function_->getArg(3), function_->getArg(4), [&](Value* item) {
+      for (size_t counter = phase_.parallel.size(); counter-- > 0;) {
+        Value* count = b_.getInt64(phase_.parallel[counter]);
+        counters_[counter] = counter > 0 ? b_.CreateURem(item, count, phase_.counter_names[counter]) : item;
+        if (counter > 0) item = b_.CreateUDiv(item, count);
+      }
+      emit(phase_.body);
+    });
+    b_.CreateRetVoid();
+    return function_;
+  }
+
+ private:
+  llvm::BasicBlock* new_block(const llvm::Twine& name) { return llvm::BasicBlock::Create(context_, name, function_); }
+  const ir::RegisterType& kind(ir::Register value) const { return phase_.registers[value.index()]; }
+  llvm::Type* type_of(ir::Register value) { return register_type(context_, kind(value).dtype, kind(value).lanes); }
+  llvm::Type* stored_type(DType dtype, int lanes) {
+    return register_type(context_, dtype == DType::Bool ? DType::UInt8 : dtype, lanes);
+  }
+
+  Value* constant_data(llvm::Constant* content, const std::string& name) {
+    auto* global = new llvm::GlobalVariable(module_, content->getType(), true, llvm::GlobalValue::PrivateLinkage, content, name);
+    global->setAlignment(llvm::Align(64));
+    return global;
+  }
+
+  Value* base_of(const ir::Memory& memory) {
+    switch (memory.scope) {
+      case ir::Scope::Scratch: return b_.CreateConstGEP1_64(b_.getInt8Ty(), function_->getArg(1), memory.place, memory.name);
+      case ir::Scope::Local: return b_.CreateConstGEP1_64(b_.getInt8Ty(), function_->getArg(2), memory.place, memory.name);
+      case ir::Scope::Table:
+        return constant_data(llvm::ConstantDataArray::getString(context_, as_text(memory.table.bytes()), false),
+                             "table." + memory.name);
+      case ir::Scope::Argument: break;
+    }
+    return b_.CreateLoad(b_.getPtrTy(), b_.CreateConstGEP1_64(b_.getPtrTy(), function_->getArg(0), memory.place), memory.name);
+  }
+
+  Value* get(ir::Register value) {
+    Value* held = registers_[value.index()];
+    return kind(value).accumulator ? b_.CreateLoad(type_of(value), held) : held;
+  }
+
+  Value* get(ir::Register value, int lanes) {
+    return kind(value).lanes == lanes ? get(value) : b_.CreateVectorSplat(lanes, get(value));
+  }
+
+  void set(ir::Register result, Value* value) {
+    if (kind(result).accumulator) {
+      b_.CreateStore(value, registers_[result.index()]);
+    } else {
+      registers_[result.index()] = value;
+    }
+  }
+
+  Value* variable_part(const Affine& affine) {
+    Value*& sum = sums_[affine.terms()];
+    if (sum != nullptr) return sum;
+    sum = b_.getInt64(0);
+    for (const auto [counter, coefficient] : affine.terms()) {
+      sum = b_.CreateNSWAdd(sum, b_.CreateNSWMul(counters_[counter], b_.getInt64(coefficient)));
+    }
+    return sum;
+  }
+
+  Value* value(const Affine& affine) { return b_.CreateNSWAdd(variable_part(affine), b_.getInt64(affine.constant())); }
+
+  Value* ramp(const Affine& first, int64_t step, int lanes) {
+    if (lanes == 1) return value(first);
+    std::vector<uint64_t> steps;
+    for (int lane = 0; lane < lanes; ++lane) steps.push_back(lane * step);
+    return b_.CreateAdd(b_.CreateVectorSplat(lanes, value(first)), llvm::ConstantDataVector::get(context_, steps));
+  }
+
+  // Null stands for true.
+  Value* both(Value* a, Value* c) { return a == nullptr ? c : c == nullptr ? a : b_.CreateAnd(a, c); }
+  Value* holds(const Guard& guard, int64_t step = 0, int lanes = 1) {
+    Value* position = ramp(guard.value, step, lanes);
+    return b_.CreateICmpULT(position, llvm::ConstantInt::get(position->getType(), guard.extent));
+  }
+
+  // Takes `count` lanes from `first` on. Those past the end come from `fill`, or are undefined.
+  Value* lanes_from(Value* vector, int first, int count, Value* fill = nullptr) {
+    const int have = static_cast<int>(llvm::cast<llvm::FixedVectorType>(vector->getType())->getNumElements());
+    if (count == 1) return b_.CreateExtractElement(vector, first);
+    std::vector<int> picks;
+    for (int lane = first; lane < first + count; ++lane) picks.push_back(lane < have ? lane : fill ? have : -1);
+    return b_.CreateShuffleVector(vector, fill ? fill : llvm::PoisonValue::get(vector->getType()), picks);
+  }
+
+  // Values made inside do not dominate what follows.
+  template <typename Body>
+  void scoped(Body body) {
+    auto outer = sums_;
+    body();
+    sums_ = std::move(outer);
+  }
+
+  template <typename Body>
+  void loop(const std::string& name, Value* begin, Value* end, Body body) {
+    llvm::BasicBlock* before = b_.GetInsertBlock();
+    llvm::BasicBlock* head = new_block("for." + name);
+    llvm::BasicBlock* after = llvm::BasicBlock::Create(context_, "end." + name);
+    Value* entered = b_.CreateICmpSLT(begin, end);
+    entered == b_.getTrue() ? b_.CreateBr(head) : b_.CreateCondBr(entered, head, after);
+    b_.SetInsertPoint(head);
+    llvm::PHINode* counter = b_.CreatePHI(b_.getInt64Ty(), 2, name);
+    counter->addIncoming(begin, before);
+    scoped([&] { body(counter); });
+    Value* next = b_.CreateAdd(counter, b_.getInt64(1), "", true, true);
+    counter->addIncoming(next, b_.GetInsertBlock());
+    b_.CreateCondBr(b_.CreateICmpNE(next, end), head, after);
+    after->insertInto(function_);
+    b_.SetInsertPoint(after);
+  }
+
+  template <typename Then, typename Otherwise>
+  void branch(Value* condition, Then then, Otherwise otherwise) {
+    llvm::BasicBlock* yes = new_block("then");
+    llvm::BasicBlock* no = llvm::BasicBlock::Create(context_, "else");
+    llvm::BasicBlock* after = llvm::BasicBlock::Create(context_, "end.if");
+    b_.CreateCondBr(condition, yes, no);
+    b_.SetInsertPoint(yes);
+    scoped(then);
+    b_.CreateBr(after);
+    no->insertInto(function_);
+    b_.SetInsertPoint(no);
+    scoped(otherwise);
+    b_.CreateBr(after);
+    after->insertInto(function_);
+    b_.SetInsertPoint(after);
+  }
+
+  void emit(const ir::Block& block) {
+    for (const ir::Statement& statement : block) std::visit([&](const auto& any) { emit(any); }, statement.content);
+  }
+
+  void emit(const ir::For& s) {
+    const auto extreme = [&](bool least, Value* x, Value* y) { return b_.CreateSelect(b_.CreateICmpSLT(x, y), least ? x : y, least ? y : x); };
+    const auto steps_to = [&](const Affine& distance, int64_t step) {
+      Value* ahead = extreme(false, value(distance), b_.getInt64(0));
+      return b_.CreateUDiv(b_.CreateAdd(ahead, b_.getInt64(step - 1)), b_.getInt64(step));
+    };
+    Value* begin = b_.getInt64(0);
+    Value* end = b_.getInt64(s.count);
+    for (const ir::For::Clamp& clamp : s.clamps) {
+      const auto negative = [](const Affine::Term& term) { return term.coefficient < 0; };
+      if (clamp.origin.constant() < 0 || std::ranges::any_of(clamp.origin.terms(), negative)) {
+        begin = extreme(false, begin, steps_to(clamp.origin * -1, clamp.step));
+      }
+      end = extreme(true, end, steps_to(clamp.extent - clamp.origin, clamp.step));
+    }
+    loop(phase_.counter_names[s.counter], begin, end, [&](Value* counter) {
+      counters_[s.counter] = counter;
+      emit(s.body);
+    });
+  }
+
+  void emit(const ir::If& s) {
+    Value* condition = nullptr;
+    for (const Guard& guard : s.conditions) condition = both(condition, holds(guard));
+    branch(condition, [&] { emit(s.then); }, [&] { emit(s.otherwise); });
+  }
+
+  void emit(const ir::SetLiteral& s) { set(s.result, constant_value(context_, kind(s.result).dtype, s.value, kind(s.result).lanes)); }
+  void emit(const ir::SetIndex& s) { set(s.result, ramp(s.value, s.lane_step, kind(s.result).lanes)); }
+
+  void emit(const ir::Compute& s) {
+    std::vector<Value*> operands;
+    for (const ir::Register operand : s.operands) operands.push_back(get(operand, kind(s.result).lanes));
+    // This lets a sum's first term replace its zero.
+    llvm::FastMathFlags flags;
+    flags.setNoSignedZeros(kind(s.result).accumulator);
+    b_.setFastMathFlags(flags);
+    Value* result = emit_op(b_, s.op, kind(s.operands.back()).dtype, kind(s.result).dtype, operands);
+    b_.clearFastMathFlags();
+    set(s.result, result);
+  }
+
+  void emit(const ir::Resize& s) {
+    const auto [dtype, lanes, accumulator] = kind(s.result);
+    const int have = kind(s.source).lanes;
+    if (have == lanes || !s.fill) return set(s.result, get(s.source, lanes));
+    if (have > 1) return set(s.result, lanes_from(get(s.source), 0, lanes, constant_value(context_, dtype, *s.fill, have)));
+    set(s.result, b_.CreateInsertElement(constant_value(context_, dtype, *s.fill, lanes), get(s.source), uint64_t{0}));
+  }
+
+  void emit(const ir::ReduceLanes& s) {
+    const DType dtype = kind(s.source).dtype;
+    const int have = kind(s.source).lanes;
+    int lanes = static_cast<int>(std::bit_ceil(static_cast<unsigned>(have)));
+    Value* rest = lanes_from(get(s.source), 0, lanes, constant_value(context_, dtype, identity_of(s.op, dtype), have));
+    while ((lanes /= 2) > 0) {
+      rest = emit_op(b_, s.op, dtype, dtype, std::array{lanes_from(rest, 0, lanes), lanes_from(rest, lanes, lanes)});
+    }
+    set(s.result, rest);
+  }
+
+  void emit(const ir::Fence&) {
+    b_.CreateCall(llvm::InlineAsm::get(llvm::FunctionType::get(b_.getVoidTy(), false), "", "~{memory}", true));
+  }
+
+  Value* element(ir::MemoryId memory, const Affine& offset) {
+    llvm::Type* type = stored_type(phase_.memories[memory.index()].dtype, 1);
+    return b_.CreateConstGEP1_64(type, b_.CreateGEP(type, bases_[memory.index()], variable_part(offset)), offset.constant());
+  }
+
+  void emit(const ir::Prefetch& s) {
+    // For reading, into the second-level cache, as data.
+    b_.CreateIntrinsic(llvm::Intrinsic::prefetch, {b_.getPtrTy()},
+                       {element(s.memory, s.offset), b_.getInt32(0), b_.getInt32(2), b_.getInt32(1)});
+  }
+
+  // An access's lanes in memory.
+  struct Place {
+    llvm::Type* element = nullptr;
+    Value* first = nullptr;
+    Value* offsets = nullptr;    // of each lane from `first`; null if the lanes are adjacent
+    Value* condition = nullptr;  // for all lanes
+    Value* mask = nullptr;       // for each lane
+    llvm::Align alignment;
+  };
+
+  Place locate(const ir::Address& address, int lanes) {
+    const ir::Memory& memory = phase_.memories[address.memory.index()];
+    Place place{stored_type(memory.dtype, 1), element(address.memory, address.offset)};
+    const bool scattered = address.loaded.valid() && kind(address.loaded).lanes > 1;
+    if (lanes > 1 && (scattered || address.lane_step != 1)) place.offsets = ramp(0, address.lane_step, lanes);
+    if (scattered) {
+      place.offsets = b_.CreateAdd(place.offsets, get(address.loaded));
+    } else if (address.loaded.valid()) {
+      place.first = b_.CreateGEP(place.element, place.first, get(address.loaded));
+    }
+    for (const ir::LaneGuard& guard : address.guards) {
+      Value*& test = guard.lane_step != 0 ? place.mask : place.condition;
+      test = both(test, holds(guard.guard, guard.lane_step, guard.lane_step != 0 ? lanes : 1));
+    }
+    int64_t multiple = memory.aligned && !address.loaded.valid() && !place.offsets ? 64 / byte_size(memory.dtype) : 1;
+    multiple = std::gcd(multiple, address.offset.constant());
+    for (const Affine::Term& term : address.offset.terms()) multiple = std::gcd(multiple, term.coefficient);
+    place.alignment = llvm::Align(multiple * byte_size(memory.dtype));
+    return place;
+  }
+
+  Value* lane_pointer(const Place& place, int lane) {
+    return b_.CreateGEP(place.element, place.first,
+                        place.offsets ? b_.CreateExtractElement(place.offsets, lane) : b_.getInt64(lane));
+  }
+
+  // True in the first `lanes` lanes of the next power of two.
+  Value* leading_lanes(int lanes) {
+    llvm::Type* type = register_type(context_, DType::Bool, lanes);
+    return lanes_from(llvm::Constant::getAllOnesValue(type), 0, static_cast<int>(std::bit_ceil(static_cast<unsigned>(lanes))),
+                      llvm::Constant::getNullValue(type));
+  }
+
+  // A failed guard redirects the load to a constant, so there is no branch.
+  Value* load_or_fill(Value* pointer, llvm::Align alignment, Value* condition, llvm::Constant* fill) {
+    if (condition != nullptr) {
+      Value*& filler = fillers_[fill];
+      if (filler == nullptr) filler = constant_data(fill, "fill");
+      pointer = b_.CreateSelect(condition, pointer, filler);
+    }
+    const auto* vector = llvm::dyn_cast<llvm::FixedVectorType>(fill->getType());
+    const unsigned lanes = vector != nullptr ? vector->getNumElements() : 1;
+    const unsigned whole = std::bit_ceil(lanes);
+    const unsigned element_bytes = fill->getType()->getScalarSizeInBits() / 8;
+    // LLVM widens an aligned load by itself. Otherwise one masked load beats several narrow ones.
+    if (lanes == whole || isa_ == Isa::Neon || element_bytes < 4 || alignment.value() >= whole * element_bytes) {
+      return b_.CreateAlignedLoad(fill->getType(), pointer, alignment);
+    }
+    llvm::Type* wide = llvm::FixedVectorType::get(vector->getElementType(), whole);
+    return lanes_from(b_.CreateMaskedLoad(wide, pointer, alignment, leading_lanes(static_cast<int>(lanes))), 0, static_cast<int>(lanes));
+  }
+
+  void emit(const ir::Read& s) {
+    const auto [dtype, lanes, accumulator] = kind(s.result);
+    const DType stored = dtype == DType::Bool ? DType::UInt8 : dtype;
+    const Place place = locate(s.address, lanes);
+    llvm::Constant* fill = constant_value(context_, stored, s.fill, lanes);
+    Value* result = fill;
+    if (place.offsets != nullptr) {  // gather instructions are slower than this on many cores
+      for (int lane = 0; lane < lanes; ++lane) {
+        Value* condition = both(place.condition, place.mask ? b_.CreateExtractElement(place.mask, lane) : nullptr);
+        Value* one = load_or_fill(lane_pointer(place, lane), place.alignment, condition, constant_value(context_, stored, s.fill, 1));
+        result = b_.CreateInsertElement(result, one, lane);
+      }
+    } else if (place.mask != nullptr) {
+      Value* mask = both(place.mask, place.condition ? b_.CreateVectorSplat(lanes, place.condition) : nullptr);
+      result = b_.CreateMaskedLoad(fill->getType(), place.first, place.alignment, mask, fill);
+    } else {
+      result = load_or_fill(place.first, place.alignment, place.condition, fill);
+    }
+    set(s.result, dtype == DType::Bool ? b_.CreateIsNotNull(result) : result);
+  }
+
+  void store(const Place& place, Value* source, int lanes) {
+    if (place.offsets != nullptr && place.mask != nullptr) {
+      b_.CreateMaskedScatter(source, b_.CreateGEP(place.element, place.first, place.offsets), place.alignment, place.mask);
+    } else if (place.offsets != nullptr) {
+      for (int lane = 0; lane < lanes; ++lane) b_.CreateStore(b_.CreateExtractElement(source, lane), lane_pointer(place, lane));
+    } else if (place.mask != nullptr) {
+      b_.CreateMaskedStore(source, place.first, place.alignment, place.mask);
+    } else if (const unsigned whole = std::bit_ceil<unsigned>(lanes); isa_ == Isa::Avx512 && std::cmp_not_equal(lanes, whole)) {
+      // Only AVX-512's masked stores are fast.
+      b_.CreateMaskedStore(lanes_from(source, 0, static_cast<int>(whole)), place.first, place.alignment, leading_lanes(lanes));
+    } else {
+      b_.CreateAlignedStore(source, place.first, place.alignment);
+    }
+  }
+
+  void emit(const ir::Write& s) {
+    const auto [dtype, lanes, accumulator] = kind(s.source);
+    const Place place = locate(s.address, lanes);
+    Value* source = dtype == DType::Bool ? b_.CreateZExt(get(s.source), stored_type(dtype, lanes)) : get(s.source);
+    if (place.condition == nullptr) return store(place, source, lanes);
+    branch(place.condition, [&] { store(place, source, kind(s.source).lanes); }, [] {});
+  }
+
+  llvm::Module& module_;
+  llvm::LLVMContext& context_;
+  llvm::IRBuilder<> b_;
+  const ir::Phase& phase_;
+  Isa isa_;
+  llvm::Function* function_ = nullptr;
+  std::vector<Value*> bases_;
+  std::vector<Value*> counters_;
+  std::vector<Value*> registers_;  // an accumulator's stack slot, or any other register's value
+  std::map<std::vector<Affine::Term>, Value*> sums_;
+  std::map<llvm::Constant*, Value*> fillers_;
+};
+
+}  // namespace
+
+llvm::Function* emit_phase(llvm::Module& module, const ir::Phase& phase, Isa isa) {
+  return PhaseEmitter(module, phase, isa).run();
+}
+
+}  // namespace tilesmith

@@ -1,0 +1,19 @@
+// The rules that change the DAG, in the order in which they run.
+#pragma once
+
+#include "search/sketch.h"
+
+namespace tilesmith {
+
+// Joins element-wise stages to their neighbours wherever that repeats no work. It takes no decisions.
+void merge_elementwise(Sketch& sketch);
+
+// Inlines padding and other cheap stages into readers that then repeat them.
+void inline_cheap_stages(Sketch& sketch);
+
+void choose_algorithms(Sketch& sketch);
+
+// Splits a long reduction that has too few results to occupy the threads and the vector units.
+void split_reductions(Sketch& sketch);
+
+}  // namespace tilesmith

@@ -1,0 +1,257 @@
+// A group's cost is its arithmetic, what it repeats where tiles overlap included, plus its traffic to each cache.
+#include "search/groups.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <ranges>
+
+namespace tilesmith {
+namespace {
+
+// Cycles for each byte that moves between a core and a level of memory, beyond what arithmetic hides.
+constexpr double kSecondLevel = 0.015;
+constexpr double kThirdLevel = 0.05;
+constexpr double kMemory = 0.15;
+constexpr double kBarrier = 800;
+constexpr double kStageStart = 30;
+constexpr size_t kMostMembers = 24;
+
+class Planner {
+ public:
+  Planner(const State& state, const Target& target) : state_(state), target_(target) {}
+
+  const StageProfile& profile(StageId id) { return profiles_.try_emplace(id, state_, id).first->second; }
+
+  // Every producer that could join a root's group, in the order in which they can.
+  std::vector<Member> candidates(StageId root) {
+    std::vector<Member> members;
+    const bool constant = state_.is_constant(state_.stage(root).store.tensor);
+    const auto inside = [&](StageId id) { return id == root || std::ranges::count(members, id, &Member::stage) > 0; };
+    for (auto id = std::ranges::find(state_.order, root); id-- != state_.order.begin() && members.size() < kMostMembers;) {
+      const TensorId tensor = state_.stage(*id).store.tensor;
+      if (state_.dag.tensor(tensor).role != Role::Temporary || state_.stage(*id).ordered) continue;
+      const std::vector<StageId> readers = state_.readers(tensor);
+      if (readers.empty() || !std::ranges::all_of(readers, inside) || state_.writers(tensor).size() > 1 ||
+          state_.is_constant(tensor) != constant) {
+        continue;
+      }
+      Member member{*id};
+      if (readers.size() == 1 && profile(*id).has_table && profile(readers[0]).has_table) {
+        const auto reader = std::ranges::find(members, readers[0], &Member::stage);
+        member.head = reader != members.end() && reader->head ? reader->head : readers[0];
+      }
+      members.push_back(member);
+    }
+    return members;
+  }
+
+  // The first `depth` members that have no head, with their followers and the root's.
+  static std::vector<Member> first(const std::vector<Member>& all, StageId root, int64_t depth) {
+    std::vector<Member> members;
+    for (const Member& member : all) {
+      const bool taken = member.head ? member.head == root || std::ranges::count(members, member.head, &Member::stage) > 0 : depth-- > 0;
+      if (taken) members.push_back(member);
+    }
+    return members;
+  }
+
+  // The sizes that a root's tile may have along an axis, descending.
+  std::vector<int64_t> span_options(StageId root, int axis) {
+    const StageProfile& own = profile(root);
+    const int64_t unit = axis == own.spatial.back() ? target_.lanes() : 1;
+    std::vector<int64_t> spans = part_sizes(ceil_div(own.extents[axis], unit));
+    for (int64_t& span : spans) span = std::min(span * unit, own.extents[axis]);
+    return spans;
+  }
+
+  struct Plan {
+    Spans spans;
+    double cycles = 0;
+  };
+
+  // Shrinks the tile along the axis that costs least, step by step, and keeps the best that it meets.
+  Plan best_tile(StageId root, const std::vector<Member>& members, const std::vector<int>& axes) {
+    Plan now{profile(root).extents, cycles(root, members, profile(root).extents)};
+    std::vector<std::vector<int64_t>> options;
+    for (const int axis : axes) options.push_back(span_options(root, axis));
+    for (Plan best = now;;) {
+      std::optional<Plan> next;
+      for (size_t a = 0; a < axes.size(); ++a) {
+        const auto smaller = std::ranges::find(options[a], now.spans[axes[a]]) + 1;
+        if (smaller == options[a].end()) continue;
+        Plan trial = now;
+        trial.spans[axes[a]] = *smaller;
+        trial.cycles = cycles(root, members, trial.spans);
+        if (!next || trial.cycles < next->cycles) next = std::move(trial);
+      }
+      if (!next || next->cycles > 1.6 * best.cycles) return best;
+      now = *next;
+      if (now.cycles < best.cycles) best = now;
+    }
+  }
+
+  // A stage at the root with no producer but its followers, whose own tiles will suit its caches.
+  double alone(StageId id, const std::vector<Member>& all) {
+    double total = work(profile(id), profile(id).extents) + traffic(profile(id).store, profile(id).extents);
+    std::vector<Member> members = first(all, id, 0);
+    total += reads(profile(id), profile(id).extents, members);
+    for (const Member& member : members) {
+      const StageProfile& follower = profile(member.stage);
+      total += work(follower, follower.extents) + reads(follower, follower.extents, members);
+    }
+    return total < 4 * kBarrier ? total : total / target_.threads + kBarrier;
+  }
+
+ private:
+  double work(const StageProfile& stage, const Spans& spans) const {
+    const double lanes = target_.lanes();
+    const double width = stage.spatial.empty() ? 1 : static_cast<double>(spans[stage.spatial.back()]);
+    const double rows = stage.size(spans, false) / width;
+    const double depth = stage.size(spans, true);
+    if (stage.panels < 0 || stage.columns.empty()) {
+      const double each = std::max<double>(stage.body_ops, std::ssize(stage.body)) * (stage.has_table ? 0.35 : 0.5);
+      const double vectors = depth > 2 * lanes && !stage.has_table ? rows * width / lanes : rows * std::ceil(width / lanes);
+      return vectors * (depth * each * (depth > 1 && rows * width < 4 ? 4 / (rows * width) : 1) + 1 + stage.epilogue_ops / 2);
+    }
+    double tile_rows = 1;
+    for (const int axis : stage.rows) tile_rows *= static_cast<double>(spans[axis]);
+    const double columns = std::ceil(width / lanes);
+    // A small region leaves the register tile short of sums, and of reuse.
+    const double slowdown = std::max(1 + 0.7 / tile_rows + 0.2 / columns, 9 / (tile_rows * columns));
+    return rows * columns * (depth * stage.body_ops / 2 * slowdown + 1 + stage.epilogue_ops / 2);
+  }
+
+  double traffic(const Operand& operand, const Spans& spans) const {
+    const Tensor& tensor = state_.dag.tensor(operand.access.tensor);
+    const int64_t whole = tensor.span_bytes();
+    const double rate = whole > target_.l3_bytes / 4 ? kMemory : whole > target_.l2_bytes / 4 ? kThirdLevel : kSecondLevel;
+    double bytes = footprint_bytes(state_.dag, operand.access, spans);
+    if (!operand.constant && !tensor.shape.empty()) {
+      // Each short run of memory costs about one more cache line.
+      const size_t inner = memory_order(tensor.strides).back();
+      const int64_t run = footprint(tensor, operand.access, spans)[inner];
+      if (run < tensor.shape[inner]) bytes *= 1 + 16.0 / static_cast<double>(run);
+    }
+    return bytes * rate;
+  }
+
+  double reads(const StageProfile& stage, const Spans& spans, const std::vector<Member>& members) const {
+    double total = 0;
+    for (const auto* operands : {&stage.body, &stage.epilogue}) {
+      for (const Operand& operand : *operands) {
+        const auto writes = [&](const Member& member) { return state_.stage(member.stage).store.tensor == operand.access.tensor; };
+        if (std::ranges::none_of(members, writes)) total += traffic(operand, spans);
+      }
+    }
+    return total;
+  }
+
+  // What a producer's loops cover, for the readers that are known so far.
+  Spans needed(const StageProfile& producer, const std::vector<std::pair<const StageProfile*, Spans>>& known) const {
+    const Access& store = producer.store.access;
+    const Tensor& tensor = state_.dag.tensor(store.tensor);
+    Shape region(tensor.shape.size(), 1);
+    for (const auto& [reader, spans] : known) {
+      for (const auto* operands : {&reader->body, &reader->epilogue}) {
+        for (const Operand& operand : *operands) {
+          if (operand.access.tensor != store.tensor) continue;
+          const Shape read = footprint(tensor, operand.access, spans);
+          for (size_t d = 0; d < region.size(); ++d) region[d] = std::max(region[d], read[d]);
+        }
+      }
+    }
+    Spans spans = producer.extents;
+    for (size_t d = 0; d < region.size(); ++d) {
+      const std::vector<Affine::Term>& terms = store.indices[d].affine.terms();
+      if (terms.empty()) continue;
+      const auto [axis, step] = std::ranges::max(terms, {}, [&](const Affine::Term& term) {
+        return producer.extents[term.variable] > 1 ? term.coefficient : 0;
+      });
+      if (step > 0 && region[d] % step == 0) spans[axis] = std::min(spans[axis], region[d] / step);
+    }
+    return spans;
+  }
+
+  double cycles(StageId root, const std::vector<Member>& members, const Spans& spans) {
+    const StageProfile& last = profile(root);
+    std::vector<std::pair<const StageProfile*, Spans>> known{{&last, spans}};
+    double buffers = 0;
+    for (const Member& member : members) {
+      const StageProfile& producer = profile(member.stage);
+      known.emplace_back(&producer, needed(producer, known));
+      if (!member.head) buffers += footprint_bytes(state_.dag, producer.store.access, known.back().second);
+    }
+    double each = traffic(last.store, spans);
+    for (const auto& [stage, covered] : known) each += work(*stage, covered) + reads(*stage, covered, members) + kStageStart;
+    const auto share_beyond = [&](double bytes) { return std::max(0.0, 1 - bytes / std::max(buffers, 1.0)); };
+    each += 2 * buffers * (kSecondLevel * share_beyond(0.5 * static_cast<double>(target_.l1_bytes)) +
+                           kThirdLevel * share_beyond(0.55 * static_cast<double>(target_.l2_bytes)) +
+                           kMemory * share_beyond(0.1 * static_cast<double>(target_.l3_bytes)));
+    double items = 1;
+    for (const int axis : last.spatial) items *= static_cast<double>(ceil_div(last.extents[axis], spans[axis]));
+    // Threads drift apart, and the last item then keeps the others waiting.
+    return target_.threads == 1 || items == 1 ? each * items : each * (std::ceil(items / target_.threads) + 0.15) + kBarrier;
+  }
+
+  const State& state_;
+  const Target& target_;
+  std::map<StageId, StageProfile> profiles_;
+};
+
+}  // namespace
+
+std::vector<bool> followed_axes(const State& state, const std::vector<Member>& members, StageId head) {
+  const Stage& stage = state.stage(head);
+  std::vector<bool> followed(stage.axes.size());
+  const auto heads = [&](const Member& member) { return member.head && stage.reads(state.stage(member.stage).store.tensor); };
+  const auto follower = std::ranges::find_if(members, heads);
+  if (follower == members.end()) return followed;
+  const StageProfile producer(state, follower->stage);
+  const std::vector<bool> further = followed_axes(state, members, follower->stage);
+  for (const Load* load : stage.loads()) {
+    if (load->access.tensor != producer.store.access.tensor) continue;
+    for (size_t d = 0; d < load->access.indices.size(); ++d) {
+      const auto at_once = [&](const Affine::Term& term) { return producer.in_table[term.variable] || further[term.variable]; };
+      if (std::ranges::none_of(producer.store.access.indices[d].affine.terms(), at_once)) continue;
+      for (const Affine::Term& term : load->access.indices[d].affine.terms()) followed[term.variable] = true;
+    }
+  }
+  return followed;
+}
+
+Group choose_group(Sketch& sketch, StageId root) {
+  Planner planner(sketch.state(), sketch.target());
+  const std::vector<Member> all = planner.candidates(root);
+  if (all.empty() || planner.profile(root).spatial.empty()) return {};
+  const std::vector<bool> followed = followed_axes(sketch.state(), Planner::first(all, root, 0), root);
+  std::vector<int> axes = planner.profile(root).spatial;
+  std::erase_if(axes, [&](int axis) { return followed[axis] || planner.profile(root).in_table[axis]; });
+
+  std::vector<StageId> loose;
+  for (const Member& member : all) {
+    if (!member.head && !axes.empty()) loose.push_back(member.stage);
+  }
+  // plans[depth] also counts the producers that it leaves at the root.
+  std::vector<Planner::Plan> plans{{{}, planner.alone(root, all)}};
+  for (const StageId id : loose) {
+    const double apart = planner.alone(id, all);
+    for (Planner::Plan& plan : plans) plan.cycles += apart;
+    plans.push_back(planner.best_tile(root, Planner::first(all, root, std::ssize(plans)), axes));
+  }
+  const auto best = std::ranges::min_element(plans, {}, &Planner::Plan::cycles);
+  std::vector<int64_t> depths;
+  for (int64_t depth = 0; depth < std::ssize(plans); ++depth) {
+    if (plans[depth].cycles < 1.4 * best->cycles) depths.push_back(depth);
+  }
+  const int64_t depth = sketch.choose(root, "producers", depths, best - plans.begin());
+  Group group{Planner::first(all, root, depth), plans[depth].spans};
+  for (const int axis : depth > 0 ? axes : std::vector<int>()) {
+    std::vector<int64_t> options = planner.span_options(root, axis);
+    std::erase_if(options, [&](int64_t span) { return span > 4 * group.spans[axis] || 4 * span < group.spans[axis]; });
+    group.spans[axis] = sketch.choose(root, fmt::format("span{}", axis), options, group.spans[axis]);
+  }
+  return group;
+}
+
+}  // namespace tilesmith

@@ -1,0 +1,204 @@
+// The model is a core that starts two vector operations and two loads in each cycle, and four instructions in all.
+#include "search/register_tile.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace tilesmith {
+namespace {
+
+constexpr double kLatency = 4.6;  // of an FMA, with some slack
+constexpr double kWorstOffered = 1.3;  // times the best tile's cycles
+constexpr double kMostInstructions = 120;  // in the unrolled body of a stage with no reduction
+constexpr size_t kMostAxes = 4;
+
+class TileModel {
+ public:
+  TileModel(const StageProfile& profile, const Target& target, const Spans& spans, std::vector<int> axes, int vector_axis)
+      : profile_(profile), target_(target), spans_(spans), axes_(std::move(axes)) {
+    tile_.vector_axis = vector_axis;
+    tile_.lanes = vector_axis < 0 ? 1 : std::min<int64_t>(target.lanes(), spans[vector_axis]);
+    tile_.unroll.assign(spans.size(), 1);
+    across_ = vector_axis >= 0 && profile.is_reduction(vector_axis);
+    for (int axis = 0; axis < std::ssize(spans); ++axis) {
+      counts_.push_back(axis == vector_axis ? ceil_div(spans[axis], tile_.lanes) : spans[axis]);
+    }
+    steps_ = profile.size(counts_, true);
+    for (const Operand& operand : profile.body) load_costs_.push_back(load_cost(operand, true));
+    finish_ = profile.epilogue_ops / 2 + (across_ ? 5 : spread(profile.store) ? lanes() : 1);
+    for (const Operand& operand : profile.epilogue) finish_ += across_ ? 0.5 : load_cost(operand, false) / 2;
+  }
+
+  void add_tiles(std::vector<RegisterTile>& tiles, size_t next = 0, int64_t copies = 1, int unrolled = 0) {
+    if (next == axes_.size()) {
+      if (copies > 1 && !fits(copies)) return;
+      tile_.cycles = cycles();
+      return tiles.push_back(tile_);
+    }
+    const int axis = axes_[next];
+    const bool is_vector = axis == tile_.vector_axis;
+    const int64_t most = is_vector || unrolled < 2 ? std::min(counts_[axis], target_.vector_registers() / copies) : 1;
+    for (int64_t& count = tile_.unroll[axis]; count <= most; ++count) {
+      if (count > 1 && spans_[axis] < profile_.extents[axis] && counts_[axis] % count != 0) continue;
+      add_tiles(tiles, next + 1, copies * count, unrolled + (count > 1 && !is_vector));
+    }
+    tile_.unroll[axis] = 1;
+  }
+
+ private:
+  double lanes() const { return static_cast<double>(tile_.lanes); }
+
+  bool spread(const Operand& operand) const {
+    return tile_.vector_axis >= 0 && operand.varies(tile_.vector_axis) && operand.steps[tile_.vector_axis] != 1;
+  }
+
+  double load_cost(const Operand& operand, bool in_body) const {
+    if (operand.packable && operand.constant) return 1;
+    const double guard = tile_.vector_axis >= 0 && operand.guarded_along(tile_.vector_axis) ? (across_ ? 4 : 1.2) : 1;
+    if (!spread(operand)) return guard;
+    double reuse = 1;
+    for (const int axis : profile_.spatial) reuse *= operand.varies(axis) ? 1 : static_cast<double>(spans_[axis]);
+    const double gather = 2 * lanes() * guard;
+    return operand.packable && in_body ? std::min(gather, 1 + 4 * gather / reuse) : gather;
+  }
+
+  double distinct(const Operand& operand, const Spans& unroll) const {
+    int64_t count = 1;
+    for (const int axis : axes_) count *= operand.varies(axis) ? unroll[axis] : 1;
+    return static_cast<double>(count);
+  }
+
+  bool fits(int64_t copies) const {
+    if (profile_.has_table) return copies == tile_.unroll[std::max(tile_.vector_axis, 0)] && copies * tile_.lanes <= 16;
+    const double size = static_cast<double>(copies);
+    if (size * (profile_.body_ops + std::ssize(profile_.body)) > kMostInstructions) return false;
+    if (profile_.reductions.empty()) return copies <= 8;
+    // The operand with the most values passes through one register, and the others stay in theirs.
+    double held = 0;
+    double largest = 0;
+    for (const Operand& operand : profile_.body) {
+      held += distinct(operand, tile_.unroll);
+      largest = std::max(largest, distinct(operand, tile_.unroll));
+    }
+    held -= largest;
+    if (sliding_axis(profile_, tile_) >= 0) held = (held + 0.5) * static_cast<double>(std::min<int64_t>(spans_[profile_.reductions.back()], 5));
+    return size + held + std::min(profile_.body_ops, 4.0) <= target_.vector_registers();
+  }
+
+  double one_tile(const Spans& unroll, int sliding) const {
+    double copies = 1;
+    for (const int axis : axes_) copies *= static_cast<double>(unroll[axis]);
+    double loads = 0;
+    for (size_t o = 0; o < profile_.body.size(); ++o) {
+      const Operand& operand = profile_.body[o];
+      double count = distinct(operand, unroll);
+      if (sliding >= 0 && operand.varies(sliding)) {
+        const auto taps = static_cast<double>(spans_[profile_.reductions.back()]);
+        const auto width = static_cast<double>(unroll[sliding]);
+        const double stride = std::abs(static_cast<double>(operand.steps[sliding]) / static_cast<double>(operand.steps[profile_.reductions.back()]));
+        count *= std::min(1.0, ((width - 1) * stride + taps) / (width * taps));
+      }
+      loads += count * load_costs_[o];
+    }
+    const double ops = copies * profile_.body_ops;
+    if (profile_.reductions.empty() || profile_.has_table) return steps_ * std::max(ops, loads) / 2 + copies * finish_ + 2;
+    return steps_ * (std::max({ops / 2, loads / 2, (ops + loads + 2) / 4, kLatency}) + 0.03 * loads) + copies * finish_ + 12;
+  }
+
+  // Sums over the full tile and each partial one.
+  double all_tiles(Spans& unroll, size_t next, int sliding) const {
+    if (next == axes_.size()) return one_tile(unroll, sliding);
+    const int axis = axes_[next];
+    const int64_t full = unroll[axis];
+    const int64_t full_tiles = counts_[axis] / full;
+    double total = static_cast<double>(full_tiles) * all_tiles(unroll, next + 1, sliding);
+    if ((unroll[axis] = counts_[axis] % full) > 0) total += 1.02 * all_tiles(unroll, next + 1, sliding);
+    unroll[axis] = full;
+    return total;
+  }
+
+  double cycles() {
+    double total = all_tiles(tile_.unroll, 0, sliding_axis(profile_, tile_));
+    for (const int axis : profile_.spatial) {
+      if (std::ranges::count(axes_, axis) == 0) total *= static_cast<double>(counts_[axis]);
+    }
+    // Each unrolled axis adds versions of the code and streams of memory, the more so the further out it lies.
+    for (size_t a = 0; a < axes_.size(); ++a) {
+      if (tile_.unroll[axes_[a]] == 1 || axes_[a] == tile_.vector_axis) continue;
+      const auto guarded = [&](const Operand& operand) { return operand.guarded_along(axes_[a]); };
+      const double distance = static_cast<double>(axes_.size() - 1 - a);
+      total *= 1.005 + distance * (std::ranges::any_of(profile_.body, guarded) ? 0.02 : 0.005);
+      if (profile_.reductions.empty()) total *= 1.15;
+    }
+    return total;
+  }
+
+  const StageProfile& profile_;
+  const Target& target_;
+  const Spans& spans_;
+  std::vector<int> axes_;  // that may be unrolled
+  RegisterTile tile_;
+  Spans counts_;  // the spans, in vectors along the vector axis
+  bool across_ = false;  // the lanes are parts of one sum
+  double steps_ = 1;
+  double finish_ = 0;  // cycles from an accumulator to memory
+  std::vector<double> load_costs_;
+};
+
+// Decides one property, and keeps the tiles that have it. They are sorted, best first.
+template <typename Property>
+void narrow(Sketch& sketch, StageId stage, const std::string& name, std::vector<RegisterTile>& tiles, Property property) {
+  std::vector<int64_t> options;
+  for (const RegisterTile& tile : tiles) {
+    if (tile.cycles <= kWorstOffered * tiles[0].cycles) options.push_back(property(tile));
+  }
+  const int64_t chosen = sketch.choose(stage, name, std::move(options), property(tiles[0]));
+  std::erase_if(tiles, [&](const RegisterTile& tile) { return property(tile) != chosen; });
+}
+
+}  // namespace
+
+int sliding_axis(const StageProfile& profile, const RegisterTile& tile) {
+  if (profile.reductions.empty() || profile.has_table || tile.vector_axis < 0) return -1;
+  const int tap = profile.reductions.back();
+  if (tap == tile.vector_axis || profile.extents[tap] > kLongestWindow) return -1;
+  for (const Operand& operand : profile.body) {
+    if (!operand.varies(tile.vector_axis) || !operand.varies(tap)) continue;
+    for (const Index& index : operand.access.indices) {
+      if (index.affine.coefficient(tap) == 0) continue;
+      for (const auto [axis, step] : index.affine.terms()) {
+        if (axis != tile.vector_axis && tile.unroll[axis] > 1) return axis;
+      }
+    }
+  }
+  return -1;
+}
+
+RegisterTile choose_register_tile(Sketch& sketch, const StageProfile& profile, const Spans& spans,
+                                  const std::vector<bool>& left_serial) {
+  const auto usable = [&](int axis) { return spans[axis] > 1 && !profile.in_table[axis] && !left_serial[axis]; };
+  std::vector<int> axes;
+  std::ranges::copy_if(profile.spatial, std::back_inserter(axes), usable);
+  if (axes.size() > kMostAxes) axes.erase(axes.begin(), axes.end() - kMostAxes);
+  std::vector<int> vector_axes(axes.rbegin(), axes.rend());
+  if (!profile.reductions.empty() && usable(profile.reductions.back())) vector_axes.push_back(profile.reductions.back());
+  // A span that is part of an axis is cut from whole vectors.
+  std::erase_if(vector_axes, [&](int axis) {
+    return spans[axis] < profile.extents[axis] && spans[axis] % sketch.target().lanes() != 0;
+  });
+  if (vector_axes.empty() || spans[vector_axes[0]] < 4) vector_axes.push_back(-1);
+
+  std::vector<RegisterTile> tiles;
+  for (const int axis : vector_axes) TileModel(profile, sketch.target(), spans, axes, axis).add_tiles(tiles);
+  const double best = std::ranges::min(tiles, {}, &RegisterTile::cycles).cycles;
+  std::erase_if(tiles, [&](const RegisterTile& tile) { return tile.cycles > kWorstOffered * kWorstOffered * best; });
+  std::ranges::stable_sort(tiles, {}, &RegisterTile::cycles);
+
+  narrow(sketch, profile.id, "vector", tiles, [](const RegisterTile& tile) { return tile.vector_axis; });
+  for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
+    narrow(sketch, profile.id, fmt::format("unroll{}", *axis), tiles, [&](const RegisterTile& tile) { return tile.unroll[*axis]; });
+  }
+  return tiles[0];
+}
+
+}  // namespace tilesmith

@@ -1,0 +1,29 @@
+// Chooses a stage's vector axis and how far each spatial axis is unrolled, from a count of cycles in the core.
+#pragma once
+
+#include "search/sketch.h"
+#include "search/stage_profile.h"
+
+namespace tilesmith {
+
+struct RegisterTile {
+  int vector_axis = -1;
+  int64_t lanes = 1;
+  Spans unroll;       // by axis; in vectors along the vector axis
+  double cycles = 0;  // for the whole of the spans, with all data in the nearest cache
+
+  int64_t size(int axis) const { return unroll[axis] * (axis == vector_axis ? lanes : 1); }
+};
+
+// The tile divides each span that is less than its axis's extent. Axes that are `left_serial` take no part.
+RegisterTile choose_register_tile(Sketch& sketch, const StageProfile& profile, const Spans& spans,
+                                  const std::vector<bool>& left_serial);
+
+// The unrolled axis along which the innermost reduction slides a window of vectors, so that neighbours can share
+// what they load. -1 if there is none.
+int sliding_axis(const StageProfile& profile, const RegisterTile& tile);
+
+// A reduction axis up to this long may be unrolled whole.
+constexpr int64_t kLongestWindow = 7;
+
+}  // namespace tilesmith

@@ -1,0 +1,31 @@
+#include "search/sketch.h"
+
+#include <algorithm>
+
+namespace tilesmith {
+
+int64_t Sketch::choose(StageId stage, std::string_view name, std::vector<int64_t> options, int64_t preferred) {
+  options.push_back(preferred);
+  std::ranges::sort(options);
+  options.erase(std::ranges::unique(options).begin(), options.end());
+  if (options.size() == 1 || state_.is_constant(state_.stage(stage).store.tensor)) return preferred;
+  Decision decision{fmt::format("{}.{}", stage.value, name), stage, std::move(options), preferred};
+  decision.chosen = chooser_ ? chooser_(decision) : preferred;
+  return decisions_.emplace_back(std::move(decision)).chosen;
+}
+
+bool Sketch::apply(Step step) {
+  if (apply_step(state_, step)) return false;
+  steps_.push_back(std::move(step));
+  return true;
+}
+
+std::vector<int64_t> part_sizes(int64_t count) {
+  std::vector<int64_t> sizes{count};
+  for (int64_t parts = 2; sizes.back() > 1; parts += parts % 3 == 0 ? parts / 3 : parts / 2) {
+    if (ceil_div(count, parts) < sizes.back()) sizes.push_back(ceil_div(count, parts));
+  }
+  return sizes;
+}
+
+}  // namespace tilesmith

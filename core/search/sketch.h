@@ -1,0 +1,61 @@
+// A schedule while rules are making it. A rule reads the state, asks for decisions and applies steps.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "schedule/state.h"
+#include "target/target.h"
+
+namespace tilesmith {
+
+// Names are "STAGE.DECISION", where STAGE is a number.
+using Choices = std::map<std::string, int64_t>;
+
+struct Decision {
+  std::string name;
+  StageId stage;
+  std::vector<int64_t> options;  // ascending
+  int64_t preferred = 0;
+  int64_t chosen = 0;
+};
+
+class Sketch {
+ public:
+  // Returns one of the decision's options.
+  using Chooser = std::function<int64_t(const Decision&)>;
+
+  Sketch(Dag dag, Target target) : state_(initial_state(std::move(dag))), target_(std::move(target)) {}
+
+  void set_chooser(Chooser chooser) { chooser_ = std::move(chooser); }
+  const State& state() const { return state_; }
+  const Steps& steps() const { return steps_; }
+  const Target& target() const { return target_; }
+  const std::vector<Decision>& decisions() const { return decisions_; }
+
+  // `preferred` is an option too. A stage that is computed ahead of time always gets it.
+  int64_t choose(StageId stage, std::string_view name, std::vector<int64_t> options, int64_t preferred);
+  bool choose(StageId stage, std::string_view name, bool preferred) { return choose(stage, name, {0, 1}, preferred) != 0; }
+
+  // A step that is refused is left out.
+  bool apply(Step step);
+
+ private:
+  State state_;
+  Steps steps_;
+  Target target_;
+  Chooser chooser_;
+  std::vector<Decision> decisions_;
+};
+
+// A rule is offered each stage at the root, last first, once inlining is over. It returns true if it has arranged the
+// stage's loops, and false to leave the stage to the next rule.
+using Rule = std::function<bool(Sketch&, StageId)>;
+
+// Sizes that cut `count` into about 1, 2, 3, 4, 6, 8, 12, ... equal parts, descending.
+std::vector<int64_t> part_sizes(int64_t count);
+
+}  // namespace tilesmith

@@ -1,0 +1,138 @@
+#include "search/space.h"
+
+#include <algorithm>
+#include <cmath>
+#include <ranges>
+
+#include "search/dag_rules.h"
+#include "search/loop_rules.h"
+
+namespace tilesmith {
+namespace {
+
+constexpr double kKeepPreferred = 0.55;  // in a random sample
+constexpr double kMutateAgain = 0.3;
+
+Sketch::Chooser following(const Choices& choices) {
+  return [&choices](const Decision& decision) {
+    const auto found = choices.find(decision.name);
+    if (found == choices.end()) return decision.preferred;
+    const auto wanted = static_cast<double>(found->second);
+    return std::ranges::min(decision.options, {}, [&](int64_t option) { return std::abs(static_cast<double>(option) - wanted); });
+  };
+}
+
+Result<Candidate> finish(const Sketch& sketch) {
+  if (const auto refusal = check_legal(sketch.state())) return *refusal;
+  Candidate candidate{.steps = sketch.steps(), .state = sketch.state()};
+  for (const Decision& decision : sketch.decisions()) candidate.choices[decision.name] = decision.chosen;
+  return candidate;
+}
+
+Choices departures(const Sketch& sketch) {
+  Choices choices;
+  for (const Decision& decision : sketch.decisions()) {
+    if (decision.chosen != decision.preferred) choices[decision.name] = decision.chosen;
+  }
+  return choices;
+}
+
+// Decisions on the stages with the most work matter most, and those that shape several stages matter as much.
+std::vector<double> importance(const Sketch& sketch) {
+  const State& state = sketch.state();
+  const auto points = [&](StageId id) {
+    return static_cast<double>(state.stage(id).spatial_size()) * static_cast<double>(state.stage(id).reduction_size());
+  };
+  double most = 1;
+  for (const Decision& decision : sketch.decisions()) most = std::max(most, points(decision.stage));
+  std::vector<double> weights;
+  for (const Decision& decision : sketch.decisions()) {
+    const auto is = [&](std::string_view word) { return decision.name.find(word) != std::string::npos; };
+    const bool structural = is(".winograd") || is(".producers") || is(".span") || is(".inline");
+    weights.push_back(structural ? 1 : std::sqrt(points(decision.stage) / most));
+  }
+  return weights;
+}
+
+bool happens(double probability, std::mt19937_64& random) { return std::bernoulli_distribution(probability)(random); }
+
+}  // namespace
+
+Space::Space(Dag dag, Target target, std::vector<Rule> rules) : start_(std::move(dag), std::move(target)), rules_(std::move(rules)) {
+  merge_elementwise(start_);
+  rules_.insert(rules_.end(), {tile_sparse_product, tile_stage});
+}
+
+Sketch Space::run(Sketch::Chooser chooser) const {
+  Sketch sketch = start_;
+  sketch.set_chooser(std::move(chooser));
+  inline_cheap_stages(sketch);
+  choose_algorithms(sketch);
+  split_reductions(sketch);
+  for (const std::vector<StageId> order = sketch.state().order; const StageId id : order | std::views::reverse) {
+    if (sketch.state().stage(id).ordered || sketch.state().nest(id).attachment) continue;
+    for (const Rule& rule : rules_) {
+      if (rule(sketch, id)) break;
+    }
+  }
+  sketch.set_chooser({});
+  return sketch;
+}
+
+Candidate Space::default_candidate() const {
+  Result<Candidate> preferred = finish(run({}));
+  // A user's rule, or a pack beyond the size limit, can make that illegal. Plain loops never are.
+  return preferred ? *std::move(preferred) : *finish(start_);
+}
+
+Result<Candidate> Space::realize(const Choices& choices) const { return finish(run(following(choices))); }
+
+Result<Candidate> Space::sample(std::mt19937_64& random) const {
+  return finish(run([&](const Decision& decision) {
+    return happens(kKeepPreferred, random) ? decision.preferred : decision.options[random() % decision.options.size()];
+  }));
+}
+
+Result<Candidate> Space::mutate(const Choices& choices, std::mt19937_64& random) const {
+  Sketch sketch = run(following(choices));
+  do {
+    if (sketch.decisions().empty()) break;
+    const std::vector<double> weights = importance(sketch);
+    const Decision& decision = sketch.decisions()[std::discrete_distribution<size_t>(weights.begin(), weights.end())(random)];
+    const auto now = std::ranges::find(decision.options, decision.chosen) - decision.options.begin();
+    std::vector<double> odds;  // near options are likelier
+    for (int64_t option = 0; option < std::ssize(decision.options); ++option) {
+      odds.push_back(option == now ? 0 : 1 / static_cast<double>(std::abs(option - now)));
+    }
+    Choices changed = departures(sketch);
+    changed[decision.name] = decision.options[std::discrete_distribution<size_t>(odds.begin(), odds.end())(random)];
+    sketch = run(following(changed));
+  } while (happens(kMutateAgain, random));
+  return finish(sketch);
+}
+
+Result<Candidate> Space::cross(const Choices& a, const Choices& b, std::mt19937_64& random) const {
+  std::map<StageId, bool> from_a;
+  return finish(run([&](const Decision& decision) {
+    const bool first = from_a.try_emplace(decision.stage, happens(0.5, random)).first->second;
+    // With one stage to decide, its decisions are mixed one by one.
+    return following((start_.state().order.size() > 2 ? first : happens(0.5, random)) ? a : b)(decision);
+  }));
+}
+
+std::vector<Candidate> Space::neighbours(const Choices& choices) const {
+  const Sketch sketch = run(following(choices));
+  std::vector<Candidate> found;
+  for (const Decision& decision : sketch.decisions()) {
+    const auto now = std::ranges::find(decision.options, decision.chosen) - decision.options.begin();
+    for (const int64_t option : {now - 1, now + 1}) {
+      if (option < 0 || option >= std::ssize(decision.options)) continue;
+      Choices changed = departures(sketch);
+      changed[decision.name] = decision.options[option];
+      if (Result<Candidate> candidate = realize(changed)) found.push_back(*std::move(candidate));
+    }
+  }
+  return found;
+}
+
+}  // namespace tilesmith

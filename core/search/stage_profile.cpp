@@ -1,0 +1,141 @@
+#include "search/stage_profile.h"
+
+#include <algorithm>
+
+namespace tilesmith {
+namespace {
+
+constexpr int64_t kLargestUnrolledTable = 40;
+
+double instructions(Op op) {
+  if (op == Op::Exp) return 13;
+  if (op == Op::Log || op == Op::Tanh || op == Op::Erf) return 22;
+  if (op == Op::Div || op == Op::Sqrt) return 8;
+  return (op >= Op::Sin && op <= Op::Atanh) || op == Op::Pow || op == Op::Rem ? 200 : 1;
+}
+
+Operand operand_of(const State& state, const Stage& stage, const Access& access) {
+  const Affine offset = flat_offset(state.dag.tensor(access.tensor), access);
+  Access loaded{access.tensor};
+  for (const Index& index : access.indices) {
+    if (index.loaded) loaded.indices.push_back(index);
+  }
+  Operand operand{.access = access, .constant = state.is_constant(access.tensor)};
+  for (int axis = 0; axis < std::ssize(stage.axes); ++axis) {
+    operand.steps.push_back(depends_on(loaded, axis) ? Operand::kIrregular : offset.coefficient(axis));
+  }
+  const auto same_tensor = [&](const Load* load) { return load->access.tensor == access.tensor; };
+  operand.packable = access.is_affine() && std::ranges::count_if(stage.loads(), same_tensor) == 1;
+  return operand;
+}
+
+std::vector<Operand> operands_of(const State& state, const Stage& stage, const Expr& expr) {
+  std::vector<Operand> operands;
+  visit(expr, [&](const Expr& part) {
+    if (const auto* load = part.as<Load>()) operands.push_back(operand_of(state, stage, load->access));
+  });
+  return operands;
+}
+
+void sort_by_step(std::vector<int>& axes, const Operand& operand) {
+  std::ranges::stable_sort(axes, std::greater(), [&](int axis) { return std::abs(operand.steps[axis]); });
+}
+
+void find_tables(const Dag& dag, StageProfile& profile) {
+  profile.in_table.assign(profile.extents.size(), false);
+  std::erase_if(profile.body, [&](const Operand& operand) {
+    const Tensor& tensor = dag.tensor(operand.access.tensor);
+    double copies = 1;
+    for (int axis = 0; axis < std::ssize(profile.extents); ++axis) {
+      if (operand.varies(axis)) copies *= static_cast<double>(profile.extents[axis]);
+    }
+    if (profile.has_table || profile.reductions.empty() || tensor.role != Role::Table || tensor.dtype != DType::Float32 ||
+        !operand.access.is_affine() || copies > kLargestUnrolledTable) {
+      return false;
+    }
+    for (int axis = 0; axis < std::ssize(profile.extents); ++axis) profile.in_table[axis] = operand.varies(axis);
+    return profile.has_table = true;
+  });
+}
+
+void find_reuse(StageProfile& profile) {
+  if (profile.reductions.empty() || profile.body.size() != 2) return;
+  const auto is_panels = [&](const Operand& operand) {
+    return std::pair(operand.constant, !profile.spatial.empty() && operand.varies(profile.spatial.back()));
+  };
+  profile.panels = is_panels(profile.body[0]) > is_panels(profile.body[1]) ? 0 : 1;
+  profile.other = 1 - profile.panels;
+  for (const int axis : profile.spatial) {
+    const bool in_panels = profile.body[profile.panels].varies(axis);
+    (!in_panels ? profile.rows : profile.body[profile.other].varies(axis) ? profile.batch : profile.columns).push_back(axis);
+  }
+}
+
+}  // namespace
+
+bool Operand::guarded_along(int axis) const {
+  return std::ranges::any_of(access.guards, [&](const Guard& guard) { return guard.value.coefficient(axis) != 0; });
+}
+
+double instruction_count(const Expr& expr) {
+  double count = 0;
+  visit(expr, [&](const Expr& part) {
+    if (const auto* apply = part.as<Apply>()) count += instructions(apply->op);
+  });
+  return count;
+}
+
+StageProfile::StageProfile(const State& state, StageId stage_id)
+    : id(stage_id),
+      stage(state.stage(id)),
+      extents(state.nest(id).extents),
+      body(operands_of(state, stage, stage.body)),
+      epilogue(operands_of(state, stage, stage.epilogue)),
+      store(operand_of(state, stage, stage.store)),
+      body_ops(instruction_count(stage.body)),
+      epilogue_ops(instruction_count(stage.epilogue)) {
+  const auto* top = stage.body.as<Apply>();
+  if (stage.reducer && !(stage.reducer == Op::Add && top != nullptr && top->op == Op::Mul)) ++body_ops;
+  for (int axis = 0; axis < std::ssize(extents); ++axis) {
+    if (extents[axis] > 1) (is_reduction(axis) ? reductions : spatial).push_back(axis);
+  }
+  sort_by_step(spatial, store);
+  find_tables(state.dag, *this);
+  find_reuse(*this);
+  if (!body.empty()) sort_by_step(reductions, other >= 0 ? body[other] : body.back());
+}
+
+double StageProfile::size(const Spans& spans, bool reduction) const {
+  double product = 1;
+  for (const int axis : reduction ? reductions : spatial) product *= static_cast<double>(spans[axis]);
+  return product;
+}
+
+Shape footprint(const Tensor& tensor, const Access& access, const Spans& spans) {
+  Shape shape = tensor.shape;
+  for (size_t d = 0; d < shape.size(); ++d) {
+    if (access.indices[d].loaded) continue;
+    int64_t size = 1;
+    for (const auto [axis, step] : access.indices[d].affine.terms()) size += std::abs(step) * (spans[axis] - 1);
+    shape[d] = std::min(shape[d], size);
+  }
+  return shape;
+}
+
+double footprint_bytes(const Dag& dag, const Access& access, const Spans& spans) {
+  const Tensor& tensor = dag.tensor(access.tensor);
+  double bytes = static_cast<double>(byte_size(tensor.dtype));
+  for (const Index& index : access.indices) {
+    // A window's overlap and a stride's gaps each make one of these the smaller.
+    double reach = 1;
+    double points = 1;
+    for (const auto [axis, step] : index.affine.terms()) {
+      reach += static_cast<double>(std::abs(step) * (spans[axis] - 1));
+      points *= static_cast<double>(spans[axis]);
+    }
+    bytes *= index.loaded ? static_cast<double>(tensor.shape[&index - access.indices.data()]) : std::min(reach, points);
+  }
+  return bytes;
+}
+
+}  // namespace tilesmith

@@ -1,0 +1,56 @@
+// What the rules need to know of a stage: how each access moves along each axis, and how much arithmetic it does.
+#pragma once
+
+#include <vector>
+
+#include "schedule/state.h"
+
+namespace tilesmith {
+
+using Spans = std::vector<int64_t>;  // by axis
+
+struct Operand {
+  Access access;
+  std::vector<int64_t> steps;  // in elements, by axis; kIrregular where a loaded index changes
+  bool constant = false;
+  bool packable = false;
+
+  static constexpr int64_t kIrregular = int64_t{1} << 40;
+  bool varies(int axis) const { return steps[axis] != 0; }
+  bool guarded_along(int axis) const;
+};
+
+struct StageProfile {
+  StageProfile(const State& state, StageId stage);
+
+  bool is_reduction(int axis) const { return stage.axes[axis].reduction; }
+  // The product of the spans of the spatial, or of the reduction, axes.
+  double size(const Spans& spans, bool reduction) const;
+
+  StageId id;
+  Stage stage;
+  Spans extents;
+  std::vector<Operand> body, epilogue;
+  Operand store;
+  double body_ops = 0;  // vector instructions for a term, its accumulation included
+  double epilogue_ops = 0;
+  std::vector<int> spatial;     // axes longer than 1, from the largest step in the store to the smallest
+  std::vector<int> reductions;  // likewise in the operand that is not constant
+  // Axes along which a small table is read. Unrolled, its entries become literals, and its zeros and ones vanish.
+  std::vector<bool> in_table;
+  bool has_table = false;
+  // In a product with reuse, the positions in `body` of the operand that is read in panels (the weights), and of the
+  // other. Rows are the spatial axes that only the other has, and columns those that only the panels have.
+  int panels = -1;
+  int other = -1;
+  std::vector<int> batch, rows, columns;
+};
+
+// The extent in each dimension that an access covers.
+Shape footprint(const Tensor& tensor, const Access& access, const Spans& spans);
+double footprint_bytes(const Dag& dag, const Access& access, const Spans& spans);
+
+// Roughly the vector instructions that an expression takes, without its loads.
+double instruction_count(const Expr& expr);
+
+}  // namespace tilesmith
