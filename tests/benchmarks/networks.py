@@ -1,6 +1,7 @@
 """Exports the benchmark's networks to ONNX: python networks.py FOLDER [NAME...]."""
 
 import argparse
+import itertools
 from pathlib import Path
 
 import torch
@@ -27,7 +28,7 @@ def calibrated(network, shape):
 def dcgan():
     widths = [100, 1024, 512, 256, 128]
     layers = []
-    for position, (before, after) in enumerate(zip(widths, widths[1:])):
+    for position, (before, after) in enumerate(itertools.pairwise(widths)):
         stride, padding = (2, 1) if position else (1, 0)
         layers += [
             torch.nn.ConvTranspose2d(before, after, 4, stride, padding, bias=False),

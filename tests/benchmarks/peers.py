@@ -110,7 +110,9 @@ def build_export(case, options, scratch):
     common += ["--target", options.target] if options.target else []
 
     def tilesmith(command, *arguments):
-        done = subprocess.run([options.tilesmith, command, *common, *arguments], capture_output=True, text=True)
+        done = subprocess.run(
+            [options.tilesmith, command, *common, *arguments], capture_output=True, text=True, check=False
+        )
         if done.returncode != 0:
             raise RuntimeError(f"tilesmith {command} failed: {done.stderr[-2000:]}")
         return done.stdout
