@@ -1,1 +1,1 @@
-tilesmith_tests(measure USES measure search PRIVATE test_mocks NEEDS tilesmith-runner tilesmith-builder mock_worker)
+tilesmith_tests(measure USES measure PRIVATE test_mocks NEEDS tilesmith-runner mock_worker)
