@@ -1,0 +1,4 @@
+add_executable(simulated_runners simulated_runners.cpp)
+target_link_libraries(simulated_runners PRIVATE tilesmith_tune tilesmith_measure test_mocks)
+target_precompile_headers(simulated_runners REUSE_FROM core_headers)
+add_dependencies(simulated_runners mock_worker tilesmith-builder)
