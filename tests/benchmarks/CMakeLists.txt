@@ -2,3 +2,7 @@ add_executable(simulated_runners simulated_runners.cpp)
 target_link_libraries(simulated_runners PRIVATE tilesmith_tune tilesmith_measure test_mocks)
 target_precompile_headers(simulated_runners REUSE_FROM core_headers)
 add_dependencies(simulated_runners mock_worker tilesmith-builder)
+
+add_executable(thread_pool thread_pool.cpp)
+target_link_libraries(thread_pool PRIVATE tilesmith_runner)
+target_precompile_headers(thread_pool REUSE_FROM core_headers)
