@@ -131,6 +131,7 @@ void mod(OpContext& op) {
 
 void bit_shift(OpContext& op) {
   if (!op.has("direction")) fail("the attribute direction is missing");
+  if (op.input(0).dtype != DType::UInt8) unsupported("an input of type {}", to_string(op.input(0).dtype));
   const bool left = op.choice("direction", {"LEFT", "RIGHT"}) == "LEFT";
   apply_checked(op, left ? Op::ShiftLeft : Op::ShiftRight, operand_pair(op));
 }
@@ -223,7 +224,7 @@ constexpr Operator kOperators[] = {
     {"BitwiseAnd", 18, binary<Op::And>},
     {"BitwiseOr", 18, binary<Op::Or>},
     {"BitwiseXor", 18, binary<Op::Xor>},
-    {"BitShift", 11, bit_shift, "direction"},
+    {"BitShift", 11, bit_shift, "direction", "uint8"},
     {"Where", 9, where},
     {"Cast", 6, [](OpContext& op) { convert(op, op.dtype_of(op.integer("to"))); }, "to saturate round_mode",
      kCastLimits},

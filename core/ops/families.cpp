@@ -23,6 +23,7 @@ std::span<const OperatorFamily> operator_families() {
       {"Einsum", einsum_operators()},
       {"Attention", attention_operators()},
       {"Recurrent layers", recurrent_operators()},
+      {"Withdrawn experimental operators", experimental_operators()},
   };
   return kFamilies;
 }

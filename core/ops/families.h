@@ -23,6 +23,7 @@ std::span<const Operator> gather_operators();
 std::span<const Operator> top_k_operators();
 std::span<const Operator> generator_operators();
 std::span<const Operator> einsum_operators();
+std::span<const Operator> experimental_operators();
 std::span<const Operator> attention_operators();
 std::span<const Operator> recurrent_operators();
 

@@ -22,7 +22,8 @@ float source_coordinate(Coordinates mode, const ResizedAxis& axis, int64_t posit
   const float half_pixel = (x + 0.5F) / axis.scale - 0.5F;
   switch (mode) {
     case Coordinates::HalfPixel: return half_pixel;
-    case Coordinates::HalfPixelSymmetric: return input / 2 * (1 - output / (axis.scale * input)) + half_pixel;
+    case Coordinates::HalfPixelSymmetric:
+      return static_cast<float>(input / 2 * (1 - output / (axis.scale * input)) + (x + 0.5) / axis.scale - 0.5);
     case Coordinates::PytorchHalfPixel: return axis.output > 1 ? half_pixel : 0;
     case Coordinates::AlignCorners: return axis.output > 1 ? x * (input - 1) / (output - 1) : 0;
     case Coordinates::Asymmetric: return x / axis.scale;
@@ -34,9 +35,10 @@ float source_coordinate(Coordinates mode, const ResizedAxis& axis, int64_t posit
 }
 
 double rounded(Rounding mode, double x, float scale) {
+  constexpr double kTie = 1e-6;  // 6 / 2.4 is a tie, though in float32 it falls just short
   switch (mode) {
-    case Rounding::PreferFloor: return std::ceil(x - 0.5);
-    case Rounding::PreferCeil: return std::floor(x + 0.5);
+    case Rounding::PreferFloor: return std::ceil(x - 0.5 - kTie);
+    case Rounding::PreferCeil: return std::floor(x + 0.5 + kTie);
     case Rounding::Floor: return std::floor(x);
     case Rounding::Ceil: return std::ceil(x);
     case Rounding::Inward: break;

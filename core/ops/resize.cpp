@@ -91,7 +91,7 @@ class Geometry {
     const float size = static_cast<float>(axis.input) * scale + rounding;
     if (!(size < static_cast<float>(kMaxTensorBytes))) fail("the scale {} is too large", scale);
     axis.scale = scale;
-    if (scale != 1) axis.output = static_cast<int64_t>(size);
+    axis.output = scale == 1 ? axis.input : static_cast<int64_t>(size);
   }
 
   std::vector<ResizedAxis> axes_;

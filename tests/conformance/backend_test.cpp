@@ -1,0 +1,77 @@
+// ONNX's own backend cases, from libonnx-testdata, through compiled default schedules.
+#include <gmock/gmock.h>
+
+#include <algorithm>
+#include <map>
+#include <regex>
+
+#include "conformance/stored_case.h"
+
+namespace tilesmith::testing {
+namespace {
+
+const std::filesystem::path kData = "/usr/share/libonnx-testdata/data";
+constexpr int kShards = 8;
+
+constexpr const char* kFractionalLength =
+    "align_corners was computed with the output's length before it is rounded down";
+
+// Cases whose stored answer contradicts today's specification.
+const std::map<std::string, std::string> kContradictions = {
+    {"test_resize_downsample_scales_cubic_align_corners", kFractionalLength},
+    {"test_resize_downsample_scales_linear_align_corners", kFractionalLength},
+};
+
+bool is_in_scope(const StoredCase& stored) {
+  static const std::regex kLeftOut(
+      "Adagrad|Adam|Momentum|Gradient|.*Loss|Bernoulli|Random.*|StringNormalizer|TfIdfVectorizer|Sequence.*|"
+      "SplitToSequence|Optional.*|.*Integer|QLinear.*|.*uantizeLinear|NonZero|Unique|Compress|NonMaxSuppression|Loop|"
+      "Scan|DFT|STFT|MelWeightMatrix|.*Window|Det|RoiAlign|GridSample|MaxUnpool");
+  const auto is_left_out = [](const std::string& op) { return std::regex_match(op, kLeftOut); };
+  return stored.has_only_core_types() && stored.name().find("training") == std::string::npos &&
+         std::ranges::none_of(stored.operators(), is_left_out);
+}
+
+// A case in scope gives its stored answer. Any other does too, or else is refused as unsupported.
+void expect_conforms(const StoredCase& stored) {
+  SCOPED_TRACE(stored.name());
+  try {
+    const Program program = stored.program();
+    const std::string fault = element_mismatch(run_compiled(program, stored.inputs(program)), stored.expected());
+    if (kContradictions.contains(stored.name())) {
+      EXPECT_NE(fault, "") << "it is listed because " << kContradictions.at(stored.name());
+    } else {
+      EXPECT_EQ(fault, "");
+    }
+  } catch (const UserError& error) {
+    EXPECT_FALSE(is_in_scope(stored)) << error.what();
+    EXPECT_EQ(error.kind(), UserError::Kind::Unsupported) << error.what();
+  } catch (const InternalError& error) {
+    ADD_FAILURE() << error.what();
+  }
+}
+
+int64_t count_in_scope(std::string_view suite) {
+  return std::ranges::count_if(case_folders(kData / suite),
+                               [](const auto& folder) { return is_in_scope(StoredCase(folder)); });
+}
+
+TEST(BackendCases, TheScopeIsWhatTheManualSays) {
+  EXPECT_EQ(count_in_scope("node"), 628);
+  EXPECT_EQ(count_in_scope("pytorch-converted"), 82);
+  EXPECT_EQ(count_in_scope("pytorch-operator"), 30);
+}
+
+class BackendShard : public ::testing::TestWithParam<int> {};
+
+TEST_P(BackendShard, CasesInScopePassAndOthersPassOrAreRefused) {
+  for (const char* suite : {"node", "pytorch-converted", "pytorch-operator", "simple"}) {
+    const std::vector<std::filesystem::path> folders = case_folders(kData / suite);
+    for (size_t i = GetParam(); i < folders.size(); i += kShards) expect_conforms(StoredCase(folders[i]));
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(All, BackendShard, ::testing::Range(0, kShards));
+
+}  // namespace
+}  // namespace tilesmith::testing
