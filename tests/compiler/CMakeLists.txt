@@ -1,0 +1,1 @@
+tilesmith_tests(compiler USES codegen runner search tasks)

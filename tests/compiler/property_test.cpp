@@ -1,0 +1,198 @@
+// Every schedule that is accepted computes what the reference evaluator computes, and no access leaves its buffer.
+#include <algorithm>
+#include <map>
+#include <random>
+#include <ranges>
+
+#include "compiler/harness.h"
+#include "schedule/winograd.h"
+#include "search/space.h"
+
+namespace tilesmith::test {
+namespace {
+
+struct Family {
+  const char* name;
+  const char* text;  // {0} to {3} are extents
+  double tolerance = 0;
+};
+
+const Family kFamilies[] = {
+    {"matmul", "input A[{0}, {1}]\ninput B[{1}, {2}]\nC[i, j] = sum(k) A[i, k] * B[k, j]"},
+    {"dense_with_epilogue",
+     "input A[{0}, {1}]\nconst B[{2}, {1}]\nconst b[{2}]\ninput R[{2}, {0}]\nC[i, j] = sum(k) A[i, k] * B[j, k]\n"
+     "D[i, j] = C[i, j] + b[j]\nE[j, i] = max(D[i, j] + R[j, i], 0)"},
+    {"convolution", "conv2d(1,{0},{1},{3},{2},3,pad=1,const=W)", 1e-4},
+    {"wide_convolution", "conv2d(2,{3},{0},9,17,3,pad=2,const=W)", 1e-4},
+    {"convolution_3d", "conv3d(1,{3},5,{0},8,9,3,pad=1,const=W)", 1e-3},
+    {"strided_convolution", "conv2d(1,{0},{1},2,{2},5,stride=2,pad=3)"},
+    {"grouped_convolution", "group_conv2d(1,{3},{0},16,24,2,3,pad=1,const=W)", 1e-4},
+    {"depthwise", "depthwise_conv2d(1,{0},{1},{2},3,pad=1,const=W)", 1e-4},
+    {"transposed_convolution", "conv2d_transpose(1,{3},{0},9,{1},4,stride=2,pad=1,const=W)", 1e-4},
+    {"pointwise_depthwise_pointwise",
+     "input X[{0}, {1}, {3}]\nconst P[{3}, {2}]\nconst W[3, 3, {2}]\nconst Q[{2}, 9]\n"
+     "E[h, w, f] = sum(c) X[h, w, c] * P[c, f]\nR[h, w, f] = max(E[h, w, f], 0)\n"
+     "D[h < {0}, w < {1}, f] = sum(r, s) pad(R[h + r - 1, w + s - 1, f], 0) * W[r, s, f]\n"
+     "Y[h, w, g] = sum(f) D[h, w, f] * Q[f, g]", 1e-4},
+    {"pooling",
+     "input X[{0}, {1}, {2}]\nS[h, w, c] = X[h, w, c] * 2 + 1\n"
+     "Y[h < {3}, w < {1}, c] = max(r < 3, s < 2) pad(S[2 * h + r - 1, w - s, c], -inf)"},
+    {"normalised_rows",
+     "input X[{0}, {1}, {2}]\nM[b, i] = max(j) X[b, i, j]\nD[b, i, j] = X[b, i, j] - M[b, i]\n"
+     "S[b, i] = sum(j) D[b, i, j] * D[b, i, j]\nY[b, i, j] = D[b, i, j] * S[b, i]"},
+    {"attention",
+     "input Q[{0}, {3}, {1}]\ninput K[{2}, {3}, {1}]\ninput V[{2}, {3}, {1}]\n"
+     "S[h, i, j] = sum(d) Q[i, h, d] * K[j, h, d]\nM[h, i] = min(j) S[h, i, j]\nP[h, i, j] = S[h, i, j] - M[h, i]\n"
+     "O[i, h, d] = sum(j) P[h, i, j] * V[j, h, d]"},
+    {"whole_sum", "input X[{0}, {1}, 48]\nS[z < 1] = sum(i, j, k) X[i, j, k]\nY[z] = int32(S[z])"},
+    {"lookup",
+     "input X[{0}, {1}]\ninput int64 I[{2}]\ninput bool B[{1}]\nG[i, j] = X[I[i] + 2, j]\n"
+     "Y[j, i] = select(B[j], G[i, j], float32(i - j))\nZ[j, i] = X[0, I[i] * 3] < X[0, j]"},
+    {"constant_chain",
+     "input X[{0}, {1}]\nconst W[{1}, {2}]\nN[j] = sum(k) W[k, j]\nV[k, j] = W[k, j] * N[j]\n"
+     "Y[i, j] = sum(k) X[i, k] * V[k, j]\nZ[i, j] = Y[i, j] + N[j]"},
+    {"sparse", "sparse_dense({0},32,{2},percent=40)"},
+};
+
+class Random {
+ public:
+  explicit Random(uint64_t seed) : engine(seed) {}
+  int below(size_t count) { return static_cast<int>(engine() % count); }
+  bool one_in(int count) { return below(count) == 0; }
+  template <typename T>
+  T of(const std::vector<T>& options) {
+    return options[below(options.size())];
+  }
+
+  std::mt19937_64 engine;
+};
+
+Dag random_dag(const Family& family, Random& random) {
+  const std::vector<int> extents{1, 2, 3, 5, 7, 8, 9, 13, 15, 16, 17};
+  const int a = random.of(extents), b = random.of(extents), c = random.of(extents), d = 1 + random.below(5);
+  return dag_of(fmt::format(fmt::runtime(family.text), a, b, c, d));
+}
+
+// Proposes steps blindly, and keeps those that leave the state legal.
+class StepMaker {
+ public:
+  StepMaker(const Dag& dag, Random& random) : state_(initial_state(dag)), random_(random) {}
+
+  Steps run() {
+    for (int tries = random_.below(8); tries > 0; --tries) change_dag(random_.of(state_.order));
+    const std::vector<StageId> order = state_.order;
+    for (auto id = order.rbegin(); id != order.rend(); ++id) arrange(*id, {order.rbegin(), id});
+    return steps_;
+  }
+
+ private:
+  void propose(const Steps& steps) {
+    State next = state_;
+    if (std::ranges::any_of(steps, [&](const Step& step) { return apply_step(next, step).has_value(); })) return;
+    if (check_legal(next)) return;
+    state_ = std::move(next);
+    steps_.insert(steps_.end(), steps.begin(), steps.end());
+  }
+
+  int any_axis(StageId id) { return random_.below(state_.stage(id).axes.size()); }
+  LoopRef any_loop(StageId id) { return random_.of(state_.nest(id).loops).ref; }
+  TensorId any_read(StageId id) {
+    const std::vector<const Load*> loads = state_.stage(id).loads();
+    return loads.empty() ? TensorId(0) : random_.of(loads)->access.tensor;
+  }
+
+  void change_dag(StageId id) {
+    switch (random_.below(5)) {
+      case 0: return propose({step::Inline{id, any_read(id)}});
+      case 1: return propose({step::SplitReduction{id, any_axis(id), random_.of<int>({2, 3, 4})}});
+      case 2: return propose({step::Rewrite{id, winograd_name(random_.of<std::vector<int64_t>>({{3}, {2, 2}, {4, 3}, {2, 4, 2}}))}});
+      default: return propose({step::Inline{id}});
+    }
+  }
+
+  void arrange(StageId id, const std::vector<StageId>& later) {
+    for (int tries = later.empty() ? 0 : random_.below(8); tries > 0; --tries) {
+      const StageId consumer = random_.of(later);
+      propose({step::ComputeAt{id, consumer, any_loop(consumer)}});
+    }
+    for (int tries = random_.below(6); tries > 0; --tries) propose({step::Fuse{id, any_axis(id), any_axis(id)}});
+    for (int tries = random_.below(5); tries > 0; --tries) {
+      std::vector<int64_t> sizes(1 + random_.below(3));
+      for (int64_t& size : sizes) size = random_.of<int>({1, 2, 2, 3, 4, 7, 8, 16});
+      propose({step::Tile{id, any_axis(id), sizes}});
+    }
+    shuffle_loops(id);
+    int64_t copies = 1;
+    for (const std::vector<Loop> loops = state_.nest(id).loops; const Loop& loop : std::views::reverse(loops)) {
+      const bool vector = loop.ref == loops.back().ref && !random_.one_in(4);
+      if (!vector && (random_.one_in(3) || (copies *= loop.count) > 12)) continue;
+      propose({step::Mark{id, loop.ref, vector ? LoopKind::Vector : LoopKind::Unrolled}});
+    }
+    for (int p = 0, count = random_.below(3); p < count; ++p) {
+      propose({step::Mark{id, state_.nest(id).loops[p % state_.nest(id).loops.size()].ref, LoopKind::Parallel}});
+    }
+    for (int tries = random_.below(4); tries > 0; --tries) {
+      propose({step::Pack{id, any_read(id), random_.one_in(2) ? std::optional(any_loop(id)) : std::nullopt}});
+      propose({step::Prefetch{id, any_read(id), any_loop(id), 1}});
+    }
+  }
+
+  // Any order in which each axis's levels descend.
+  void shuffle_loops(StageId id) {
+    std::vector<LoopRef> order;
+    for (const Loop& loop : state_.nest(id).loops) order.push_back(loop.ref);
+    for (size_t p = order.size(); p > 1; --p) std::swap(order[p - 1], order[random_.below(p)]);
+    std::vector<int> levels(state_.stage(id).axes.size());
+    for (LoopRef& loop : order) loop.level = levels[loop.axis]++;
+    propose({step::Reorder{id, order}});
+  }
+
+  State state_;
+  Steps steps_;
+  Random& random_;
+};
+
+class Property : public testing::TestWithParam<Family> {
+ protected:
+  // --gtest_repeat tries further seeds.
+  uint64_t first_seed() {
+    static std::map<std::string, uint64_t> runs;
+    return 1000 * runs[testing::UnitTest::GetInstance()->current_test_info()->name()]++;
+  }
+};
+
+TEST_P(Property, RandomStepsKeepTheResult) {
+  for (uint64_t first = first_seed(), seed = first; seed < first + 24; ++seed) {
+    Random random(seed);
+    const Dag dag = random_dag(GetParam(), random);
+    const Steps steps = StepMaker(dag, random).run();
+    ASSERT_TRUE(computes_the_same(dag, steps, Engine::Interpreter, GetParam().tolerance)) << "seed " << seed;
+    if (seed % 4 == 0) ASSERT_TRUE(computes_the_same(dag, steps, Engine::Compiled, GetParam().tolerance)) << "seed " << seed;
+  }
+}
+
+// Schedules for 4 and 16 lanes run on any host, since LLVM splits and widens vectors.
+TEST_P(Property, TheRulesKeepTheResultOnEveryTarget) {
+  for (uint64_t first = first_seed(), seed = first; seed < first + 6; ++seed) {
+    Random random(seed);
+    const Dag dag = random_dag(GetParam(), random);
+    const int64_t cache = random.one_in(2) ? 1 << 10 : 1 << 15;  // small caches bring out the rules for large tensors
+    const Space space(dag, {static_cast<Isa>(seed % 3), "generic", cache, 8 * cache, 64 * cache, 2});
+    const Result<Candidate> preferred = space.realize({});
+    ASSERT_TRUE(preferred) << preferred.reason();
+    const Result<Candidate> sampled = space.sample(random.engine);
+    ASSERT_TRUE(sampled) << sampled.reason();
+    const Result<Candidate> mutated = space.mutate(sampled->choices, random.engine);
+    ASSERT_TRUE(mutated) << mutated.reason();
+    EXPECT_EQ(space.realize(mutated->choices)->steps, mutated->steps);
+    for (const Candidate* candidate : {&*preferred, &*sampled, &*mutated}) {
+      ASSERT_TRUE(computes_the_same(dag, candidate->steps, Engine::Interpreter, GetParam().tolerance)) << "seed " << seed;
+    }
+    ASSERT_TRUE(computes_the_same(dag, sampled->steps, Engine::Compiled, GetParam().tolerance)) << "seed " << seed;
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Schedules, Property, testing::ValuesIn(kFamilies), [](const auto& family) { return family.param.name; });
+
+}  // namespace
+}  // namespace tilesmith::test
