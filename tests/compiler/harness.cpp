@@ -20,7 +20,7 @@
 namespace tilesmith::test {
 
 Dag dag_of(const std::string& text) {
-  return is_workload_call(text) ? WorkloadRegistry().find(text).dag : parse_workload(text, "test").dag;
+  return text.find('[') == std::string::npos ? WorkloadRegistry().find(text).dag : parse_workload(text, "test").dag;
 }
 
 std::vector<TensorData> whole_inputs(const Dag& dag, uint64_t seed) {
@@ -76,7 +76,8 @@ testing::AssertionResult computes_the_same(const Dag& dag, const Steps& steps, E
   const Result<State> state = apply_steps(dag, steps);
   if (!state) return testing::AssertionFailure() << state.reason();
   const auto failure = [&](const std::string& what) {
-    return testing::AssertionFailure() << fmt::format("{}\n{}{}\n{}", what, to_text(dag), fmt::join(step_lines(*state, steps), "\n"), to_text(*state));
+    return testing::AssertionFailure() << fmt::format("{}\n{}{}\n{}", what, to_text(dag),
+                                                      fmt::join(step_lines(*state, steps), "\n"), to_text(*state));
   };
   const std::vector<TensorData> inputs = whole_inputs(dag, steps.size());
   const std::vector<TensorData> expected = evaluate(dag, inputs);

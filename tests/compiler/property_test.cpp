@@ -33,7 +33,8 @@ const Family kFamilies[] = {
      "input X[{0}, {1}, {3}]\nconst P[{3}, {2}]\nconst W[3, 3, {2}]\nconst Q[{2}, 9]\n"
      "E[h, w, f] = sum(c) X[h, w, c] * P[c, f]\nR[h, w, f] = max(E[h, w, f], 0)\n"
      "D[h < {0}, w < {1}, f] = sum(r, s) pad(R[h + r - 1, w + s - 1, f], 0) * W[r, s, f]\n"
-     "Y[h, w, g] = sum(f) D[h, w, f] * Q[f, g]", 1e-4},
+     "Y[h, w, g] = sum(f) D[h, w, f] * Q[f, g]",
+     1e-4},
     {"pooling",
      "input X[{0}, {1}, {2}]\nS[h, w, c] = X[h, w, c] * 2 + 1\n"
      "Y[h < {3}, w < {1}, c] = max(r < 3, s < 2) pad(S[2 * h + r - 1, w - s, c], -inf)"},
@@ -53,6 +54,8 @@ const Family kFamilies[] = {
      "Y[i, j] = sum(k) X[i, k] * V[k, j]\nZ[i, j] = Y[i, j] + N[j]"},
     {"sparse", "sparse_dense({0},32,{2},percent=40)"},
 };
+
+void PrintTo(const Family& family, std::ostream* out) { *out << family.name; }
 
 class Random {
  public:
@@ -105,7 +108,9 @@ class StepMaker {
     switch (random_.below(5)) {
       case 0: return propose({step::Inline{id, any_read(id)}});
       case 1: return propose({step::SplitReduction{id, any_axis(id), random_.of<int>({2, 3, 4})}});
-      case 2: return propose({step::Rewrite{id, winograd_name(random_.of<std::vector<int64_t>>({{3}, {2, 2}, {4, 3}, {2, 4, 2}}))}});
+      case 2:
+        return propose(
+            {step::Rewrite{id, winograd_name(random_.of<std::vector<int64_t>>({{3}, {2, 2}, {4, 3}, {2, 4, 2}}))}});
       default: return propose({step::Inline{id}});
     }
   }
@@ -167,7 +172,8 @@ TEST_P(Property, RandomStepsKeepTheResult) {
     const Dag dag = random_dag(GetParam(), random);
     const Steps steps = StepMaker(dag, random).run();
     ASSERT_TRUE(computes_the_same(dag, steps, Engine::Interpreter, GetParam().tolerance)) << "seed " << seed;
-    if (seed % 4 == 0) ASSERT_TRUE(computes_the_same(dag, steps, Engine::Compiled, GetParam().tolerance)) << "seed " << seed;
+    if (seed % 4 == 0)
+      ASSERT_TRUE(computes_the_same(dag, steps, Engine::Compiled, GetParam().tolerance)) << "seed " << seed;
   }
 }
 
@@ -186,13 +192,15 @@ TEST_P(Property, TheRulesKeepTheResultOnEveryTarget) {
     ASSERT_TRUE(mutated) << mutated.reason();
     EXPECT_EQ(space.realize(mutated->choices)->steps, mutated->steps);
     for (const Candidate* candidate : {&*preferred, &*sampled, &*mutated}) {
-      ASSERT_TRUE(computes_the_same(dag, candidate->steps, Engine::Interpreter, GetParam().tolerance)) << "seed " << seed;
+      ASSERT_TRUE(computes_the_same(dag, candidate->steps, Engine::Interpreter, GetParam().tolerance))
+          << "seed " << seed;
     }
     ASSERT_TRUE(computes_the_same(dag, sampled->steps, Engine::Compiled, GetParam().tolerance)) << "seed " << seed;
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Schedules, Property, testing::ValuesIn(kFamilies), [](const auto& family) { return family.param.name; });
+INSTANTIATE_TEST_SUITE_P(Schedules, Property, testing::ValuesIn(kFamilies),
+                         [](const auto& family) { return family.param.name; });
 
 }  // namespace
 }  // namespace tilesmith::test
