@@ -1,0 +1,1 @@
+tilesmith_tests(graph USES graph PRIVATE test_models)

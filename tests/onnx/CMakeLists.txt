@@ -1,0 +1,1 @@
+tilesmith_tests(onnx USES onnx PRIVATE test_models)

@@ -1,0 +1,1 @@
+tilesmith_tests(passes USES passes tasks PRIVATE test_models)
