@@ -68,7 +68,8 @@ class RandomModel {
       case 0:
       case 1: return convolution(x, "Conv");
       case 2: return convolution(x, "ConvTranspose");
-      case 3: return builder.node("MaxPool", {x.name}, {{"kernel_shape", Ints(x.rank() - 2, 2)}, {"auto_pad", "SAME_UPPER"}});
+      case 3:
+        return builder.node("MaxPool", {x.name}, {{"kernel_shape", Ints(x.rank() - 2, 2)}, {"auto_pad", "SAME_UPPER"}});
       case 4: return builder.node("Mul", {x.name, builder.node("Sigmoid", {x.name})});
       case 5: return builder.node(pick(0, 1) == 0 ? "Add" : "Sub", {same_shaped(x), x.name});
       case 6:
@@ -97,8 +98,9 @@ class RandomModel {
     Ints strides(x.rank() - 2, 1);
     strides.back() = pick(1, 2);
     const Shape channels = {groups * each};
-    std::string y = builder.node(op, {x.name, builder.weights(weights), pick(0, 1) == 0 ? "" : builder.weights(channels)},
-                                 {{"group", groups}, {"strides", strides}, {"auto_pad", "SAME_UPPER"}});
+    std::string y =
+        builder.node(op, {x.name, builder.weights(weights), pick(0, 1) == 0 ? "" : builder.weights(channels)},
+                     {{"group", groups}, {"strides", strides}, {"auto_pad", "SAME_UPPER"}});
     if (pick(0, 1) == 0) return y;
     return builder.node("BatchNormalization", {y, builder.weights(channels), builder.weights(channels),
                                                builder.weights(channels), builder.weights(channels, 1, 2)});
@@ -199,10 +201,10 @@ void expect_same(const std::vector<TensorData>& actual, const std::vector<Tensor
   }
 }
 
-std::vector<std::string> tensor_names(const Dataflow& flow) {
-  std::vector<std::string> names;
-  for (const FlowTensor& tensor : flow.tensors) names.push_back(tensor.name + shape_text(tensor.shape));
-  return names;
+std::vector<std::vector<TensorId>> wiring(const Dataflow& flow) {
+  std::vector<std::vector<TensorId>> operands;
+  for (const FlowTensor& tensor : flow.tensors) operands.push_back(tensor.operands());
+  return operands;
 }
 
 TEST(RandomModels, EachPassPreservesTheOutputs) {
@@ -214,7 +216,7 @@ TEST(RandomModels, EachPassPreservesTheOutputs) {
     for (const Pass& pass : simplifying_passes()) {
       SCOPED_TRACE(::testing::Message() << "seed " << seed << ", " << pass.name);
       Dataflow next = pass.run(flow);
-      changes[pass.name] += tensor_names(next) != tensor_names(flow) ? 1 : 0;
+      changes[pass.name] += wiring(next) != wiring(flow) ? 1 : 0;
       flow = std::move(next);
       expect_same(folded_outputs(flow, random.inputs[0]), expected);
     }
