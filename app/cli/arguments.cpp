@@ -55,7 +55,7 @@ class Command {
   Command(App& app, Arguments& arguments) : app_(app), a_(arguments) {}
 
   Command add(const std::string& name, const std::string& summary, int (*function)(const Arguments&)) const {
-    App* command = app_.add_subcommand(name, summary);
+    App* command = app_.add_subcommand(name, summary)->group("Commands");
     if (function != nullptr) command->callback([&a = a_, function] { a.command = function; });
     return {*command, a_};
   }
@@ -331,7 +331,6 @@ Arguments parse_arguments(int count, const char* const* words) {
   Arguments arguments;
   App app("Tilesmith tunes an ONNX model for a CPU, and exports it as a standalone library.", "tilesmith");
   app.get_formatter()->column_width(34);
-  app.get_formatter()->label("Subcommands", "Commands");
   app.get_formatter()->label("SUBCOMMAND", "COMMAND");
   app.set_version_flag("--version", "tilesmith " TILESMITH_VERSION);
   app.require_subcommand(0, 1);

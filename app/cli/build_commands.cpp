@@ -127,9 +127,7 @@ void print_checks(const CheckReport& report) {
 }
 
 double roofline_share(const KernelProfile& kernel, const Ceilings& ceilings) {
-  return kernel.flops > 0
-             ? gflops_per_second(kernel.flops, kernel.tuned_ms) / roofline_gflops(ceilings, kernel.intensity())
-             : 0;
+  return kernel.flops > 0 ? gflops_per_second(kernel.flops, kernel.tuned_ms) / roofline_gflops(ceilings, kernel) : 0;
 }
 
 Json json_of(const Ceilings& ceilings) {
@@ -155,7 +153,7 @@ Json json_of(const Profile& profile, const Ceilings& ceilings, const Platform& p
                        {"default_ms", kernel.default_ms},
                        {"tuned_ms", kernel.tuned_ms},
                        {"alone_ms", kernel.alone_ms},
-                       {"roofline_gflops", roofline_gflops(ceilings, kernel.intensity())}});
+                       {"roofline_gflops", roofline_gflops(ceilings, kernel)}});
   }
   return {{"default_ms", profile.default_ms},
           {"tuned_ms", profile.tuned_ms},

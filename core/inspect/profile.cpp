@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/cancel.h"
+#include "inspect/units.h"
 #include "measure/measurer.h"
 #include "search/space.h"
 
@@ -16,12 +17,15 @@ std::vector<double> in_ms(std::vector<double> seconds) {
   return seconds;
 }
 
-KernelProfile kernel_of(const Task& task, const Selection& selection) {
+KernelProfile kernel_of(const Task& task, const Selection& selection, const Target& target, bool cold_weights) {
   KernelProfile kernel{task.key, task.name, task.weight, task.dag.flops()};
   for (const TensorId argument : task.dag.arguments()) {
     const Tensor& tensor = task.dag.tensor(argument);
-    kernel.bytes += std::min(tensor.span_bytes(), element_count(tensor.shape) * byte_size(tensor.dtype));
+    const int64_t bytes = std::min(tensor.span_bytes(), element_count(tensor.shape) * byte_size(tensor.dtype));
+    kernel.bytes += bytes;
+    if (cold_weights && tensor.role == Role::Constant) kernel.memory_bytes += bytes;
   }
+  kernel.memory_bytes = std::max(kernel.memory_bytes, kernel.bytes - target.l3_bytes);
   kernel.source = selection.source;
   return kernel;
 }
@@ -66,7 +70,8 @@ Profile profile_program(const Program& program, const std::vector<Selection>& se
   double timed_then = 0;
   double timed_now = 0;
   for (size_t task = 0; task < program.tasks.size(); ++task) {
-    KernelProfile& kernel = profile.kernels.emplace_back(kernel_of(program.tasks[task], selections[task]));
+    KernelProfile& kernel =
+        profile.kernels.emplace_back(kernel_of(program.tasks[task], selections[task], measurer.target(), cold_weights));
     kernel.alone_ms = ms_alone({program.tasks[task], defaults[task], cold_weights}, chosen[task], measurer, stop);
     const auto weight = static_cast<double>(kernel.weight);
     profile.estimated_ms += weight * kernel.alone_ms;
@@ -86,6 +91,13 @@ Profile profile_program(const Program& program, const std::vector<Selection>& se
 
 double roofline_gflops(const Ceilings& ceilings, double intensity) {
   return std::min(ceilings.flops_per_second, intensity * ceilings.memory_bytes_per_second) / 1e9;
+}
+
+double roofline_gflops(const Ceilings& ceilings, const KernelProfile& kernel) {
+  const double seconds = std::max({kernel.flops / ceilings.flops_per_second,
+                                   static_cast<double>(kernel.bytes) / ceilings.cache_bytes_per_second,
+                                   static_cast<double>(kernel.memory_bytes) / ceilings.memory_bytes_per_second});
+  return gflops_per_second(kernel.flops, seconds * 1e3);
 }
 
 }  // namespace tilesmith

@@ -19,7 +19,8 @@ struct KernelProfile {
   std::string name;
   int64_t weight = 0;
   double flops = 0;
-  int64_t bytes = 0;  // of its arguments: the least that it can move
+  int64_t bytes = 0;         // of its arguments: the least that it can move
+  int64_t memory_bytes = 0;  // the part of them that cannot stay in the caches between runs
   Selection::Source source = Selection::Source::Default;
   double default_ms = 0;  // inside the model with default schedules
   double tuned_ms = 0;    // inside the model with the chosen ones
@@ -50,5 +51,7 @@ Profile profile_program(const Program& program, const std::vector<Selection>& se
 
 // The roofline: the most GFLOP/s that a kernel which streams its bytes from memory can reach.
 double roofline_gflops(const Ceilings& ceilings, double intensity);
+// The same for one kernel, whose other bytes come from the cache. Winograd can exceed it, as it needs fewer FLOPs.
+double roofline_gflops(const Ceilings& ceilings, const KernelProfile& kernel);
 
 }  // namespace tilesmith

@@ -89,8 +89,7 @@ void add_loops(const StageFacts& stage) {
   }
   for (const step::Prefetch& prefetch : nest.prefetches) {
     stage.add("prefetches " + stage.tensor(prefetch.tensor),
-              fmt::format("{} ahead in {}", bytes_text(static_cast<double>(prefetch.distance)),
-                          loop_name(state, stage.id, prefetch.loop)));
+              fmt::format("{} ahead in {}", prefetch.distance, loop_name(state, stage.id, prefetch.loop)));
   }
 }
 

@@ -15,6 +15,14 @@ add_compile_options(-Wall -Wextra -Wshadow -Werror -Wno-missing-field-initialize
 add_compile_options(-Wno-deprecated-declarations)
 add_link_options(-fuse-ld=lld -Wl,--as-needed)
 
+if(TILESMITH_SANITIZERS)
+  set(CMAKE_CXX_FLAGS_RELEASE "-O1")
+  add_compile_options(-fsanitize=${TILESMITH_SANITIZERS} -fno-sanitize-recover=all -fno-omit-frame-pointer -g1)
+  add_link_options(-fsanitize=${TILESMITH_SANITIZERS})
+  # These checks read what precedes a function or an object, which generated code and LLVM's classes do not have.
+  add_compile_options(-fno-sanitize=function,vptr)
+endif()
+
 # A precompiled header can be cached only if it holds no time stamp.
 add_compile_options("$<$<COMPILE_LANG_AND_ID:CXX,Clang>:SHELL:-Xclang -fno-pch-timestamp>")
 find_program(CCACHE_PROGRAM ccache)

@@ -1,0 +1,20 @@
+add_library(fuzz_readers STATIC readers.cpp)
+target_include_directories(fuzz_readers PUBLIC ${PROJECT_SOURCE_DIR}/tests)
+target_link_libraries(fuzz_readers PUBLIC tilesmith_onnx tilesmith_records tilesmith_runner tilesmith_tasks)
+target_precompile_headers(fuzz_readers REUSE_FROM core_headers)
+
+add_executable(fuzz_tests corpus_test.cpp)
+target_link_libraries(fuzz_tests PRIVATE fuzz_readers test_support GTest::gmock_main)
+target_compile_options(fuzz_tests PRIVATE -O0)
+target_precompile_headers(fuzz_tests REUSE_FROM test_headers)
+gtest_discover_tests(fuzz_tests TEST_PREFIX fuzz. DISCOVERY_MODE PRE_TEST)
+
+# Built only on request, by tests/fuzz/run.
+add_custom_target(fuzzers)
+file(GLOB readers RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/corpus corpus/*)
+foreach(reader IN LISTS readers)
+  add_executable(fuzz_${reader} EXCLUDE_FROM_ALL fuzzer.cpp)
+  target_compile_definitions(fuzz_${reader} PRIVATE TILESMITH_READER="${reader}")
+  target_link_libraries(fuzz_${reader} PRIVATE fuzz_readers -fsanitize=fuzzer)
+  add_dependencies(fuzzers fuzz_${reader})
+endforeach()

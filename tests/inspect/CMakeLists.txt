@@ -1,0 +1,1 @@
+tilesmith_tests(inspect USES inspect PRIVATE test_models)

@@ -1,0 +1,140 @@
+// Diagrams, profiles, tensor checks and units.
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <cmath>
+#include <limits>
+
+#include "inspect/diagram.h"
+#include "inspect/profile.h"
+#include "inspect/tensor_check.h"
+#include "inspect/units.h"
+#include "measure/measurer.h"
+#include "support/models.h"
+#include "tasks/registry.h"
+
+namespace tilesmith {
+namespace {
+
+using ::testing::ElementsAre;
+using testing::floats;
+using ::testing::HasSubstr;
+using testing::integers;
+using ::testing::UnorderedElementsAre;
+
+std::vector<std::string> arrows(const Diagram& diagram) {
+  std::vector<std::string> texts;
+  for (const Diagram::Edge& edge : diagram.edges) {
+    EXPECT_LT(edge.from, edge.to);
+    texts.push_back(
+        fmt::format("{} > {} {}", diagram.nodes[edge.from].title, diagram.nodes[edge.to].title, edge.label));
+  }
+  return texts;
+}
+
+ImportedModel product_and_relu(const std::string& last_op) {
+  testing::ModelBuilder model;
+  const std::string weights = model.node("Transpose", {model.weights({5, 3})});
+  const std::string product = model.node("MatMul", {model.input("x", {2, 3}), weights});
+  model.node(last_op, {product}, {"y"}, {});
+  model.output("y");
+  return model.import();
+}
+
+TEST(Diagram, ShowsAModelAsImportedAndAsFused) {
+  const ImportedModel model = product_and_relu("Relu");
+  const Program program = extract_program(model);
+  const Task& task = program.tasks.at(0);
+  const Diagram imported = imported_diagram(model, program);
+  EXPECT_THAT(arrows(imported), ElementsAre("x > MatMul 2x3", "MatMul > Relu 2x5", "Relu > y 2x5"));
+  EXPECT_THAT(imported.nodes[1].tasks, ElementsAre(task.key));
+  EXPECT_THAT(imported.nodes[2].calls, ElementsAre(0));
+  EXPECT_THAT(arrows(fused_diagram(program)), ElementsAre("x > " + task.name + " 2x3", task.name + " > y 2x5"));
+}
+
+TEST(Diagram, MarksAnUnsupportedNode) {
+  const ImportedModel model = product_and_relu("NonZero");
+  const Diagram diagram = imported_diagram(model, extract_program(model));
+  EXPECT_EQ(diagram.nodes.at(1).unsupported, "");
+  EXPECT_NE(diagram.nodes.at(2).unsupported, "");
+}
+
+TEST(Diagram, ShowsATasksStagesWithTheirFormulas) {
+  const Diagram diagram = task_diagram(workload_program(WorkloadRegistry().find("matmul(2,3,4,const=B)")).tasks[0]);
+  EXPECT_THAT(arrows(diagram), UnorderedElementsAre("A > C 2x4", "B > C 4x3", "C > C 2x3"));
+  EXPECT_EQ(diagram.nodes[1].kind, Diagram::Node::Kind::Constant);
+  EXPECT_EQ(diagram.nodes[2].detail, "C[i, j] = sum(k) A[i, k] * B[k, j]");
+}
+
+// Calls take 4 and 6 ms with the default schedule and half of that with any other, and the kernel alone 3 ms.
+class FixedTimes : public Measurer {
+ public:
+  Target target() const override { return parse_target("haswell"); }
+  BatchResult measure(const Batch&, std::stop_token) override { broken("a profile records no trials"); }
+  std::vector<Measurement> compare(const Subject&, const std::vector<Steps>&, int, std::stop_token) override {
+    return {{.status = Measurement::Status::Ok, .seconds = 3e-3}};
+  }
+  std::vector<ModelTiming> time_models(const Program&, const std::vector<std::vector<Steps>>& variants, double,
+                                       std::stop_token) override {
+    std::vector<ModelTiming> timings{{10e-3, {10e-3}, {4e-3, 6e-3}}, {5e-3, {5e-3}, {2e-3, 3e-3}}};
+    timings.resize(variants.size());
+    return timings;
+  }
+};
+
+TEST(Profile, SetsEachKernelsTimeInTheModelBesideItsTimeAlone) {
+  Workload workload = WorkloadRegistry().find("matmul(16,16,16)");
+  workload.weight = 2;
+  FixedTimes measurer;
+  const Profile profile =
+      profile_program(workload_program(workload), {{.source = Selection::Source::Tuned, .ms = 2}}, measurer, 1);
+  EXPECT_DOUBLE_EQ(profile.default_ms, 10);
+  EXPECT_DOUBLE_EQ(profile.tuned_ms, 5);
+  EXPECT_DOUBLE_EQ(profile.estimated_ms, 6);
+  EXPECT_DOUBLE_EQ(profile.drift, 1.5);
+  const KernelProfile& kernel = profile.kernels.at(0);
+  EXPECT_DOUBLE_EQ(kernel.default_ms, 5);
+  EXPECT_DOUBLE_EQ(kernel.tuned_ms, 2.5);
+  EXPECT_DOUBLE_EQ(kernel.intensity(), 2.0 * 16 * 16 * 16 / (3 * 16 * 16 * 4));
+}
+
+TEST(Profile, TheRooflineIsTheLowerOfTwoCeilings) {
+  EXPECT_DOUBLE_EQ(roofline_gflops({100e9, 10e9}, 2), 20);
+  EXPECT_DOUBLE_EQ(roofline_gflops({100e9, 10e9}, 50), 100);
+  KernelProfile kernel{.flops = 1000, .bytes = 1000};
+  EXPECT_DOUBLE_EQ(roofline_gflops({100e9, 10e9, 40e9}, kernel), 40);
+  kernel.memory_bytes = 500;
+  EXPECT_DOUBLE_EQ(roofline_gflops({100e9, 10e9, 40e9}, kernel), 20);
+}
+
+TEST(TensorCheck, AllowsAShareOfTheLargestValueAndNamesTheWorstElement) {
+  const TensorData expected = floats({2, 2}, {100, 0, 1, 2});
+  EXPECT_TRUE(check_tensor("y", floats({2, 2}, {100, 0.09, 1, 2}), expected).passed());
+  EXPECT_EQ(check_tensor("y", floats({2, 2}, {100, 0.25, 1.5, 2}), expected).fault,
+            "2 of 4 elements differ, most at [1, 0]: 1.5, expected 1");
+  EXPECT_THAT(check_tensor("y", floats({4}, {100, 0, 1, 2}), expected).fault,
+              HasSubstr("float32 4, expected float32 2x2"));
+}
+
+TEST(TensorCheck, NothingHidesBehindNanInfinityOrRounding) {
+  const float infinity = std::numeric_limits<float>::infinity();
+  EXPECT_TRUE(check_tensor("y", floats({2}, {NAN, infinity}), floats({2}, {NAN, infinity})).passed());
+  EXPECT_FALSE(check_tensor("y", floats({1}, {NAN}), floats({1}, {1})).passed());
+  EXPECT_FALSE(check_tensor("y", floats({2}, {infinity, 5}), floats({2}, {infinity, 1})).passed());
+  EXPECT_FALSE(check_tensor("y", integers({(int64_t{1} << 60) + 1}), integers({int64_t{1} << 60})).passed());
+}
+
+TEST(Units, HaveThreeDigits) {
+  EXPECT_EQ(time_text(0.4123), "412 us");
+  EXPECT_EQ(time_text(0.9999), "1.00 ms");
+  EXPECT_EQ(time_text(19.84), "19.8 ms");
+  EXPECT_EQ(time_text(1200), "1.20 s");
+  EXPECT_EQ(bytes_text(49152), "48.0 KiB");
+  EXPECT_EQ(flops_text(231.2e6), "231 MFLOP");
+  EXPECT_EQ(clock_text(65), "1:05");
+  EXPECT_EQ(clock_text(7200), "2:00:00");
+  EXPECT_EQ(samples_text({4, 1, 2, 9}), "4 from 1.00 ms to 9.00 ms, median 3.00 ms");
+}
+
+}  // namespace
+}  // namespace tilesmith

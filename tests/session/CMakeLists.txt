@@ -1,0 +1,1 @@
+tilesmith_tests(session USES session PRIVATE test_models NEEDS tilesmith-builder tilesmith-runner)

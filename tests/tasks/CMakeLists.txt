@@ -1,0 +1,1 @@
+tilesmith_tests(tasks USES tasks PRIVATE test_models)
