@@ -1,0 +1,1 @@
+tilesmith_tests(cost USES cost search tasks)

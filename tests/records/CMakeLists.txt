@@ -1,0 +1,1 @@
+tilesmith_tests(records USES records PRIVATE SQLiteCpp)

@@ -1,0 +1,1 @@
+tilesmith_tests(tune USES tune)
