@@ -13,6 +13,8 @@ namespace {
 using Status = Measurement::Status;
 
 constexpr int kConfirmingRounds = 11;
+constexpr int kRoundsIfSlow = 7;
+constexpr double kSlowSeconds = 4e-3;
 constexpr size_t kChallengers = 2;
 constexpr double kChallengingRatio = 0.99;
 constexpr double kWinningRatio = 0.995;
@@ -105,8 +107,7 @@ void TrialRecorder::note_drift(const Measurement& timed, const Trial& incumbent)
 double TrialRecorder::drift() const { return drifts_.empty() ? 1 : lower_median(drifts_); }
 
 // Until commit(), `ms` holds the ratio to the incumbent.
-Trial TrialRecorder::trial_of(const Attempt& attempt, const Measurement& measurement,
-                              const std::vector<double>& reference) const {
+Trial TrialRecorder::trial_of(const Attempt& attempt, const Measurement& measurement) const {
   Trial trial;
   trial.run = run_.id;
   trial.status = status_of(measurement.status);
@@ -121,7 +122,7 @@ Trial TrialRecorder::trial_of(const Attempt& attempt, const Measurement& measure
   if (measurement.ok()) {
     trial.ms = measurement.ratio;
     trial.samples_ms = milliseconds(measurement.samples);
-    trial.reference_ms = milliseconds(reference);
+    trial.reference_ms = milliseconds(measurement.reference);
   }
   return trial;
 }
@@ -152,7 +153,7 @@ BatchOutcome TrialRecorder::measure_one(const Attempt& attempt, const std::stop_
     const auto pair = run_.measurer.compare(subject(), {batch_.incumbent, attempt.steps}, kConfirmingRounds, stop);
     if (pair[0].ok() && pair[1].status != Status::Cancelled) {
       note_drift(pair[0], incumbent);
-      trial = trial_of(attempt, pair[1], pair[0].samples);
+      trial = trial_of(attempt, pair[1]);
       trial->improved = pair[1].ok() && clearly_faster(pair[1].samples, pair[0].samples);
     } else if (failed(pair[0])) {
       outcome.failure = pair[0].reason;
@@ -163,9 +164,10 @@ BatchOutcome TrialRecorder::measure_one(const Attempt& attempt, const std::stop_
     Measurement first = run_.measurer.measure(batch_, stop).incumbent;
     if (first.status == Status::Cancelled) return outcome;
     first.ratio = 1;
+    first.reference.clear();
     incumbent.ms = first.seconds * 1e3;
     if (first.ok()) note_drift(first, incumbent);
-    trial = trial_of(attempt, first, {});
+    trial = trial_of(attempt, first);
     trial->improved = first.ok();
   }
   commit(outcome, {&attempt, 1}, incumbent);
@@ -175,7 +177,7 @@ BatchOutcome TrialRecorder::measure_one(const Attempt& attempt, const std::stop_
 // Retimes the batch's likeliest winners, whose ratios are then replaced: being picked as the lowest of many made them
 // too low. Returns the one that won, if any did.
 std::optional<size_t> TrialRecorder::confirm(std::span<const Attempt> attempts, std::vector<Measurement>& measurements,
-                                             std::vector<std::vector<double>>& references, const std::stop_token& stop) {
+                                             const std::stop_token& stop) {
   std::vector<size_t> challengers;
   for (size_t i = 0; i < measurements.size(); ++i) {
     if (measurements[i].ok() && measurements[i].ratio < kChallengingRatio) challengers.push_back(i);
@@ -186,7 +188,8 @@ std::optional<size_t> TrialRecorder::confirm(std::span<const Attempt> attempts, 
 
   std::vector<Steps> schedules{batch_.incumbent};
   for (const size_t i : challengers) schedules.push_back(attempts[i].steps);
-  const std::vector<Measurement> again = run_.measurer.compare(subject(), schedules, kConfirmingRounds, stop);
+  const int rounds = measurements[challengers.front()].seconds > kSlowSeconds ? kRoundsIfSlow : kConfirmingRounds;
+  const std::vector<Measurement> again = run_.measurer.compare(subject(), schedules, rounds, stop);
   if (!again[0].ok()) {  // stopped, most likely: the first comparison is all the evidence that there will be
     const size_t first = challengers.front();
     return measurements[first].samples.size() >= kFewestConvincingRounds ? std::optional(first) : std::nullopt;
@@ -200,7 +203,7 @@ std::optional<size_t> TrialRecorder::confirm(std::span<const Attempt> attempts, 
     if (!second.ok()) continue;
     measurements[i].ratio = second.ratio;
     append(measurements[i].samples, second.samples);
-    append(references[i], again[0].samples);
+    append(measurements[i].reference, second.reference);
     const bool wins = second.ratio < 1 && clearly_faster(second.samples, again[0].samples);
     if (wins && (!winner || second.ratio < measurements[*winner].ratio)) winner = i;
   }
@@ -218,17 +221,12 @@ BatchOutcome TrialRecorder::measure_batch(std::span<const Attempt> attempts, con
   if (failed(result.incumbent)) outcome.failure = result.incumbent.reason;
   if (result.incumbent.ok()) note_drift(result.incumbent, incumbent);
 
-  std::vector<std::vector<double>> references;
-  for (const Measurement& measurement : result.candidates) {
-    std::vector<double>& reference = references.emplace_back(result.incumbent.samples);
-    reference.resize(std::min(reference.size(), measurement.samples.size()));
-  }
-  const std::optional<size_t> winner = confirm(attempts, result.candidates, references, stop);
+  const std::optional<size_t> winner = confirm(attempts, result.candidates, stop);
   for (size_t i = 0; i < attempts.size(); ++i) {
     const Measurement& measurement = result.candidates[i];
     outcome.entries[i].duplicate = measurement.status == Status::Duplicate;
     if (!measurement.ok() && !failed(measurement)) continue;
-    outcome.entries[i].trial = trial_of(attempts[i], measurement, references[i]);
+    outcome.entries[i].trial = trial_of(attempts[i], measurement);
     outcome.entries[i].trial->improved = winner == i;
   }
   commit(outcome, attempts, incumbent);

@@ -62,8 +62,8 @@ class TrialRecorder {
   bool has_usable_best();
   Trial load_incumbent();
   std::optional<size_t> confirm(std::span<const Attempt> attempts, std::vector<Measurement>& measurements,
-                                std::vector<std::vector<double>>& references, const std::stop_token& stop);
-  Trial trial_of(const Attempt& attempt, const Measurement& measurement, const std::vector<double>& reference) const;
+                                const std::stop_token& stop);
+  Trial trial_of(const Attempt& attempt, const Measurement& measurement) const;
   void commit(BatchOutcome& outcome, std::span<const Attempt> attempts, const Trial& incumbent);
   void note_drift(const Measurement& timed, const Trial& incumbent);
 

@@ -6,3 +6,8 @@ add_dependencies(simulated_runners mock_worker tilesmith-builder)
 add_executable(thread_pool thread_pool.cpp)
 target_link_libraries(thread_pool PRIVATE tilesmith_runner)
 target_precompile_headers(thread_pool REUSE_FROM core_headers)
+
+add_executable(scale_benchmark scale.cpp)
+target_include_directories(scale_benchmark PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+target_link_libraries(scale_benchmark PRIVATE tilesmith_tune)
+target_precompile_headers(scale_benchmark REUSE_FROM core_headers)

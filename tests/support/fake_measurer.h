@@ -53,6 +53,7 @@ class FakeMeasurer : public Measurer {
     for (size_t i = 0; i < batch.candidates.size() && result.incumbent.ok(); ++i) {
       const Steps& steps = batch.candidates[i];
       Measurement& timed = result.candidates[i] = time(batch.subject, steps, speed * (luck ? luck(steps) : 1), kRounds);
+      timed.reference = result.incumbent.samples;
       timed.ratio = timed.seconds / result.incumbent.seconds;
       if (batch.timed_code.contains(timed.code) || !seen.insert(timed.code).second) timed = {Status::Duplicate};
     }
@@ -68,6 +69,7 @@ class FakeMeasurer : public Measurer {
       result[i] = time(subject, schedules[i], speed, rounds);
       if (!result[i].ok()) continue;
       if (first == 0) first = result[i].seconds;
+      result[i].reference.assign(rounds, first);
       result[i].ratio = result[i].seconds / first;
     }
     return result;

@@ -1,0 +1,138 @@
+"""Measures the search: each experiment tunes a model in several ways, and times the exports in alternating rounds.
+
+pace        trials a second, and the speed after --time against that after ten times as long
+estimate    the tuner's estimate against the export's latency
+strategies  guided against random search, and the gradient scheduler against round-robin, at equal --trials
+busy        tuning beside a busy loop that switches on and off, against a quiet run of as many trials
+"""
+
+import argparse
+import contextlib
+import json
+import multiprocessing
+import os
+import random
+import statistics
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from engines import Contestant, Tilesmith, alternate
+from peers import TILESMITH, network_file, random_input
+
+THREADS = len(os.sched_getaffinity(0))
+STRATEGIES = {"guided, gradient": [], "random, gradient": ["--search=random"], "guided, round-robin": ["--policy=round-robin"]}
+
+
+class Lab:
+    """One model, with a store and an export for each name."""
+
+    def __init__(self, model, folder, program):
+        self.model, self.folder, self.program = model, folder, program
+
+    def call(self, command, store, *arguments):
+        line = [self.program, command, self.model, "--db", self.folder / f"{store}.db", "--json", *arguments]
+        done = subprocess.run(line, capture_output=True, text=True)
+        if done.returncode != 0:
+            raise SystemExit(done.stderr)
+        return json.loads(done.stdout)
+
+    def tune(self, store, *arguments):
+        return self.call("tune", store, *arguments)
+
+    def export(self, store, name=None):
+        self.call("export", store, "-o", self.folder / (name or store))
+        return self.folder / (name or store)
+
+
+def inputs_of(export):
+    manifest = json.loads((export / "manifest.json").read_text())
+    return {tensor["name"]: random_input(tensor, np.random.default_rng(0)) for tensor in manifest["inputs"]}
+
+
+def race(exports, options):
+    """For each export: its median time in ms, and the median over rounds of the first's time over its own."""
+    with contextlib.ExitStack() as stack:
+        inputs = inputs_of(exports[0])
+        rivals = [stack.enter_context(Contestant(Tilesmith, export, inputs, THREADS, "")) for export in exports]
+        times = alternate(rivals, options.rounds, options.turn)
+    return [(1e3 * statistics.median(own), statistics.median(np.divide(times[0], own))) for own in times]
+
+
+def pace(lab, options):
+    default = lab.export("store", "default")
+    first = lab.tune("store", f"--time={options.time}s")
+    print(f"{first['trials']} trials in {first['seconds']:.0f} s: {first['trials'] / first['seconds']:.1f} a second")
+    early = lab.export("store", "early")
+    lab.tune("store", f"--time={9 * options.time}s")
+    _, (_, soon), (_, late) = race([default, early, lab.export("store", "late")], options)
+    print(f"over the default: {soon:.3f}x, and {late:.3f}x after ten times as long; {soon / late:.1%} of that speed")
+
+
+def estimate(lab, options):
+    estimated = lab.tune("store", f"--time={options.time}s")["estimated_ms"]
+    [(measured, _)] = race([lab.export("store")], options)
+    print(f"estimated {estimated:.3f} ms, measured {measured:.3f} ms: {estimated / measured - 1:+.1%}")
+
+
+def strategies(lab, options):
+    default, speedups = lab.export("default"), {name: [] for name in STRATEGIES}
+    for seed in range(options.seeds):
+        exports = []
+        for number, flags in enumerate(STRATEGIES.values()):
+            lab.tune(f"{seed}-{number}", f"--trials={options.trials}", f"--seed={seed}", *flags)
+            exports.append(lab.export(f"{seed}-{number}"))
+        for name, (_, speedup) in zip(STRATEGIES, race([default, *exports], options)[1:]):
+            speedups[name].append(speedup)
+    for name, values in speedups.items():
+        each = " ".join(f"{value:.3f}" for value in values)
+        print(f"{name:20} {statistics.geometric_mean(values):.3f}x the default's speed; by seed: {each}")
+
+
+def disturb():
+    while True:
+        end = time.perf_counter() + random.uniform(0.1, 2)
+        while time.perf_counter() < end:
+            pass
+        time.sleep(random.uniform(0.1, 2))
+
+
+def busy(lab, options):
+    lab.tune("quiet", f"--trials={options.trials}")
+    neighbour = multiprocessing.Process(target=disturb)
+    neighbour.start()
+    try:
+        lab.tune("busy", f"--trials={options.trials}")
+    finally:
+        neighbour.kill()
+    _, (_, quiet), (_, disturbed) = race([lab.export(store) for store in ("default", "quiet", "busy")], options)
+    print(f"over the default: quiet {quiet:.3f}x, busy {disturbed:.3f}x, which is {quiet / disturbed - 1:+.1%} in time")
+
+
+def main():
+    experiments = {experiment.__name__: experiment for experiment in (pace, estimate, strategies, busy)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("experiment", choices=experiments)
+    parser.add_argument("models", nargs="+", metavar="MODEL", help="an ONNX file, or a network of networks.py")
+    parser.add_argument("--time", type=float, default=60, metavar="SECONDS")
+    parser.add_argument("--trials", type=int, default=500)
+    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=15)
+    parser.add_argument("--turn", type=float, default=0.1, metavar="SECONDS", help="each export's share of a round")
+    parser.add_argument("--keep", type=Path, metavar="FOLDER", help="leave the stores and exports in this new folder")
+    parser.add_argument("--networks", type=Path, default=Path(tempfile.gettempdir()) / "models", metavar="FOLDER")
+    parser.add_argument("--tilesmith", type=Path, default=TILESMITH, metavar="PROGRAM")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        for number, model in enumerate(options.models):
+            print(f"{model}:", flush=True)
+            folder = (options.keep or Path(scratch)) / str(number)
+            folder.mkdir(parents=True)
+            file = Path(model) if Path(model).exists() else network_file(model, options.networks)
+            experiments[options.experiment](Lab(file, folder, options.tilesmith), options)
+
+
+if __name__ == "__main__":
+    main()
