@@ -34,7 +34,8 @@ class StoreFaults : public StoreFixture {
  protected:
   // SQLite finds no fault, and the counts that are kept beside the trials agree with them.
   int64_t check_sound() {
-    EXPECT_EQ(SQLite::Database(path().string(), SQLite::OPEN_READWRITE).execAndGet("PRAGMA integrity_check").getString(), "ok");
+    SQLite::Database file(path().string(), SQLite::OPEN_READWRITE | SQLite::OPEN_CREATE);
+    EXPECT_EQ(file.execAndGet("PRAGMA integrity_check").getString(), "ok");
     const Store store(path(), Store::Access::Read);
     int64_t in_runs = 0;
     for (const StoredRun& run : store.runs()) in_runs += run.trials;
