@@ -36,6 +36,8 @@ Features features_of(const State& state, const Target& target, bool cold_weights
   const std::vector<StageCost> costs = stage_costs(state, target, cold_weights);
   Features features{.analytic_ms = analytic_ms(costs)};
   if (costs.empty()) return features;
+  features.stage_cycles.resize(state.nests.size());
+  for (const StageCost& cost : costs) features.stage_cycles[cost.stage.index()] = static_cast<float>(cost.cycles);
 
   const StageCost& main = *std::ranges::max_element(costs, {}, &StageCost::flops);
   const StageCost others = sum_of_others(costs, main);

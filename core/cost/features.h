@@ -3,6 +3,7 @@
 #pragma once
 
 #include <array>
+#include <vector>
 
 #include "schedule/state.h"
 #include "target/target.h"
@@ -15,6 +16,7 @@ struct Features {
   std::array<float, kCount> values{};
   double analytic_ms = 0;
   double flops = 0;  // of the schedule's algorithm
+  std::vector<float> stage_cycles;  // by StageId
 };
 
 Features features_of(const State& state, const Target& target, bool cold_weights);

@@ -108,7 +108,7 @@ struct Trial : TrialRow {
   std::string task;
   Platform platform;
   std::string steps = "[]";                // steps_to_json(), or TVM's steps as its log has them
-  std::map<std::string, int64_t> choices;  // the Space's, if the search made the schedule
+  std::map<std::string, int64_t> choices;  // Candidate::departures, if the search made the schedule
   std::vector<double> samples_ms;          // as timed
   std::vector<double> reference_ms;        // the then best schedule's samples, timed beside these
   double created = 0;                      // seconds since 1970

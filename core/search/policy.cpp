@@ -16,15 +16,16 @@ using Source = Proposal::Source;
 constexpr double kEpsilon = 0.05;  // the share of trials that are random
 constexpr size_t kParents = 8;
 constexpr size_t kHints = 16;
-constexpr int kGenerations = 3;
-constexpr size_t kChildrenPerTrial = 4;  // in each generation
-constexpr size_t kMostChildren = 256;
-constexpr double kCrossoverShare = 0.2;
-constexpr int kRandomAttempts = 200;
+// A child takes a millisecond or two, so few are born in a round, and the population lives on to the next.
+constexpr int kGenerations = 2;
+constexpr size_t kMostChildren = 64;  // in a generation
+constexpr size_t kPopulation = 32;
+constexpr double kCrossoverShare = 0.4;  // of the pairs of unlike parents
+constexpr int kRandomAttempts = 60;
 
 // Scores are logarithms, so each of these is about a share of the time.
 constexpr double kNoise = 0.015;         // the model's errors repeat; this varies what is tried
-constexpr double kCuriosity = 0.04;      // for a decision that no trial has changed yet
+constexpr double kCuriosity = 0.08;  // for changing the whole kernel by a decision that no trial has changed yet
 constexpr double kRepeatPenalty = 0.03;  // for changing the same decisions twice in a batch
 
 size_t hash_of(std::string_view text) { return std::hash<std::string_view>()(text); }
@@ -34,8 +35,8 @@ bool chance(double probability, std::mt19937_64& random) { return std::bernoulli
 
 }  // namespace
 
-SearchPolicy::SearchPolicy(const Dag& dag, const Target& target, bool cold_weights, uint64_t seed)
-    : space_(dag, target),
+SearchPolicy::SearchPolicy(const Dag& dag, const Target& target, std::vector<Rule> rules, bool cold_weights, uint64_t seed)
+ : space_(dag, target, std::move(rules)),
       target_(target),
       cold_weights_(cold_weights),
       random_(seed),
@@ -48,7 +49,7 @@ SearchPolicy::SearchPolicy(const Dag& dag, const Target& target, bool cold_weigh
 Proposal SearchPolicy::proposal_of(Candidate candidate, Source source) {
   const Features features = features_of(candidate.state, target_, cold_weights_);
   least_flops_ = std::min(least_flops_, features.flops);
-  return {source, std::move(candidate.steps), std::move(candidate.choices), features};
+  return {source, std::move(candidate.steps), std::move(candidate.departures), features};
 }
 
 void SearchPolicy::mark_tried(std::string_view steps) { tried_.insert(hash_of(steps)); }
@@ -67,17 +68,21 @@ void SearchPolicy::observe(const Choices& choices, double speedup) {
 }
 
 void SearchPolicy::set_best(const Choices& choices) {
-  const Choices& known = choices.empty() ? fastest_.front().choices : choices;  // a schedule made by hand has none
-  if (known == best_) return;
-  best_ = known;
+  if (choices == best_) return;
+  best_ = choices;
   neighbours_.reset();
+  population_.clear();
+  for (Hint& hint : hints_) {
+    if (!hint.whole) hint.realized.reset();
+  }
 }
 
 void SearchPolicy::hint_schedule(const Choices& choices) { add_hint({choices, true, Source::Transfer}); }
 void SearchPolicy::hint_changes(const Choices& changes, Source source) { add_hint({changes, false, source}); }
 
 void SearchPolicy::add_hint(Hint hint) {
-  if (hint.choices.empty() || std::ranges::find(hints_, hint) != hints_.end()) return;
+  const auto is_same = [&](const Hint& other) { return other.whole == hint.whole && other.choices == hint.choices; };
+  if (hint.choices.empty() || std::ranges::any_of(hints_, is_same)) return;
   hints_.push_back(std::move(hint));
   if (hints_.size() > kHints) hints_.pop_front();
 }
@@ -85,13 +90,23 @@ void SearchPolicy::add_hint(Hint hint) {
 // Gives a proposal for each hint, and forgets the hints that give nothing new.
 std::vector<Proposal> SearchPolicy::realize_hints() {
   std::vector<Proposal> pool;
-  std::erase_if(hints_, [&](const Hint& hint) {
-    Result<Candidate> candidate = space_.realize(hint.whole ? hint.choices : with_changes(best_, hint.choices));
-    if (!candidate || tried_.contains(hash_of(candidate->steps))) return true;
-    pool.push_back(proposal_of(*std::move(candidate), hint.source));
-    return false;
-  });
+  for (Hint& hint : hints_) {
+    if (!hint.realized) {
+      Result<Candidate> candidate = space_.realize(hint.whole ? hint.choices : with_changes(best_, hint.choices));
+      if (candidate) hint.realized = proposal_of(*std::move(candidate), hint.source);
+    }
+    if (hint.realized && tried_.contains(hash_of(hint.realized->steps))) hint.realized.reset();
+    if (hint.realized) pool.push_back(*hint.realized);
+  }
+  std::erase_if(hints_, [](const Hint& hint) { return !hint.realized; });
   return pool;
+}
+
+void SearchPolicy::find_neighbours() {
+  Result<Candidate> best = space_.realize(best_);
+  best_cycles_ = (best ? proposal_of(*std::move(best), Source::Descent) : default_).features.stage_cycles;
+  neighbours_.emplace();
+  for (Candidate& next : space_.neighbours(best_)) neighbours_->push_back(proposal_of(std::move(next), Source::Descent));
 }
 
 void SearchPolicy::score(std::vector<Proposal>& pool, const CostModel& model) const {
@@ -101,40 +116,52 @@ void SearchPolicy::score(std::vector<Proposal>& pool, const CostModel& model) co
   for (size_t i = 0; i < pool.size(); ++i) pool[i].score = scores[i];
 }
 
-// Parents are the best, the fastest schedules timed, and the candidates so far that the model likes most.
-std::vector<Proposal> SearchPolicy::evolve(const std::vector<Proposal>& seeds, size_t children,
-                                           const CostModel& model) {
-  std::set<Choices> seen;
-  std::vector<Parent> promising;
-  const auto consider = [&](const std::vector<Proposal>& proposals) {
-    for (const Proposal& proposal : proposals) promising.push_back({proposal.choices, proposal.score});
-    std::ranges::stable_sort(promising, std::greater(), &Parent::score);
-    promising.resize(std::min(promising.size(), kParents));
+// Parents are the best, the fastest schedules timed, and the untimed ones that the model likes most.
+void SearchPolicy::evolve(size_t children, const CostModel& model) {
+  std::set<Choices> seen{best_};
+  for (const auto* proposals : {&*neighbours_, &population_}) {
+    for (const Proposal& proposal : *proposals) seen.insert(proposal.choices);
+  }
+  const auto among_first = [&](size_t count) {
+    std::uniform_int_distribution<size_t> place(0, std::min(count, kParents) - 1);
+    const size_t first = place(random_);
+    return std::min(first, place(random_));
   };
   const auto parent = [&]() -> const Choices& {
-    if (chance(0.3, random_)) return best_;
-    const std::vector<Parent>& from = promising.empty() || chance(0.4, random_) ? fastest_ : promising;
-    std::uniform_int_distribution<size_t> place(0, from.size() - 1);
-    const size_t first = place(random_);
-    return from[std::min(first, place(random_))].choices;
+    if (chance(0.35, random_)) return best_;
+    if (population_.empty() || chance(0.6, random_)) return fastest_[among_first(fastest_.size())].choices;
+    return population_[among_first(population_.size())].choices;
   };
-  consider(seeds);
 
-  std::vector<Proposal> pool;
   for (int generation = 0; generation < kGenerations; ++generation) {
     std::vector<Proposal> born;
     for (size_t i = 0; i < children; ++i) {
-      const bool crossed = chance(kCrossoverShare, random_);
       const Choices& first = parent();
-      Result<Candidate> child = crossed ? space_.cross(first, parent(), random_) : space_.mutate(first, random_);
-      if (!child || child->choices == first || !seen.insert(child->choices).second) continue;
+      const Choices& second = parent();
+      const bool crossed = !first.empty() && !second.empty() && first != second && chance(kCrossoverShare, random_);
+      Result<Candidate> child = crossed ? space_.cross(first, second, random_) : space_.mutate(first, random_);
+      if (!child || !seen.insert(child->departures).second || tried_.contains(hash_of(child->steps))) continue;
       born.push_back(proposal_of(*std::move(child), crossed ? Source::Crossover : Source::Mutation));
     }
-    score(born, model);
-    consider(born);
-    std::ranges::move(born, std::back_inserter(pool));
+    std::ranges::move(born, std::back_inserter(population_));
+    score(population_, model);
+    std::ranges::stable_sort(population_, std::greater(), &Proposal::score);
+    population_.resize(std::min(population_.size(), std::max(kPopulation, 2 * children)));
   }
-  return pool;
+}
+
+// The share of the best's time in the stages that a proposal changes, which bounds what it can gain.
+double SearchPolicy::disturbed_share(const Proposal& proposal, const Choices& changes) const {
+  const std::vector<float>& cycles = proposal.features.stage_cycles;
+  double all = 0;
+  double disturbed = 0;
+  for (size_t stage = 0; stage < best_cycles_.size(); ++stage) {
+    const auto decides_it = [&](const auto& change) { return stage_of(change.first) == static_cast<int>(stage); };
+    const bool differs = stage >= cycles.size() || cycles[stage] != best_cycles_[stage];
+    all += best_cycles_[stage];
+    if (differs || std::ranges::any_of(changes, decides_it)) disturbed += best_cycles_[stage];
+  }
+  return all > 0 ? disturbed / all : 1;
 }
 
 // Moves the most attractive of the pool's untried proposals to `picked`, until that holds `total`.
@@ -148,11 +175,12 @@ void SearchPolicy::pick(std::vector<Proposal>& pool, size_t total, std::vector<P
   for (size_t i = 0; i < pool.size() && picked.size() < total; ++i) {
     Entry entry{i, {}, pool[i].score + std::normal_distribution(0.0, kNoise)(random_)};
     int rarest = INT32_MAX;
-    for (const auto& [decision, value] : changes_from(best_, pool[i].choices)) {
+    const Choices changes = changes_from(best_, pool[i].choices);
+ for (const auto& [decision, value] : changes) {
       entry.decisions.push_back(decision);
       rarest = std::min(rarest, times_changed_[decision]);
     }
-    entry.appeal += kCuriosity / (1.0 + rarest);
+    entry.appeal += kCuriosity * std::sqrt(disturbed_share(pool[i], changes) / (1.0 + rarest));
     entries.push_back(std::move(entry));
   }
 
@@ -189,23 +217,19 @@ void SearchPolicy::pick_random(size_t total, std::vector<Proposal>& picked) {
 std::vector<Proposal> SearchPolicy::propose(size_t count, Mode mode, const CostModel& model) {
   std::vector<Proposal> picked;
   if (mode != Mode::Random) {
-    if (!neighbours_) {
-      neighbours_.emplace();
-      for (Candidate& next : space_.neighbours(best_))
-        neighbours_->push_back(proposal_of(std::move(next), Source::Descent));
-    }
+    if (!neighbours_) find_neighbours();
     std::vector<Proposal> hinted = realize_hints();
     score(hinted, model);
     score(*neighbours_, model);
 
     const bool evolves = mode == Mode::Evolve;
     const size_t guided = count - (evolves ? std::binomial_distribution<size_t>(count, kEpsilon)(random_) : 0);
-    const std::vector<Proposal> seeds = *neighbours_;
+    
     pick(hinted, (guided + 1) / 2, picked);
     pick(*neighbours_, evolves ? (picked.size() + guided + 1) / 2 : guided, picked);
     if (picked.size() < guided) {
-      std::vector<Proposal> pool = evolve(seeds, std::min(kChildrenPerTrial * count, kMostChildren), model);
-      pick(pool, guided, picked);
+      evolve(std::min(2 * (guided - picked.size()), kMostChildren), model);
+ pick(population_, guided, picked);
       pick(*neighbours_, guided, picked);
     }
   }

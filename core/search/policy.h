@@ -20,7 +20,7 @@ struct Proposal {
 
   Source source = Source::Random;
   Steps steps;
-  Choices choices;
+  Choices choices;  // Candidate::departures: the other decisions follow the rules, in any task
   Features features;
   double score = 0;  // the logarithm of the expected speedup over the default
 };
@@ -33,10 +33,11 @@ class SearchPolicy {
     Random,
   };
 
-  SearchPolicy(const Dag& dag, const Target& target, bool cold_weights, uint64_t seed);
+  SearchPolicy(const Dag& dag, const Target& target, std::vector<Rule> rules, bool cold_weights, uint64_t seed);
 
   const Proposal& default_schedule() const { return default_; }
   const Choices& best_choices() const { return best_; }
+  const Choices& fastest_choices() const { return fastest_.front().choices; }
   // Of the cheapest algorithm that the search has come across.
   double least_flops() const { return least_flops_; }
 
@@ -60,7 +61,7 @@ class SearchPolicy {
     Choices choices;
     bool whole = false;
     Proposal::Source source;
-    bool operator==(const Hint&) const = default;
+    std::optional<Proposal> realized;
   };
   struct Parent {
     Choices choices;
@@ -71,7 +72,9 @@ class SearchPolicy {
   void score(std::vector<Proposal>& pool, const CostModel& model) const;
   void add_hint(Hint hint);
   std::vector<Proposal> realize_hints();
-  std::vector<Proposal> evolve(const std::vector<Proposal>& seeds, size_t children, const CostModel& model);
+  void find_neighbours();
+  void evolve(size_t children, const CostModel& model);
+  double disturbed_share(const Proposal& proposal, const Choices& changes) const;
   void pick(std::vector<Proposal>& pool, size_t total, std::vector<Proposal>& picked);
   void pick_random(size_t total, std::vector<Proposal>& picked);
 
@@ -85,7 +88,9 @@ class SearchPolicy {
   std::unordered_set<size_t> tried_;  // hashes of steps
   std::vector<Parent> fastest_;       // fastest first
   Choices best_;
+  std::vector<float> best_cycles_;  // by stage
   std::optional<std::vector<Proposal>> neighbours_;  // of the best: those that are left
+  std::vector<Proposal> population_;
   std::deque<Hint> hints_;
   std::map<std::string, int> times_changed_;  // by decision
 };

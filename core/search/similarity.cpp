@@ -47,15 +47,20 @@ std::optional<double> distance(const Signature& a, const Signature& b) {
   return sum;
 }
 
+std::optional<int> stage_of(std::string_view decision) {
+  int stage = 0;
+  const auto [rest, error] = std::from_chars(decision.begin(), decision.end(), stage);
+  return error == std::errc() && stage >= 0 && rest != decision.end() && *rest == '.' ? std::optional(stage) : std::nullopt;
+}
+
 Choices translate(const Choices& choices, const Signature& from, const Signature& to) {
   Choices result;
   for (const auto& [name, value] : choices) {
-    int stage = 0;
-    const auto [decision, error] = std::from_chars(name.data(), name.data() + name.size(), stage);
-    if (error != std::errc() || stage < 0) continue;
-    const bool appended = stage >= from.stages;  // by a step
-    const int64_t moved = int64_t{stage} + (appended ? to.stages - from.stages : to.main_stage - from.main_stage);
-    if (appended || (moved >= 0 && moved < to.stages)) result[fmt::format("{}{}", moved, decision)] = value;
+    const std::optional<int64_t> stage = stage_of(name);
+    if (!stage) continue;
+    const bool appended = *stage >= from.stages;  // by a step
+    const int64_t moved = *stage + (appended ? to.stages - from.stages : to.main_stage - from.main_stage);
+    if (appended || (moved >= 0 && moved < to.stages)) result[std::to_string(moved) + name.substr(name.find('.'))] = value;
   }
   return result;
 }
@@ -63,11 +68,15 @@ Choices translate(const Choices& choices, const Signature& from, const Signature
 Choices changes_from(const Choices& base, const Choices& choices) {
   Choices changes;
   std::ranges::set_difference(choices, base, std::inserter(changes, changes.end()));
+  for (const auto& [name, value] : base) {
+    if (!choices.contains(name)) changes[name] = kPreferredOption;
+  }
   return changes;
 }
 
 Choices with_changes(Choices base, const Choices& changes) {
   for (const auto& [name, value] : changes) base[name] = value;
+  std::erase_if(base, [](const auto& choice) { return choice.second == kPreferredOption; });
   return base;
 }
 

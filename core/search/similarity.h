@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "search/space.h"
@@ -25,7 +26,11 @@ std::optional<double> distance(const Signature& a, const Signature& b);
 // Renumbers the stages that choices name, so that those of one task's main stage apply to the other's.
 Choices translate(const Choices& choices, const Signature& from, const Signature& to);
 
-// The decisions of `choices` that `base` lacks or makes differently.
+// The stage that a decision's name begins with.
+std::optional<int> stage_of(std::string_view decision);
+
+// What turns `base` into `choices`. A decision that only `base` makes is changed to kPreferredOption.
+constexpr int64_t kPreferredOption = INT64_MIN;
 Choices changes_from(const Choices& base, const Choices& choices);
 Choices with_changes(Choices base, const Choices& changes);
 

@@ -26,10 +26,7 @@ std::vector<Precedent> load_precedents(const Store& store) {
       if (platform.from_tvm() || !chosen.valid() || chosen == standing.default_trial) continue;
       if (!task) task = store.task(stored.key);
       if (!task) break;
-      const Choices choices = store.trial(chosen)->choices;
-      const std::optional<Trial> standard = store.trial(standing.default_trial);
-      precedents.push_back({stored.key, stored.name, platform, chosen, signature_of(task->dag), choices,
-                            standard ? changes_from(standard->choices, choices) : Choices()});
+      precedents.push_back({stored.key, stored.name, platform, chosen, signature_of(task->dag), store.trial(chosen)->choices});
     }
   }
   return precedents;

@@ -17,8 +17,7 @@ struct Precedent {
   Platform platform;
   TrialId trial;
   Signature signature;
-  Choices choices;
-  Choices changes;  // from its default's
+  Choices choices;  // empty for a schedule made by hand
 };
 
 // Of the tasks that have been searched, on every platform.

@@ -20,7 +20,7 @@ Result<Trial> trial_in(BatchOutcome outcome) {
 
 Result<Trial> record(TrialRecorder& recorder, const Candidate& standard, const Steps& steps, const std::stop_token& stop) {
   if (!recorder.has_default_trial()) {
-    Result<Trial> first = trial_in(recorder.measure_one({standard.steps, standard.choices, TrialOrigin::Default}, stop));
+    Result<Trial> first = trial_in(recorder.measure_one({standard.steps, {}, TrialOrigin::Default}, stop));
     if (!first || steps == standard.steps) return first;
     if (first->status != TrialStatus::Ok) return refuse("the task's default schedule failed: {}", first->reason);
   }

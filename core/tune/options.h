@@ -8,6 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "search/sketch.h"
+
 namespace tilesmith {
 
 enum class SearchMethod {
@@ -32,6 +34,7 @@ struct TuneOptions {
   uint64_t seed = 0;
   std::vector<std::string> only;  // the keys of the tasks to search; empty for all
 
+  std::vector<Rule> rules;  // sketch rules of the caller's, which are tried before the built-in ones
   SearchMethod search = SearchMethod::Guided;
   TaskPolicy policy = TaskPolicy::Gradient;
   bool transfer = true;          // start from the schedules of similar tasks and other platforms

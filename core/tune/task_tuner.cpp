@@ -30,12 +30,12 @@ uint64_t seed_for(uint64_t seed, const std::string& key, int64_t trials) {
 
 }  // namespace
 
-TaskTuner::TaskTuner(const Task& task, bool cold_weights, uint64_t seed, const TrialRecorder::Run& run, CostModel& model)
+TaskTuner::TaskTuner(const Task& task, bool cold_weights, const TuneOptions& options, const TrialRecorder::Run& run, CostModel& model)
     : run_(run),
       model_(model),
       platform_(platform_of(run.measurer.target())),
       at_start_(run.store.standing(task.key, platform_)),
-      policy_(task.dag, run.measurer.target(), cold_weights, seed_for(seed, task.key, at_start_.trials)),
+      policy_(task.dag, run.measurer.target(), options.rules, cold_weights, seed_for(options.seed, task.key, at_start_.trials)),
       recorder_({task, policy_.default_schedule().steps, cold_weights}, run),
       signature_(signature_of(task.dag)) {}
 
@@ -62,7 +62,9 @@ void TaskTuner::catch_up() {
     recorder_.note_timed_code(trial.code);
     if (trial.ms > 0 && trial.origin != TrialOrigin::Default) policy_.observe(trial.choices, standing.default_ms / trial.ms);
   });
-  policy_.set_best(run_.store.trial(standing.best)->choices);
+  // A schedule made by hand has no choices to move on from.
+  const Trial best = *run_.store.trial(standing.best);
+  policy_.set_best(best.origin == TrialOrigin::Manual ? policy_.fastest_choices() : best.choices);
 }
 
 void TaskTuner::count_failures(const std::string& incumbent_failure, Round& round) {
@@ -134,8 +136,7 @@ Round TaskTuner::search(size_t count, SearchPolicy::Mode mode, const std::stop_t
 
 void TaskTuner::learn_from(const Precedent& precedent) {
   policy_.hint_schedule(translate(precedent.choices, precedent.signature, signature_));
-  if (precedent.task == task().key) return;
-  policy_.hint_changes(translate(precedent.changes, precedent.signature, signature_), Proposal::Source::Transfer);
+  
 }
 
 void TaskTuner::learn_from(const TaskTuner& other, const Choices& changes, bool whole_schedule) {

@@ -6,6 +6,7 @@
 
 #include "search/policy.h"
 #include "tune/history.h"
+#include "tune/options.h"
 #include "tune/recorder.h"
 
 namespace tilesmith {
@@ -20,7 +21,7 @@ struct Round {
 
 class TaskTuner {
  public:
-  TaskTuner(const Task& task, bool cold_weights, uint64_t seed, const TrialRecorder::Run& run, CostModel& model);
+  TaskTuner(const Task& task, bool cold_weights, const TuneOptions& options, const TrialRecorder::Run& run, CostModel& model);
 
   const Task& task() const { return recorder_.subject().task; }
   bool cold_weights() const { return recorder_.subject().cold_weights; }

@@ -76,7 +76,7 @@ class Tuner {
         const auto [place, is_new] = places.try_emplace(task.key, tuners_.size());
         if (is_new) {
           const TaskTuner& tuner = tuners_.emplace_back(
-              task, cold_weights, options_.seed, TrialRecorder::Run{store_, measurer_, clock_, progress_.run}, model_);
+              task, cold_weights, options_, TrialRecorder::Run{store_, measurer_, clock_, progress_.run}, model_);
           const bool selected = options_.only.empty() || std::ranges::count(options_.only, task.key) > 0;
           const double flops = task.dag.flops();
           progress_.tasks.push_back({.key = task.key,

@@ -57,13 +57,13 @@ class Tvm:
         import tvm
         from tvm import relax
 
-        passes = [
-            relax.transform.MetaScheduleApplyDatabase(str(folder)),
-            relax.transform.SplitLayoutRewritePreproc(),
-            relax.transform.LiftTransformParams(),
-            relax.transform.FoldConstant(),
-        ]
         with target:
+            passes = [
+                relax.transform.MetaScheduleApplyDatabase(str(folder)),
+                relax.transform.SplitLayoutRewritePreproc(),
+                relax.transform.LiftTransformParams(),
+                relax.transform.FoldConstant(),
+            ]
             module = tvm.transform.Sequential(passes)(module)
         self.machine = relax.VirtualMachine(tvm.compile(module, target), tvm.cpu())
         packed = self.machine["main_transform_params"](weights)
