@@ -18,15 +18,9 @@ Sketch::Chooser following(const Choices& choices) {
     const auto found = choices.find(decision.name);
     if (found == choices.end()) return decision.preferred;
     const auto wanted = static_cast<double>(found->second);
-    return std::ranges::min(decision.options, {}, [&](int64_t option) { return std::abs(static_cast<double>(option) - wanted); });
+    return std::ranges::min(decision.options, {},
+                            [&](int64_t option) { return std::abs(static_cast<double>(option) - wanted); });
   };
-}
-
-Result<Candidate> finish(const Sketch& sketch) {
-  if (const auto refusal = check_legal(sketch.state())) return *refusal;
-  Candidate candidate{.steps = sketch.steps(), .state = sketch.state()};
-  for (const Decision& decision : sketch.decisions()) candidate.choices[decision.name] = decision.chosen;
-  return candidate;
 }
 
 Choices departures(const Sketch& sketch) {
@@ -35,6 +29,13 @@ Choices departures(const Sketch& sketch) {
     if (decision.chosen != decision.preferred) choices[decision.name] = decision.chosen;
   }
   return choices;
+}
+
+Result<Candidate> finish(const Sketch& sketch) {
+  if (const auto refusal = check_legal(sketch.state())) return *refusal;
+  Candidate candidate{.steps = sketch.steps(), .state = sketch.state(), .departures = departures(sketch)};
+  for (const Decision& decision : sketch.decisions()) candidate.choices[decision.name] = decision.chosen;
+  return candidate;
 }
 
 // Decisions on the stages with the most work matter most, and those that shape several stages matter as much.
@@ -58,7 +59,8 @@ bool happens(double probability, std::mt19937_64& random) { return std::bernoull
 
 }  // namespace
 
-Space::Space(Dag dag, Target target, std::vector<Rule> rules) : start_(std::move(dag), std::move(target)), rules_(std::move(rules)) {
+Space::Space(Dag dag, Target target, std::vector<Rule> rules)
+    : start_(std::move(dag), std::move(target)), rules_(std::move(rules)) {
   merge_elementwise(start_);
   rules_.insert(rules_.end(), {tile_sparse_product, tile_stage});
 }
@@ -98,7 +100,8 @@ Result<Candidate> Space::mutate(const Choices& choices, std::mt19937_64& random)
   do {
     if (sketch.decisions().empty()) break;
     const std::vector<double> weights = importance(sketch);
-    const Decision& decision = sketch.decisions()[std::discrete_distribution<size_t>(weights.begin(), weights.end())(random)];
+    const Decision& decision =
+        sketch.decisions()[std::discrete_distribution<size_t>(weights.begin(), weights.end())(random)];
     const auto now = std::ranges::find(decision.options, decision.chosen) - decision.options.begin();
     std::vector<double> odds;  // near options are likelier
     for (int64_t option = 0; option < std::ssize(decision.options); ++option) {

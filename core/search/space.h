@@ -14,8 +14,9 @@ namespace tilesmith {
 
 struct Candidate {
   Steps steps;
-  Choices choices;  // every decision that had more than one option
-  State state;  // legal
+  Choices choices;     // every decision that had more than one option
+  State state;         // legal
+  Choices departures;  // those of `choices` that are not the preferred option, and give the same steps
 };
 
 // Immutable. Making one candidate takes about 1 ms. Different choices can give the same steps.
