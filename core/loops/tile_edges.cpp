@@ -9,6 +9,8 @@ using Emit = std::function<void(const Affine&, Interval)>;
 
 // At each end of an axis. With more, tiles test their guards as they run.
 constexpr size_t kMostGuardVersions = 2;
+// A spatial axis this short, such as a transposed convolution's phase, only shifts a guard, as a window's tap does.
+constexpr int64_t kLongestPhase = 2;
 
 // The starts at which a tile of `size` lies inside the axis and passes the guards.
 Interval interior(const TileAxis& axis, int64_t size, const std::vector<Guard>& guards) {
@@ -66,7 +68,7 @@ std::vector<Guard> guards_along(const Stage& stage, const std::vector<Guard>& gu
   ranges[axis] = {0, 0};
   const auto is_other = [&](const Affine::Term& term) {
     const Axis& other = stage.axes[term.variable];
-    return term.variable != axis && !other.reduction && other.extent > 1;
+    return term.variable != axis && !other.reduction && other.extent > kLongestPhase;
   };
   std::vector<Guard> found;
   for (const Guard& guard : guards) {

@@ -84,9 +84,11 @@ class Rewriter {
     for (const Window& window : windows_) {
       if (window.position != last_position()) values[window.position] = 0;
     }
+    product.axes[last_position()].name = "tile";
     product.body = substitute(input.element, values) * weights.element;
     Value result = add_stage(std::move(product), old_store_order(), true);
-    for (size_t w = 0; w < windows_.size(); ++w) result.axes[windows_[w].position].extent = tiles(w);
+    for (size_t w = 0; w < windows_.size(); ++w)
+      result.axes[windows_[w].position] = {old_.axes[windows_[w].position].name, tiles(w)};
     values[last_position()] = tile_number(result.axes);
     result.element = substitute(result.element, values);
     finish(std::move(result));
@@ -133,15 +135,16 @@ class Rewriter {
     return axes;
   }
 
-  // Channels, which the weights change along, go last.
+  bool is_channel(int axis) const { return depends_on(weights_.as<Load>()->access, axis); }
   std::vector<int> channels_last(std::vector<int> axes) const {
-    std::ranges::stable_partition(axes, [&](int axis) { return !depends_on(weights_.as<Load>()->access, axis); });
+    std::ranges::stable_partition(axes, [&](int axis) { return !is_channel(axis); });
     return axes;
   }
   std::vector<int> old_store_order() const { return channels_last(other_axes(old_.store)); }
 
-  // Stores a stage in a new tensor: the points, then `others`, with the tiles before the channels.
-  Value add_stage(Stage stage, const std::vector<int>& others, bool has_tiles) {
+  // Stores a stage in a new tensor: the points, then `others`, with the tiles before the channels. The product's
+  // tensors have one dimension for all tiles.
+  Value add_stage(Stage stage, const std::vector<int>& others, bool of_product) {
     Value value{.axes = stage.axes};
     value.axes.resize(old_.axes.size());
     Shape shape;
@@ -153,13 +156,17 @@ class Rewriter {
       dimension(Affine::variable(window.tap), stage.axes[window.tap].extent);
       value.tiles *= stage.axes[window.position].extent;
     }
-    for (const int axis : others) {
-      if (depends_on(weights_.as<Load>()->access, axis) && std::exchange(has_tiles, false)) {
-        dimension(tile_number(stage.axes), value.tiles);
-      }
-      dimension(Affine::variable(axis), stage.axes[axis].extent);
+    const auto whole_axis = [&](int axis) {
+      if (stage.axes[axis].extent > 1) dimension(Affine::variable(axis), stage.axes[axis].extent);
+    };
+    const auto channels = std::ranges::find_if(others, [&](int axis) { return is_channel(axis); });
+    std::for_each(others.begin(), channels, whole_axis);
+    if (of_product) {
+      dimension(tile_number(stage.axes), value.tiles);
+    } else {
+      std::ranges::for_each(windows_, whole_axis, &Window::position);
     }
-    if (has_tiles) dimension(tile_number(stage.axes), value.tiles);
+    std::for_each(channels, others.end(), whole_axis);
 
     // A tile's points lie a plane apart. An odd number of cache lines keeps them in different cache sets.
     Strides strides = row_major_strides(shape);
@@ -167,7 +174,7 @@ class Rewriter {
     for (size_t w = 0; w < windows_.size(); ++w) strides[w] = strides[w] / plane * (ceil_div(plane, 16) | 1) * 16;
     stage.store.tensor = state_.dag.add_tensor({.name = stage.name, .shape = shape, .strides = strides});
     value.element = state_.dag.load(stage.store.tensor, stage.store.indices);
-    for (Axis& axis : value.axes) axis = axis.reduction ? Axis{axis.name, 1, true} : axis;
+    for (Axis& axis : value.axes) axis = axis.reduction ? Axis{axis.name} : axis;
     state_.insert_stage(std::move(stage), id_);
     return value;
   }
@@ -232,7 +239,7 @@ class Rewriter {
     }
     value.element = Expr({DType::Float32, std::move(load)});
     for (size_t w = 0; w < windows_.size(); ++w) {
-      value = add_stage(multiplied(value, w, matrices_[w].input, "input"), others, true);
+      value = add_stage(multiplied(value, w, matrices_[w].input, "input"), others, w + 1 == windows_.size());
     }
     value.element = substitute(value.element, slid);
     return value;
@@ -258,7 +265,7 @@ class Rewriter {
   void finish(Value value) {
     const size_t last = windows_.size() - 1;
     for (size_t w = 0; w < last; ++w) {
-      value = add_stage(multiplied(value, w, matrices_[w].output, "output"), old_store_order(), true);
+      value = add_stage(multiplied(value, w, matrices_[w].output, "output"), old_store_order(), false);
     }
     Stage stage = multiplied(value, last, matrices_[last].output, "output");
     std::vector<Affine> values = identity();

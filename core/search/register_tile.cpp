@@ -7,15 +7,16 @@
 namespace tilesmith {
 namespace {
 
-constexpr double kLatency = 4.6;  // of an FMA, with some slack
-constexpr double kWorstOffered = 1.3;  // times the best tile's cycles
+constexpr double kLatency = 4.6;           // of an FMA, with some slack
+constexpr double kWorstOffered = 1.3;      // times the best tile's cycles
 constexpr double kMostInstructions = 120;  // in the unrolled body of a stage with no reduction
 constexpr size_t kMostAxes = 4;
 
 class TileModel {
  public:
-  TileModel(const StageProfile& profile, const Target& target, const Spans& spans, std::vector<int> axes, int vector_axis)
-      : profile_(profile), target_(target), spans_(spans), axes_(std::move(axes)) {
+  TileModel(const Sketch& sketch, const StageProfile& profile, const Spans& spans, std::vector<int> axes,
+            int vector_axis)
+      : dag_(sketch.state().dag), profile_(profile), target_(sketch.target()), spans_(spans), axes_(std::move(axes)) {
     tile_.vector_axis = vector_axis;
     tile_.lanes = vector_axis < 0 ? 1 : std::min<int64_t>(target.lanes(), spans[vector_axis]);
     tile_.unroll.assign(spans.size(), 1);
@@ -25,7 +26,7 @@ class TileModel {
     }
     steps_ = profile.size(counts_, true);
     for (const Operand& operand : profile.body) load_costs_.push_back(load_cost(operand, true));
-    finish_ = profile.epilogue_ops / 2 + (across_ ? 5 : spread(profile.store) ? lanes() : 1);
+    finish_ = profile.epilogue_ops / 2 + (across_ ? 5 : spread(profile.store) ? 3 * lanes() : 1);
     for (const Operand& operand : profile.epilogue) finish_ += across_ ? 0.5 : load_cost(operand, false) / 2;
   }
 
@@ -52,14 +53,16 @@ class TileModel {
     return tile_.vector_axis >= 0 && operand.varies(tile_.vector_axis) && operand.steps[tile_.vector_axis] != 1;
   }
 
-  double load_cost(const Operand& operand, bool in_body) const {
+  double load_cost(const Operand& operand, bool in_body) {
     if (operand.packable && operand.constant) return 1;
     const double guard = tile_.vector_axis >= 0 && operand.guarded_along(tile_.vector_axis) ? (across_ ? 4 : 1.2) : 1;
     if (!spread(operand)) return guard;
     double reuse = 1;
     for (const int axis : profile_.spatial) reuse *= operand.varies(axis) ? 1 : static_cast<double>(spans_[axis]);
     const double gather = 2 * lanes() * guard;
-    return operand.packable && in_body ? std::min(gather, 1 + 4 * gather / reuse) : gather;
+    if (!operand.packable || !in_body || reuse < 8) return gather;
+    packing_ += gather * footprint_bytes(dag_, operand.access, spans_) / (sizeof(float) * lanes());
+    return 1;
   }
 
   double distinct(const Operand& operand, const Spans& unroll) const {
@@ -69,6 +72,7 @@ class TileModel {
   }
 
   bool fits(int64_t copies) const {
+    if (profile_.store.constant) return false;  // it runs once, so compiling is what costs
     if (profile_.has_table) return copies == tile_.unroll[std::max(tile_.vector_axis, 0)] && copies * tile_.lanes <= 16;
     const double size = static_cast<double>(copies);
     if (size * (profile_.body_ops + std::ssize(profile_.body)) > kMostInstructions) return false;
@@ -81,7 +85,8 @@ class TileModel {
       largest = std::max(largest, distinct(operand, tile_.unroll));
     }
     held -= largest;
-    if (sliding_axis(profile_, tile_) >= 0) held = (held + 0.5) * static_cast<double>(std::min<int64_t>(spans_[profile_.reductions.back()], 5));
+    if (sliding_axis(profile_, tile_) >= 0)
+      held = (held + 0.5) * static_cast<double>(std::min<int64_t>(spans_[profile_.reductions.back()], 5));
     return size + held + std::min(profile_.body_ops, 4.0) <= target_.vector_registers();
   }
 
@@ -89,20 +94,25 @@ class TileModel {
     double copies = 1;
     for (const int axis : axes_) copies *= static_cast<double>(unroll[axis]);
     double loads = 0;
+    double streamed = 0;  // whole vectors, which may come from further away than the nearest cache
     for (size_t o = 0; o < profile_.body.size(); ++o) {
       const Operand& operand = profile_.body[o];
       double count = distinct(operand, unroll);
       if (sliding >= 0 && operand.varies(sliding)) {
         const auto taps = static_cast<double>(spans_[profile_.reductions.back()]);
         const auto width = static_cast<double>(unroll[sliding]);
-        const double stride = std::abs(static_cast<double>(operand.steps[sliding]) / static_cast<double>(operand.steps[profile_.reductions.back()]));
+        const double stride = std::abs(static_cast<double>(operand.steps[sliding]) /
+                                       static_cast<double>(operand.steps[profile_.reductions.back()]));
         count *= std::min(1.0, ((width - 1) * stride + taps) / (width * taps));
       }
       loads += count * load_costs_[o];
+      if (tile_.vector_axis >= 0 && operand.varies(tile_.vector_axis)) streamed += count;
     }
     const double ops = copies * profile_.body_ops;
-    if (profile_.reductions.empty() || profile_.has_table) return steps_ * std::max(ops, loads) / 2 + copies * finish_ + 2;
-    return steps_ * (std::max({ops / 2, loads / 2, (ops + loads + 2) / 4, kLatency}) + 0.03 * loads) + copies * finish_ + 12;
+    if (profile_.reductions.empty() || profile_.has_table)
+      return steps_ * std::max(ops, loads) / 2 + copies * finish_ + 2;
+    return steps_ * (std::max({ops / 2, loads / 2, (ops + loads + 2) / 4, kLatency}) + 0.02 * loads + 0.07 * streamed) +
+           copies * finish_ + 12;
   }
 
   // Sums over the full tile and each partial one.
@@ -130,24 +140,27 @@ class TileModel {
       total *= 1.005 + distance * (std::ranges::any_of(profile_.body, guarded) ? 0.02 : 0.005);
       if (profile_.reductions.empty()) total *= 1.15;
     }
-    return total;
+    return total + packing_;
   }
 
+  const Dag& dag_;
   const StageProfile& profile_;
   const Target& target_;
   const Spans& spans_;
   std::vector<int> axes_;  // that may be unrolled
   RegisterTile tile_;
-  Spans counts_;  // the spans, in vectors along the vector axis
+  Spans counts_;         // the spans, in vectors along the vector axis
   bool across_ = false;  // the lanes are parts of one sum
   double steps_ = 1;
-  double finish_ = 0;  // cycles from an accumulator to memory
+  double packing_ = 0;  // cycles to copy the inputs whose lanes lie apart
+  double finish_ = 0;   // cycles from an accumulator to memory
   std::vector<double> load_costs_;
 };
 
 // Decides one property, and keeps the tiles that have it. They are sorted, best first.
 template <typename Property>
-void narrow(Sketch& sketch, StageId stage, const std::string& name, std::vector<RegisterTile>& tiles, Property property) {
+void narrow(Sketch& sketch, StageId stage, const std::string& name, std::vector<RegisterTile>& tiles,
+            Property property) {
   std::vector<int64_t> options;
   for (const RegisterTile& tile : tiles) {
     if (tile.cycles <= kWorstOffered * tiles[0].cycles) options.push_back(property(tile));
@@ -181,7 +194,8 @@ RegisterTile choose_register_tile(Sketch& sketch, const StageProfile& profile, c
   std::ranges::copy_if(profile.spatial, std::back_inserter(axes), usable);
   if (axes.size() > kMostAxes) axes.erase(axes.begin(), axes.end() - kMostAxes);
   std::vector<int> vector_axes(axes.rbegin(), axes.rend());
-  if (!profile.reductions.empty() && usable(profile.reductions.back())) vector_axes.push_back(profile.reductions.back());
+  if (!profile.reductions.empty() && usable(profile.reductions.back()))
+    vector_axes.push_back(profile.reductions.back());
   // A span that is part of an axis is cut from whole vectors.
   std::erase_if(vector_axes, [&](int axis) {
     return spans[axis] < profile.extents[axis] && spans[axis] % sketch.target().lanes() != 0;
@@ -189,14 +203,15 @@ RegisterTile choose_register_tile(Sketch& sketch, const StageProfile& profile, c
   if (vector_axes.empty() || spans[vector_axes[0]] < 4) vector_axes.push_back(-1);
 
   std::vector<RegisterTile> tiles;
-  for (const int axis : vector_axes) TileModel(profile, sketch.target(), spans, axes, axis).add_tiles(tiles);
+  for (const int axis : vector_axes) TileModel(sketch, profile, spans, axes, axis).add_tiles(tiles);
   const double best = std::ranges::min(tiles, {}, &RegisterTile::cycles).cycles;
   std::erase_if(tiles, [&](const RegisterTile& tile) { return tile.cycles > kWorstOffered * kWorstOffered * best; });
   std::ranges::stable_sort(tiles, {}, &RegisterTile::cycles);
 
   narrow(sketch, profile.id, "vector", tiles, [](const RegisterTile& tile) { return tile.vector_axis; });
   for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
-    narrow(sketch, profile.id, fmt::format("unroll{}", *axis), tiles, [&](const RegisterTile& tile) { return tile.unroll[*axis]; });
+    narrow(sketch, profile.id, fmt::format("unroll{}", *axis), tiles,
+           [&](const RegisterTile& tile) { return tile.unroll[*axis]; });
   }
   return tiles[0];
 }
