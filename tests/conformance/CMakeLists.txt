@@ -1,1 +1,1 @@
-tilesmith_tests(conformance USES onnx tasks PRIVATE test_models onnx_proto protobuf::libprotobuf)
+tilesmith_tests(conformance USES session PRIVATE test_models NEEDS tilesmith-builder tilesmith-runner)

@@ -5,13 +5,14 @@
 #include <map>
 #include <regex>
 
+#include "conformance/program_batch.h"
 #include "conformance/stored_case.h"
 
 namespace tilesmith::testing {
 namespace {
 
 const std::filesystem::path kData = "/usr/share/libonnx-testdata/data";
-constexpr int kShards = 8;
+constexpr int kShards = 4;
 
 constexpr const char* kFractionalLength =
     "align_corners was computed with the output's length before it is rounded down";
@@ -32,22 +33,23 @@ bool is_in_scope(const StoredCase& stored) {
          std::ranges::none_of(stored.operators(), is_left_out);
 }
 
-// A case in scope gives its stored answer. Any other does too, or else is refused as unsupported.
-void expect_conforms(const StoredCase& stored) {
-  SCOPED_TRACE(stored.name());
+// Only a case that is out of scope may be refused, and only as unsupported.
+std::optional<Program> open_case(const StoredCase& stored) {
   try {
-    const Program program = stored.program();
-    const std::string fault = element_mismatch(run_compiled(program, stored.inputs(program)), stored.expected());
-    if (kContradictions.contains(stored.name())) {
-      EXPECT_NE(fault, "") << "it is listed because " << kContradictions.at(stored.name());
-    } else {
-      EXPECT_EQ(fault, "");
-    }
+    return stored.program();
   } catch (const UserError& error) {
-    EXPECT_FALSE(is_in_scope(stored)) << error.what();
-    EXPECT_EQ(error.kind(), UserError::Kind::Unsupported) << error.what();
-  } catch (const InternalError& error) {
-    ADD_FAILURE() << error.what();
+    EXPECT_FALSE(is_in_scope(stored)) << stored.name() << ": " << error.what();
+    EXPECT_EQ(error.kind(), UserError::Kind::Unsupported) << stored.name() << ": " << error.what();
+  }
+  return std::nullopt;
+}
+
+void expect_stored_answer(const StoredCase& stored, const std::vector<TensorData>& outputs) {
+  const std::string fault = element_mismatch(outputs, stored.expected());
+  if (const auto listed = kContradictions.find(stored.name()); listed != kContradictions.end()) {
+    EXPECT_NE(fault, "") << stored.name() << " is listed because " << listed->second;
+  } else {
+    EXPECT_EQ(fault, "") << stored.name();
   }
 }
 
@@ -65,10 +67,20 @@ TEST(BackendCases, TheScopeIsWhatTheManualSays) {
 class BackendShard : public ::testing::TestWithParam<int> {};
 
 TEST_P(BackendShard, CasesInScopePassAndOthersPassOrAreRefused) {
+  ProgramBatch batch;
+  std::vector<StoredCase> accepted;
   for (const char* suite : {"node", "pytorch-converted", "pytorch-operator", "simple"}) {
     const std::vector<std::filesystem::path> folders = case_folders(kData / suite);
-    for (size_t i = GetParam(); i < folders.size(); i += kShards) expect_conforms(StoredCase(folders[i]));
+    for (size_t i = GetParam(); i < folders.size(); i += kShards) {
+      const StoredCase stored(folders[i]);
+      const std::optional<Program> program = open_case(stored);
+      if (!program) continue;
+      batch.add(*program, stored.inputs(*program));
+      accepted.push_back(stored);
+    }
   }
+  const std::vector<std::vector<TensorData>> outputs = batch.split(run_compiled(batch.program(), batch.inputs()));
+  for (size_t i = 0; i < accepted.size(); ++i) expect_stored_answer(accepted[i], outputs[i]);
 }
 
 INSTANTIATE_TEST_SUITE_P(All, BackendShard, ::testing::Range(0, kShards));

@@ -7,6 +7,8 @@
 #include <fstream>
 #include <set>
 
+#include "deploy/loaded_model.h"
+#include "search/space.h"
 #include "support/models.h"
 
 namespace tilesmith::testing {
@@ -91,8 +93,17 @@ std::vector<std::filesystem::path> case_folders(const std::filesystem::path& par
   return folders;
 }
 
+Target test_target() {
+  Target target = host_target();
+  target.threads = 2;
+  return target;
+}
+
 std::vector<TensorData> run_compiled(const Program& program, const std::vector<TensorData>& inputs) {
-  return evaluate_program(program, inputs);
+  const Target target = test_target();
+  std::vector<Steps> schedules;
+  for (const Task& task : program.tasks) schedules.push_back(Space(task.dag, target).default_candidate().steps);
+  return LoadedModel(program, schedules, {.target = target}).run(inputs);
 }
 
 std::string element_mismatch(const std::vector<TensorData>& actual, const std::vector<TensorData>& expected) {

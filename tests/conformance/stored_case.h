@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "onnx/import.h"
+#include "target/target.h"
 #include "tasks/program.h"
 
 namespace tilesmith::testing {
@@ -38,6 +39,9 @@ class StoredCase {
 
 // The cases in a folder's subfolders, by name.
 std::vector<std::filesystem::path> case_folders(const std::filesystem::path& parent);
+
+// This CPU with two threads, so that schedules are parallel whatever the machine.
+Target test_target();
 
 // Builds the default schedules into a library, and runs that in a worker.
 std::vector<TensorData> run_compiled(const Program& program, const std::vector<TensorData>& inputs);
