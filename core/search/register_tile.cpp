@@ -18,7 +18,7 @@ class TileModel {
             int vector_axis)
       : dag_(sketch.state().dag), profile_(profile), target_(sketch.target()), spans_(spans), axes_(std::move(axes)) {
     tile_.vector_axis = vector_axis;
-    tile_.lanes = vector_axis < 0 ? 1 : std::min<int64_t>(target.lanes(), spans[vector_axis]);
+    tile_.lanes = vector_axis < 0 ? 1 : std::min<int64_t>(target_.lanes(), spans[vector_axis]);
     tile_.unroll.assign(spans.size(), 1);
     across_ = vector_axis >= 0 && profile.is_reduction(vector_axis);
     for (int axis = 0; axis < std::ssize(spans); ++axis) {
