@@ -2,7 +2,7 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <spawn.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -24,30 +24,25 @@ constexpr int kPollMilliseconds = 20;
 constexpr double kStopGraceSeconds = 0.25;
 constexpr double kExitGraceSeconds = 0.15;
 
+// Not posix_spawn, which can leave the terminal only by starting a session. Linux gives each session its own share of
+// the processors, so the command would escape `nice`.
 pid_t spawn_shell(const std::string& command, const Descriptor& data, const Descriptor& errors) {
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_adddup2(&actions, data.number(), STDIN_FILENO);
-  posix_spawn_file_actions_adddup2(&actions, data.number(), STDOUT_FILENO);
-  posix_spawn_file_actions_adddup2(&actions, errors.number(), STDERR_FILENO);
-  posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
+  const pid_t id = fork();
+  if (id < 0) fail("cannot start {}: {}", command, std::strerror(errno));
+  setpgid(id, id);  // in both processes, since either may run first
+  if (id > 0) return id;
 
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  sigset_t signals;
-  sigemptyset(&signals);
-  posix_spawnattr_setsigmask(&attributes, &signals);
-  sigfillset(&signals);
-  posix_spawnattr_setsigdefault(&attributes, &signals);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
-
-  const char* arguments[] = {"sh", "-c", command.c_str(), nullptr};
-  pid_t id = 0;
-  const int error = posix_spawn(&id, "/bin/sh", &actions, &attributes, const_cast<char**>(arguments), environ);
-  posix_spawn_file_actions_destroy(&actions);
-  posix_spawnattr_destroy(&attributes);
-  if (error != 0) fail("cannot start {}: {}", command, std::strerror(error));
-  return id;
+  ioctl(open("/dev/tty", O_RDONLY | O_CLOEXEC), TIOCNOTTY);
+  dup2(data.number(), STDIN_FILENO);
+  dup2(data.number(), STDOUT_FILENO);
+  dup2(errors.number(), STDERR_FILENO);
+  closefrom(STDERR_FILENO + 1);
+  for (int number = 1; number < NSIG; ++number) std::signal(number, SIG_DFL);
+  sigset_t none;
+  sigemptyset(&none);
+  sigprocmask(SIG_SETMASK, &none, nullptr);
+  execl("/bin/sh", "sh", "-c", command.c_str(), nullptr);
+  _exit(127);
 }
 
 }  // namespace

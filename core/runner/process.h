@@ -18,7 +18,8 @@ class Process {
  public:
   enum class Transfer { Done, Closed, Silent, Stopped };
 
-  // It runs in a session of its own, so Ctrl-C reaches only us. Throws UserError if it cannot be started.
+  // It has a process group of its own, so Ctrl-C reaches only us, and no terminal, so ssh fails rather than asks.
+  // Throws UserError if it cannot be started.
   explicit Process(const std::string& command);
   ~Process() { end(); }
   Process(const Process&) = delete;
