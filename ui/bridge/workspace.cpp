@@ -30,12 +30,15 @@ void applyRememberedSizes(const Session& session, Document& document, OpenOption
   }
 }
 
+ModelPtr openAs(const OpenRequest& request, const OpenOptions& options) {
+  const std::string source = toPath(request.source).string();
+  return request.text.isEmpty() ? open_model(source, options)
+                                : open_workload_text(request.text.toStdString(), source, options);
+}
+
 Document loadDocument(const Session& session, const OpenRequest& request, bool fuse) {
   OpenOptions options{.fuse = fuse};
-  const std::string source = toPath(request.source).string();
-  if (!request.text.isEmpty()) return {request, open_workload_text(request.text.toStdString(), source, options)};
-
-  Document document{request, open_model(source, options)};
+  Document document{request, openAs(request, options)};
   if (document.model->imported) document.symbolic = document.model->imported->unbound;
   if (!request.sizes) {
     if (!document.symbolic.empty()) applyRememberedSizes(session, document, options);
@@ -43,10 +46,12 @@ Document loadDocument(const Session& session, const OpenRequest& request, bool f
   }
   options.bindings.dims = request.sizes->dims;
   options.bindings.shapes = request.sizes->shapes;
-  for (const QString& input : request.constants.keys()) {
-    options.bindings.constants[input.toStdString()] = read_tensor_file(toPath(request.constants[input]));
+  NamedTensors timedOn;
+  for (const auto& [input, file] : request.files) {
+    (file.fixes ? options.bindings.constants : timedOn)[input] = read_tensor_file(toPath(file.path));
   }
-  document.model = open_model(source, options);
+  document.model = openAs(request, options);
+  if (!timedOn.empty()) document.model = carrying_inputs({document.model}, timedOn).front();
   return document;
 }
 
@@ -141,7 +146,7 @@ void Workspace::open(OpenRequest request, Placement placement) {
   const bool answered = request.sizes.has_value();
   load({std::move(request)}, [this, placement, answered](std::vector<Document> loaded) {
     const OpenRequest& done = loaded.front().request;
-    if (answered) {
+    if (answered && !loaded.front().symbolic.empty()) {
       writer_.enqueue(
           [session = session_, done](const std::stop_token&) {
             session->remember_sizes(toPath(done.source), *done.sizes);

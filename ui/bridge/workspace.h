@@ -1,9 +1,9 @@
 // What is open: the store, the models, and the latest reading of their records.
 #pragma once
 
-#include <QMap>
 #include <QObject>
 #include <QTimer>
+#include <map>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -17,11 +17,16 @@ namespace tilesmith::ui {
 
 using SessionPtr = std::shared_ptr<const Session>;
 
+struct InputFile {
+  QString path;
+  bool fixes = true;  // the input becomes a constant; or else trials are timed on these values
+};
+
 struct OpenRequest {
-  QString source;                        // as the command line names a model; with `text`, the workload's name
-  QString text;                          // a workload that is in no file
-  std::optional<RememberedSizes> sizes;  // without them, those that were given last time
-  QMap<QString, QString> constants;      // the file that fixes each of these inputs
+  QString source;                          // as the command line names a model; with `text`, the workload's name
+  QString text;                            // a workload that is in no file
+  std::optional<RememberedSizes> sizes;    // without them, those that were given last time
+  std::map<std::string, InputFile> files;  // by input
 };
 
 struct Document {

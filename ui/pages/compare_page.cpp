@@ -64,6 +64,7 @@ class ComparePage : public Page {
     table->setEmptyText("The two schedules make the same decisions.");
     table->setWrapping();
     verdict_->setObjectName("verdict");
+    basis_->setObjectName("basis");
     retime_->setToolTip("Time both now, in turns. Pause or stop tuning first.");
     views_->setCurrentIndex(static_cast<int>(ScheduleView::Loops));
     QWidget* code = makeColumn({makeStrip({views_, nullptr, count_,

@@ -87,9 +87,7 @@ void Commands::addFileMenu() {
   add(menu, "workload", "&Workload…", "Ctrl+N", [this] { showWorkloadDialog(window_); });
   add(menu, "addModel", "&Add a model to tune together…", {}, chooser("Add a model", Workspace::Placement::Beside),
       hasModel);
-  add(
-      menu, "sizes", "&Input sizes and values…", "Ctrl+I", [this] { showSizesDialog(window_); },
-      [&workspace] { return workspace.model() && workspace.model()->imported; });
+  add(menu, "sizes", "&Input sizes and values…", "Ctrl+I", [this] { showSizesDialog(window_); }, hasModel);
   menu->addSeparator();
   add(menu, "openStore", "Open s&tore…", "Ctrl+Shift+O", [this] {
     askToOpen(&window_, "Open a store", "Stores (*.db);;All files (*)",

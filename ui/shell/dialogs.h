@@ -10,7 +10,7 @@ namespace tilesmith::ui {
 
 class MainWindow;
 
-void showSizesDialog(MainWindow& window);  // for the current model, which is an ONNX file
+void showSizesDialog(MainWindow& window);  // for the current model
 void showOptionsDialog(MainWindow& window);
 void showRunnersDialog(MainWindow& window);
 void showWorkloadDialog(MainWindow& window);

@@ -1,10 +1,11 @@
-// Asks for the sizes that an ONNX file leaves open, and for inputs whose values are to be fixed.
+// Asks for the sizes that an ONNX file leaves open, and for files of values for inputs.
 #include <QRegularExpression>
 #include <QScrollArea>
 #include <algorithm>
 #include <limits>
 #include <map>
 
+#include "session/tensor_files.h"
 #include "shell/dialogs.h"
 #include "shell/main_window.h"
 #include "theme/units.h"
@@ -46,7 +47,7 @@ class SizesDialog : public Dialog {
     scroll->setWidgetResizable(true);
     scroll->setWidget(sheet);
     content->addWidget(scroll);
-    resize(620, std::min(sheet->sizeHint().height() + 140, 560));
+    resize(680, std::min(sheet->sizeHint().height() + 140, 560));
   }
 
  private:
@@ -69,31 +70,47 @@ class SizesDialog : public Dialog {
   }
 
   void addInputs(QBoxLayout* column) {
-    const ImportedModel& model = *document_.model->imported;
-    QFormLayout* form = addSection(column, "Each input's whole shape, and a file that fixes its value");
-    for (const ValueId value : model.graph.inputs) {
-      const std::string& name = model.graph[value].name;
-      const Input input{new QLineEdit, new QLineEdit(document_.request.constants.value(qt(name)))};
-      const auto symbolic = std::ranges::find(document_.symbolic, name, &UnboundSize::input);
-      input.shape->setObjectName("shape");
-      input.shape->setPlaceholderText(
-          qt(symbolic != document_.symbolic.end() ? symbolic->declared : model.type_text(value)));
-      if (given().shapes.contains(name)) input.shape->setText(qt(shape_text(given().shapes[name])));
-      input.file->setPlaceholderText("not fixed");
-      QToolButton* browse = makeToolButton("open", "Choose a .npy or .pb file", [this, input] {
-        askToOpen(this, "Choose a tensor", "Tensors (*.npy *.pb)",
-                  [input](const QString& path) { input.file->setText(path); });
-      });
-      form->addRow(nameLabel(name), makeRow({input.shape, input.file, browse}));
-      inputs_[name] = input;
+    QFormLayout* form = addSection(column, "Inputs");
+    for (const std::string& name : input_names(*document_.model)) addInput(form, name);
+    for (const auto& [name, file] : document_.request.files) {
+      if (!inputs_.contains(name)) addInput(form, name);  // a workload's input, once it is fixed
     }
   }
 
+  QString declaredShape(const std::string& name) const {
+    const auto symbolic = std::ranges::find(document_.symbolic, name, &UnboundSize::input);
+    if (symbolic != document_.symbolic.end()) return qt(symbolic->declared);
+    const ImportedModel& model = *document_.model->imported;
+    const auto input =
+        std::ranges::find_if(model.graph.inputs, [&](ValueId value) { return model.graph[value].name == name; });
+    return qt(model.type_text(*input));
+  }
+
+  void addInput(QFormLayout* form, const std::string& name) {
+    const auto known = document_.request.files.find(name);
+    const InputFile file = known != document_.request.files.end() ? known->second : InputFile();
+    const Input input{new QLineEdit, new QLineEdit(file.path),
+                      makeComboBox({"Fix it to", "Time trials on"}, "fileUse")};
+    input.shape->setObjectName("shape");
+    input.shape->setToolTip("The whole shape, such as 1x3x224x224. It overrides the named sizes.");
+    if (given().shapes.contains(name)) input.shape->setText(qt(shape_text(given().shapes[name])));
+    input.use->setCurrentIndex(file.fixes ? 0 : 1);
+    input.file->setObjectName("inputFile");
+    input.file->setPlaceholderText("no file");
+    QToolButton* browse = makeToolButton("open", "Choose a .npy or .pb file", [this, input] {
+      askToOpen(this, "Choose a tensor", "Tensors (*.npy *.pb)",
+                [input](const QString& path) { input.file->setText(path); });
+    });
+    form->addRow(nameLabel(name), makeRow({input.shape, input.use, input.file, browse}));
+    document_.model->imported ? input.shape->setPlaceholderText(declaredShape(name)) : input.shape->hide();
+    inputs_[name] = input;
+  }
+
   bool apply() override {
-    OpenRequest request{.source = document_.request.source, .sizes = RememberedSizes()};
+    OpenRequest request{document_.request.source, document_.request.text, RememberedSizes()};
     for (const auto& [name, input] : inputs_) {
       const QString text = input.shape->text().trimmed(), file = input.file->text().trimmed();
-      if (!file.isEmpty()) request.constants[qt(name)] = file;
+      if (!file.isEmpty()) request.files[name] = {file, input.use->currentIndex() == 0};
       if (text.isEmpty()) continue;
       const std::optional<Shape> shape = parseShape(text);
       if (!shape) return refuse(input.shape, "A shape is written as 1x3x224x224.");
@@ -101,7 +118,8 @@ class SizesDialog : public Dialog {
     }
     // A whole shape or a value overrides the named sizes in it.
     for (const UnboundSize& size : document_.symbolic) {
-      if (request.sizes->shapes.contains(size.input) || request.constants.contains(qt(size.input))) continue;
+      const bool fixed = request.files.contains(size.input) && request.files[size.input].fixes;
+      if (fixed || request.sizes->shapes.contains(size.input)) continue;
       if (size.symbol.empty()) return refuse(inputs_.at(size.input).shape, qt(size.input) + " needs its whole shape.");
       request.sizes->dims[size.symbol] = symbols_.at(size.symbol)->value();
     }
@@ -118,6 +136,7 @@ class SizesDialog : public Dialog {
   struct Input {
     QLineEdit* shape;
     QLineEdit* file;
+    QComboBox* use;
   };
 
   MainWindow& window_;

@@ -1,0 +1,218 @@
+// Opening models, workloads and stores, and the graphs and tables that show them.
+#include <QApplication>
+#include <QClipboard>
+#include <QDropEvent>
+#include <QImage>
+#include <QMimeData>
+#include <QTest>
+#include <QTextBrowser>
+#include <QXmlStreamReader>
+#include <algorithm>
+
+#include "ui/fixture.h"
+#include "widgets/graph_view.h"
+
+namespace tilesmith::ui {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::Not;
+
+class Opening : public Workbench {
+ protected:
+  GraphView& graph() { return *get<GraphView>("graph"); }
+  qsizetype boxes(const std::function<bool(const BoxLook&)>& test) {
+    return std::ranges::count_if(graph().looks(), test);
+  }
+
+  const GraphBox& box(const std::function<bool(const GraphBox&)>& test) {
+    const auto& all = graph().graph().layout.boxes;
+    const auto found = std::ranges::find_if(all, test);
+    if (found == all.end()) throw std::runtime_error("there is no such box");
+    return *found;
+  }
+  QPoint placeOf(const GraphBox& wanted) {
+    graph().showNode(wanted.nodes.first);
+    return graph().positionOf(wanted.area.center()).toPoint();
+  }
+};
+
+TEST_F(Opening, ADroppedModelListsItsTasksAndBecomesRecent) {
+  EXPECT_FALSE(all("startPage").isEmpty());
+  QMimeData data;
+  data.setUrls({QUrl::fromLocalFile(smallModel())});
+  QDragEnterEvent enter({50, 200}, Qt::CopyAction, &data, Qt::LeftButton, {});
+  QDropEvent drop({50, 200}, Qt::CopyAction, &data, Qt::LeftButton, {});
+  QApplication::sendEvent(&window(), &enter);
+  QApplication::sendEvent(&window(), &drop);
+  waitUntil("the tasks", [&] { return rows("tasks") == 3; });
+  EXPECT_EQ(window().windowTitle(), "small net - Tilesmith");
+  EXPECT_THAT(cell("tasks", 0, "Name"), Holds("3x3"));
+  EXPECT_EQ(cell("tasks", 0, "Weight"), "2");
+  EXPECT_EQ(cell("tasks", 0, "State"), "untimed");
+  EXPECT_EQ(recentModels(), QStringList{path("small net.onnx")});
+
+  type("search", "3X3 conv");
+  EXPECT_EQ(rows("tasks"), 1);
+  QTest::keySequence(get("tasks"), QKeySequence::Copy);
+  EXPECT_THAT(QApplication::clipboard()->text(), AllOf(Holds("3x3"), Holds("\t2\t")));
+}
+
+TEST_F(Opening, ANodeSelectsItsTaskAndATaskLightsItsNodes) {
+  open(smallModel());
+  clickRow("tasks", 0);
+  EXPECT_EQ(boxes([](const BoxLook& look) { return look.lit; }), 4);  // Conv and Relu, twice
+
+  QTest::mouseClick(&graph(), Qt::LeftButton, {},
+                    placeOf(box([](const GraphBox& each) { return each.title == "Conv"; })));
+  spin(0);
+  EXPECT_EQ(boxes([](const BoxLook& look) { return look.lit; }), 1);
+  EXPECT_THAT(get<TableView>("tasks")->selectionText(), Holds("1x1"));
+  EXPECT_THAT(cells("itemDetails"), Holds("16x16x1x1"));
+
+  press("Ctrl+2");
+  waitUntil("the formulas", [&] { return text("formulas").contains("sum("); });
+  EXPECT_GE(graph().graph().layout.boxes.size(), 4U);
+}
+
+TEST_F(Opening, ABadFileNamesTheCauseAndLeavesTheModelOpen) {
+  open(smallModel());
+  write_file(toPath(path("page.onnx")), "<!DOCTYPE html><html>Sign in</html>");
+  trigger("open");
+  answerFileDialog(path("page.onnx"));
+  EXPECT_THAT(text("noticeCause"), AllOf(Holds("page.onnx"), Holds("HTML")));
+  EXPECT_EQ(rows("tasks"), 3);
+  EXPECT_TRUE(context().canTune());
+}
+
+TEST_F(Opening, AFileThatIsNoStoreIsRefusedAndLeftAlone) {
+  const QString notes = path("notes.db");
+  write_file(toPath(notes), std::string(5000, 'x'));
+  window().openStore(notes);
+  EXPECT_THAT(text("noticeCause"), Holds("notes.db"));
+  EXPECT_EQ(contentOf(notes), QString(5000, 'x'));
+  click("close");
+  open(smallModel());
+  EXPECT_EQ(rows("tasks"), 3);
+}
+
+TEST_F(Opening, SymbolicSizesAreAskedForOnce) {
+  const QString model = smallModel(-1);
+  open(model);
+  get<QSpinBox>("dim")->setValue(3);
+  click("accept");
+  waitUntil("the tasks", [&] { return rows("tasks") == 3; });
+  EXPECT_THAT(cell("tasks", 0, "Shapes"), Holds("3x16x12x12"));
+
+  restart();
+  open(model);
+  EXPECT_TRUE(all("sizesDialog").isEmpty());
+  EXPECT_THAT(cell("tasks", 0, "Shapes"), Holds("3x16x12x12"));
+
+  trigger("sizes");
+  type("shape", "2 by 16");
+  click("accept");
+  EXPECT_THAT(text("fault"), Holds("1x3x224x224"));
+  type("shape", "5, 16, 12, 12");
+  click("accept");
+  waitUntil("the new shape", [&] { return cells("tasks").contains("5x16x12x12"); });
+}
+
+TEST_F(Opening, UnsupportedNodesAreMarkedAndTheRestCanBeTuned) {
+  testing::ModelBuilder model;
+  const std::string product = model.node("MatMul", {model.input("x", {8, 16}), model.weights({16, 16})});
+  model.output(model.node("NonZero", {product}));
+  open(save(model, "partial.onnx"));
+  EXPECT_THAT(cells("problems"), Holds("NonZero"));
+  EXPECT_EQ(boxes([](const BoxLook& look) { return look.unsupported; }), 1);
+  tune(3);
+  EXPECT_GE(records().count_trials(), 3);
+  press("Ctrl+E");
+  EXPECT_TRUE(all("runExport").isEmpty());
+}
+
+TEST_F(Opening, NamesStayTextInTheGraphAndItsFiles) {
+  const std::string name = R"(<b>x"]; 1 -> 0; //\ & é</b>)";
+  testing::ModelBuilder model;
+  model.output(model.node("MatMul", {model.input(name, {8, 16}), model.weights({16, 16})}));
+  open(save(model, "names.onnx"));
+  EXPECT_EQ(graph().graph().layout.wires.size(), 2U);
+  EXPECT_NO_THROW(box([&](const GraphBox& each) { return each.title == qt(name); }));
+
+  ASSERT_TRUE(graph().save(path("graph.svg")));
+  QXmlStreamReader svg(contentOf(path("graph.svg")));
+  QString texts;
+  while (!svg.atEnd()) texts += svg.readNext() == QXmlStreamReader::Characters ? svg.text().toString() : QString();
+  EXPECT_FALSE(svg.hasError());
+  EXPECT_THAT(texts, Holds(qt(name)));
+  ASSERT_TRUE(graph().save(path("graph.png")));
+  EXPECT_FALSE(QImage(path("graph.png")).isNull());
+}
+
+TEST_F(Opening, ALargeGraphCollapsesAndSearchOpensIt) {
+  testing::ModelBuilder model;
+  const std::string shared = model.input("x", {4});
+  std::string value = shared;
+  for (int i = 0; i < 900; ++i) value = i == 700 ? model.node("Tanh", {value}) : model.node("Add", {value, shared});
+  model.output(value);
+  open(save(model, "long.onnx"));
+  const auto count = [&](GraphBox::Kind kind) {
+    return std::ranges::count(graph().graph().layout.boxes, kind, &GraphBox::kind);
+  };
+  EXPECT_LT(graph().graph().layout.boxes.size(), 200U);
+  EXPECT_GT(count(GraphBox::Kind::Stub), 0);
+  const auto groups = count(GraphBox::Kind::Group);
+
+  get("Model")->findChild<QLineEdit*>("search")->setText("tanh");
+  const GraphBox& found = box([](const GraphBox& each) { return each.title == "Tanh"; });
+  EXPECT_TRUE(QRectF(graph().rect()).contains(graph().positionOf(found.area.center())));
+  EXPECT_EQ(count(GraphBox::Kind::Group), groups - 1);
+}
+
+TEST_F(Opening, TheWorkloadEditorPointsAtFaultsAndOpensTheText) {
+  press("Ctrl+N");
+  type("workloadText", "input A[8, 4]\nC[i] = sum(k) Z[i, k]");
+  EXPECT_THAT(text("fault"), AllOf(Holds("Line 2, column 15"), Holds("Z")));
+  click("accept");
+  type("workloadText", "input A[8, 4]\nC[i] = sum(k) A[i, k]");
+  click("accept");
+  waitUntil("the task", [&] { return rows("tasks") == 1; });
+  EXPECT_EQ(cell("tasks", 0, "Shapes"), "8x4 -> 8");
+}
+
+TEST_F(Opening, ModelsThatAreTunedTogetherSumTheirWeights) {
+  const QString model = smallModel();
+  open(model);
+  QFile::copy(model, path("twin.onnx"));
+  trigger("addModel");
+  answerFileDialog(path("twin.onnx"));
+  waitUntil("the sum", [&] { return cell("tasks", 0, "Weight") == "4"; });
+  EXPECT_EQ(get<QComboBox>("models")->count(), 2);
+}
+
+TEST_F(Opening, TheSampleAndTheManualAreBuiltIn) {
+  trigger("sample");
+  waitUntil("the tasks", [&] { return rows("tasks") > 0; });
+  press("F1");
+  EXPECT_THAT(get<QTextBrowser>("manualText")->toPlainText(), AllOf(Holds("F5"), Not(Holds("## "))));
+}
+
+TEST_F(Opening, LayoutThemeAndOptionsAreRemembered) {
+  open(smallModel());
+  get("TrialsDock")->close();
+  type("budget", "1.5 min\n");
+  press("Ctrl+D");
+  restart();
+  applyTheme(Appearance::Light);
+  prepareApplication();
+  open(smallModel());
+  EXPECT_TRUE(all("TrialsDock").isEmpty());
+  EXPECT_EQ(appearance(), Appearance::Dark);
+  EXPECT_EQ(context().preferences().tuning.seconds, 90);
+  trigger("resetLayout");
+  EXPECT_FALSE(all("TrialsDock").isEmpty());
+  press("Ctrl+D");
+}
+
+}  // namespace
+}  // namespace tilesmith::ui

@@ -1,0 +1,101 @@
+// workbench_screenshots MODEL STORE FOLDER [WIDTH HEIGHT]
+//
+// Saves a picture of every page and dialog in both themes, as FOLDER/NAME-light.png and NAME-dark.png. The store
+// holds the model's tuning already.
+#include <fmt/core.h>
+
+#include <QDialog>
+#include <QDir>
+#include <QPixmap>
+
+#include "ui/driver.h"
+
+namespace tilesmith::ui {
+namespace {
+
+class Tour : public Driver {
+ public:
+  Tour(const QString& store, const QString& folder, QSize size) : Driver(store, size), folder_(folder) {}
+
+  void shoot(const QString& name, QWidget* widget = nullptr) {
+    for (const Appearance look : {Appearance::Dark, Appearance::Light}) {
+      applyTheme(look);
+      spin(150);
+      const QString file = folder_.filePath(name + (look == Appearance::Dark ? "-dark.png" : "-light.png"));
+      if (!(widget != nullptr ? widget : &window())->grab().save(file)) fail("cannot write {}", file.toStdString());
+    }
+  }
+
+  void visit(const QString& page, const QString& awaited) {
+    window().showPage(page);
+    spin(0);
+    get(awaited);
+  }
+
+  void showPages() {
+    trigger("benchmark");
+    waitUntilIdle();
+    shoot("profile");
+    visit("Model", "graph");
+    shoot("model");
+    chooseTab("graphForm", 1);
+    get("graph");
+    shoot("fused");
+    visit("DAG", "graph");
+    shoot("dag");
+    visit("Tuning", "trialPlot");
+    shoot("tuning");
+    visit("Schedule", "code");
+    shoot("schedule");
+    chooseTab("scheduleViews", 3);
+    chooseTab("scheduleSides", 1);
+    shoot("edit");
+    visit("Compare", "differences");
+    click("retime");
+    waitUntilIdle();
+    shoot("compare");
+    visit("Check", "runCheck");
+    click("runCheck");
+    waitUntilIdle();
+    shoot("check");
+    visit("Export", "runExport");
+    type("exportFolder", path("export"));
+    click("runExport");
+    waitUntilIdle();
+    type("exportFolder", "export");
+    shoot("export");
+    visit("Records", "records");
+    waitUntil("the records", [this] { return rows("records") > 0; });
+    shoot("records");
+  }
+
+  void showDialogs() {
+    for (const QString name : {"options", "runners", "workload", "sizes", "manual"}) {
+      trigger(name);
+      auto* dialog = get<QDialog>(name + (name == "manual" ? "Window" : "Dialog"));
+      if (name == "runners") click("probe");
+      shoot(name, dialog);
+      dialog->reject();
+    }
+    trigger("close");
+    shoot("start");
+  }
+
+ private:
+  QDir folder_;
+};
+
+}  // namespace
+}  // namespace tilesmith::ui
+
+int main(int argc, char** argv) try {
+  if (argc != 4 && argc != 6) tilesmith::fail("usage: workbench_screenshots MODEL STORE FOLDER [WIDTH HEIGHT]");
+  const QSize size = argc == 6 ? QSize(QString(argv[4]).toInt(), QString(argv[5]).toInt()) : QSize(1366, 768);
+  tilesmith::ui::Tour tour(argv[2], argv[3], size);
+  tour.open(argv[1]);
+  tour.showPages();
+  tour.showDialogs();
+} catch (const std::exception& error) {
+  fmt::print(stderr, "{}\n", error.what());
+  return 1;
+}
