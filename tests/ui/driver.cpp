@@ -8,6 +8,7 @@
 #include <QSettings>
 #include <QTest>
 #include <clocale>
+#include <cstdio>
 
 #include "theme/units.h"
 
@@ -20,6 +21,9 @@ void startApplication() {
     qputenv(name, home.path().c_str());
   }
   if (!qEnvironmentVariableIsSet("QT_QPA_PLATFORM")) qputenv("QT_QPA_PLATFORM", "offscreen");
+  qInstallMessageHandler([](QtMsgType, const QMessageLogContext&, const QString& message) {
+    if (!message.startsWith("This plugin does not support")) std::fprintf(stderr, "%s\n", qPrintable(message));
+  });
   static char name[] = "workbench";
   static char* arguments[] = {name, nullptr};
   static int count = 1;

@@ -16,7 +16,7 @@ namespace tilesmith::ui {
 void startApplication();
 
 // Runs the event loop until `done`.
-void waitUntil(const QString& what, const std::function<bool()>& done, double seconds = 120);
+void waitUntil(const QString& what, const std::function<bool()>& done, double seconds = 60);
 void spin(int milliseconds);
 
 class Driver {

@@ -22,7 +22,9 @@ inline QString contentOf(const QString& path) { return qt(as_text(read_file(toPa
 
 class Workbench : public ::testing::Test, protected Driver {
  protected:
+  // On one thread, which a busy machine slows least.
   Workbench() {
+    get<QSpinBox>("threads")->setValue(1);
     for (const QTableView* table : window().findChildren<QTableView*>()) {
       new QAbstractItemModelTester(table->model(), QAbstractItemModelTester::FailureReportingMode::Fatal,
                                    table->model());

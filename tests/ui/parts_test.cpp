@@ -48,7 +48,7 @@ TEST_F(Table, LiveRowsStaySortedAndKeepTheSelection) {
   std::mt19937 random(7);
   std::vector<Entry> entries{{"first", 50}};
   model.replace(entries);
-  model.setFilter([this](int item) { return item % 5 != 4; });
+  model.setFilter([](int item) { return item % 5 != 4; });
   model.sort(1, Qt::AscendingOrder);
   const QPersistentModelIndex selected = model.index(0, 0);
   for (int round = 0; round < 40; ++round) {

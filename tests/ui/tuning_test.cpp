@@ -133,7 +133,8 @@ TEST_F(Tuned, TheCommandLinesRunsShowLiveAndOverlay) {
   press("Ctrl+3");
   for (const int64_t total : {4, 8}) {
     QProcess tuner;
-    tuner.start(pathText(testing::built_program("tilesmith")), {"tune", matmul, "--trials", "4", "--db", store()});
+    tuner.start(pathText(testing::built_program("tilesmith")),
+                {"tune", matmul, "--trials", "4", "--threads", "1", "--db", store()});
     waitForTrials(total);
     tuner.waitForFinished(-1);
     ASSERT_EQ(tuner.exitCode(), 0) << tuner.readAllStandardError().toStdString();

@@ -53,10 +53,11 @@ class ComparePage : public Page {
       sides_[i].box->setFixedWidth(fontMetrics().horizontalAdvance('0') * 27);
     }
     differences_->setColumns({
-        {.title = "What differs",
-         .text = [this](int i) { return qt(differences_->item(i).name); },
-         .tone = [](int) { return Tone::Muted; },
-         .width = 24},
+        {
+            .title = "What differs",
+            .text = [this](int i) { return qt(differences_->item(i).name); },
+            .tone = [](int) { return Tone::Muted; },
+        },
         {.title = "A", .text = [this](int i) { return quantityText(differences_->item(i).first); }},
         {.title = "B", .text = [this](int i) { return quantityText(differences_->item(i).second); }},
     });
@@ -103,7 +104,11 @@ class ComparePage : public Page {
     for (const TrialId id : {focus.otherTrial(), standing.baseline, standing.default_trial, standing.best}) {
       if (id.valid() && id != focus.trial()) return id;
     }
-    return {};
+    const TrialRow* runnerUp = nullptr;
+    for (const TrialRow& row : *focus.trials()) {
+      if (row.ms > 0 && row.id != focus.trial() && (runnerUp == nullptr || row.ms < runnerUp->ms)) runnerUp = &row;
+    }
+    return runnerUp != nullptr ? runnerUp->id : TrialId();
   }
 
   void fill(const Side& side) {
@@ -116,7 +121,7 @@ class ComparePage : public Page {
       if (id.valid())
         side.box->addItem(trialName(id) + " (" + (roles.isEmpty() ? name : roles) + ')', static_cast<int>(pick));
     };
-    add(Pick::Automatic, "selected");
+    add(Pick::Automatic, &side == &sides_[1] || focus.otherTrial().valid() ? "selected" : "runner-up");
     const std::pair<Pick, const char*> named[] = {{Pick::Default, "default"},
                                                   {Pick::Baseline, "baseline"},
                                                   {Pick::Best, "best"},

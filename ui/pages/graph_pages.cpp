@@ -108,7 +108,7 @@ class DagPage : public Page {
     text_->setObjectName("formulas");
     text_->setLineWrapMode(QPlainTextEdit::WidgetWidth);
     placeholder_ = new Placeholder(makeSplit(
-        Qt::Horizontal, {{graph_, 3}, {makeColumn({makeStrip({makeHeading("Formulas"), nullptr}), text_}), 2}}));
+        Qt::Horizontal, {{graph_, 5}, {makeColumn({makeStrip({makeHeading("Formulas"), nullptr}), text_}), 3}}));
     makeColumn({placeholder_}, this);
     graph_->nodeSelected = [this](const Diagram::Node& node) { focus.selectNode(nodeFacts(node)); };
     refreshOn(focus, &Focus::tasksChanged);

@@ -83,7 +83,7 @@ PlotContent rooflineOf(const Benchmark& benchmark) {
   const double cache = benchmark.ceilings.cache_bytes_per_second / 1e9;
   Series arrows{{}, Style::Arrows, Tone::Muted}, before{"Default", Style::Rings, Tone::Muted},
       after{"Tuned", Style::Discs};
-  double low = peak / cache, high = peak / memory;
+  double low = peak / memory / 4, high = peak / memory;
   const std::vector<KernelProfile>& kernels = benchmark.profile.kernels;
   for (size_t i = 0; i < kernels.size(); ++i) {
     const KernelProfile& kernel = kernels[i];

@@ -25,6 +25,24 @@ TrialDetails loadSchedule(const Session& session, const std::vector<ModelPtr>& m
   return details;
 }
 
+// The facts of the whole kernel, then each stage's under its name, and then the trial's.
+std::vector<Detail> grouped(const std::vector<Fact>& facts, const std::vector<Fact>& summary) {
+  std::vector<Detail> whole, stages;
+  QString lastStage;
+  for (const Detail& fact : detailsOf(facts)) {
+    const QString stage = fact.name.section(": ", 0, -2);
+    if (!fact.name.contains(": ")) {
+      whole.push_back(fact);
+      continue;
+    }
+    if (std::exchange(lastStage, stage) != stage) stages.push_back({"Stage", stage, Tone::Accent});
+    stages.push_back({"    " + fact.name.section(": ", -1), fact.value});
+  }
+  whole.insert(whole.end(), stages.begin(), stages.end());
+  for (const Detail& fact : detailsOf(summary)) whole.push_back(fact);
+  return whole;
+}
+
 class SchedulePage : public Page {
  public:
   explicit SchedulePage(Context& shared) : Page(shared, "Schedule") {
@@ -131,9 +149,7 @@ class SchedulePage : public Page {
 
   void showReport(const ScheduleReport& report) {
     report_ = report;
-    std::vector<Fact> facts = isEdited() ? std::vector<Fact>() : details_.summary;
-    facts.insert(facts.begin(), report.facts.begin(), report.facts.end());
-    facts_->replace(detailsOf(facts));
+    facts_->replace(grouped(report.facts, isEdited() ? std::vector<Fact>() : details_.summary));
     showCode();
   }
 
@@ -211,7 +227,7 @@ class SchedulePage : public Page {
   QStackedWidget* sides_ = new QStackedWidget;
   QTabBar* sideTabs_ = makeTabBar({"Facts", "Edit", "Samples"}, "scheduleSides",
                                   [this] { sides_->setCurrentIndex(sideTabs_->currentIndex()); });
-  DetailModel* facts_ = new DetailModel(this, 16);
+  DetailModel* facts_ = new DetailModel(this, 22);
   LoopEditor* editor_ = new LoopEditor([this](const Result<Steps>& result) { edit(result); });
   Plot* samples_ = new Plot("samplePlot");
   Placeholder* placeholder_ = nullptr;

@@ -31,7 +31,7 @@ class TaskModel : public ListModel<TaskItem> {
         {.title = "Weight",
          .number = [=, this](int i) { return count(item(i).weight); },
          .help = "How many times the model calls the task",
-         .width = 6},
+         .width = 4},
         {.title = "Share",
          .number = [this](int i) { return item(i).share; },
          .unit = Unit::Share,
@@ -51,7 +51,7 @@ class TaskModel : public ListModel<TaskItem> {
                return speedUp(i) >= 1.02 ? Tone::Good : speedUp(i) < 0.98 ? Tone::Warning : Tone::Muted;
              },
          .help = "Over the default schedule",
-         .width = 8},
+         .width = 6},
         {.title = "GFLOP/s",
          .number = [this](int i) { return known(gflops_per_second(item(i).flops, item(i).standing.chosen_ms())); },
          .unit = Unit::Decimal,

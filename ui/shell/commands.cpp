@@ -171,7 +171,7 @@ void Commands::addHelpMenu() {
 void Commands::addToolBar() {
   QToolBar* bar = window_.addToolBar("Commands");
   bar->setMovable(false);
-  bar->setIconSize({16, 16});
+  bar->setIconSize({22, 16});  // wider than the icons, to part them from their text
   bar->setToolButtonStyle(Qt::ToolButtonTextBesideIcon);
   bar->toggleViewAction()->setVisible(false);
   const auto offer = [&](const char* name) {

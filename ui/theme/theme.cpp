@@ -90,7 +90,9 @@ class TintedIcon : public QIconEngine {
 
   void paint(QPainter* painter, const QRect& rect, QIcon::Mode mode, QIcon::State) override {
     const QColor color = mode == QIcon::Disabled ? theme().faint : color_.isValid() ? color_ : theme().text;
-    QSvgRenderer(QByteArray(svg_).replace("currentColor", color.name().toLatin1())).render(painter, rect);
+    QSvgRenderer renderer(QByteArray(svg_).replace("currentColor", color.name().toLatin1()));
+    renderer.setAspectRatioMode(Qt::KeepAspectRatio);
+    renderer.render(painter, rect);
   }
   QPixmap pixmap(const QSize& size, QIcon::Mode mode, QIcon::State state) override {
     QPixmap result(size);

@@ -18,7 +18,7 @@ constexpr int groupsWanted = 60;
 constexpr int leastGroup = 16;
 constexpr int mostReaders = 8;  // of a node, before its further readers get stubs
 constexpr double pointsPerInch = 72;
-constexpr double widestName = 230, widestFormula = 380, timeRoom = 58;
+constexpr double widestName = 230, widestTitle = 380, widestFormula = 270, timeRoom = 58;
 
 bool isOperation(const Diagram::Node& node) { return node.kind == Diagram::Node::Kind::Operation; }
 
@@ -122,7 +122,7 @@ class Folder {
 };
 
 QStringList wrapped(const QString& text, const QFontMetricsF& metrics) {
-  constexpr int mostLines = 8;
+  constexpr int mostLines = 12;
   QStringList lines;
   for (const QString& word : text.split(' ')) {
     const bool fits = !lines.isEmpty() && metrics.horizontalAdvance(lines.back() + ' ' + word) <= widestFormula;
@@ -137,7 +137,7 @@ QStringList wrapped(const QString& text, const QFontMetricsF& metrics) {
 
 void measure(GraphBox& box, const GraphFonts& fonts) {
   const QFontMetricsF title(fonts.title), detail(fonts.detail);
-  box.title = title.elidedText(box.title, Qt::ElideMiddle, widestFormula);
+  box.title = title.elidedText(box.title, Qt::ElideMiddle, widestTitle);
   const bool stub = box.kind == GraphBox::Kind::Stub;
   double width = title.horizontalAdvance(box.title) + (stub || fonts.wraps ? 0 : timeRoom);
   if (fonts.wraps && !box.lines.isEmpty()) box.lines = wrapped(box.lines.front(), detail);

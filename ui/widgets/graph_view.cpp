@@ -78,7 +78,7 @@ QRectF GraphView::visibleArea() const { return {toGraph({0, 0}), QSizeF(size()) 
 
 double GraphView::fittingZoom() const {
   const QRectF& bounds = graph_.layout.bounds;
-  return bounds.isEmpty() ? 1 : std::min({1.1, width() / bounds.width(), height() / bounds.height()});
+  return bounds.isEmpty() ? 1 : std::min({1.25, width() / bounds.width(), height() / bounds.height()});
 }
 
 const GraphBox* GraphView::boxAt(const QPointF& position) const {

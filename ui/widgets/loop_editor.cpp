@@ -37,9 +37,12 @@ void LoopEditor::setSchedule(const Dag& dag, const Steps& steps) {
   const QString previous = stageBox_->currentText();
   stageBox_->clear();
   for (const EditableStage& each : stages_) stageBox_->addItem(qt(each.name));
-  // The stage with the most loops is the one that was tiled, where the time goes.
-  const auto largest =
-      std::ranges::max_element(stages_, {}, [](const EditableStage& each) { return each.loops.size(); });
+  const auto iterations = [](const EditableStage& each) {
+    double product = 1;
+    for (const EditableStage::Row& loop : each.loops) product *= static_cast<double>(loop.count);
+    return product;
+  };
+  const auto largest = std::ranges::max_element(stages_, {}, iterations);
   const int same = stageBox_->findText(previous);
   stageBox_->setCurrentIndex(same >= 0 ? same : static_cast<int>(largest - stages_.begin()));
   showStage();

@@ -22,16 +22,13 @@ constexpr qsizetype crowd = 3000;   // with more points than this, dots are thin
 
 class Ticker : public QCPAxisTicker {
  public:
-  explicit Ticker(PlotAxis axis, int count) : axis_(std::move(axis)) {
-    setTickStepStrategy(tssReadability);
-    setTickCount(count);
-  }
+  Ticker(PlotAxis axis, const QCPAxis& owner) : axis_(std::move(axis)), owner_(owner) {}
 
  protected:
   double getTickStep(const QCPRange& range) override {
-    const double rough = range.size() / mTickCount;
+    const double rough = range.size() / room();
     const double decade = std::pow(10, std::floor(std::log10(rough)));
-    const double step = decade * (rough < 1.5 * decade ? 1 : rough < 3.5 * decade ? 2 : rough < 7.5 * decade ? 5 : 10);
+    const double step = decade * (rough < 1.3 * decade ? 1 : rough < 2.6 * decade ? 2 : rough < 6.5 * decade ? 5 : 10);
     return axis_.wholeNumbers ? std::max(1.0, step) : step;
   }
   int getSubTickCount(double) override { return 0; }
@@ -42,11 +39,12 @@ class Ticker : public QCPAxisTicker {
   // Latencies often span less than a decade, where powers of ten alone would leave the axis bare.
   QVector<double> createTickVector(double step, const QCPRange& range) override {
     const double decades = axis_.logarithmic ? std::log10(range.upper / range.lower) : 0;
-    if (decades < 0.6) return QCPAxisTicker::createTickVector(step, range);
-    const double room = mTickCount / decades;
-    const QVector<double> multiples = room >= 4   ? QVector<double>{1, 1.5, 2, 3, 5, 7}
-                                      : room >= 2 ? QVector<double>{1, 2, 5}
-                                                  : QVector<double>{1};
+    if (decades < 0.45) return QCPAxisTicker::createTickVector(step, range);
+    const double each = room() / decades;
+    const QVector<double> multiples = each >= 6.5   ? QVector<double>{1, 1.5, 2, 3, 5, 7}
+                                      : each >= 2.6 ? QVector<double>{1, 2, 5}
+                                      : each >= 1.7 ? QVector<double>{1, 3}
+                                                    : QVector<double>{1};
     QVector<double> ticks;
     for (int power = qFloor(std::log10(range.lower)); power <= qCeil(std::log10(range.upper)); ++power) {
       for (double multiple : multiples) ticks << multiple * std::pow(10, power);
@@ -55,13 +53,21 @@ class Ticker : public QCPAxisTicker {
   }
 
  private:
+  // How many labels fit. The axis itself has no length until its labels are known.
+  double room() const {
+    const QRect whole = owner_.parentPlot()->viewport();
+    return std::clamp(
+        owner_.orientation() == Qt::Horizontal ? (whole.width() - 80) / 75.0 : (whole.height() - 70) / 28.0, 2.0, 9.0);
+  }
+
   PlotAxis axis_;
+  const QCPAxis& owner_;
 };
 
-void styleAxis(QCPAxis* axis, const PlotAxis& wanted, int ticks) {
+void styleAxis(QCPAxis* axis, const PlotAxis& wanted) {
   const Theme& colors = theme();
   axis->setScaleType(wanted.logarithmic ? QCPAxis::stLogarithmic : QCPAxis::stLinear);
-  axis->setTicker(QSharedPointer<Ticker>::create(wanted, ticks));
+  axis->setTicker(QSharedPointer<Ticker>::create(wanted, *axis));
   axis->setNumberFormat("g");
   axis->setLabel(wanted.label);
   axis->setLabelColor(colors.muted);
@@ -107,8 +113,9 @@ QPointF pixelOf(const QCustomPlot& plot, const Series& series, qsizetype i) {
 QCPScatterStyle scatterOf(const Series& series, const QColor& color) {
   switch (series.style) {
     case Style::Dots:
-      if (series.x.size() > crowd) return {QCPScatterStyle::ssSquare, QPen(Qt::NoPen), translucent(color, 0.6), 3};
-      return {QCPScatterStyle::ssCircle, QPen(Qt::NoPen), translucent(color, 0.55), 5.5};
+      if (series.x.size() > crowd)
+        return {QCPScatterStyle::ssSquare, QPen(translucent(color, 0.6)), translucent(color, 0.6), 2};
+      return {QCPScatterStyle::ssCircle, QPen(translucent(color, 0.6)), translucent(color, 0.45), 4.5};
     case Style::Discs: return {QCPScatterStyle::ssCircle, QPen(theme().surface), color, 9};
     case Style::Rings: return {QCPScatterStyle::ssCircle, QPen(color, 1.2), Qt::NoBrush, 6};
     default: return {QCPScatterStyle::ssCross, QPen(color, 1.4), Qt::NoBrush, 6};
@@ -163,7 +170,7 @@ Plot::Plot(const char* name) : plot_(new QCustomPlot) {
   plot_->plotLayout()->addElement(0, 0, heading);
   plot_->plotLayout()->setRowStretchFactor(0, 0.001);
   plot_->plotLayout()->setRowSpacing(0);
-  heading->setMargins({10, 6, 10, 2});
+  heading->setMargins({10, 5, 10, 3});
   auto* title = new QCPTextElement(plot_);
   title->setTextFlags(Qt::AlignLeft | Qt::AlignVCenter);
   title->setMinimumSize(1, 0);
@@ -175,7 +182,7 @@ Plot::Plot(const char* name) : plot_(new QCustomPlot) {
   plot_->legend->setBorderPen(Qt::NoPen);
   plot_->legend->setBrush(Qt::NoBrush);
   plot_->legend->setMargins({});
-  plot_->legend->setIconSize(16, 12);
+  plot_->legend->setIconSize(16, fontMetrics().height() + 2);
   plot_->legend->setIconTextPadding(4);
   connect(plot_, &QCustomPlot::afterLayout, this, &Plot::fillGraphs);
   rebuild();
@@ -228,8 +235,8 @@ void Plot::rebuild() {
   title->setText(content_.title.isEmpty() ? " " : content_.title);
   title->setFont(scaledFont(1, QFont::Medium));
   title->setTextColor(colors.text);
-  styleAxis(plot_->xAxis, content_.x, 6);
-  styleAxis(plot_->yAxis, content_.y, 4);
+  styleAxis(plot_->xAxis, content_.x);
+  styleAxis(plot_->yAxis, content_.y);
 
   const bool empty = std::all_of(content_.series.begin(), content_.series.end(),
                                  [](const Series& series) { return series.x.isEmpty(); });

@@ -15,8 +15,8 @@
 namespace tilesmith::ui {
 namespace {
 
-constexpr int cellPadding = 6, wrappedPadding = 3;
-constexpr int leastFreeCharacters = 20;
+constexpr int cellPadding = 6, wrappedPadding = 2;
+constexpr int leastFreeCharacters = 22;
 
 // Draws plain text, after a bar where the cell is a share.
 class CellDelegate : public QStyledItemDelegate {
@@ -60,10 +60,40 @@ class CellDelegate : public QStyledItemDelegate {
   const QTableView* view_;
 };
 
+// Lines a heading up with its cells, and marks the sorted column above its text, where that takes no room.
+class Header : public QHeaderView {
+ public:
+  explicit Header(QWidget* parent) : QHeaderView(Qt::Horizontal, parent) { setSectionsClickable(true); }
+
+ protected:
+  QSize sectionSizeFromContents(int section) const override {
+    return {
+        fontMetrics().horizontalAdvance(model()->headerData(section, Qt::Horizontal).toString()) + 2 * cellPadding + 2,
+        fontMetrics().height() + 9};
+  }
+
+  void paintSection(QPainter* painter, const QRect& area, int section) const override {
+    const bool sorted = isSortIndicatorShown() && sortIndicatorSection() == section;
+    const QRect room = area.adjusted(cellPadding, 2, -cellPadding, 0);
+    const QString title = model()->headerData(section, Qt::Horizontal).toString();
+    QRect text;
+    painter->setPen(sorted ? theme().text : theme().muted);
+    painter->drawText(room, model()->headerData(section, Qt::Horizontal, Qt::TextAlignmentRole).toInt(),
+                      fontMetrics().elidedText(title, Qt::ElideRight, room.width()), &text);
+    if (!sorted) return;
+    const double x = text.center().x(), y = area.top() + 4,
+                 rise = sortIndicatorOrder() == Qt::AscendingOrder ? 1.5 : -1.5;
+    painter->setRenderHint(QPainter::Antialiasing);
+    painter->setPen(QPen(theme().accent, 1.3));
+    painter->drawPolyline(QPolygonF({{x - 3, y + rise}, {x, y - rise}, {x + 3, y + rise}}));
+  }
+};
+
 }  // namespace
 
 TableView::TableView(TableModel* model, const char* name) : table_(model) {
   setObjectName(name);
+  setHorizontalHeader(new Header(this));
   setModel(model);
   setItemDelegate(new CellDelegate(this));
   setSelectionBehavior(SelectRows);
@@ -74,7 +104,7 @@ TableView::TableView(TableModel* model, const char* name) : table_(model) {
   verticalHeader()->hide();
   verticalHeader()->setSectionResizeMode(QHeaderView::Fixed);
   verticalHeader()->setMinimumSectionSize(1);
-  verticalHeader()->setDefaultSectionSize(fontMetrics().height() + 8);
+  verticalHeader()->setDefaultSectionSize(fontMetrics().height() + 5);
 
   QHeaderView* header = horizontalHeader();
   header->setHighlightSections(false);
@@ -85,7 +115,9 @@ TableView::TableView(TableModel* model, const char* name) : table_(model) {
   setSortingEnabled(true);
   int section = 0;
   for (const Column& column : model->columns()) {
-    setColumnWidth(section++, column.width * fontMetrics().horizontalAdvance('0') + 2 * cellPadding + 2);
+    const int cells = column.width * fontMetrics().horizontalAdvance('0') + 2 * cellPadding + 2;
+    setColumnWidth(section, std::max(cells, header->sectionSizeHint(section)));
+    ++section;
   }
 }
 
@@ -97,7 +129,7 @@ void TableView::setEmptyText(const QString& text) {
 void TableView::setPlain() {
   horizontalHeader()->hide();
   setSortingEnabled(false);
-  verticalHeader()->setDefaultSectionSize(fontMetrics().height() + 5);
+  verticalHeader()->setDefaultSectionSize(fontMetrics().height() + 2);
 }
 
 void TableView::setWrapping() {
