@@ -180,7 +180,7 @@ class Rewriter {
   }
 
   // result[tap = i] = sum(j) matrix[i, j] * value[tap = j], along window w.
-  Stage multiplied(const Value& value, size_t w, const std::vector<float>& matrix, const std::string& what) {
+  Stage multiplied(const Value& value, size_t w, const std::vector<float>& matrix, const std::string& what, bool backwards = false) {
     const int tap = windows_[w].tap;
     const int64_t columns = value.axes[tap].extent;
     const Shape shape{std::ssize(matrix) / columns, columns};
@@ -193,6 +193,7 @@ class Rewriter {
     stage.axes[tap].extent = shape[0];
     std::vector<Affine> values = identity();
     values[tap] = stage.add_reduction("point", columns);
+    if (backwards) values[tap] = columns - 1 - values[tap];
     stage.body = state_.dag.load(table, {Affine::variable(tap), values[tap]}) * substitute(value.element, values);
     return stage;
   }
@@ -239,7 +240,8 @@ class Rewriter {
     }
     value.element = Expr({DType::Float32, std::move(load)});
     for (size_t w = 0; w < windows_.size(); ++w) {
-      value = add_stage(multiplied(value, w, matrices_[w].input, "input"), others, w + 1 == windows_.size());
+      // Each row ends in a 1, and a sum that starts there is one instruction shorter.
+      value = add_stage(multiplied(value, w, matrices_[w].input, "input", true), others, w + 1 == windows_.size());
     }
     value.element = substitute(value.element, slid);
     return value;

@@ -10,8 +10,10 @@ namespace tilesmith {
 namespace {
 
 // Cycles for each byte that moves between a core and a level of memory, beyond what arithmetic hides.
+// Constants are packed and prefetched, so the third level costs them no more than the second.
 constexpr double kSecondLevel = 0.015;
 constexpr double kThirdLevel = 0.05;
+constexpr double kOtherCore = 0.11;
 constexpr double kMemory = 0.15;
 constexpr double kBarrier = 800;
 constexpr double kStageStart = 30;
@@ -125,7 +127,9 @@ class Planner {
   double traffic(const Operand& operand, const Spans& spans) const {
     const Tensor& tensor = state_.dag.tensor(operand.access.tensor);
     const int64_t whole = tensor.span_bytes();
-    const double rate = whole > target_.l3_bytes / 4 ? kMemory : whole > target_.l2_bytes / 4 ? kThirdLevel : kSecondLevel;
+    double rate = whole > target_.l2_bytes / 4 && !operand.constant ? kThirdLevel : kSecondLevel;
+    if (tensor.role == Role::Temporary && !operand.constant && target_.threads > 1) rate = kOtherCore;
+    if (whole > target_.l3_bytes / 4) rate = kMemory;
     double bytes = footprint_bytes(state_.dag, operand.access, spans);
     if (!operand.constant && !tensor.shape.empty()) {
       // Each short run of memory costs about one more cache line.
@@ -242,7 +246,7 @@ Group choose_group(Sketch& sketch, StageId root) {
   const auto best = std::ranges::min_element(plans, {}, &Planner::Plan::cycles);
   std::vector<int64_t> depths;
   for (int64_t depth = 0; depth < std::ssize(plans); ++depth) {
-    if (plans[depth].cycles < 1.4 * best->cycles) depths.push_back(depth);
+    if (plans[depth].cycles < 1.5 * best->cycles) depths.push_back(depth);
   }
   const int64_t depth = sketch.choose(root, "producers", depths, best - plans.begin());
   Group group{Planner::first(all, root, depth), plans[depth].spans};

@@ -174,7 +174,7 @@ class NestRule {
       for (const int64_t factor : {2, 4}) {
         if (spans_[last] % (factor * tile_.size(last)) == 0 && terms * factor <= kMostUnrolledTerms / 2) factors.push_back(factor);
       }
-      terms *= tile_.unroll[last] = choose("unroll_reduction", factors, 1);
+      terms *= tile_.unroll[last] = choose("unroll_reduction", factors, has_columns() ? factors.back() : 1);
     }
     std::vector<int> taps;
     for (auto axis = axes.rbegin() + is_long; axis != axes.rend() && spans_[*axis] <= kLongestWindow; ++axis) {
