@@ -9,7 +9,10 @@ namespace tilesmith {
 namespace {
 
 // Keeps a task quick to compile, and its expressions shallow.
-constexpr size_t kMostStages = 40;
+constexpr size_t kMostMembers = 40;
+// A chain of convolutions is one task only where the tensor between them is too large to stay in a core's cache.
+constexpr int64_t kSmallestChainedSize = 1 << 17;
+constexpr int kLongestChain = 3;
 
 // The costliest kind of stage in a group.
 enum class Work {
@@ -26,17 +29,50 @@ Work work_of(const FlowTensor& tensor) {
   return is_contraction(tensor) || (tensor.channels_last && stages.front().reducer) ? Work::Heavy : Work::Light;
 }
 
+// What a heavy tensor is.
+enum class Form {
+  Other,
+  Scores,  // a product of two matrices, neither of them constant
+  Convolution,
+  Pointwise,
+  Depthwise,
+  Pooling,
+};
+
+Form form_of(const Dataflow& flow, const FlowTensor& tensor) {
+  const std::vector<Stage>& stages = tensor.as<flow::Computed>()->stages;
+  if (work_of(tensor) != Work::Heavy || stages.size() > 1) return Form::Other;
+  const auto factors = product_factors(stages.front());
+  if (!factors) return Form::Pooling;
+  if (!tensor.channels_last) {
+    const bool has_weights = is_fixed(flow, factors->first->access.tensor) || is_fixed(flow, factors->second->access.tensor);
+    return has_weights ? Form::Other : Form::Scores;
+  }
+  int64_t channels = 1;
+  for (const Affine::Term& term : factors->first->access.indices.at(1).affine.terms()) {
+    if (const Axis& axis = stages.front().axes[term.variable]; axis.reduction) channels *= axis.extent;
+  }
+  if (channels == stages.front().reduction_size()) return Form::Pointwise;
+  return channels == 1 ? Form::Depthwise : Form::Convolution;
+}
+
 struct Group {
   TensorId result;
   TensorId joined;  // the group that took it in, if one has
   Work work = Work::Elementwise;
-  size_t stages = 0;
+  size_t members = 1;
+  bool has_light_work = false;
+  int heavy_count = 0;
+  Form form = Form::Other;  // of its first heavy tensor, as is the next
+  bool narrows = false;  // it has fewer elements than what it reads
   // About the result.
+  int64_t size = 0;
   std::vector<TensorId> readers;
   bool read_in_place = true;
   bool escapes = false;  // to an output, a concatenation, or a view that no affine index sees through
   bool is_border = false;
   TensorId lead;  // the latest tensor that is not element-wise and that it follows from, position by position
+  Form lead_form = Form::Other;
 };
 
 using Rule = bool (*)(const Group& producer, const Group& consumer);
@@ -65,6 +101,21 @@ bool is_light_chain(const Group& producer, const Group& consumer) {
 
 bool is_prologue(const Group& producer, const Group&) { return producer.work == Work::Elementwise; }
 
+// The softmax, and then the scores, join the product with the values.
+bool is_attention(const Group& producer, const Group& consumer) {
+  return producer.lead_form == Form::Scores && consumer.form == Form::Scores && consumer.heavy_count == 1 &&
+         (producer.work == Work::Light || consumer.has_light_work);
+}
+
+// Depthwise convolution and pooling do little for each element, so they wait on memory unless they run in the tiles
+// of a neighbour.
+bool is_window_chain(const Group& producer, const Group& consumer) {
+  if (producer.size < kSmallestChainedSize || producer.heavy_count + consumer.heavy_count > kLongestChain) return false;
+  if (producer.form == Form::Depthwise) return consumer.form == Form::Pointwise || consumer.form == Form::Pooling;
+  if (producer.form != Form::Convolution && producer.form != Form::Pointwise) return false;
+  return consumer.form == Form::Pooling || (consumer.form == Form::Depthwise && !producer.narrows);
+}
+
 class Fuser {
  public:
   Fuser(const Dataflow& flow, bool across_nodes) : flow_(flow), across_nodes_(across_nodes), groups_(flow.tensors.size()) {
@@ -83,12 +134,10 @@ class Fuser {
       if (!producer->result.valid() || producer->joined.valid() || producer->escapes) continue;
       Group& consumer = group_of(producer->readers.at(0));
       const auto is_inside = [&](TensorId reader) { return &group_of(reader) == &consumer; };
-      if (!std::ranges::all_of(producer->readers, is_inside) || producer->stages + consumer.stages > kMostStages) continue;
+      if (!std::ranges::all_of(producer->readers, is_inside) || producer->members + consumer.members > kMostMembers) continue;
       if (!across_nodes_ && flow_[producer->result].origins != flow_[consumer.result].origins) continue;
       if (!rule(*producer, consumer)) continue;
-      producer->joined = consumer.result;
-      consumer.work = std::max(consumer.work, producer->work);
-      consumer.stages += producer->stages;
+      join(*producer, consumer);
     }
   }
 
@@ -102,6 +151,17 @@ class Fuser {
   }
 
  private:
+  static void join(Group& producer, Group& consumer) {
+    producer.joined = consumer.result;
+    consumer.work = std::max(consumer.work, producer.work);
+    consumer.members += producer.members;
+    consumer.has_light_work = consumer.has_light_work || producer.has_light_work;
+    consumer.heavy_count += producer.heavy_count;
+    if (producer.heavy_count == 0) return;
+    consumer.form = producer.form;
+    consumer.narrows = producer.narrows;
+  }
+
   Group& group_of(TensorId id) {
     while (groups_[id.index()].joined.valid()) id = groups_[id.index()].joined;
     return groups_[id.index()];
@@ -110,11 +170,15 @@ class Fuser {
   void start_group(TensorId id) {
     const FlowTensor& tensor = flow_[id];
     const std::vector<Stage>& stages = tensor.as<flow::Computed>()->stages;
-    Group& group = groups_[id.index()] = {.result = id, .work = work_of(tensor), .stages = stages.size()};
-    if (group.work != Work::Elementwise) {
-      group.lead = id;
-      group.stages = 1;  // however many phases it has, it should get its border and its epilogue
-    }
+    Group& group = groups_[id.index()];
+    group.result = id;
+    group.work = work_of(tensor);
+    group.has_light_work = group.work == Work::Light;
+    group.heavy_count = group.work == Work::Heavy ? 1 : 0;
+    group.form = form_of(flow_, tensor);
+    group.narrows = group.heavy_count > 0 && !tensor.operands().empty() && tensor.size() < flow_[tensor.operands()[0]].size();
+    group.size = tensor.size();
+    if (group.work != Work::Elementwise) group.lead = id;
     for (const Stage& stage : stages) {
       for (const Load* load : stage.loads()) {
         if (!load->access.tensor.valid()) continue;
@@ -127,6 +191,7 @@ class Fuser {
         group.is_border = group.is_border || (group.work == Work::Elementwise && !load->access.guards.empty());
       }
     }
+    if (group.lead.valid()) group.lead_form = form_of(flow_, flow_[group.lead]);
   }
 
   const Dataflow& flow_;
@@ -143,6 +208,8 @@ Fusion fuse(const Dataflow& flow, bool across_nodes) {
   fuser.apply(is_unclaimed_epilogue);
   fuser.apply(is_light_chain);  // before prologues, or a product would take the last step of a softmax
   fuser.apply(is_prologue);
+  fuser.apply(is_attention);
+  fuser.apply(is_window_chain);
   return fuser.finish();
 }
 

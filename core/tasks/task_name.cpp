@@ -55,6 +55,13 @@ int64_t work(const FlowTensor& tensor) {
   return tensor.title.empty() ? 0 : stage.spatial_size() * stage.reduction_size();
 }
 
+// The first that does a fair share of the work.
+TensorId main_member(const Dataflow& flow, const std::vector<TensorId>& members) {
+  int64_t most = 0;
+  for (const TensorId id : members) most = std::max(most, work(flow[id]));
+  return *std::ranges::find_if(members, [&](TensorId id) { return 16 * work(flow[id]) >= most; });
+}
+
 }  // namespace
 
 std::string task_name(const Dataflow& flow, std::vector<TensorId> members) {
@@ -64,7 +71,7 @@ std::string task_name(const Dataflow& flow, std::vector<TensorId> members) {
     const std::vector<int>& origins = flow[id].origins;
     if (!flow[id].title.empty()) titled_nodes.insert(titled_nodes.end(), origins.begin(), origins.end());
   }
-  const TensorId main = std::ranges::max(members, {}, [&](TensorId id) { return work(flow[id]); });
+  const TensorId main = main_member(flow, members);
   std::vector<std::string> all;
   std::vector<std::string> before;
   std::vector<std::string> after;
@@ -83,6 +90,10 @@ std::string task_name(const Dataflow& flow, std::vector<TensorId> members) {
     return fmt::format("{} {}", fmt::join(summary(all), " +"), shape_text(result.shape));
   }
   std::string name = flow[main].title;
+  if (const auto softmax = std::ranges::find(after, "softmax");
+      name.starts_with("matmul") && std::find(softmax, after.end(), "matmul") != after.end()) {
+    return "attention" + name.substr(name.find(' '));
+  }
   for (const std::string& word : summary(after)) name += " +" + word;
   return before.empty() ? name : fmt::format("{} after {}", name, fmt::join(summary(before), ", "));
 }

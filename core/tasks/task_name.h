@@ -8,7 +8,7 @@
 
 namespace tilesmith {
 
-// After the member that does the most work, with the steps around it: "conv 3x3 64>64 56x56 +add +relu".
+// After the first member that does much of the work, with the steps around it: "conv 3x3 64>64 56x56 +add +relu".
 std::string task_name(const Dataflow& flow, std::vector<TensorId> members);
 
 }  // namespace tilesmith

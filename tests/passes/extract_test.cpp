@@ -66,7 +66,7 @@ TEST(Extraction, ResNet50sWeightsAccountFor53Convolutions) {
   const Program program = extract_program(model);
   EXPECT_EQ(weighted_count(program, "Conv"), 53);
   EXPECT_EQ(weighted_count(program, "BatchNormalization"), 53);
-  EXPECT_EQ(program.calls.size(), 53 + 4);  // two pools, the classifier and its softmax
+  EXPECT_EQ(program.calls.size(), 53 + 3);  // the last pool, the classifier and its softmax
   EXPECT_EQ(weighted_count(extract_program(model, {.fuse = false}), "Conv"), 53);
 
   for (GraphNode& node : model.graph.nodes) node.name = "same";
@@ -167,6 +167,22 @@ TEST(Extraction, ADetectionHeadStoresStraightIntoTheOutput) {
   EXPECT_THAT(call_names(program_of(model)), ElementsAre("conv 1x1 8>6 4x4 +sigmoid", "conv 1x1 8>6 2x2 +sigmoid"));
 }
 
+TEST(Extraction, AnInvertedResidualIsOneTaskWhereItsWideTensorIsLarge) {
+  const auto names = [](int64_t size) {
+    ModelBuilder model;
+    const std::string x = model.input("x", {1, size, size, 8});
+    const std::string wide = model.node("Relu", {conv(model, transpose(model, x, {0, 3, 1, 2}), 8, 48)});
+    const std::string mixed =
+        model.node("Conv", {wide, model.weights({48, 1, 3, 3})}, {{"group", int64_t{48}}, {"pads", Ints(4, 1)}});
+    model.output(model.node("Add", {transpose(model, conv(model, mixed, 48, 8), {0, 2, 3, 1}), x}));
+    const std::vector<TensorData> inputs = {testing::random_floats({1, size, size, 8}, 1)};
+    EXPECT_EQ(testing::mismatch(model.run(inputs)[0], model.run(inputs, {.fuse = false})[0]), "");
+    return call_names(program_of(model));
+  };
+  EXPECT_THAT(names(56), ElementsAre("conv 1x1 8>48 56x56 +relu +depthwise conv +conv +add"));
+  EXPECT_THAT(names(7), ElementsAre("conv 1x1 8>48 7x7 +relu", "depthwise conv 3x3 48>48 7x7", "conv 1x1 48>8 7x7 +add"));
+}
+
 std::string linear(ModelBuilder& model, const std::string& x, int64_t from, int64_t to) {
   return model.node("Add", {model.weights({to}), model.node("MatMul", {x, model.weights({from, to})})});
 }
@@ -195,7 +211,7 @@ TEST(Extraction, ATransformerLayerMakesNoCopies) {
   const std::string gate = model.node("Add", {model.node("Erf", {model.node("Div", {wide, number(1.41)})}), number(1)});
   model.output(linear(model, model.node("Mul", {model.node("Mul", {wide, gate}), number(0.5)}), 32, 16));
   EXPECT_THAT(call_names(program_of(model)),
-              ElementsAre("matmul 6x16>48", "matmul 2 of 6x8>6 +mul", "softmax 1x2x6x6", "matmul 2 of 6x6>8",
+              ElementsAre("matmul 6x16>48", "attention 2 of 6x8>6",
                           "matmul 6x16>16 +add", "layer norm 1x6x16", "matmul 6x16>32 +gelu", "matmul 6x32>16"));
 }
 
