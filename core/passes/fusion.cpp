@@ -11,7 +11,7 @@ namespace {
 // Keeps a task quick to compile, and its expressions shallow.
 constexpr size_t kMostMembers = 40;
 // A chain of convolutions is one task only where the tensor between them is too large to stay in a core's cache.
-constexpr int64_t kSmallestChainedSize = 1 << 17;
+constexpr int64_t kLargestUnchainedSize = 1 << 17;
 constexpr int kLongestChain = 3;
 
 // The costliest kind of stage in a group.
@@ -45,7 +45,8 @@ Form form_of(const Dataflow& flow, const FlowTensor& tensor) {
   const auto factors = product_factors(stages.front());
   if (!factors) return Form::Pooling;
   if (!tensor.channels_last) {
-    const bool has_weights = is_fixed(flow, factors->first->access.tensor) || is_fixed(flow, factors->second->access.tensor);
+    const bool has_weights =
+        is_fixed(flow, factors->first->access.tensor) || is_fixed(flow, factors->second->access.tensor);
     return has_weights ? Form::Other : Form::Scores;
   }
   int64_t channels = 1;
@@ -64,7 +65,7 @@ struct Group {
   bool has_light_work = false;
   int heavy_count = 0;
   Form form = Form::Other;  // of its first heavy tensor, as is the next
-  bool narrows = false;  // it has fewer elements than what it reads
+  bool narrows = false;     // it has fewer elements than what it reads
   // About the result.
   int64_t size = 0;
   std::vector<TensorId> readers;
@@ -110,7 +111,8 @@ bool is_attention(const Group& producer, const Group& consumer) {
 // Depthwise convolution and pooling do little for each element, so they wait on memory unless they run in the tiles
 // of a neighbour.
 bool is_window_chain(const Group& producer, const Group& consumer) {
-  if (producer.size < kSmallestChainedSize || producer.heavy_count + consumer.heavy_count > kLongestChain) return false;
+  if (producer.size <= kLargestUnchainedSize || producer.heavy_count + consumer.heavy_count > kLongestChain)
+    return false;
   if (producer.form == Form::Depthwise) return consumer.form == Form::Pointwise || consumer.form == Form::Pooling;
   if (producer.form != Form::Convolution && producer.form != Form::Pointwise) return false;
   return consumer.form == Form::Pooling || (consumer.form == Form::Depthwise && !producer.narrows);
@@ -118,7 +120,8 @@ bool is_window_chain(const Group& producer, const Group& consumer) {
 
 class Fuser {
  public:
-  Fuser(const Dataflow& flow, bool across_nodes) : flow_(flow), across_nodes_(across_nodes), groups_(flow.tensors.size()) {
+  Fuser(const Dataflow& flow, bool across_nodes)
+      : flow_(flow), across_nodes_(across_nodes), groups_(flow.tensors.size()) {
     for (size_t t = 0; t < groups_.size(); ++t) {
       const FlowTensor& tensor = flow.tensors[t];
       if (tensor.as<flow::Computed>() != nullptr) start_group(TensorId(t));
@@ -134,7 +137,8 @@ class Fuser {
       if (!producer->result.valid() || producer->joined.valid() || producer->escapes) continue;
       Group& consumer = group_of(producer->readers.at(0));
       const auto is_inside = [&](TensorId reader) { return &group_of(reader) == &consumer; };
-      if (!std::ranges::all_of(producer->readers, is_inside) || producer->members + consumer.members > kMostMembers) continue;
+      if (!std::ranges::all_of(producer->readers, is_inside) || producer->members + consumer.members > kMostMembers)
+        continue;
       if (!across_nodes_ && flow_[producer->result].origins != flow_[consumer.result].origins) continue;
       if (!rule(*producer, consumer)) continue;
       join(*producer, consumer);
@@ -176,7 +180,8 @@ class Fuser {
     group.has_light_work = group.work == Work::Light;
     group.heavy_count = group.work == Work::Heavy ? 1 : 0;
     group.form = form_of(flow_, tensor);
-    group.narrows = group.heavy_count > 0 && !tensor.operands().empty() && tensor.size() < flow_[tensor.operands()[0]].size();
+    group.narrows =
+        group.heavy_count > 0 && !tensor.operands().empty() && tensor.size() < flow_[tensor.operands()[0]].size();
     group.size = tensor.size();
     if (group.work != Work::Elementwise) group.lead = id;
     for (const Stage& stage : stages) {
