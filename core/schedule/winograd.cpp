@@ -180,7 +180,8 @@ class Rewriter {
   }
 
   // result[tap = i] = sum(j) matrix[i, j] * value[tap = j], along window w.
-  Stage multiplied(const Value& value, size_t w, const std::vector<float>& matrix, const std::string& what, bool backwards = false) {
+  Stage multiplied(const Value& value, size_t w, const std::vector<float>& matrix, const std::string& what,
+                   bool backwards = false) {
     const int tap = windows_[w].tap;
     const int64_t columns = value.axes[tap].extent;
     const Shape shape{std::ssize(matrix) / columns, columns};
@@ -319,7 +320,11 @@ std::vector<Window> winograd_windows(const State& state, StageId id) {
   std::vector<Window> windows;
   for (const Index& index : input.access.indices) {
     std::vector<Affine::Term> terms = index.affine.terms();
-    std::erase_if(terms, [&](const Affine::Term& term) { return stage.axes[term.variable].extent == 1; });
+    // A transposed convolution's phase shifts the window, and has weights of its own.
+    std::erase_if(terms, [&](const Affine::Term& term) {
+      const Axis& axis = stage.axes[term.variable];
+      return axis.extent == 1 || (!axis.reduction && depends_on(weights, term.variable));
+    });
     if (terms.size() != 2) continue;
     if (stage.axes[terms[0].variable].reduction) std::swap(terms[0], terms[1]);
     const Window window{terms[0].variable, terms[1].variable, terms[1].coefficient < 0};
@@ -329,7 +334,7 @@ std::vector<Window> winograd_windows(const State& state, StageId id) {
     };
     const auto uses = [&](const Index& other) { return other.affine.coefficient(window.position) != 0; };
     if (!stage.axes[window.position].reduction && stage.axes[window.tap].reduction && terms[0].coefficient == 1 &&
-        std::ranges::count_if(input.access.indices, uses) == 1 && !depends_on(weights, window.position) &&
+        std::ranges::count_if(input.access.indices, uses) == 1 &&
         std::ranges::all_of(input.access.indices, together, &Index::affine) &&
         std::ranges::all_of(input.access.guards, together, &Guard::value)) {
       windows.push_back(window);

@@ -11,9 +11,9 @@ namespace {
 
 // Cycles for each byte that moves between a core and a level of memory, beyond what arithmetic hides.
 // Constants are packed and prefetched, so the third level costs them no more than the second.
-constexpr double kSecondLevel = 0.015;
+constexpr double kSecondLevel = 0.008;
 constexpr double kThirdLevel = 0.05;
-constexpr double kOtherCore = 0.11;
+constexpr double kOtherCore = 0.13;
 constexpr double kMemory = 0.15;
 constexpr double kBarrier = 800;
 constexpr double kStageStart = 30;
@@ -30,7 +30,8 @@ class Planner {
     std::vector<Member> members;
     const bool constant = state_.is_constant(state_.stage(root).store.tensor);
     const auto inside = [&](StageId id) { return id == root || std::ranges::count(members, id, &Member::stage) > 0; };
-    for (auto id = std::ranges::find(state_.order, root); id-- != state_.order.begin() && members.size() < kMostMembers;) {
+    for (auto id = std::ranges::find(state_.order, root);
+         id-- != state_.order.begin() && members.size() < kMostMembers;) {
       const TensorId tensor = state_.stage(*id).store.tensor;
       if (state_.dag.tensor(tensor).role != Role::Temporary || state_.stage(*id).ordered) continue;
       const std::vector<StageId> readers = state_.readers(tensor);
@@ -52,7 +53,9 @@ class Planner {
   static std::vector<Member> first(const std::vector<Member>& all, StageId root, int64_t depth) {
     std::vector<Member> members;
     for (const Member& member : all) {
-      const bool taken = member.head ? member.head == root || std::ranges::count(members, member.head, &Member::stage) > 0 : depth-- > 0;
+      const bool taken = member.head
+                             ? member.head == root || std::ranges::count(members, member.head, &Member::stage) > 0
+                             : depth-- > 0;
       if (taken) members.push_back(member);
     }
     return members;
@@ -113,14 +116,16 @@ class Planner {
     const double depth = stage.size(spans, true);
     if (stage.panels < 0 || stage.columns.empty()) {
       const double each = std::max<double>(stage.body_ops, std::ssize(stage.body)) * (stage.has_table ? 0.35 : 0.5);
-      const double vectors = depth > 2 * lanes && !stage.has_table ? rows * width / lanes : rows * std::ceil(width / lanes);
-      return vectors * (depth * each * (depth > 1 && rows * width < 4 ? 4 / (rows * width) : 1) + 1 + stage.epilogue_ops / 2);
+      const double vectors =
+          depth > 2 * lanes && !stage.has_table ? rows * width / lanes : rows * std::ceil(width / lanes);
+      return vectors *
+             (depth * each * (depth > 1 && rows * width < 4 ? 4 / (rows * width) : 1) + 1 + stage.epilogue_ops / 2);
     }
     double tile_rows = 1;
     for (const int axis : stage.rows) tile_rows *= static_cast<double>(spans[axis]);
     const double columns = std::ceil(width / lanes);
     // A small region leaves the register tile short of sums, and of reuse.
-    const double slowdown = std::max(1 + 0.7 / tile_rows + 0.2 / columns, 9 / (tile_rows * columns));
+    const double slowdown = std::max(1 + 0.3 / tile_rows + 0.1 / columns, 9 / (tile_rows * columns));
     return rows * columns * (depth * stage.body_ops / 2 * slowdown + 1 + stage.epilogue_ops / 2);
   }
 
@@ -144,7 +149,9 @@ class Planner {
     double total = 0;
     for (const auto* operands : {&stage.body, &stage.epilogue}) {
       for (const Operand& operand : *operands) {
-        const auto writes = [&](const Member& member) { return state_.stage(member.stage).store.tensor == operand.access.tensor; };
+        const auto writes = [&](const Member& member) {
+          return state_.stage(member.stage).store.tensor == operand.access.tensor;
+        };
         if (std::ranges::none_of(members, writes)) total += traffic(operand, spans);
       }
     }
@@ -187,15 +194,18 @@ class Planner {
       if (!member.head) buffers += footprint_bytes(state_.dag, producer.store.access, known.back().second);
     }
     double each = traffic(last.store, spans);
-    for (const auto& [stage, covered] : known) each += work(*stage, covered) + reads(*stage, covered, members) + kStageStart;
+    for (const auto& [stage, covered] : known)
+      each += work(*stage, covered) + reads(*stage, covered, members) + kStageStart;
     const auto share_beyond = [&](double bytes) { return std::max(0.0, 1 - bytes / std::max(buffers, 1.0)); };
-    each += 2 * buffers * (kSecondLevel * share_beyond(0.5 * static_cast<double>(target_.l1_bytes)) +
-                           kThirdLevel * share_beyond(0.55 * static_cast<double>(target_.l2_bytes)) +
-                           kMemory * share_beyond(0.1 * static_cast<double>(target_.l3_bytes)));
+    each += 2 * buffers *
+            (kSecondLevel * share_beyond(0.5 * static_cast<double>(target_.l1_bytes)) +
+             0.5 * kThirdLevel * share_beyond(0.55 * static_cast<double>(target_.l2_bytes)) +
+             kMemory * share_beyond(0.1 * static_cast<double>(target_.l3_bytes)));
     double items = 1;
     for (const int axis : last.spatial) items *= static_cast<double>(ceil_div(last.extents[axis], spans[axis]));
     // Threads drift apart, and the last item then keeps the others waiting.
-    return target_.threads == 1 || items == 1 ? each * items : each * (std::ceil(items / target_.threads) + 0.15) + kBarrier;
+    return target_.threads == 1 || items == 1 ? each * items
+                                              : each * (std::ceil(items / target_.threads) + 0.05) + kBarrier;
   }
 
   const State& state_;
@@ -208,7 +218,9 @@ class Planner {
 std::vector<bool> followed_axes(const State& state, const std::vector<Member>& members, StageId head) {
   const Stage& stage = state.stage(head);
   std::vector<bool> followed(stage.axes.size());
-  const auto heads = [&](const Member& member) { return member.head && stage.reads(state.stage(member.stage).store.tensor); };
+  const auto heads = [&](const Member& member) {
+    return member.head && stage.reads(state.stage(member.stage).store.tensor);
+  };
   const auto follower = std::ranges::find_if(members, heads);
   if (follower == members.end()) return followed;
   const StageProfile producer(state, follower->stage);
@@ -216,7 +228,9 @@ std::vector<bool> followed_axes(const State& state, const std::vector<Member>& m
   for (const Load* load : stage.loads()) {
     if (load->access.tensor != producer.store.access.tensor) continue;
     for (size_t d = 0; d < load->access.indices.size(); ++d) {
-      const auto at_once = [&](const Affine::Term& term) { return producer.in_table[term.variable] || further[term.variable]; };
+      const auto at_once = [&](const Affine::Term& term) {
+        return producer.in_table[term.variable] || further[term.variable];
+      };
       if (std::ranges::none_of(producer.store.access.indices[d].affine.terms(), at_once)) continue;
       for (const Affine::Term& term : load->access.indices[d].affine.terms()) followed[term.variable] = true;
     }

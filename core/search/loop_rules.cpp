@@ -37,9 +37,16 @@ class NestRule {
  public:
   // `spans` is the tile of a group's root, and otherwise empty.
   NestRule(Sketch& sketch, StageId id, const Spans& spans, std::vector<bool> followed)
-      : sketch_(sketch), target_(sketch.target()), id_(id), profile_(sketch.state(), id), followed_(std::move(followed)),
-        grouped_(!spans.empty()), root_(!sketch.state().nest(id).attachment), spans_(grouped_ ? spans : profile_.extents),
-        tile_(choose_register_tile(sketch, profile_, spans_, followed_)), loops_(spans_.size()) {
+      : sketch_(sketch),
+        target_(sketch.target()),
+        id_(id),
+        profile_(sketch.state(), id),
+        followed_(std::move(followed)),
+        grouped_(!spans.empty()),
+        root_(!sketch.state().nest(id).attachment),
+        spans_(grouped_ ? spans : profile_.extents),
+        tile_(choose_register_tile(sketch, profile_, spans_, followed_)),
+        loops_(spans_.size()) {
     order_spatial_axes();
     if (root_) choose_outer_tiles();
     choose_reduction_loops();
@@ -47,7 +54,9 @@ class NestRule {
     apply_packs();
   }
 
-  std::optional<LoopRef> last_outer_loop() const { return outer_.empty() ? std::nullopt : std::optional(outer_.back()); }
+  std::optional<LoopRef> last_outer_loop() const {
+    return outer_.empty() ? std::nullopt : std::optional(outer_.back());
+  }
 
   // The innermost loop outside those of the followed axes.
   std::optional<LoopRef> follower_loop() const {
@@ -80,8 +89,11 @@ class NestRule {
   void order_spatial_axes() {
     order_ = profile_.spatial;
     if (has_columns() && !profile_.rows.empty()) {
-      const double room = root_ && !grouped_ ? second_level() / 4 : static_cast<double>(target_.l1_bytes) / 2;
-      panel_first_ = sketch_.choose(id_, "panel_first", bytes(profile_.panels, one_tile_of(profile_.batch, spans_)) > room);
+      // A small set of panels stays in the cache, if it is the only one.
+      const bool stays = root_ && !grouped_ && profile_.batch.empty();
+      const double room = stays ? second_level() / 4 : static_cast<double>(target_.l1_bytes) / 2;
+      panel_first_ =
+          sketch_.choose(id_, "panel_first", bytes(profile_.panels, one_tile_of(profile_.batch, spans_)) > room);
       order_ = profile_.batch;
       append(order_, panel_first_ ? profile_.columns : profile_.rows);
       append(order_, panel_first_ ? profile_.rows : profile_.columns);
@@ -113,10 +125,15 @@ class NestRule {
   // An item is one panel, over as many rows as stay in the second-level cache.
   Spans panel_items() const {
     Spans spans = one_tile_of(profile_.columns, one_tile_of(profile_.batch, spans_));
+    // Threads that share out the rows each read all the panels, but find their rows where the layer before left them.
+    const double moved =
+        bytes(profile_.other, spans_) + footprint_bytes(sketch_.state().dag, profile_.store.access, spans_);
+    const bool by_rows = profile_.batch.empty() && bytes(profile_.panels, spans_) < moved;
     const auto suits = [&] {
       int64_t items = 1;
-      for (const int axis : order_) items *= ceil_div(spans_[axis], spans[axis]);
-      const bool balanced = target_.threads == 1 || items >= 12 * target_.threads || (items >= 4 * target_.threads && items % target_.threads == 0);
+      for (const int axis : by_rows ? profile_.rows : order_) items *= ceil_div(spans_[axis], spans[axis]);
+      const bool balanced = items >= 12 * target_.threads ||
+                            (items >= (by_rows ? 1 : 4) * target_.threads && items % target_.threads == 0);
       return balanced && bytes(profile_.other, spans) <= 0.6 * second_level();
     };
     for (const int axis : profile_.rows) {
@@ -145,13 +162,16 @@ class NestRule {
     }
     parallel_ = target_.threads > 1;
     if (parallel_ && !grouped_ && tile_.cycles < 8 * kSmallestParallelCycles) {
-      parallel_ = tile_.cycles > kSmallestParallelCycles / 8 && sketch_.choose(id_, "parallel", tile_.cycles > kSmallestParallelCycles);
+      parallel_ = tile_.cycles > kSmallestParallelCycles / 8 &&
+                  sketch_.choose(id_, "parallel", tile_.cycles > kSmallestParallelCycles);
     }
   }
 
   // A guard on a tap folds away only if the position that it also depends on is in the register tile.
   bool folds_when_unrolled(int tap) const {
-    const auto in_tile = [&](const Affine::Term& term) { return term.variable == tap || tile_.size(term.variable) > 1 || profile_.extents[term.variable] == 1; };
+    const auto in_tile = [&](const Affine::Term& term) {
+      return term.variable == tap || tile_.size(term.variable) > 1 || profile_.extents[term.variable] == 1;
+    };
     return std::ranges::all_of(profile_.body, [&](const Operand& operand) {
       return std::ranges::all_of(operand.access.guards, [&](const Guard& guard) {
         return guard.value.coefficient(tap) == 0 || std::ranges::all_of(guard.value.terms(), in_tile);
@@ -172,7 +192,8 @@ class NestRule {
     if (is_long) {
       std::vector<int64_t> factors{1};
       for (const int64_t factor : {2, 4}) {
-        if (spans_[last] % (factor * tile_.size(last)) == 0 && terms * factor <= kMostUnrolledTerms / 2) factors.push_back(factor);
+        if (spans_[last] % (factor * tile_.size(last)) == 0 && terms * factor <= kMostUnrolledTerms / 2)
+          factors.push_back(factor);
       }
       terms *= tile_.unroll[last] = choose("unroll_reduction", factors, has_columns() ? factors.back() : 1);
     }
@@ -191,7 +212,8 @@ class NestRule {
     const double panel = bytes(profile_.panels, one_tile_of(order_, spans_));
     std::vector<int64_t> passes{1};
     int64_t preferred = 1;
-    for (int64_t count = 2; panel / static_cast<double>(count) >= 8192 && tiles(split_axis_) >= 16 * count; count *= 2) {
+    for (int64_t count = 2; panel / static_cast<double>(count) >= 8192 && tiles(split_axis_) >= 16 * count;
+         count *= 2) {
       passes.push_back(count);
       if (2 * panel / static_cast<double>(count) > second_level() / 4) preferred = count;
     }
@@ -216,20 +238,24 @@ class NestRule {
   // The axis with the most copies goes outermost, so that the fewest values wait in registers.
   std::vector<int> unrolled_axes() const {
     std::vector<int> axes = profile_.spatial;
-    std::ranges::stable_sort(axes, std::greater(), [&](int axis) { return profile_.in_table[axis] ? 0 : tile_.unroll[axis]; });
+    std::ranges::stable_sort(axes, std::greater(),
+                             [&](int axis) { return profile_.in_table[axis] ? 0 : tile_.unroll[axis]; });
     return axes;
   }
 
   void apply_loops() {
     for (const int axis : profile_.spatial) {
       const int64_t count = root_ && !profile_.in_table[axis] ? inner_counts_[axis] : 0;
-      const bool is_split = count < ceil_div(profile_.extents[axis], tile_.size(axis)) || (grouped_ && axis == order_[0]);
+      const bool is_split =
+          count < ceil_div(profile_.extents[axis], tile_.size(axis)) || (grouped_ && axis == order_[0]);
       cut(axis, is_split ? count : 0);
     }
-    for (const int axis : profile_.reductions) cut(axis, axis == split_axis_ && passes_ > 1 ? ceil_div(tiles(axis), passes_) : 0);
+    for (const int axis : profile_.reductions)
+      cut(axis, axis == split_axis_ && passes_ > 1 ? ceil_div(tiles(axis), passes_) : 0);
 
     std::vector<LoopRef> order;
-    const auto add = [&](std::vector<LoopRef>& list, const std::vector<int>& axes, std::optional<LoopRef> AxisLoops::* which) {
+    const auto add = [&](std::vector<LoopRef>& list, const std::vector<int>& axes,
+                         std::optional<LoopRef> AxisLoops::* which) {
       for (const int axis : axes) {
         if (loops_[axis].*which) list.push_back(*(loops_[axis].*which));
       }
@@ -254,7 +280,8 @@ class NestRule {
 
     for (const LoopRef loop : order) {
       const AxisLoops& own = loops_[loop.axis];
-      if (own.outer == loop && parallel_ && !profile_.is_reduction(loop.axis)) sketch_.apply(step::Mark{id_, loop, LoopKind::Parallel});
+      if (own.outer == loop && parallel_ && !profile_.is_reduction(loop.axis))
+        sketch_.apply(step::Mark{id_, loop, LoopKind::Parallel});
       if (own.unrolled == loop) sketch_.apply(step::Mark{id_, loop, LoopKind::Unrolled});
       if (own.vector == loop) sketch_.apply(step::Mark{id_, loop, LoopKind::Vector});
     }
@@ -266,7 +293,9 @@ class NestRule {
 
   void prefetch_panels(const Operand& panels) {
     const Nest& nest = sketch_.state().nest(id_);
-    const auto moves = [&](LoopRef loop) { return panels.varies(loop.axis) && nest.loops[*nest.position(loop)].count > 1; };
+    const auto moves = [&](LoopRef loop) {
+      return panels.varies(loop.axis) && nest.loops[*nest.position(loop)].count > 1;
+    };
     const auto loop = std::find_if(before_block_.rbegin(), before_block_.rend(), moves);
     const Tensor& tensor = sketch_.state().dag.tensor(panels.access.tensor);
     if (loop == before_block_.rend() || tensor.span_bytes() < target_.l1_bytes) return;
@@ -287,18 +316,24 @@ class NestRule {
       reuse_in_item *= static_cast<double>(root_ ? inner_counts_[axis] * tile_.size(axis) : spans_[axis]);
     }
     if (reuse < 8 || !(is_spread(operand) || (is_panels && has_columns()))) return;
-    const bool pays = is_spread(operand) || (reuse >= 48 && bytes(profile_.panels, one_tile_of(profile_.batch, spans_)) > static_cast<double>(target_.l1_bytes));
+    const bool pays =
+        is_spread(operand) || (reuse >= 48 && bytes(profile_.panels, one_tile_of(profile_.batch, spans_)) >
+                                                  static_cast<double>(target_.l1_bytes));
     // Just outside the loops that use the same elements again.
     size_t end = before_block_.size();
     while (end > outer_.size() && operand.varies(before_block_[end - 1].axis)) --end;
     while (end > outer_.size() && !operand.varies(before_block_[end - 1].axis)) --end;
     enum Place { kNone, kWhole, kInLoop };
     const bool whole_first = root_ && !grouped_ && reuse_in_item < std::min(reuse, 200.0);
-    const int64_t place = choose(fmt::format("pack{}", operand.access.tensor.value),
-                                 {kNone, grouped_ ? kNone : kWhole, kInLoop}, !pays ? kNone : whole_first ? kWhole : kInLoop);
+    const int64_t place =
+        choose(fmt::format("pack{}", operand.access.tensor.value), {kNone, grouped_ ? kNone : kWhole, kInLoop},
+               !pays         ? kNone
+               : whole_first ? kWhole
+                             : kInLoop);
     if (place == kNone) return;
     const bool in_loop = place == kInLoop && end > 0;
-    sketch_.apply(step::Pack{id_, operand.access.tensor, in_loop ? std::optional(before_block_[end - 1]) : std::nullopt});
+    sketch_.apply(
+        step::Pack{id_, operand.access.tensor, in_loop ? std::optional(before_block_[end - 1]) : std::nullopt});
     if (is_panels && !in_loop && root_) prefetch_panels(operand);
   }
 
@@ -310,7 +345,8 @@ class NestRule {
         if (!operand.packable) continue;
         if (!operand.constant) {
           if (operands == &profile_.body) pack_input(operand, is_panels);
-        } else if ((is_panels || is_spread(operand)) && sketch_.apply(step::Pack{id_, operand.access.tensor}) && is_panels && has_columns()) {
+        } else if ((is_panels || is_spread(operand)) && sketch_.apply(step::Pack{id_, operand.access.tensor}) &&
+                   is_panels && has_columns()) {
           prefetch_panels(operand);
         }
       }

@@ -11,12 +11,13 @@ constexpr double kLatency = 4.6;           // of an FMA, with some slack
 constexpr double kWorstOffered = 1.3;      // times the best tile's cycles
 constexpr double kMostInstructions = 120;  // in the unrolled body of a stage with no reduction
 constexpr size_t kMostAxes = 4;
+constexpr int64_t kMostVectors = 8;
 
 class TileModel {
  public:
-  TileModel(const Sketch& sketch, const StageProfile& profile, const Spans& spans, std::vector<int> axes,
+  TileModel(const StageProfile& profile, const Target& target, const Spans& spans, std::vector<int> axes,
             int vector_axis)
-      : dag_(sketch.state().dag), profile_(profile), target_(sketch.target()), spans_(spans), axes_(std::move(axes)) {
+      : profile_(profile), target_(target), spans_(spans), axes_(std::move(axes)) {
     tile_.vector_axis = vector_axis;
     tile_.lanes = vector_axis < 0 ? 1 : std::min<int64_t>(target_.lanes(), spans[vector_axis]);
     tile_.unroll.assign(spans.size(), 1);
@@ -38,7 +39,10 @@ class TileModel {
     }
     const int axis = axes_[next];
     const bool is_vector = axis == tile_.vector_axis;
-    const int64_t most = is_vector || unrolled < 2 ? std::min(counts_[axis], target_.vector_registers() / copies) : 1;
+    const int64_t most =
+        is_vector || unrolled < 2
+            ? std::min({counts_[axis], target_.vector_registers() / copies, is_vector ? kMostVectors : counts_[axis]})
+            : 1;
     for (int64_t& count = tile_.unroll[axis]; count <= most; ++count) {
       if (count > 1 && spans_[axis] < profile_.extents[axis] && counts_[axis] % count != 0) continue;
       add_tiles(tiles, next + 1, copies * count, unrolled + (count > 1 && !is_vector));
@@ -61,7 +65,10 @@ class TileModel {
     for (const int axis : profile_.spatial) reuse *= operand.varies(axis) ? 1 : static_cast<double>(spans_[axis]);
     const double gather = 2 * lanes() * guard;
     if (!operand.packable || !in_body || reuse < 8) return gather;
-    packing_ += gather * footprint_bytes(dag_, operand.access, spans_) / (sizeof(float) * lanes());
+    double vectors = 1;
+    for (int axis = 0; axis < std::ssize(counts_); ++axis)
+      vectors *= operand.varies(axis) ? static_cast<double>(counts_[axis]) : 1;
+    packing_ += gather * vectors;
     return 1;
   }
 
@@ -111,7 +118,8 @@ class TileModel {
     const double ops = copies * profile_.body_ops;
     if (profile_.reductions.empty() || profile_.has_table)
       return steps_ * std::max(ops, loads) / 2 + copies * finish_ + 2;
-    return steps_ * (std::max({ops / 2, loads / 2, (ops + loads + 2) / 4, kLatency}) + 0.02 * loads + 0.07 * streamed) +
+    const double latency = steps_ < 16 ? kLatency / 2 : kLatency;  // the core overlaps short sums from two tiles
+    return steps_ * (std::max({ops / 2, loads / 2, (ops + loads + 2) / 4, latency}) + 0.02 * loads + 0.07 * streamed) +
            copies * finish_ + 12;
   }
 
@@ -133,17 +141,22 @@ class TileModel {
       if (std::ranges::count(axes_, axis) == 0) total *= static_cast<double>(counts_[axis]);
     }
     // Each unrolled axis adds versions of the code and streams of memory, the more so the further out it lies.
-    for (size_t a = 0; a < axes_.size(); ++a) {
-      if (tile_.unroll[axes_[a]] == 1 || axes_[a] == tile_.vector_axis) continue;
-      const auto guarded = [&](const Operand& operand) { return operand.guarded_along(axes_[a]); };
-      const double distance = static_cast<double>(axes_.size() - 1 - a);
-      total *= 1.005 + distance * (std::ranges::any_of(profile_.body, guarded) ? 0.02 : 0.005);
-      if (profile_.reductions.empty()) total *= 1.15;
+    double penalty = 1.005;
+    bool guard_inside = false;
+    for (auto axis = axes_.rbegin(); axis != axes_.rend(); ++axis, penalty += 0.005) {
+      if (*axis == tile_.vector_axis) continue;
+      const bool guarded =
+          std::ranges::any_of(profile_.body, [&](const Operand& operand) { return operand.guarded_along(*axis); });
+      if (tile_.unroll[*axis] > 1) {
+        total *= profile_.reductions.empty() ? 1.15 * penalty : penalty;
+        if (guarded && guard_inside)
+          total *= profile_.columns.empty() ? 1.2 : 1.04;  // its guards are tested as it runs
+      }
+      guard_inside |= guarded && counts_[*axis] > 2;
     }
     return total + packing_;
   }
 
-  const Dag& dag_;
   const StageProfile& profile_;
   const Target& target_;
   const Spans& spans_;
@@ -203,7 +216,7 @@ RegisterTile choose_register_tile(Sketch& sketch, const StageProfile& profile, c
   if (vector_axes.empty() || spans[vector_axes[0]] < 4) vector_axes.push_back(-1);
 
   std::vector<RegisterTile> tiles;
-  for (const int axis : vector_axes) TileModel(sketch, profile, spans, axes, axis).add_tiles(tiles);
+  for (const int axis : vector_axes) TileModel(profile, sketch.target(), spans, axes, axis).add_tiles(tiles);
   const double best = std::ranges::min(tiles, {}, &RegisterTile::cycles).cycles;
   std::erase_if(tiles, [&](const RegisterTile& tile) { return tile.cycles > kWorstOffered * kWorstOffered * best; });
   std::ranges::stable_sort(tiles, {}, &RegisterTile::cycles);
