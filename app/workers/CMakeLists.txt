@@ -12,7 +12,8 @@ if(ARM_GXX_PROGRAM AND CMAKE_CXX_COMPILER_ID STREQUAL Clang AND NOT CMAKE_CXX_FL
   set(sources
       base/dtype.cpp base/error.cpp base/random_tensor.cpp base/shape.cpp base/tensor_data.cpp
       runtime/cpu.c runtime/pages.c runtime/plan.c runtime/pool.c target/target.cpp
-      runner/bare_loops.cpp runner/hosted_model.cpp runner/loaded_kernel.cpp runner/memory.cpp
+      runner/bare_loops.cpp runner/cache_state.cpp runner/hosted_model.cpp
+      runner/loaded_kernel.cpp runner/memory.cpp
       runner/runner_service.cpp runner/service.cpp runner/trial_data.cpp runner/trial_host.cpp runner/trial_task.cpp
       runner/wire.cpp)
   list(TRANSFORM sources PREPEND ${PROJECT_SOURCE_DIR}/core/)

@@ -2,13 +2,14 @@
 
 namespace tilesmith {
 
-// Activations pass through the same cache, and so does whatever else the machine runs.
+// Between two uses of a layer's weights, the other layers' activations pass through the same cache, and so does all
+// else that the machine runs. On a shared server, a 32 MB cache kept nothing for 3 ms.
 bool weights_are_cold(const Program& program, const Target& target) {
   int64_t bytes = 0;
   for (const Buffer& buffer : program.buffers) {
     if (buffer.kind == Buffer::Kind::Constant) bytes += buffer.bytes();
   }
-  return bytes > target.l3_bytes / 2;
+  return bytes > target.l3_bytes / (program.calls.size() > 1 ? 8 : 2);
 }
 
 }  // namespace tilesmith

@@ -159,8 +159,9 @@ TrialJobs::Timing TrialJobs::start_timing(const std::vector<size_t>& schedules, 
   const auto work = [this, schedules, rounds, result](Worker& runner, Holdings& holdings) {
     ensure_task(runner, holdings, rounds.essential);
     std::set<std::string> held = std::exchange(holdings.libraries, {});  // unknown, if the request fails
-    message::TimeKernels request{key_,           shipment(schedules, held), {}, subject_.cold_weights, rounds.count,
-                                 rounds.adaptive};
+    message::TimeKernels request{
+        key_,           shipment(schedules, held), {}, subject_.cold_weights, !subject_.task.ops.empty(), rounds.count,
+        rounds.adaptive};
     for (const size_t schedule : schedules) request.codes.push_back(builds_[schedule].built->library.code);
     *result = runner.call(request, seconds_of(workshop_.options.run_deadline) + rounds.extra_seconds, scope_.stop());
     if (result->kernels.size() != schedules.size()) throw WorkerFault(Cause::Lost, "a runner's answer is incomplete");

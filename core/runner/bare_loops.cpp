@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "runner/loaded_kernel.h"
 #include "runner/statistics.h"
 
 namespace tilesmith {
@@ -17,16 +16,16 @@ constexpr int64_t kItemsEachThread = 32;
 #if defined(__x86_64__)
 
 constexpr int64_t kChains = 14;
-#define TILESMITH_FMA_CHAINS(r)                                                                                     \
+#define TILESMITH_FMA_CHAINS(r) \
   ".irp n,0,1,2,3,4,5,6,7,8,9,10,11,12,13\n vfmadd231ps %%" r "14, %%" r "15, %%" r "\\n\n .endr\n dec %0\n jnz 1b\n"
 
 template <bool kWide>
 void multiply_add(void* const*, void*, void*, int64_t begin, int64_t end) {
   int64_t rounds = (end - begin) * kFmaRounds;
-#define TILESMITH_FMA_LOOP(r)                                                                                    \
-  asm volatile("vzeroall\n 1:\n" TILESMITH_FMA_CHAINS(r) "vzeroupper"                                            \
-               : "+r"(rounds)                                                                                    \
-               :                                                                                                 \
+#define TILESMITH_FMA_LOOP(r)                                                                                   \
+  asm volatile("vzeroall\n 1:\n" TILESMITH_FMA_CHAINS(r) "vzeroupper"                                           \
+               : "+r"(rounds)                                                                                   \
+               :                                                                                                \
                : "cc", "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5", "xmm6", "xmm7", "xmm8", "xmm9", "xmm10", \
                  "xmm11", "xmm12", "xmm13", "xmm14", "xmm15")
   if constexpr (kWide) {
@@ -76,7 +75,6 @@ void read_items(void* const*, void* scratch, void* local, int64_t begin, int64_t
 
 // Disturbances only slow a bare loop, so its ceiling is its best run.
 double items_per_second(ThreadPool& pool, const ts_step& step, std::span<void* const> locals = {}) {
-  pool.gather();
   int64_t best = INT64_MAX;
   for (const Stopwatch spent; best == INT64_MAX || spent.seconds() < kSecondsEach;) {
     const std::vector<int64_t> times = pool.run(std::span(&step, 1), locals);
@@ -86,6 +84,19 @@ double items_per_second(ThreadPool& pool, const ts_step& step, std::span<void* c
 }
 
 }  // namespace
+
+void warm_up(ThreadPool& pool, double seconds) {
+  struct Timer {
+    double seconds;
+    Stopwatch spent;
+  } timer{seconds};
+  const ts_phase_function work = [](void* const*, void* scratch, void*, int64_t, int64_t) {
+    const Timer& until = *static_cast<Timer*>(scratch);
+    while (until.spent.seconds() < until.seconds) multiply_add<false>(nullptr, nullptr, nullptr, 0, 1);
+  };
+  const ts_step step{{work, pool.threads()}, nullptr, &timer};
+  pool.run(std::span(&step, 1));
+}
 
 message::Rates time_bare_loops(const Target& target) {
   if (!host_can_run(target)) fail("this machine cannot run code for {}", target.name());

@@ -51,7 +51,7 @@ void HostedModel::set_inputs(const std::vector<Bytes>& inputs) {
   for (const Bytes& input : inputs) {
     GuardedBuffer& buffer = inputs_.emplace_back(std::ssize(input));
     std::ranges::copy(input, buffer.data());
-    buffer.make_read_only();
+    buffer.set_read_only(true);
     input_pointers_.push_back(buffer.data());
   }
 }
@@ -64,7 +64,8 @@ void HostedModel::call(const char* name, Rest... rest) {
 }
 
 void HostedModel::expect_success(int status) const {
-  if (status != 0) fail("{}", reinterpret_cast<const char* (*)(int)>(library_.symbol(prefix_ + "_status_text"))(status));
+  if (status != 0)
+    fail("{}", reinterpret_cast<const char* (*)(int)>(library_.symbol(prefix_ + "_status_text"))(status));
 }
 
 message::Tensors HostedModel::run() {

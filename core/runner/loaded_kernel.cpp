@@ -1,12 +1,9 @@
 #include "runner/loaded_kernel.h"
 
 #include <algorithm>
-#include <atomic>
-#include <thread>
 
 #include "base/error.h"
 #include "base/shape.h"
-#include "runner/statistics.h"
 #include "runtime/plan.h"
 
 namespace tilesmith {
@@ -31,19 +28,6 @@ std::vector<int64_t> ThreadPool::run(std::span<const ts_step> steps, std::span<v
   ts_pool_run(pool_.get(), steps.data(), std::ssize(steps), locals.empty() ? no_locals_.data() : locals.data(),
               times.data());
   return times;
-}
-
-void ThreadPool::gather() {
-  struct Meeting {
-    std::atomic<int> absent;
-    Stopwatch waited;
-  } meeting{threads_};
-  const ts_phase_function attend = [](void* const*, void* scratch, void*, int64_t, int64_t) {
-    auto& [absent, waited] = *static_cast<Meeting*>(scratch);
-    for (--absent; absent > 0 && waited.seconds() < 2e-3;) std::this_thread::yield();
-  };
-  const ts_step step{{attend, threads_}, nullptr, &meeting};
-  run(std::span(&step, 1));
 }
 
 void LoadedKernel::load(ByteView library, std::span<void* const> arguments, const std::string& symbol) {

@@ -22,8 +22,6 @@ class ThreadPool {
   int threads() const { return threads_; }
   // Returns the clock, in nanoseconds, at the start and after each step.
   std::vector<int64_t> run(std::span<const ts_step> steps, std::span<void* const> locals = {});
-  // Returns once every thread is awake, so that the next run does not pay for waking them.
-  void gather();
 
  private:
   int threads_;

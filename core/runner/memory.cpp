@@ -37,7 +37,9 @@ void GuardedBuffer::poison() {
   std::memset(data(), static_cast<int>(kPoison), bytes().size());
 }
 
-void GuardedBuffer::make_read_only() { mprotect(pages_.data, static_cast<size_t>(pages_.bytes), PROT_READ); }
+void GuardedBuffer::set_read_only(bool read_only) {
+  mprotect(pages_.data, static_cast<size_t>(pages_.bytes), read_only ? PROT_READ : PROT_READ | PROT_WRITE);
+}
 
 bool GuardedBuffer::underrun() const {
   return std::ranges::any_of(margin(), [](std::byte value) { return value != kPoison; });

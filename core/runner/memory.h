@@ -27,7 +27,7 @@ class GuardedBuffer {
   // is.
   void resize(int64_t bytes);
   void poison();
-  void make_read_only();  // for good
+  void set_read_only(bool read_only);
 
   std::byte* data() const { return reinterpret_cast<std::byte*>(pages_.data) + pages_.bytes - size_; }
   std::span<std::byte> bytes() const { return {data(), static_cast<size_t>(size_)}; }

@@ -119,10 +119,11 @@ struct TimeKernels {
   std::string task;
   std::vector<TrialLibrary> libraries;  // unless empty, these replace the ones that the runner holds
   std::vector<std::string> codes;
-  bool cold_weights = false;
+  bool cold_weights = false;  // before each run, constants leave the caches
+  bool fresh_inputs = false;  // and the other inputs are written again
   int64_t rounds = 1;
   bool adaptive = false;  // stop early if the rounds are long, or the last kernel clearly loses to the first
-  auto fields() { return std::tie(task, libraries, codes, cold_weights, rounds, adaptive); }
+  auto fields() { return std::tie(task, libraries, codes, cold_weights, fresh_inputs, rounds, adaptive); }
 };
 
 // Whole models, which a runner knows by number

@@ -3,7 +3,8 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "runner/statistics.h"
+#include "runner/bare_loops.h"
+#include "runner/cache_state.h"
 
 namespace tilesmith {
 namespace {
@@ -15,27 +16,8 @@ constexpr double kAdaptiveSeconds = 0.5;  // after three rounds
 constexpr double kHopelessRatio = 3;
 constexpr double kHopelessSeconds = 3e-3;
 
-constexpr size_t kCacheLine = 64;
-constexpr size_t kFlushPieceBytes = 64 << 10;
-
-// A phase that drops pieces of memory from every cache. `scratch` points at their ByteViews.
-void flush_pieces(void* const*, void* scratch, void*, int64_t begin, int64_t end) {
-  for (int64_t item = begin; item < end; ++item) {
-    const ByteView piece = static_cast<const ByteView*>(scratch)[item];
-    for (size_t offset = 0; offset < piece.size(); offset += kCacheLine) {
-#if defined(__x86_64__)
-      asm volatile(".byte 0x66; clflush %0" : : "m"(piece[offset]));  // clflushopt, or clflush on a core without it
-#else
-      asm volatile("dc civac, %0" : : "r"(&piece[offset]));
-#endif
-    }
-  }
-#if defined(__x86_64__)
-  asm volatile("mfence" : : : "memory");
-#else
-  asm volatile("dsb ish" : : : "memory");
-#endif
-}
+// A core that has idled for some milliseconds runs at as little as half its speed for as many more.
+constexpr double kMaxWarmUpSeconds = 10e-3;
 
 }  // namespace
 
@@ -65,23 +47,17 @@ class TrialHost::Slot {
     const TrialTask::Checked run = task.check_answer(load(library, task));
     if (run.wrong.empty()) passed_ = task_name + library.code;
     seconds_ = cycle_seconds_ = run.seconds;
-
-    std::vector<ByteView> weights = task.constants(library.run_uses);
-    for (const GuardedBuffer& buffer : kernel_.prepared()) weights.emplace_back(buffer.bytes());
-    weight_pieces_.clear();
-    for (const ByteView bytes : weights) {
-      for (size_t offset = 0; offset < bytes.size(); offset += kFlushPieceBytes) {
-        weight_pieces_.push_back(bytes.subspan(offset, std::min(kFlushPieceBytes, bytes.size() - offset)));
-      }
-    }
+    weights_ = task.constants(library.run_uses);
+    for (const GuardedBuffer& buffer : kernel_.prepared()) weights_.emplace_back(buffer.bytes());
     return run.wrong;
   }
 
-  double take_turn(bool cold_weights) {
-    const ts_step flush{{flush_pieces, cold_weights ? std::ssize(weight_pieces_) : 0}, nullptr, weight_pieces_.data()};
+  double take_turn(const message::TimeKernels& request, const TrialTask& task) {
+    const std::vector<ByteView> none;
+    CacheState caches(request.cold_weights ? weights_ : none, request.fresh_inputs ? task.inputs() : none);
     const int runs = static_cast<int>(std::clamp<double>(kTurnSeconds / cycle_seconds_, 1, kMaxRunsInTurn)) | 1;
     const Stopwatch turn;
-    seconds_ = median(kernel_.run(runs, std::span(&flush, 1)));
+    seconds_ = median(kernel_.run(runs, caches.steps()));
     cycle_seconds_ = turn.seconds() / runs;
     return seconds_;
   }
@@ -91,9 +67,9 @@ class TrialHost::Slot {
  private:
   LoadedKernel kernel_;
   std::string passed_;  // the task and the code, once they have given the right answer
-  std::vector<ByteView> weight_pieces_;
+  std::vector<ByteView> weights_;
   double seconds_ = 0;
-  double cycle_seconds_ = 0;  // of a run and its flush
+  double cycle_seconds_ = 0;  // of a run and what precedes it
 };
 
 TrialHost::TrialHost() = default;
@@ -123,18 +99,22 @@ message::Timings TrialHost::time_kernels(message::TimeKernels request) {
     if (library == libraries_.end()) fail("the runner does not have the library");
     timings.kernels.push_back({slot(timings.kernels.size()).load_and_check(*library, task->first, task->second)});
   }
-  if (!timings.kernels.empty()) time_in_rounds(request, timings);
+  if (timings.kernels.empty()) return timings;
+  task->second.protect_inputs(false);
+  time_in_rounds(request, task->second, timings);
+  task->second.protect_inputs(true);
+  since_timing_ = {};
   return timings;
 }
 
-void TrialHost::time_in_rounds(const message::TimeKernels& request, message::Timings& timings) {
+void TrialHost::time_in_rounds(const message::TimeKernels& request, const TrialTask& task, message::Timings& timings) {
   const size_t count = timings.kernels.size();
   message::KernelTimes &first = timings.kernels.front(), &last = timings.kernels.back();
   if (request.adaptive && (!first.wrong.empty() || !last.wrong.empty())) return;
-  pool_->gather();
+  warm_up(*pool_, std::min(since_timing_.seconds(), kMaxWarmUpSeconds));
   if (const double checked = slot(count - 1).last_seconds();
       request.adaptive && count == 2 && checked > kHopelessSeconds) {
-    const double rival = slot(0).take_turn(request.cold_weights);
+    const double rival = slot(0).take_turn(request, task);
     if (checked > kHopelessRatio * rival) {
       first.samples = {rival};
       last.samples = {checked};
@@ -146,7 +126,7 @@ void TrialHost::time_in_rounds(const message::TimeKernels& request, message::Tim
     // Always in one order, so that each kernel follows another, as it does in a model.
     for (size_t position = 0; position < count; ++position) {
       message::KernelTimes& kernel = timings.kernels[position];
-      if (kernel.wrong.empty()) kernel.samples.push_back(slot(position).take_turn(request.cold_weights));
+      if (kernel.wrong.empty()) kernel.samples.push_back(slot(position).take_turn(request, task));
     }
     if (!request.adaptive) continue;
     if (round >= 2 && spent.seconds() > kAdaptiveSeconds) return;

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "runner/statistics.h"
 #include "runner/trial_task.h"
 
 namespace tilesmith {
@@ -26,12 +27,13 @@ class TrialHost {
   class Slot;
 
   Slot& slot(size_t position);
-  void time_in_rounds(const message::TimeKernels& request, message::Timings& timings);
+  void time_in_rounds(const message::TimeKernels& request, const TrialTask& task, message::Timings& timings);
 
   std::optional<ThreadPool> pool_;
   std::map<std::string, TrialTask> tasks_;
   std::vector<message::TrialLibrary> libraries_;
   std::vector<std::unique_ptr<Slot>> slots_;
+  Stopwatch since_timing_;
 };
 
 }  // namespace tilesmith

@@ -14,7 +14,7 @@ TrialTask::TrialTask(const std::vector<message::TrialArgument>& arguments) {
     pointers_.push_back(argument.buffer.data());
     if (form.output) continue;
     fill_argument(form, argument.buffer.bytes());
-    argument.buffer.make_read_only();
+    argument.buffer.set_read_only(true);
     argument.form.data = Bytes();
   }
 }
@@ -26,6 +26,20 @@ std::vector<ByteView> TrialTask::constants(const std::vector<uint8_t>& used) con
     if (argument.form.constant && used.at(position) != 0) result.emplace_back(argument.buffer.bytes());
   }
   return result;
+}
+
+std::vector<ByteView> TrialTask::inputs() const {
+  std::vector<ByteView> result;
+  for (const Argument& argument : arguments_) {
+    if (argument.is_input()) result.emplace_back(argument.buffer.bytes());
+  }
+  return result;
+}
+
+void TrialTask::protect_inputs(bool read_only) {
+  for (Argument& argument : arguments_) {
+    if (argument.is_input()) argument.buffer.set_read_only(read_only);
+  }
 }
 
 std::string TrialTask::adopt_answer(LoadedKernel& kernel, const std::vector<message::ExpectedValue>& expected) {

@@ -11,11 +11,14 @@ namespace tilesmith {
 
 class TrialTask {
  public:
-  // The inputs are read-only, so no kernel can spoil the next one's trial.
   explicit TrialTask(const std::vector<message::TrialArgument>& arguments);
 
   std::span<void* const> pointers() const { return pointers_; }
   std::vector<ByteView> constants(const std::vector<uint8_t>& used) const;
+  std::vector<ByteView> inputs() const;  // that are not constants
+
+  // They start read-only, so that a kernel which writes to them fails its check and spoils no other's.
+  void protect_inputs(bool read_only);
 
   // Runs a kernel, and keeps its outputs as the answer. Returns how they differ from `expected`, if they do.
   std::string adopt_answer(LoadedKernel& kernel, const std::vector<message::ExpectedValue>& expected);
@@ -32,6 +35,8 @@ class TrialTask {
     GuardedBuffer buffer;
     Bytes answer;
     float tolerance = 0;
+
+    bool is_input() const { return !form.output && !form.constant; }
   };
 
   Checked run_on_poison(LoadedKernel& kernel);
