@@ -331,6 +331,8 @@ Arguments parse_arguments(int count, const char* const* words) {
   Arguments arguments;
   App app("Tilesmith tunes an ONNX model for a CPU, and exports it as a standalone library.", "tilesmith");
   app.get_formatter()->column_width(34);
+  app.get_formatter()->label("REQUIRED", "(required)");
+  app.get_formatter()->label("Positionals", "Arguments");
   app.get_formatter()->label("SUBCOMMAND", "COMMAND");
   app.set_version_flag("--version", "tilesmith " TILESMITH_VERSION);
   app.require_subcommand(0, 1);
@@ -350,11 +352,19 @@ Arguments parse_arguments(int count, const char* const* words) {
       "'tilesmith COMMAND --help' lists a command's options. To begin:\n"
       "  tilesmith tune model.onnx --time 1m\n  tilesmith export model.onnx -o exported");
 
+  Words given(words + 1, words + count);
+  if (!given.empty() && given.front() == "help") {
+    given.erase(given.begin());
+    given.emplace_back("--help");
+  }
   try {
-    app.parse(count, words);
+    app.parse(Words(given.rbegin(), given.rend()));
   } catch (const CLI::Success& request) {
     app.exit(request, std::cout);
     return {};
+  } catch (const CLI::ArgumentMismatch& error) {
+    const std::string fault = error.what();
+    misuse(app, fault.ends_with(" missing") ? fault.substr(0, fault.find(':')) + " needs a value" : fault);
   } catch (const CLI::ParseError& error) {
     misuse(app, error.what());
   }

@@ -40,9 +40,10 @@ void explain_misses(const Arguments& arguments, const Model& model, const std::v
     if (selections[task].missed()) by_reason[selections[task].note].push_back(model.program.tasks[task].name);
   }
   for (const auto& [reason, names] : by_reason) {
-    print_notice(arguments, names.size() == selections.size() && names.size() > 1
-                                ? fmt::format("Untuned, {}: all {} tasks", reason, names.size())
-                                : fmt::format("Untuned, {}:\n  {}", reason, fmt::join(names, "\n  ")));
+    const bool is_all = names.size() == selections.size();
+    print_notice(arguments, fmt::format("No tuned schedule for {} ({}){}",
+                                        is_all ? "any task" : counted(std::ssize(names), "task"), reason,
+                                        is_all ? "." : fmt::format(":\n  {}", fmt::join(names, "\n  "))));
   }
 }
 

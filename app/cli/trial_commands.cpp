@@ -149,18 +149,21 @@ std::vector<TrialRow> listed_trials(const Arguments& arguments, const Session& s
   return listed;
 }
 
+std::string note_on(const TrialRow& row, const Standing& standing) {
+  if (row.status != TrialStatus::Ok) return fmt::format("{}: {}", to_string(row.status), row.reason);
+  if (row.id == standing.pinned) return "pinned";
+  if (row.id == standing.best) return "best";
+  return row.ms < standing.best_ms ? "not faster when timed again" : "";
+}
+
 void print_trials(const TaskRow& task, const std::vector<TrialRow>& rows) {
   print_result(fmt::format("{}: {} on {}", task.name, counted(task.standing.trials, "trial"), to_text(task.platform)));
   Table table({">  trial", ">time", ">GFLOP/s", "origin", ""});
   for (const TrialRow& row : rows) {
     const bool ok = row.status == TrialStatus::Ok;
-    const std::string note = !ok                              ? fmt::format("{}: {}", to_string(row.status), row.reason)
-                             : row.id == task.standing.pinned ? "pinned"
-                             : row.id == task.standing.best   ? "best"
-                                                              : "";
     table.add({fmt::to_string(row.id.value), ok ? time_text(row.ms) : "-",
                ok && task.flops > 0 ? fmt::format("{:.1f}", gflops_per_second(task.flops, row.ms)) : "-",
-               std::string(to_string(row.origin)), note});
+               std::string(to_string(row.origin)), note_on(row, task.standing)});
   }
   table.print();
   print_result("");

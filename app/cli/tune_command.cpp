@@ -6,7 +6,7 @@
 #include "inspect/units.h"
 #include "interruption.h"
 #include "opening.h"
-#include "session/session.h"
+#include "session/overview.h"
 #include "terminal.h"
 
 namespace tilesmith::cli {
@@ -161,11 +161,11 @@ TuneProgress tune_until_interrupted(const Arguments& arguments, const Session& s
                        [&](const std::string& message) { display.tell(message); }});
 }
 
-Json json_of(const TuneProgress& progress, const Platform& platform) {
-  const auto time_or_null = [](double ms) { return ms > 0 ? Json(ms) : Json(); };
+Json json_of(const TuneProgress& progress, const Overview& overview) {
   Json tasks = Json::array();
   for (const TaskProgress& task : progress.tasks) {
     const Standing& standing = task.standing;
+    const TaskRow& row = *std::ranges::find(overview.tasks, task.key, &TaskRow::key);
     tasks.push_back({{"key", task.key},
                      {"name", task.name},
                      {"weight", task.weight},
@@ -173,8 +173,9 @@ Json json_of(const TuneProgress& progress, const Platform& platform) {
                      {"trials", standing.trials},
                      {"new_trials", task.new_trials},
                      {"failures", standing.failures},
-                     {"default_ms", time_or_null(standing.default_ms)},
-                     {"best_ms", time_or_null(standing.best_ms)},
+                     {"default_ms", row.default_ms},
+                     {"best_ms", row.timed() ? standing.best_ms : row.chosen_ms},
+                     {"timed", row.timed()},
                      {"best_trial", standing.best.valid() ? Json(standing.best.value) : Json()},
                      {"state", to_string(task.state)}});
   }
@@ -186,8 +187,8 @@ Json json_of(const TuneProgress& progress, const Platform& platform) {
           {"estimated_ms", progress.estimated_ms},
           {"ended", to_string(progress.end.value_or(TuneEnd::Stopped))},
           {"run", progress.run.value},
-          {"target", platform.target},
-          {"threads", platform.threads},
+          {"target", overview.platform.target},
+          {"threads", overview.platform.threads},
           {"tasks", tasks}};
 }
 
@@ -195,12 +196,13 @@ Json json_of(const TuneProgress& progress, const Platform& platform) {
 
 int tune_command(const Arguments& arguments) {
   const Session session(arguments.settings);
-  const TuneProgress progress = tune_until_interrupted(arguments, session, open_all(arguments));
+  const std::vector<ModelPtr> models = open_all(arguments);
+  const TuneProgress progress = tune_until_interrupted(arguments, session, models);
   for (const TaskProgress& task : progress.tasks) {
     if (task.state == TaskState::Failed) print_message(fmt::format("Gave up on {}: {}", task.name, task.failure));
   }
   if (arguments.json) {
-    print_json(json_of(progress, session.platform()));
+    print_json(json_of(progress, model_overview(session, models)));
     return 0;
   }
   task_table(progress, progress.tasks.size()).print();

@@ -54,6 +54,14 @@ ModelPtr open_task_file(const std::string& source, const OpenOptions& options) {
   return open_workloads(source, fs::path(source).stem().string(), std::move(workloads), options);
 }
 
+void suggest_call(const std::string& name) {
+  const WorkloadRegistry registry;
+  const auto named = std::ranges::find(registry.named(), name, &NamedWorkload::name);
+  if (named == registry.named().end()) return;
+  throw UserError(fmt::format("{} needs its arguments: {}, as in '{}'", name, named->signature(), named->example),
+                  UserError::Kind::Usage);
+}
+
 ModelPtr open_onnx(const std::string& source, const OpenOptions& options) {
   Model model{source, options, import_onnx(fs::path(source), options.bindings), {}};
   ExtractOptions extraction;
@@ -100,6 +108,8 @@ ModelPtr open_model(const std::string& source, const OpenOptions& options) {
     refuse_dims(workload.name, options);
     return open_workloads(workload.name, workload.name, {workload}, options);
   }
+  if (fs::is_directory(source, ignored)) fail("{} is a folder; name the .onnx file in it", source);
+  if (!fs::exists(source, ignored)) suggest_call(source);
   const fs::path extension = fs::path(source).extension();
   if (extension == ".workload") return open_text(source, as_text(read_file(source)), source, options);
   if (extension == ".json") return open_task_file(source, options);
