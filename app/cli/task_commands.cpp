@@ -6,6 +6,7 @@
 #include "compute/printer.h"
 #include "inspect/units.h"
 #include "opening.h"
+#include "session/extension.h"
 #include "session/overview.h"
 #include "tasks/task_file.h"
 #include "terminal.h"
@@ -49,7 +50,7 @@ void print_tasks(const Overview& overview, const std::vector<size_t>& shown) {
 }  // namespace
 
 int tasks_command(const Arguments& arguments) {
-  if (!arguments.output.empty() && !arguments.output.ends_with(".json")) {
+  if (!arguments.output.empty() && !has_extension(arguments.output, ".json")) {
     misuse("--save {}: a task file's name ends in .json", arguments.output);
   }
   const Session session(arguments.settings);
@@ -60,7 +61,7 @@ int tasks_command(const Arguments& arguments) {
   const Overview overview = model_overview(session, models);
   // A workload is what the user asked for by name, so it shows even if it has no reduction.
   const bool all = arguments.all || std::ranges::none_of(models, [](const ModelPtr& model) {
-                     return model->imported || model->source.ends_with(".json");
+                     return model->imported || has_extension(model->source, ".json");
                    });
   std::vector<size_t> shown;
   for (size_t position = 0; position < tasks.size(); ++position) {

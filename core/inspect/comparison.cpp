@@ -4,6 +4,7 @@
 #include <cctype>
 
 #include "inspect/edit_script.h"
+#include "runner/statistics.h"
 
 namespace tilesmith {
 namespace {
@@ -74,7 +75,7 @@ std::vector<double> corrected_samples(const Trial& trial) {
   if (trial.samples_ms.empty()) return {trial.ms};
   std::vector<double> samples = trial.samples_ms;
   std::ranges::sort(samples);
-  const double middle = (samples[(samples.size() - 1) / 2] + samples[samples.size() / 2]) / 2;
+  const double middle = median(samples);
   for (double& sample : samples) sample *= middle > 0 ? trial.ms / middle : 1;
   return samples;
 }

@@ -7,6 +7,8 @@
 #include <cstdint>
 #include <initializer_list>
 
+#include "runner/statistics.h"
+
 namespace tilesmith {
 namespace {
 
@@ -42,7 +44,7 @@ std::string samples_text(std::vector<double> samples_ms) {
   const size_t count = samples_ms.size();
   if (count == 1) return "1 of " + time_text(samples_ms.front());
   return fmt::format("{} from {} to {}, median {}", count, time_text(samples_ms.front()), time_text(samples_ms.back()),
-                     time_text((samples_ms[(count - 1) / 2] + samples_ms[count / 2]) / 2));
+                     time_text(median(samples_ms)));
 }
 
 }  // namespace tilesmith

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "base/files.h"
+#include "session/extension.h"
 #include "tasks/extract.h"
 #include "tasks/registry.h"
 #include "tasks/task_file.h"
@@ -110,9 +111,8 @@ ModelPtr open_model(const std::string& source, const OpenOptions& options) {
   }
   if (fs::is_directory(source, ignored)) fail("{} is a folder; name the .onnx file in it", source);
   if (!fs::exists(source, ignored)) suggest_call(source);
-  const fs::path extension = fs::path(source).extension();
-  if (extension == ".workload") return open_text(source, as_text(read_file(source)), source, options);
-  if (extension == ".json") return open_task_file(source, options);
+  if (has_extension(source, ".workload")) return open_text(source, as_text(read_file(source)), source, options);
+  if (has_extension(source, ".json")) return open_task_file(source, options);
   return open_onnx(source, options);
 }
 

@@ -7,6 +7,7 @@
 #include "base/files.h"
 #include "base/npy.h"
 #include "base/random_tensor.h"
+#include "session/extension.h"
 #include "tasks/input_buffers.h"
 
 namespace tilesmith {
@@ -40,7 +41,7 @@ NamedTensors read_numbered(const fs::path& folder, std::string_view stem, const 
 }  // namespace
 
 TensorData read_tensor_file(const fs::path& path) {
-  if (path.extension() == ".pb") return read_onnx_tensor(path);
+  if (has_extension(path, ".pb")) return read_onnx_tensor(path);
   const Bytes content = read_file(path);
   try {
     return parse_npy(content);

@@ -28,7 +28,7 @@ Workload read_task(const json& entry, WorkloadRegistry& registry) {
   }
   if (entry.contains("weight")) {
     const json& weight = entry["weight"];
-    if (!weight.is_number_integer() || weight < 1 || weight > kMaxCalls) {
+    if (!weight.is_number() || weight < 1 || weight > kMaxCalls || weight != weight.get<int64_t>()) {
       fail("a weight is a whole number from 1 to {}", kMaxCalls);
     }
     workload.weight = weight;
@@ -56,7 +56,7 @@ std::vector<Workload> load_task_file(std::string_view text, WorkloadRegistry& re
   std::vector<Workload> workloads;
   std::string place;
   try {
-    const json file = json::parse(text);
+    const json file = json::parse(text, nullptr, true, /*ignore_comments=*/true);
     if (!file.contains("format") || !file.contains("tasks") || !file["tasks"].is_array()) {
       fail("this is not a task file; `tilesmith tasks MODEL --save FILE` writes one");
     }
@@ -68,7 +68,8 @@ std::vector<Workload> load_task_file(std::string_view text, WorkloadRegistry& re
       if (calls > kMaxCalls) fail("the weights add up to more than {}", kMaxCalls);
     }
   } catch (const json::exception& error) {
-    fail("{}{}", place, error.what());
+    const std::string_view what = error.what();  // "[json.exception.KIND] CAUSE"
+    fail("{}{}", place, what.substr(what.find(' ') + 1));
   } catch (const UserError& error) {
     fail("{}{}", place, error.what());
   }

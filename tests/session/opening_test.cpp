@@ -52,6 +52,14 @@ TEST_F(Opening, SeveralModelsShareTasksAndEachTakesItsOwnBindings) {
               ThrowsMessage<UserError>(HasSubstr("none of the models has the symbolic size 'bacth'")));
 }
 
+TEST_F(Opening, ATaskFileThatWasWrittenByHandOpens) {
+  const std::string text =
+      "// mine\r\n{\"format\": 1.0, \"tasks\": [{\"key\": \"matmul(4, 4, 4)\", \"weight\": 2.0}]}\r\n";
+  EXPECT_EQ(open_model(written("TASKS.JSON", as_byte_view(text)))->program.tasks.at(0).weight, 2);
+  EXPECT_THAT([&] { open_model(written("cut.json", as_byte_view(text.substr(0, 30)))); },
+              ThrowsMessage<UserError>(HasSubstr("cut.json: parse error at line 2")));
+}
+
 TEST_F(Opening, FusionIsAnOptionOfTheCall) {
   const std::string source = chain("m.onnx", 4, 1);
   EXPECT_EQ(open_model(source, {.fuse = false})->program.tasks.size(), 2);
