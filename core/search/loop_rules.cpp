@@ -235,11 +235,18 @@ class NestRule {
     if (!sizes.empty()) sketch_.apply(step::Tile{id_, axis, std::move(sizes)});
   }
 
-  // The axis with the most copies goes outermost, so that the fewest values wait in registers.
+  // The axes of the operand with the most values go outermost, so that the fewest values wait in registers.
   std::vector<int> unrolled_axes() const {
+    Spans values(spans_.size());
+    for (const Operand& operand : profile_.body) {
+      int64_t count = 1;
+      for (const int axis : profile_.spatial) count *= operand.varies(axis) ? tile_.unroll[axis] : 1;
+      for (const int axis : profile_.spatial) {
+        if (operand.varies(axis) && !profile_.in_table[axis]) values[axis] = std::max(values[axis], count);
+      }
+    }
     std::vector<int> axes = profile_.spatial;
-    std::ranges::stable_sort(axes, std::greater(),
-                             [&](int axis) { return profile_.in_table[axis] ? 0 : tile_.unroll[axis]; });
+    std::ranges::stable_sort(axes, std::greater(), [&](int axis) { return std::pair(values[axis], tile_.unroll[axis]); });
     return axes;
   }
 

@@ -83,7 +83,8 @@ class TileModel {
     if (profile_.has_table) return copies == tile_.unroll[std::max(tile_.vector_axis, 0)] && copies * tile_.lanes <= 16;
     const double size = static_cast<double>(copies);
     if (size * (profile_.body_ops + std::ssize(profile_.body)) > kMostInstructions) return false;
-    if (profile_.reductions.empty()) return copies <= 8;
+    if (profile_.reductions.empty()) return copies <= 4;
+    if (profile_.panels < 0 && copies > 8) return false;  // with nothing to reuse, more sums only lengthen the code
     // The operand with the most values passes through one register, and the others stay in theirs.
     double held = 0;
     double largest = 0;

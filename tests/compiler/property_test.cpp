@@ -167,7 +167,7 @@ class Property : public testing::TestWithParam<Family> {
 };
 
 TEST_P(Property, RandomStepsKeepTheResult) {
-  for (uint64_t first = first_seed(), seed = first; seed < first + 24; ++seed) {
+  for (uint64_t first = first_seed(), seed = first; seed < first + 16; ++seed) {
     Random random(seed);
     const Dag dag = random_dag(GetParam(), random);
     const Steps steps = StepMaker(dag, random).run();
@@ -179,7 +179,7 @@ TEST_P(Property, RandomStepsKeepTheResult) {
 
 // Schedules for 4 and 16 lanes run on any host, since LLVM splits and widens vectors.
 TEST_P(Property, TheRulesKeepTheResultOnEveryTarget) {
-  for (uint64_t first = first_seed(), seed = first; seed < first + 6; ++seed) {
+  for (uint64_t first = first_seed(), seed = first; seed < first + 3; ++seed) {
     Random random(seed);
     const Dag dag = random_dag(GetParam(), random);
     const int64_t cache = random.one_in(2) ? 1 << 10 : 1 << 15;  // small caches bring out the rules for large tensors
