@@ -105,9 +105,12 @@ void admit(const Arguments& arguments, const Model& model) {
 }  // namespace
 
 std::vector<ModelPtr> open_all(const Arguments& arguments) {
-  std::vector<ModelPtr> models = open_models(arguments.models, options_of(arguments));
+  OpenOptions options = options_of(arguments);
+  const auto names = [&] { return input_names(*open_model(arguments.models.front(), options)); };
+  options.bindings.values = tensors_of(arguments.inputs, "--input", names);
+  const std::vector<ModelPtr> models = open_models(arguments.models, options);
   for (const ModelPtr& model : models) admit(arguments, *model);
-  return carrying_inputs(models, tensors_of(arguments.inputs, "--input", [&] { return input_names(*models.front()); }));
+  return carrying_inputs(models, options.bindings.values);
 }
 
 ModelWithData open_with_data(const Arguments& arguments) {

@@ -137,11 +137,13 @@ std::vector<ModelPtr> open_models(const std::vector<std::string>& sources, const
     take_known(source, options, &ImportOptions::dims, own, dims);
     take_known(source, options, &ImportOptions::shapes, own, inputs);
     take_known(source, options, &ImportOptions::constants, own, inputs);
+    take_known(source, options, &ImportOptions::values, own, inputs);
     models.push_back(open_model(source, own));
   }
   require_taken(options.bindings.dims, dims, "symbolic size");
   require_taken(options.bindings.shapes, inputs, "input");
   require_taken(options.bindings.constants, inputs, "input");
+  require_taken(options.bindings.values, inputs, "input");
   return models;
 }
 

@@ -76,7 +76,7 @@ std::vector<ModelPtr> carrying_inputs(const std::vector<ModelPtr>& models, const
   for (const ModelPtr& model : models) {
     Model copy = *model;
     carry_inputs(copy.program, inputs);
-    for (const BufferId input : copy.program.inputs) names.push_back(copy.program.buffer(input).name);
+    for (const std::string& name : input_names(copy)) names.push_back(name);
     result.push_back(std::make_shared<const Model>(std::move(copy)));
   }
   for (const auto& input : inputs) {

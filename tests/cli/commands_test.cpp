@@ -53,6 +53,13 @@ TEST_F(Commands, TasksHidesSimpleOnesAndSavesThemAll) {
   EXPECT_FALSE(exists(path("data")));
 }
 
+TEST_F(Commands, ARealInputGivesSizesAndIsSavedWithTheTasksThatReadIt) {
+  const nlohmann::json tasks =
+      json("tilesmith tasks 'my model.onnx' 'norm(1,2,2)' --input in:0=x=1.npy --save t.json")["tasks"];
+  EXPECT_EQ(tasks[0]["key"], json("tilesmith tasks 'my model.onnx' --dim batch=3")["tasks"][0]["key"]);
+  EXPECT_THAT(text_of("t.json"), HasSubstr(R"("values":[1.0,2.0,3.0,4.0,-5.0,-6.0])"));
+}
+
 TEST_F(Commands, RunTakesSizesFromItsInputs) {
   const std::string printed = output("tilesmith run 'my model.onnx' --input in:0=x=1.npy -o new/out");
   EXPECT_EQ(tensor("new/out/output_0.npy"), floats({3, 2}, {21, 0, 43, 0, 0, 65}));

@@ -59,8 +59,8 @@ class Manual : public Shell {
   }
 
   // In an empty folder with the sample as model.onnx, and with tuning and timing cut short.
-  void run_page(const std::string& page) const {
-    const std::string script = shell_lines(source_text("resources/docs/" + page));
+  void run_page(const std::string& page) const { run_script(shell_lines(source_text("resources/docs/" + page))); }
+  void run_script(const std::string& script) const {
     ASSERT_THAT(script, HasSubstr("tilesmith "));
     output(R"(cp "$SOURCE/resources/sample/sample.onnx" model.onnx
       tilesmith() {
@@ -78,6 +78,17 @@ class Manual : public Shell {
 TEST_F(Manual, TheTutorialRuns) { run_page("tutorial.md"); }
 TEST_F(Manual, TheCommandsPageRuns) { run_page("commands.md"); }
 TEST_F(Manual, TheWorkloadsPageRuns) { run_page("workloads.md"); }
+
+// Those that need another machine are left to the tests of ssh and Slurm.
+TEST_F(Manual, TheIndentedCommandsOfAllPagesRun) {
+  std::set<std::string> lines;
+  for (const fs::path& page : pages()) lines.merge(matches(source_text(page), "\n    (tilesmith [a-z]+ model.onnx.*)"));
+  std::string script;
+  for (const std::string& line : lines) {
+    if (!std::regex_search(line, std::regex("--(runner|slurm|dim|shape|const|input|strict)"))) script += line + "\n";
+  }
+  run_script(script);
+}
 
 TEST_F(Manual, EveryCommandAndOptionIsDescribedAndNoPageInventsOne) {
   const auto commands = options_by_command();
