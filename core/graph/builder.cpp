@@ -13,6 +13,8 @@ namespace {
 
 // Far above any real layer, and low enough that no index arithmetic overflows.
 constexpr double kMostPoints = 0x1p50;
+// Passes walk from a view to its base, so a longer chain is cut by a copy.
+constexpr int kLongestViewChain = 24;
 
 std::string axis_name(size_t rank, size_t dimension) {
   constexpr std::array<std::string_view, 6> kNames = {"", "i", "ij", "bij", "nchw", "ncdhw"};
@@ -90,6 +92,11 @@ TensorId simplify_view(const Dataflow& flow, FlowTensor& tensor) {
     if (joined->parts.size() == 1) return joined->parts.front();
   }
   return {};
+}
+
+int view_depth(const Dataflow& flow, const FlowTensor& tensor) {
+  const TensorId source = view_source(tensor);
+  return source.valid() ? 1 + view_depth(flow, flow[source]) : 0;
 }
 
 }  // namespace
@@ -310,6 +317,10 @@ Array FlowBuilder::add(FlowTensor tensor) {
   }
   if (auto* computed = std::get_if<flow::Computed>(&tensor.definition)) remove_empty_parts(flow_, computed->stages);
   if (const TensorId same = simplify_view(flow_, tensor); same.valid()) return array(same);
+  if (view_depth(flow_, tensor) > kLongestViewChain) {
+    const TensorId copy = map("copy", {array(view_source(tensor))}, [](const auto& e) { return e[0]; }).id;
+    tensor = with_operands(std::move(tensor), [&](TensorId) { return copy; });
+  }
   if (tensor.as<flow::Given>() == nullptr && tensor.as<flow::Fixed>() == nullptr) {
     if (std::optional<flow::Fixed> value = folded(flow_, tensor)) tensor.definition = std::move(*value);
   }

@@ -26,6 +26,12 @@ std::vector<TensorId> FlowTensor::operands() const {
   return found;
 }
 
+TensorId view_source(const FlowTensor& tensor) {
+  if (const auto* reshaped = tensor.as<flow::Reshaped>()) return reshaped->source;
+  if (const auto* indexed = tensor.as<flow::Indexed>()) return indexed->source;
+  return {};
+}
+
 Affine without_unit_axes(const Affine& index, const Stage& stage) {
   Affine result = index.constant();
   for (const auto [axis, coefficient] : index.terms()) {

@@ -86,6 +86,9 @@ struct Dataflow {
   const FlowTensor& operator[](TensorId id) const { return tensors.at(id.index()); }
 };
 
+// What a Reshaped or Indexed tensor shows; invalid for any other.
+TensorId view_source(const FlowTensor& tensor);
+
 // Leaves out the variables that have an extent of 1, so that equal positions compare equal.
 Affine without_unit_axes(const Affine& index, const Stage& stage);
 

@@ -14,6 +14,7 @@ constexpr int64_t kLargestEagerSize = 4096;
 constexpr double kMostFoldedTerms = 1 << 27;
 // A deferred value computes all those behind it on every call, so a long chain is cut by keeping a value.
 constexpr int kMostDeferredSteps = 16;
+constexpr int64_t kLargestKeptSize = 1 << 22;
 
 using Values = std::map<TensorId, TensorData>;
 
@@ -111,19 +112,20 @@ std::optional<flow::Fixed> folded(const Dataflow& flow, const FlowTensor& tensor
 
   const auto recipe = std::make_shared<Recipe>(Recipe{tensor});
   int steps = 1;
-  bool small = tensor.size() <= kLargestEagerSize;
+  int64_t largest = tensor.size();
   for (const TensorId id : operands) {
     const flow::Fixed& operand = *flow[id].as<flow::Fixed>();
     recipe->operands[id] = operand.value;
     steps += operand.deferred_steps;
-    small = small && flow[id].size() <= kLargestEagerSize;
+    largest = std::max(largest, flow[id].size());
   }
   const auto compute_value = [recipe] {
     Values values;
     for (const auto& [id, value] : recipe->operands) values[id] = value();
     return value_of(recipe->tensor, values);
   };
-  if (!small && steps <= kMostDeferredSteps) return flow::Fixed{compute_value, steps};
+  if (largest > kLargestEagerSize && steps <= kMostDeferredSteps) return flow::Fixed{compute_value, steps};
+  if (largest > kLargestKeptSize) return std::nullopt;
   return flow::Fixed{[value = compute_value()] { return value; }};
 }
 

@@ -274,12 +274,14 @@ class Importer {
     GraphNode node = read_node(proto, scope);
     if (node.inputs.empty() || !node.inputs[0].valid()) fail("the If node '{}' has no condition", label(proto, scope));
     const TensorId condition = model_.graph[node.inputs[0]].tensor;
+    if (condition.valid() && model_.flow[condition].size() != 1) {
+      fail("the If node '{}' has {} conditions", label(proto, scope), model_.flow[condition].size());
+    }
     const std::optional<TensorData> value = condition.valid() ? builder_.known(builder_.array(condition)) : std::nullopt;
     if (!value) {
       if (condition.valid()) node.unsupported = explain_need(condition, "a condition");
       return finish_node(std::move(node), proto, scope, std::nullopt);
     }
-    if (value->size() != 1) fail("the If node '{}' has {} conditions", label(proto, scope), value->size());
     const AttributeProto* branch = attributes_of(proto, scope)[value->real_at(0) != 0 ? "then_branch" : "else_branch"];
     if (branch == nullptr) fail("the If node '{}' lacks a branch", label(proto, scope));
     Scope inner{&scope, scope.opset, scope.depth + 1, scope.prefix, scope.arguments};

@@ -8,6 +8,8 @@
 namespace tilesmith {
 namespace {
 
+constexpr size_t kMostFoldedNodes = 16;  // each is a pass over the weights
+
 // A tensor that equals `product + bias`, and is the only reader of both.
 struct Linear {
   Array product;
@@ -120,6 +122,7 @@ class Folder {
     const Load& value = *(swapped ? was->right : was->left);
     const auto linear = linear_.find(value.access.tensor);
     if (linear == linear_.end() || readers_[value.access.tensor.index()].size() != 1) return std::nullopt;
+    if (linear->second.origins.size() >= kMostFoldedNodes) return std::nullopt;
     const Binary now = as_binary(tensor).value();
     const Load& constant = *(swapped ? now.left : now.right);
     const std::optional<Shape> shape = aligned_shape(builder.flow(), *now.stage, constant);

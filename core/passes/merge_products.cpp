@@ -13,6 +13,8 @@
 namespace tilesmith {
 namespace {
 
+constexpr size_t kMostMembers = 8;  // their weights are in memory together while they are packed
+
 // input * weights + bias, where the last dimension picks a row or a column of constant weights.
 struct Projection {
   TensorId result;
@@ -109,6 +111,7 @@ Dataflow merge_products(const Dataflow& flow) {
     if (!std::ranges::all_of(readers[t], is_view)) continue;
     if (const auto found = as_projection(flow, readers, TensorId(t))) {
       Family& family = families[found->first];
+      if (family.members.size() == kMostMembers) continue;
       family.members.push_back(found->second);
       by_product[found->second.product] = by_result[TensorId(t)] = &family;
     }

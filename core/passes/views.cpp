@@ -21,12 +21,6 @@ std::optional<Indices> source_indices(const Dataflow& flow, const FlowTensor& vi
 
 }  // namespace
 
-TensorId view_source(const FlowTensor& tensor) {
-  if (const auto* reshaped = tensor.as<flow::Reshaped>()) return reshaped->source;
-  if (const auto* indexed = tensor.as<flow::Indexed>()) return indexed->source;
-  return {};
-}
-
 TensorId view_base(const Dataflow& flow, TensorId id) {
   while (view_source(flow[id]).valid()) id = view_source(flow[id]);
   return id;

@@ -8,9 +8,6 @@
 
 namespace tilesmith {
 
-// What a Reshaped or Indexed tensor shows; invalid for any other.
-TensorId view_source(const FlowTensor& tensor);
-
 // The first tensor behind `id` that is not a view.
 TensorId view_base(const Dataflow& flow, TensorId id);
 

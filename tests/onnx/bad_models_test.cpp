@@ -125,6 +125,11 @@ TEST_F(BadModels, SizesPastTheLimitAreRefusedWithoutBeingAllocated) {
   };
   EXPECT_THAT(filled({1LL << 40, 1LL << 40}), HasSubstr("overflows"));
   EXPECT_THAT(filled({1 << 20, 1 << 20}), HasSubstr("over the limit of 8 GiB"));
+  EXPECT_THAT(failure([](ModelBuilder& model) {
+                const Attributes one = {{"value", integers({1})}};
+                return model.node("Reshape", {"x", model.node("ConstantOfShape", {model.constant(integers({1 << 30}))}, one)});
+              }),
+              HasSubstr("too large for a setting"));
   EXPECT_THAT(filled({-3}), HasSubstr("negative"));
   EXPECT_THAT(failure([](ModelBuilder& model) { return model.input("huge", {1 << 30, 1 << 30}); }), HasSubstr("limit"));
 }

@@ -262,5 +262,13 @@ TEST(Extraction, ALongChainIsCutIntoTasksOfBoundedSize) {
   EXPECT_EQ(testing::evaluate_program(program, {input})[0], input);
 }
 
+TEST(Extraction, ALongChainOfViewsIsFollowed) {
+  ModelBuilder model;
+  std::string x = model.input("x", {2, 3});
+  for (int i = 0; i < 401; ++i) x = reshape(model, transpose(model, x, {1, 0}), {2, 3});  // four of these cancel
+  model.output(x);
+  EXPECT_EQ(model.run({testing::floats({2, 3}, {1, 2, 3, 4, 5, 6})})[0], testing::floats({2, 3}, {1, 4, 2, 5, 3, 6}));
+}
+
 }  // namespace
 }  // namespace tilesmith
