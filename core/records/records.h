@@ -113,7 +113,7 @@ struct Trial : TrialRow {
   std::vector<double> reference_ms;        // the then best schedule's samples, timed beside these
   double created = 0;                      // seconds since 1970
   std::string details = "{}";              // JSON: for a TVM trial, the rest of its line
-  std::string code;  // a digest of the machine code, if it was built
+  std::string code;                        // a digest of the machine code, if it was built
 };
 
 // Where a task stands on one platform. An id is not valid, and its time is 0, while there is no such trial.
@@ -124,7 +124,7 @@ struct Standing {
   TrialId best;
   TrialId pinned;    // export uses it in place of the best
   TrialId baseline;  // what the user compares against
-  // All of a task's times are rescaled together when a run ends with a better measure of the machine's speed.
+  // All of a task's times are rescaled together when a run has a better measure of the machine's speed.
   // A reader that keeps rows reads them again when `default_ms` has changed.
   double default_ms = 0;
   double best_ms = 0;

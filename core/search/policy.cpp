@@ -25,31 +25,48 @@ constexpr int kRandomAttempts = 60;
 
 // Scores are logarithms, so each of these is about a share of the time.
 constexpr double kNoise = 0.015;         // the model's errors repeat; this varies what is tried
-constexpr double kCuriosity = 0.08;  // for changing the whole kernel by a decision that no trial has changed yet
+constexpr double kCuriosity = 0.08;      // for changing the whole kernel by a decision that no trial has changed yet
+constexpr double kNovelty = 0.12;        // for a structure that has not been timed, where the model is least sure
 constexpr double kRepeatPenalty = 0.03;  // for changing the same decisions twice in a batch
 
 size_t hash_of(std::string_view text) { return std::hash<std::string_view>()(text); }
 size_t hash_of(const Steps& steps) { return hash_of(steps_to_json(steps).dump()); }
 
+// Tells apart the schedules that rewrite or place their stages differently.
+size_t structure_of(const Steps& steps) {
+  Steps structural;
+  for (const Step& step : steps) {
+    if (std::holds_alternative<step::Rewrite>(step)) structural.push_back(step);
+    if (const auto* split = std::get_if<step::SplitReduction>(&step))
+      structural.push_back(step::SplitReduction{split->stage});
+    if (const auto* at = std::get_if<step::ComputeAt>(&step))
+      structural.push_back(step::ComputeAt{at->stage, at->consumer});
+  }
+  return hash_of(structural);
+}
+
 bool chance(double probability, std::mt19937_64& random) { return std::bernoulli_distribution(probability)(random); }
 
 }  // namespace
 
-SearchPolicy::SearchPolicy(const Dag& dag, const Target& target, std::vector<Rule> rules, bool cold_weights, uint64_t seed)
- : space_(dag, target, std::move(rules)),
+SearchPolicy::SearchPolicy(const Dag& dag, const Target& target, std::vector<Rule> rules, bool cold_weights,
+                           uint64_t seed)
+    : space_(dag, target, std::move(rules)),
       target_(target),
       cold_weights_(cold_weights),
       random_(seed),
       least_flops_(dag.flops()),
       default_(proposal_of(space_.default_candidate(), Source::Random)),
       tried_{hash_of(default_.steps)},
+      structures_{default_.structure},
       fastest_{{default_.choices, 0}},
       best_(default_.choices) {}
 
 Proposal SearchPolicy::proposal_of(Candidate candidate, Source source) {
   const Features features = features_of(candidate.state, target_, cold_weights_);
   least_flops_ = std::min(least_flops_, features.flops);
-  return {source, std::move(candidate.steps), std::move(candidate.departures), features};
+  const size_t structure = structure_of(candidate.steps);
+  return {source, std::move(candidate.steps), std::move(candidate.departures), features, structure};
 }
 
 void SearchPolicy::mark_tried(std::string_view steps) { tried_.insert(hash_of(steps)); }
@@ -106,7 +123,8 @@ void SearchPolicy::find_neighbours() {
   Result<Candidate> best = space_.realize(best_);
   best_cycles_ = (best ? proposal_of(*std::move(best), Source::Descent) : default_).features.stage_cycles;
   neighbours_.emplace();
-  for (Candidate& next : space_.neighbours(best_)) neighbours_->push_back(proposal_of(std::move(next), Source::Descent));
+  for (Candidate& next : space_.neighbours(best_))
+    neighbours_->push_back(proposal_of(std::move(next), Source::Descent));
 }
 
 void SearchPolicy::score(std::vector<Proposal>& pool, const CostModel& model) const {
@@ -176,7 +194,7 @@ void SearchPolicy::pick(std::vector<Proposal>& pool, size_t total, std::vector<P
     Entry entry{i, {}, pool[i].score + std::normal_distribution(0.0, kNoise)(random_)};
     int rarest = INT32_MAX;
     const Choices changes = changes_from(best_, pool[i].choices);
- for (const auto& [decision, value] : changes) {
+    for (const auto& [decision, value] : changes) {
       entry.decisions.push_back(decision);
       rarest = std::min(rarest, times_changed_[decision]);
     }
@@ -184,13 +202,17 @@ void SearchPolicy::pick(std::vector<Proposal>& pool, size_t total, std::vector<P
     entries.push_back(std::move(entry));
   }
 
+  const auto appeal = [&](const Entry& entry) {
+    return entry.appeal + (structures_.contains(pool[entry.index].structure) ? 0 : kNovelty);
+  };
   std::vector<size_t> taken;
   while (picked.size() < total && !entries.empty()) {
-    const auto top = std::ranges::max_element(entries, {}, &Entry::appeal);
+    const auto top = std::ranges::max_element(entries, {}, appeal);
     const Entry chosen = std::move(*top);
     entries.erase(top);
     taken.push_back(chosen.index);
     if (!tried_.insert(hash_of(pool[chosen.index].steps)).second) continue;
+    structures_.insert(pool[chosen.index].structure);
     picked.push_back(std::move(pool[chosen.index]));
     for (const std::string& decision : chosen.decisions) ++times_changed_[decision];
     for (Entry& entry : entries) {
@@ -224,12 +246,12 @@ std::vector<Proposal> SearchPolicy::propose(size_t count, Mode mode, const CostM
 
     const bool evolves = mode == Mode::Evolve;
     const size_t guided = count - (evolves ? std::binomial_distribution<size_t>(count, kEpsilon)(random_) : 0);
-    
+
     pick(hinted, (guided + 1) / 2, picked);
     pick(*neighbours_, evolves ? (picked.size() + guided + 1) / 2 : guided, picked);
     if (picked.size() < guided) {
       evolve(std::min(2 * (guided - picked.size()), kMostChildren), model);
- pick(population_, guided, picked);
+      pick(population_, guided, picked);
       pick(*neighbours_, guided, picked);
     }
   }

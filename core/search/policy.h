@@ -22,7 +22,8 @@ struct Proposal {
   Steps steps;
   Choices choices;  // Candidate::departures: the other decisions follow the rules, in any task
   Features features;
-  double score = 0;  // the logarithm of the expected speedup over the default
+  size_t structure = 0;  // a hash of its algorithms, and of where its stages are computed
+  double score = 0;      // the logarithm of the expected speedup over the default
 };
 
 class SearchPolicy {
@@ -85,10 +86,11 @@ class SearchPolicy {
   double least_flops_;
   Proposal default_;
 
-  std::unordered_set<size_t> tried_;  // hashes of steps
-  std::vector<Parent> fastest_;       // fastest first
+  std::unordered_set<size_t> tried_;       // hashes of steps
+  std::unordered_set<size_t> structures_;  // that this run has tried
+  std::vector<Parent> fastest_;            // fastest first
   Choices best_;
-  std::vector<float> best_cycles_;  // by stage
+  std::vector<float> best_cycles_;                   // by stage
   std::optional<std::vector<Proposal>> neighbours_;  // of the best: those that are left
   std::vector<Proposal> population_;
   std::deque<Hint> hints_;

@@ -16,16 +16,17 @@ namespace tilesmith {
 // By task: the trials that may end as its best, the present best first.
 using Finalists = std::map<std::string, std::vector<TrialId>>;
 
-struct Demotion {
-  std::string task;
-  TrialId to;
-  double ratio = 1;  // the former best's time in the models, over that of `to`
+struct ModelVerdict {
+  TrialId best;      // the first finalist, unless it clearly lost
+  double ratio = 1;  // the first finalist's time in the models, over that of `best`
+  double ms = 0;     // what a call of `best` takes there
 };
 
 // Times the programs with each task's first finalist, with its second, and so on, for about `seconds` apart from
-// building. Returns the tasks where the first clearly lost. Throws as Measurer::time_models() does.
-std::vector<Demotion> confirm_in_models(std::span<const Program> programs, const Finalists& finalists, const Store& store,
-                                        Measurer& measurer, double seconds, const std::stop_token& stop);
+// building. Returns a verdict for each task that was timed. Throws as Measurer::time_models() does.
+std::map<std::string, ModelVerdict> confirm_in_models(std::span<const Program> programs, const Finalists& finalists,
+                                                      const Store& store, Measurer& measurer, double seconds,
+                                                      const std::stop_token& stop);
 
 // Roughly what that takes to build one variant of every program.
 double variant_build_seconds(std::span<const Program> programs);

@@ -61,7 +61,8 @@ std::string steps_text(const Steps& steps) { return steps_to_json(steps).dump();
 
 bool clearly_faster(const std::vector<double>& challenger, const std::vector<double>& incumbent, double deviations) {
   std::vector<double> ratios;
-  for (size_t i = 0; i < std::min(challenger.size(), incumbent.size()); ++i) ratios.push_back(challenger[i] / incumbent[i]);
+  for (size_t i = 0; i < std::min(challenger.size(), incumbent.size()); ++i)
+    ratios.push_back(challenger[i] / incumbent[i]);
   if (ratios.size() < kFewestConvincingRounds) return false;
   const auto rounds = static_cast<double>(ratios.size());
   const auto wins = static_cast<double>(std::ranges::count_if(ratios, [](double ratio) { return ratio < 1; }));
@@ -106,6 +107,11 @@ void TrialRecorder::note_drift(const Measurement& timed, const Trial& incumbent)
 
 double TrialRecorder::drift() const { return drifts_.empty() ? 1 : lower_median(drifts_); }
 
+void TrialRecorder::rescale(double factor) {
+  run_.store.rescale_trials(subject().task.key, platform_, factor);
+  for (double& drift : drifts_) drift /= factor;
+}
+
 // Until commit(), `ms` holds the ratio to the incumbent.
 Trial TrialRecorder::trial_of(const Attempt& attempt, const Measurement& measurement) const {
   Trial trial;
@@ -136,7 +142,8 @@ void TrialRecorder::commit(BatchOutcome& outcome, std::span<const Attempt> attem
       std::optional<Trial>& trial = outcome.entries[i].trial;
       if (!trial) continue;
       trial->ms *= unit;
-      trial->improved = trial->improved && (now.best == incumbent.id || !incumbent.id.valid() || trial->ms < now.best_ms);
+      trial->improved =
+          trial->improved && (now.best == incumbent.id || !incumbent.id.valid() || trial->ms < now.best_ms);
       if (const auto& speedup = attempts[i].predicted_speedup) trial->predicted_ms = now.default_ms / *speedup;
       trial->id = run_.store.add_trial(*trial);
       note_timed_code(trial->code);

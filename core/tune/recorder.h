@@ -58,6 +58,9 @@ class TrialRecorder {
   // The best schedule's usual time during this run, over its stored time.
   double drift() const;
 
+  // Multiplies all of the task's stored times.
+  void rescale(double factor);
+
  private:
   bool has_usable_best();
   Trial load_incumbent();

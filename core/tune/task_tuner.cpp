@@ -11,7 +11,6 @@ constexpr int kMostBaselineFailures = 3;
 constexpr int kMostDuplicatesInARow = 48;
 constexpr double kHelpfulRatio = 0.985;
 constexpr double kRunnerUpRatio = 1.04;
-constexpr double kNotableDrift = 0.02;
 
 TrialOrigin origin_of(Proposal::Source source) {
   switch (source) {
@@ -30,12 +29,14 @@ uint64_t seed_for(uint64_t seed, const std::string& key, int64_t trials) {
 
 }  // namespace
 
-TaskTuner::TaskTuner(const Task& task, bool cold_weights, const TuneOptions& options, const TrialRecorder::Run& run, CostModel& model)
+TaskTuner::TaskTuner(const Task& task, bool cold_weights, const TuneOptions& options, const TrialRecorder::Run& run,
+                     CostModel& model)
     : run_(run),
       model_(model),
       platform_(platform_of(run.measurer.target())),
       at_start_(run.store.standing(task.key, platform_)),
-      policy_(task.dag, run.measurer.target(), options.rules, cold_weights, seed_for(options.seed, task.key, at_start_.trials)),
+      policy_(task.dag, run.measurer.target(), options.rules, cold_weights,
+              seed_for(options.seed, task.key, at_start_.trials)),
       recorder_({task, policy_.default_schedule().steps, cold_weights}, run),
       signature_(signature_of(task.dag)) {}
 
@@ -45,7 +46,8 @@ double TaskTuner::roofline_ms(const Ceilings& ceilings) const {
   double streamed = 0;
   for (const Tensor& tensor : task().dag.tensors) {
     if (!tensor.is_argument()) continue;
-    const auto size = static_cast<double>(std::min(tensor.span_bytes(), element_count(tensor.shape) * byte_size(tensor.dtype)));
+    const auto size =
+        static_cast<double>(std::min(tensor.span_bytes(), element_count(tensor.shape) * byte_size(tensor.dtype)));
     bytes += size;
     if (cold_weights() && tensor.role == Role::Constant) streamed += size;
   }
@@ -60,7 +62,8 @@ void TaskTuner::catch_up() {
     last_read_ = trial.id;
     policy_.mark_tried(trial.steps);
     recorder_.note_timed_code(trial.code);
-    if (trial.ms > 0 && trial.origin != TrialOrigin::Default) policy_.observe(trial.choices, standing.default_ms / trial.ms);
+    if (trial.ms > 0 && trial.origin != TrialOrigin::Default)
+      policy_.observe(trial.choices, standing.default_ms / trial.ms);
   });
   // A schedule made by hand has no choices to move on from.
   const Trial best = *run_.store.trial(standing.best);
@@ -93,7 +96,8 @@ Round TaskTuner::measure_default(const std::stop_token& stop) {
   return round;
 }
 
-void TaskTuner::digest(const std::vector<Proposal>& proposals, BatchOutcome outcome, const Standing& before, Round& round) {
+void TaskTuner::digest(const std::vector<Proposal>& proposals, BatchOutcome outcome, const Standing& before,
+                       Round& round) {
   for (size_t i = 0; i < proposals.size(); ++i) {
     auto& [trial, duplicate] = outcome.entries[i];
     duplicates_in_a_row_ = trial ? 0 : duplicates_in_a_row_ + (duplicate ? 1 : 0);
@@ -136,7 +140,6 @@ Round TaskTuner::search(size_t count, SearchPolicy::Mode mode, const std::stop_t
 
 void TaskTuner::learn_from(const Precedent& precedent) {
   policy_.hint_schedule(translate(precedent.choices, precedent.signature, signature_));
-  
 }
 
 void TaskTuner::learn_from(const TaskTuner& other, const Choices& changes, bool whole_schedule) {
@@ -146,7 +149,8 @@ void TaskTuner::learn_from(const TaskTuner& other, const Choices& changes, bool 
 
 std::vector<TrialId> TaskTuner::finalists(bool runner_up) const {
   const Standing now = recorder_.standing();
-  if (!now.default_trial.valid() || now.best == now.default_trial) return {};
+  if (!now.default_trial.valid()) return {};
+  if (now.best == now.default_trial) return {now.best};
   std::vector<TrialId> result{now.best, now.default_trial};
   if (at_start_.best.valid() && at_start_.best != now.best && at_start_.best != now.default_trial) {
     result.push_back(at_start_.best);
@@ -159,13 +163,10 @@ std::vector<TrialId> TaskTuner::finalists(bool runner_up) const {
   return result;
 }
 
-// The scale of a task's times comes from its first trial, which had one moment's luck. A later run only ever lowers
-// them, since a disturbance makes times longer and never shorter.
-void TaskTuner::settle_times() {
-  const double drift = recorder_.drift();
-  if (drift < 1 - kNotableDrift || (drift > 1 + kNotableDrift && !at_start_.best.valid())) {
-    run_.store.rescale_trials(task().key, platform_, drift);
-  }
+bool TaskTuner::rescale(double factor) {
+  if (factor > 1 && !sets_the_scale()) return false;
+  recorder_.rescale(factor);
+  return true;
 }
 
 }  // namespace tilesmith

@@ -21,7 +21,8 @@ struct Round {
 
 class TaskTuner {
  public:
-  TaskTuner(const Task& task, bool cold_weights, const TuneOptions& options, const TrialRecorder::Run& run, CostModel& model);
+  TaskTuner(const Task& task, bool cold_weights, const TuneOptions& options, const TrialRecorder::Run& run,
+            CostModel& model);
 
   const Task& task() const { return recorder_.subject().task; }
   bool cold_weights() const { return recorder_.subject().cold_weights; }
@@ -39,8 +40,11 @@ class TaskTuner {
 
   // The best, the default, and then the best from before this run, or else if `runner_up`, the next fastest.
   std::vector<TrialId> finalists(bool runner_up) const;
-  // Corrects the task's stored times for the machine's usual speed during this run.
-  void settle_times();
+  // The scale of a task's times comes from its first trial, which had one moment's luck. So the run that made that
+  // trial may correct it either way. A later run only lowers it, since a disturbance never makes a time shorter.
+  bool sets_the_scale() const { return !at_start_.best.valid(); }
+  // Returns whether it did.
+  bool rescale(double factor);
 
  private:
   void catch_up();

@@ -1,6 +1,7 @@
 #include "tune/tuner.h"
 
 #include <algorithm>
+#include <cmath>
 #include <deque>
 
 #include "base/cancel.h"
@@ -12,9 +13,13 @@
 namespace tilesmith {
 namespace {
 
-constexpr int64_t kRoundTrials = 8;      // for each runner
-constexpr double kMinorShare = 0.01;     // of the estimate: a task with less has a short first round
-constexpr double kClosingShare = 0.2;    // of a budget, for coordinate descent
+constexpr int64_t kRoundTrials = 8;    // for each runner
+constexpr double kMinorShare = 0.01;   // of the estimate: a task with less has a short first round
+constexpr double kClosingShare = 0.2;  // of a budget, for coordinate descent
+constexpr double kSecondsPerTrial =
+    0.05;  // stands in for the clock, which must not steer a run that has no time budget
+constexpr double kDriftWhileRunning = 0.1;  // that a task's times are corrected for
+constexpr double kDriftAtTheEnd = 0.02;
 constexpr int kMostFailuresInARow = 48;  // over all tasks
 
 void check_selected_tasks(std::span<const Program> programs, const TuneOptions& options) {
@@ -45,6 +50,7 @@ class Tuner {
       if (!end) end = search();
       if (progress_.trials > 0 && progress_.failures == progress_.trials && end != TuneEnd::Stopped)
         end = TuneEnd::Failed;
+      for (size_t i = 0; i < tuners_.size(); ++i) correct_drift(i, kDriftAtTheEnd);
       if (end != TuneEnd::Stopped && end != TuneEnd::Failed) confirm();
       finish(*end);
     } catch (const UserError& error) {
@@ -140,14 +146,17 @@ class Tuner {
     return token;
   }
 
+  bool confirms() const { return options_.confirm_in_model && variant_seconds_ > 0; }
   // A time budget keeps this much for the confirmation.
   double confirming_seconds() const { return std::clamp(0.04 * options_.seconds.value_or(clock_.seconds()), 0.2, 4.0); }
-  bool affords_runner_up() const { return 3 * variant_seconds_ < 0.08 * options_.seconds.value_or(clock_.seconds()); }
+  bool affords_runner_up() const {
+    return 3 * variant_seconds_ <
+           0.1 * options_.seconds.value_or(kSecondsPerTrial * static_cast<double>(progress_.trials));
+  }
 
   std::optional<double> search_seconds_left() const {
     if (!options_.seconds) return std::nullopt;
-    const bool confirms = options_.confirm_in_model && variant_seconds_ > 0;
-    const double closing = confirms ? (affords_runner_up() ? 3 : 2) * variant_seconds_ + confirming_seconds() : 0;
+    const double closing = confirms() ? (affords_runner_up() ? 3 : 2) * variant_seconds_ + confirming_seconds() : 0;
     return *options_.seconds - std::min(closing, 0.25 * *options_.seconds) - clock_.seconds();
   }
 
@@ -238,6 +247,30 @@ class Tuner {
     return closing ? SearchPolicy::Mode::Descend : SearchPolicy::Mode::Evolve;
   }
 
+  // The run's curve moves with the task, so that it shows no gain or loss that is only the machine's.
+  void rescale(size_t i, double factor, double tolerance) {
+    if (std::abs(factor - 1) <= tolerance) return;
+    store_.transaction([&] {
+      if (!tuners_[i].rescale(factor)) return;
+      const double before = sum_of_chosen_ms();
+      progress_.tasks[i].standing = tuners_[i].recorder().standing();
+      if (before > 0) store_.rescale_estimates(progress_.run, sum_of_chosen_ms() / before);
+      for (double& ms : schedule_[i].earlier_ms) ms *= factor;
+    });
+  }
+
+  // Times that an earlier run may have scaled to the model are left for the model to correct.
+  void correct_drift(size_t i, double tolerance) {
+    if (tuners_[i].sets_the_scale() || !confirms()) rescale(i, tuners_[i].recorder().drift(), tolerance);
+  }
+
+  double sum_of_chosen_ms() const {
+    double sum = 0;
+    for (const TaskProgress& task : progress_.tasks)
+      sum += static_cast<double>(task.weight) * task.standing.chosen_ms();
+    return sum;
+  }
+
   void search_round(size_t i, const std::stop_token& token) {
     TaskProgress& task = progress_.tasks[i];
     task.state = TaskState::Tuning;
@@ -246,6 +279,7 @@ class Tuner {
     const Round round = tuners_[i].search(round_size(i), search_mode(i), deadline.token());
     account(i, round);
     schedule_[i].finish_round(task.standing.best_ms);
+    correct_drift(i, kDriftWhileRunning);
     idle_trials_[i] = round.winning_changes ? 0 : idle_trials_[i] + std::ssize(round.trials);
     all_idle_trials_ = round.winning_changes ? 0 : all_idle_trials_ + std::ssize(round.trials);
     if (task.state == TaskState::Waiting && idle_trials_[i] >= options_.task_patience.value_or(INT64_MAX)) {
@@ -300,12 +334,12 @@ class Tuner {
       anything_new = anything_new || progress_.tasks[i].new_trials > 0;
       finalists[progress_.tasks[i].key] = std::move(trials);
     }
-    if (!options_.confirm_in_model || !anything_new || variant_seconds_ == 0) return;
+    if (!confirms() || !anything_new) return;
     enter(TunePhase::Confirming);
     while (!control_.stop_token().stop_requested()) {
       try {
         const std::stop_token token = proceed();
-        return demote(confirm_in_models(programs_, finalists, store_, measurer_, confirming_seconds(), token));
+        return accept(confirm_in_models(programs_, finalists, store_, measurer_, confirming_seconds(), token));
       } catch (const Cancelled&) {
         continue;  // by a pause, or by the stop that ends this loop
       } catch (const UserError& error) {
@@ -314,31 +348,22 @@ class Tuner {
     }
   }
 
-  void demote(const std::vector<Demotion>& demotions) {
-    for (const auto& [key, to, ratio] : demotions) {
-      store_.set_best(to);
-      say(fmt::format("{}: trial {} is the best, being {:.2f}x as fast inside the model",
-                      std::ranges::find(progress_.tasks, key, &TaskProgress::key)->name, to.value, ratio));
-    }
-  }
-
-  double sum_of_chosen_ms() {
-    double sum = 0;
+  void accept(const std::map<std::string, ModelVerdict>& verdicts) {
     for (size_t i = 0; i < tuners_.size(); ++i) {
       TaskProgress& task = progress_.tasks[i];
+      if (!verdicts.contains(task.key)) continue;
+      const auto& [best, ratio, ms] = verdicts.at(task.key);
+      if (ratio > 1) {
+        store_.set_best(best);
+        say(fmt::format("{}: trial {} is the best, being {:.2f}x as fast inside the model", task.name, best.value,
+                        ratio));
+      }
       task.standing = tuners_[i].recorder().standing();
-      sum += static_cast<double>(task.weight) * task.standing.chosen_ms();
+      rescale(i, ms / store_.trial(best)->ms, kDriftAtTheEnd);
     }
-    return sum;
   }
 
   void finish(TuneEnd end) {
-    store_.transaction([&] {
-      const double before = sum_of_chosen_ms();
-      for (TaskTuner& tuner : tuners_) tuner.settle_times();
-      const double after = sum_of_chosen_ms();
-      if (before > 0) store_.rescale_estimates(progress_.run, after / before);
-    });
     report();
     store_.transaction([&] {
       plot_estimate();

@@ -38,10 +38,13 @@ def import_model(model):
         return tvm.transform.Sequential(passes)(module), weights["main"], target
 
 
-def tune_with_tvm(model, folder, round_trials):
+def tune_with_tvm(model, folder, round_trials, ready):
     os.setsid()  # so that its workers end with it
     module, _, target = import_model(model)
+    import tvm.s_tir.tensor_intrin  # noqa: F401 - slow, so it is done before the clock starts
     from tvm.s_tir.meta_schedule.relax_integration import tune_relax
+
+    ready.set()
 
     with open(folder / "tvm.log", "w") as log:
         os.dup2(log.fileno(), 1)
@@ -78,10 +81,14 @@ class Tvm:
 
 
 def compare(model, folder, options):
-    arguments = (model, folder, options.round_trials)
-    tuner = multiprocessing.get_context("spawn").Process(target=tune_with_tvm, args=arguments)
+    context = multiprocessing.get_context("spawn")
+    ready = context.Event()
+    tuner = context.Process(target=tune_with_tvm, args=(model, folder, options.round_trials, ready))
     tuner.start()
     try:
+        while not ready.wait(1):
+            if not tuner.is_alive():
+                raise SystemExit("TVM cannot import the model")
         tuner.join(60 * options.minutes)
     finally:
         with contextlib.suppress(ProcessLookupError):

@@ -61,7 +61,8 @@ void store_benchmark() {
     Store store(file);
     fill_store(store, convolutions(model * kTasks, kTasks), target, 1'000'000 / kModels / kTasks);
   }
-  fmt::print("written in {:.0f} s; {:.2f} GB\n", filling.seconds(), static_cast<double>(std::filesystem::file_size(file)) / 1e9);
+  fmt::print("written in {:.0f} s; {:.2f} GB\n", filling.seconds(),
+             static_cast<double>(std::filesystem::file_size(file)) / 1e9);
 
   const Program program = convolutions(kModels / 2 * kTasks, kTasks);
   const RunClock finding;
@@ -133,7 +134,8 @@ void accuracy_benchmark(const std::filesystem::path& file) {
   constexpr size_t kFolds = 5;
   constexpr size_t kExamplesOfATask = 200;
   const Store store(file, Store::Access::Read);
-  const Target target = host_target();
+  Target target = host_target();
+  if (!store.platforms().empty()) target.threads = store.platforms().front().threads;
   std::vector<Task> tasks;
   for (const auto& [key, standing] : store.standings(platform_of(target))) {
     if (std::optional<Task> task = store.task(key)) tasks.push_back(std::move(*task));
@@ -154,8 +156,9 @@ void accuracy_benchmark(const std::filesystem::path& file) {
     }
   }
   for (size_t i = 0; i < learned.size(); ++i) {
-    fmt::print("{} tasks, {} pairs over {:.0f}% apart: analytic {:.3f}, learned {:.3f}\n", tasks.size(), learned[i].pairs,
-               100 * kMargins[i], analytic[i].right / analytic[i].pairs, learned[i].right / learned[i].pairs);
+    fmt::print("{} tasks, {} pairs over {:.0f}% apart: analytic {:.3f}, learned {:.3f}\n", tasks.size(),
+               learned[i].pairs, 100 * kMargins[i], analytic[i].right / analytic[i].pairs,
+               learned[i].right / learned[i].pairs);
   }
 }
 

@@ -23,18 +23,22 @@ from engines import Contestant, Tilesmith, alternate
 from peers import TILESMITH, network_file, random_input
 
 THREADS = len(os.sched_getaffinity(0))
-STRATEGIES = {"guided, gradient": [], "random, gradient": ["--search=random"], "guided, round-robin": ["--policy=round-robin"]}
+STRATEGIES = {
+    "guided, gradient": [],
+    "random, gradient": ["--search=random"],
+    "guided, round-robin": ["--policy=round-robin"],
+}
 
 
 class Lab:
     """One model, with a store and an export for each name."""
 
-    def __init__(self, model, folder, program):
-        self.model, self.folder, self.program = model, folder, program
+    def __init__(self, model, folder, program, threads=THREADS):
+        self.model, self.folder, self.program, self.threads = model, folder, program, threads
 
     def call(self, command, store, *arguments):
         line = [self.program, command, self.model, "--db", self.folder / f"{store}.db", "--json", *arguments]
-        done = subprocess.run(line, capture_output=True, text=True)
+        done = subprocess.run([*line, f"--threads={self.threads}"], check=False, capture_output=True, text=True)
         if done.returncode != 0:
             raise SystemExit(done.stderr)
         return json.loads(done.stdout)
@@ -56,7 +60,7 @@ def race(exports, options):
     """For each export: its median time in ms, and the median over rounds of the first's time over its own."""
     with contextlib.ExitStack() as stack:
         inputs = inputs_of(exports[0])
-        rivals = [stack.enter_context(Contestant(Tilesmith, export, inputs, THREADS, "")) for export in exports]
+        rivals = [stack.enter_context(Contestant(Tilesmith, export, inputs, options.threads, "")) for export in exports]
         times = alternate(rivals, options.rounds, options.turn)
     return [(1e3 * statistics.median(own), statistics.median(np.divide(times[0], own))) for own in times]
 
@@ -119,6 +123,7 @@ def main():
     parser.add_argument("--time", type=float, default=60, metavar="SECONDS")
     parser.add_argument("--trials", type=int, default=500)
     parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--threads", type=int, default=THREADS)
     parser.add_argument("--rounds", type=int, default=15)
     parser.add_argument("--turn", type=float, default=0.1, metavar="SECONDS", help="each export's share of a round")
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="leave the stores and exports in this new folder")
@@ -131,7 +136,7 @@ def main():
             folder = (options.keep or Path(scratch)) / str(number)
             folder.mkdir(parents=True)
             file = Path(model) if Path(model).exists() else network_file(model, options.networks)
-            experiments[options.experiment](Lab(file, folder, options.tilesmith), options)
+            experiments[options.experiment](Lab(file, folder, options.tilesmith, options.threads), options)
 
 
 if __name__ == "__main__":

@@ -224,6 +224,17 @@ TEST_F(Tuning, AWinnerThatLosesInsideTheModelGivesWayToTheDefault) {
   EXPECT_NE(standing(1).best, standing(1).default_trial);
 }
 
+TEST_F(Tuning, TheEstimateIsWhatTheKernelsTakeInsideTheModel) {
+  measurer.factor_in_model = [&](const Task& task, const Steps&) { return task.key == program.tasks[0].key ? 1.5 : 1; };
+  run({.trials = 20});
+  EXPECT_NEAR(standing(0).best_ms, 1.5 * measurer.true_ms(program.tasks[0], steps_of(*store.trial(standing(0).best))),
+              1e-9);
+  const double default_ms = standing(0).default_ms;
+  measurer.slowdown = [] { return 2.0; };
+  run({.trials = 20});
+  EXPECT_EQ(standing(0).default_ms, default_ms);
+}
+
 TEST_F(Tuning, EndsAtAGoalOrOutOfPatience) {
   const double goal_ms = 0.98 * run({.seconds = 0}).default_ms;
   const TuneProgress reached = run({.goal_ms = goal_ms});
