@@ -7,15 +7,15 @@ namespace {
 
 using Emit = std::function<void(const Affine&, Interval)>;
 
-// At each end of an axis. With more, tiles test their guards as they run.
+// At each end of an axis. With more, they share one version that tests the guards as it runs.
 constexpr size_t kMostGuardVersions = 2;
 // A spatial axis this short, such as a transposed convolution's phase, only shifts a guard, as a window's tap does.
 constexpr int64_t kLongestPhase = 2;
 
 // The starts at which a tile of `size` lies inside the axis and passes the guards.
-Interval interior(const TileAxis& axis, int64_t size, const std::vector<Guard>& guards) {
+Interval interior(const TileAxis& axis, int64_t size) {
   Interval inside{0, axis.extent - 1};
-  for (const Guard& guard : guards) {
+  for (const Guard& guard : axis.guards) {
     const int64_t step = guard.value.coefficient(0);
     const int64_t base = step > 0 ? guard.value.constant() : guard.extent - 1 - guard.value.constant();
     inside.low = std::max(inside.low, ceil_div(-base, std::abs(step)));
@@ -34,13 +34,12 @@ std::optional<std::vector<int64_t>> edge_starts(const PhaseBuilder& builder, con
 }
 
 void place(PhaseBuilder& builder, const TileAxis& axis, const Affine& start, int64_t size, const Emit& emit) {
-  Interval inside = interior(axis, size, axis.guards);
-  auto edges = edge_starts(builder, axis, start, size, inside, kMostGuardVersions);
-  if (!edges) {
-    inside = interior(axis, size, {});
-    edges = edge_starts(builder, axis, start, size, inside, SIZE_MAX);
-  }
+  const Interval inside = interior(axis, size);
+  const auto edges =
+      edge_starts(builder, axis, start, size, inside, axis.guards.empty() ? SIZE_MAX : kMostGuardVersions);
   const std::function<void(size_t)> from_edge = [&](size_t next) {
+    if (!edges)
+      return place(builder, {axis.origin, axis.start, axis.size, axis.region, axis.extent}, start, size, emit);
     if (next == edges->size()) return;
     const int64_t at = (*edges)[next];
     builder.branch(
@@ -48,7 +47,8 @@ void place(PhaseBuilder& builder, const TileAxis& axis, const Affine& start, int
         [&] { from_edge(next + 1); });
   };
   const auto whole = [&] { emit(start, {0, size - 1}); };
-  if (builder.values_within(start, inside, 0)) return from_edge(0);
+  const bool never_inside = builder.values_within(start, inside, 0).has_value();
+  if (never_inside) return from_edge(0);
   builder.branch({{start - inside.low, inside.high - inside.low + 1}}, whole, [&] { from_edge(0); });
 }
 

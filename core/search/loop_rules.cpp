@@ -73,7 +73,7 @@ class NestRule {
   int64_t choose(const std::string& name, std::vector<int64_t> options, int64_t preferred) {
     return sketch_.choose(id_, name, std::move(options), preferred);
   }
-  int64_t tiles(int axis) const { return ceil_div(spans_[axis], tile_.size(axis)); }
+  int64_t tiles(int axis) const { return ceil_div(profile_.extents[axis], tile_.size(axis)); }
   bool has_columns() const { return !profile_.columns.empty(); }
   double second_level() const { return static_cast<double>(target_.l2_bytes); }
   double bytes(int operand, const Spans& spans) const {
@@ -85,6 +85,13 @@ class NestRule {
     return spans;
   }
 
+  std::vector<int> by_kind(bool columns_first) const {
+    std::vector<int> axes = profile_.batch;
+    append(axes, columns_first ? profile_.columns : profile_.rows);
+    append(axes, columns_first ? profile_.rows : profile_.columns);
+    return axes;
+  }
+
   // Either a tile of rows meets all the panels, or a panel meets all the rows.
   void order_spatial_axes() {
     order_ = profile_.spatial;
@@ -94,9 +101,9 @@ class NestRule {
       const double room = stays ? second_level() / 4 : static_cast<double>(target_.l1_bytes) / 2;
       panel_first_ =
           sketch_.choose(id_, "panel_first", bytes(profile_.panels, one_tile_of(profile_.batch, spans_)) > room);
-      order_ = profile_.batch;
-      append(order_, panel_first_ ? profile_.columns : profile_.rows);
-      append(order_, panel_first_ ? profile_.rows : profile_.columns);
+      in_store_order_ =
+          !panel_first_ && !profile_.batch.empty() && bytes(profile_.panels, profile_.extents) <= second_level() / 4;
+      if (!in_store_order_) order_ = by_kind(panel_first_);
     } else if (has_columns()) {
       panel_first_ = true;
     } else if (profile_.panels >= 0 && order_.size() > 2 && sketch_.choose(id_, "swap", false)) {
@@ -149,17 +156,13 @@ class NestRule {
     const Spans preferred = grouped_ ? spans_ : panel_first_ ? panel_items() : even_items();
     inner_counts_.assign(spans_.size(), 0);
     for (const int axis : order_) {
-      int64_t& count = inner_counts_[axis] = std::min(ceil_div(preferred[axis], tile_.size(axis)), tiles(axis));
+      int64_t& count = inner_counts_[axis] = ceil_div(tiles(axis), ceil_div(profile_.extents[axis], preferred[axis]));
       // Without reuse, the size of an item hardly matters.
       if (!grouped_ && has_columns()) count = choose(fmt::format("block{}", axis), part_sizes(tiles(axis)), count);
     }
     outer_order_ = order_;
-    if (has_columns() && !profile_.rows.empty()) {
-      const bool columns_first = sketch_.choose(id_, "columns_first", false);
-      outer_order_ = profile_.batch;
-      append(outer_order_, columns_first ? profile_.columns : profile_.rows);
-      append(outer_order_, columns_first ? profile_.rows : profile_.columns);
-    }
+    if (has_columns() && !profile_.rows.empty() && !in_store_order_)
+      outer_order_ = by_kind(sketch_.choose(id_, "columns_first", false));
     parallel_ = target_.threads > 1;
     if (parallel_ && !grouped_ && tile_.cycles < 8 * kSmallestParallelCycles) {
       parallel_ = tile_.cycles > kSmallestParallelCycles / 8 &&
@@ -246,15 +249,15 @@ class NestRule {
       }
     }
     std::vector<int> axes = profile_.spatial;
-    std::ranges::stable_sort(axes, std::greater(), [&](int axis) { return std::pair(values[axis], tile_.unroll[axis]); });
+    std::ranges::stable_sort(axes, std::greater(),
+                             [&](int axis) { return std::pair(values[axis], tile_.unroll[axis]); });
     return axes;
   }
 
   void apply_loops() {
     for (const int axis : profile_.spatial) {
       const int64_t count = root_ && !profile_.in_table[axis] ? inner_counts_[axis] : 0;
-      const bool is_split =
-          count < ceil_div(profile_.extents[axis], tile_.size(axis)) || (grouped_ && axis == order_[0]);
+      const bool is_split = count < tiles(axis) || (grouped_ && axis == order_[0]);
       cut(axis, is_split ? count : 0);
     }
     for (const int axis : profile_.reductions)
@@ -373,6 +376,7 @@ class NestRule {
   Spans inner_counts_;                    // register tiles in an item
   std::vector<bool> whole_;               // axes that are unrolled whole
   bool panel_first_ = false;
+  bool in_store_order_ = false;  // all the groups' panels stay in the cache, so memory is best walked in order
   bool parallel_ = false;
   int split_axis_ = -1;
   int64_t passes_ = 1;

@@ -1,4 +1,5 @@
 // The model is a core that starts two vector operations and two loads in each cycle, and four instructions in all.
+// Broadcast loads are slower.
 #include "search/register_tile.h"
 
 #include <algorithm>
@@ -15,15 +16,15 @@ constexpr int64_t kMostVectors = 8;
 
 class TileModel {
  public:
-  TileModel(const StageProfile& profile, const Target& target, const Spans& spans, std::vector<int> axes,
+  TileModel(const StageProfile& profile, const Target& target, const Spans& limits, std::vector<int> axes,
             int vector_axis)
-      : profile_(profile), target_(target), spans_(spans), axes_(std::move(axes)) {
+      : profile_(profile), target_(target), extents_(profile.extents), limits_(limits), axes_(std::move(axes)) {
     tile_.vector_axis = vector_axis;
-    tile_.lanes = vector_axis < 0 ? 1 : std::min<int64_t>(target_.lanes(), spans[vector_axis]);
-    tile_.unroll.assign(spans.size(), 1);
+    tile_.lanes = vector_axis < 0 ? 1 : std::min<int64_t>(target_.lanes(), extents_[vector_axis]);
+    tile_.unroll.assign(extents_.size(), 1);
     across_ = vector_axis >= 0 && profile.is_reduction(vector_axis);
-    for (int axis = 0; axis < std::ssize(spans); ++axis) {
-      counts_.push_back(axis == vector_axis ? ceil_div(spans[axis], tile_.lanes) : spans[axis]);
+    for (int axis = 0; axis < std::ssize(extents_); ++axis) {
+      counts_.push_back(axis == vector_axis ? ceil_div(extents_[axis], tile_.lanes) : extents_[axis]);
     }
     steps_ = profile.size(counts_, true);
     for (const Operand& operand : profile.body) load_costs_.push_back(load_cost(operand, true));
@@ -44,7 +45,7 @@ class TileModel {
             ? std::min({counts_[axis], target_.vector_registers() / copies, is_vector ? kMostVectors : counts_[axis]})
             : 1;
     for (int64_t& count = tile_.unroll[axis]; count <= most; ++count) {
-      if (count > 1 && spans_[axis] < profile_.extents[axis] && counts_[axis] % count != 0) continue;
+      if (count > 1 && (count - 1) * (is_vector ? tile_.lanes : 1) >= limits_[axis]) break;
       add_tiles(tiles, next + 1, copies * count, unrolled + (count > 1 && !is_vector));
     }
     tile_.unroll[axis] = 1;
@@ -59,10 +60,10 @@ class TileModel {
 
   double load_cost(const Operand& operand, bool in_body) {
     if (operand.packable && operand.constant) return 1;
-    const double guard = tile_.vector_axis >= 0 && operand.guarded_along(tile_.vector_axis) ? (across_ ? 4 : 1.2) : 1;
+    const double guard = tile_.vector_axis >= 0 && operand.guarded_along(tile_.vector_axis) ? 1.2 : 1;
     if (!spread(operand)) return guard;
     double reuse = 1;
-    for (const int axis : profile_.spatial) reuse *= operand.varies(axis) ? 1 : static_cast<double>(spans_[axis]);
+    for (const int axis : profile_.spatial) reuse *= operand.varies(axis) ? 1 : static_cast<double>(extents_[axis]);
     const double gather = 2 * lanes() * guard;
     if (!operand.packable || !in_body || reuse < 8) return gather;
     double vectors = 1;
@@ -94,7 +95,7 @@ class TileModel {
     }
     held -= largest;
     if (sliding_axis(profile_, tile_) >= 0)
-      held = (held + 0.5) * static_cast<double>(std::min<int64_t>(spans_[profile_.reductions.back()], 5));
+      held = (held + 0.5) * static_cast<double>(std::min<int64_t>(extents_[profile_.reductions.back()], 5));
     return size + held + std::min(profile_.body_ops, 4.0) <= target_.vector_registers();
   }
 
@@ -107,7 +108,7 @@ class TileModel {
       const Operand& operand = profile_.body[o];
       double count = distinct(operand, unroll);
       if (sliding >= 0 && operand.varies(sliding)) {
-        const auto taps = static_cast<double>(spans_[profile_.reductions.back()]);
+        const auto taps = static_cast<double>(extents_[profile_.reductions.back()]);
         const auto width = static_cast<double>(unroll[sliding]);
         const double stride = std::abs(static_cast<double>(operand.steps[sliding]) /
                                        static_cast<double>(operand.steps[profile_.reductions.back()]));
@@ -120,7 +121,8 @@ class TileModel {
     if (profile_.reductions.empty() || profile_.has_table)
       return steps_ * std::max(ops, loads) / 2 + copies * finish_ + 2;
     const double latency = steps_ < 16 ? kLatency / 2 : kLatency;  // the core overlaps short sums from two tiles
-    return steps_ * (std::max({ops / 2, loads / 2, (ops + loads + 2) / 4, latency}) + 0.02 * loads + 0.07 * streamed) +
+    return steps_ * (std::max({ops / 2, streamed / 2 + (loads - streamed) / 1.4, (ops + loads + 2) / 4, latency}) +
+                     0.02 * loads + 0.07 * streamed) +
            copies * finish_ + 12;
   }
 
@@ -149,7 +151,7 @@ class TileModel {
       const bool guarded =
           std::ranges::any_of(profile_.body, [&](const Operand& operand) { return operand.guarded_along(*axis); });
       if (tile_.unroll[*axis] > 1) {
-        total *= profile_.reductions.empty() ? 1.15 * penalty : penalty;
+        total *= profile_.reductions.empty() ? 1.3 * penalty : penalty;
         if (guarded && guard_inside)
           total *= profile_.columns.empty() ? 1.2 : 1.04;  // its guards are tested as it runs
       }
@@ -160,10 +162,11 @@ class TileModel {
 
   const StageProfile& profile_;
   const Target& target_;
-  const Spans& spans_;
+  const Spans& extents_;
+  const Spans& limits_;
   std::vector<int> axes_;  // that may be unrolled
   RegisterTile tile_;
-  Spans counts_;         // the spans, in vectors along the vector axis
+  Spans counts_;         // the extents, in vectors along the vector axis
   bool across_ = false;  // the lanes are parts of one sum
   double steps_ = 1;
   double packing_ = 0;  // cycles to copy the inputs whose lanes lie apart
@@ -201,23 +204,19 @@ int sliding_axis(const StageProfile& profile, const RegisterTile& tile) {
   return -1;
 }
 
-RegisterTile choose_register_tile(Sketch& sketch, const StageProfile& profile, const Spans& spans,
+RegisterTile choose_register_tile(Sketch& sketch, const StageProfile& profile, const Spans& limits,
                                   const std::vector<bool>& left_serial) {
-  const auto usable = [&](int axis) { return spans[axis] > 1 && !profile.in_table[axis] && !left_serial[axis]; };
+  const auto usable = [&](int axis) { return limits[axis] > 1 && !profile.in_table[axis] && !left_serial[axis]; };
   std::vector<int> axes;
   std::ranges::copy_if(profile.spatial, std::back_inserter(axes), usable);
   if (axes.size() > kMostAxes) axes.erase(axes.begin(), axes.end() - kMostAxes);
   std::vector<int> vector_axes(axes.rbegin(), axes.rend());
   if (!profile.reductions.empty() && usable(profile.reductions.back()))
     vector_axes.push_back(profile.reductions.back());
-  // A span that is part of an axis is cut from whole vectors.
-  std::erase_if(vector_axes, [&](int axis) {
-    return spans[axis] < profile.extents[axis] && spans[axis] % sketch.target().lanes() != 0;
-  });
-  if (vector_axes.empty() || spans[vector_axes[0]] < 4) vector_axes.push_back(-1);
+  if (vector_axes.empty() || limits[vector_axes[0]] < 4) vector_axes.push_back(-1);
 
   std::vector<RegisterTile> tiles;
-  for (const int axis : vector_axes) TileModel(profile, sketch.target(), spans, axes, axis).add_tiles(tiles);
+  for (const int axis : vector_axes) TileModel(profile, sketch.target(), limits, axes, axis).add_tiles(tiles);
   const double best = std::ranges::min(tiles, {}, &RegisterTile::cycles).cycles;
   std::erase_if(tiles, [&](const RegisterTile& tile) { return tile.cycles > kWorstOffered * kWorstOffered * best; });
   std::ranges::stable_sort(tiles, {}, &RegisterTile::cycles);

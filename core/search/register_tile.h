@@ -10,13 +10,13 @@ struct RegisterTile {
   int vector_axis = -1;
   int64_t lanes = 1;
   Spans unroll;       // by axis; in vectors along the vector axis
-  double cycles = 0;  // for the whole of the spans, with all data in the nearest cache
+  double cycles = 0;  // for the whole stage, with all data in the nearest cache
 
   int64_t size(int axis) const { return unroll[axis] * (axis == vector_axis ? lanes : 1); }
 };
 
-// The tile divides each span that is less than its axis's extent. Axes that are `left_serial` take no part.
-RegisterTile choose_register_tile(Sketch& sketch, const StageProfile& profile, const Spans& spans,
+// The tile is no larger than `limits`, rounded up to whole vectors. Axes that are `left_serial` take no part.
+RegisterTile choose_register_tile(Sketch& sketch, const StageProfile& profile, const Spans& limits,
                                   const std::vector<bool>& left_serial);
 
 // The unrolled axis along which the innermost reduction slides a window of vectors, so that neighbours can share
