@@ -8,12 +8,12 @@ add_dependencies(command_line tilesmith-runner tilesmith-builder)
 # A runner to copy to an Arm board, which needs only that board's C library. Clang takes the C++ library for it from
 # the cross GCC. Sanitizers have no runtime for it here.
 find_program(ARM_GXX_PROGRAM aarch64-linux-gnu-g++)
-if(ARM_GXX_PROGRAM AND CMAKE_CXX_COMPILER_ID STREQUAL Clang AND NOT CMAKE_CXX_FLAGS MATCHES sanitize)
+if(ARM_GXX_PROGRAM AND CMAKE_CXX_COMPILER_ID STREQUAL Clang AND NOT TILESMITH_SANITIZERS)
   set(sources
       base/dtype.cpp base/error.cpp base/random_tensor.cpp base/shape.cpp base/tensor_data.cpp
       runtime/cpu.c runtime/pages.c runtime/plan.c runtime/pool.c target/target.cpp
       runner/bare_loops.cpp runner/cache_state.cpp runner/hosted_model.cpp
-      runner/loaded_kernel.cpp runner/memory.cpp
+      runner/loaded_kernel.cpp runner/memory.cpp runner/process.cpp
       runner/runner_service.cpp runner/service.cpp runner/trial_data.cpp runner/trial_host.cpp runner/trial_task.cpp
       runner/wire.cpp)
   list(TRANSFORM sources PREPEND ${PROJECT_SOURCE_DIR}/core/)

@@ -1,5 +1,7 @@
 #include "deploy/compile_cache.h"
 
+#include <dlfcn.h>
+
 #include <algorithm>
 #include <functional>
 #include <vector>
@@ -16,11 +18,13 @@ namespace fs = std::filesystem;
 constexpr std::string_view kExtension = ".kernel";
 constexpr size_t kDigestBytes = 32;
 
-// Tells builds of this program apart, so that one with another code generator never reads these entries.
+// Tells builds of Tilesmith apart, so that one with another code generator never reads these entries.
 std::string compiler_identity() {
+  Dl_info code{};
+  const bool in_library = dladdr(&kExtension, &code) != 0 && fs::path(code.dli_fname).filename().string().starts_with("libtilesmith.");
+  const fs::path file = in_library ? code.dli_fname : "/proc/self/exe";
   std::error_code ignored;
-  return fmt::format("{} {}", fs::file_size("/proc/self/exe", ignored),
-                     fs::last_write_time("/proc/self/exe", ignored).time_since_epoch().count());
+  return fmt::format("{} {}", fs::file_size(file, ignored), fs::last_write_time(file, ignored).time_since_epoch().count());
 }
 
 }  // namespace

@@ -6,10 +6,9 @@
 #include <cmath>
 #include <cstring>
 
-#include "base/files.h"
 #include "base/random_tensor.h"
 #include "compute/evaluator.h"
-#include "runner/descriptor.h"
+#include "deploy/staging.h"
 #include "runner/statistics.h"
 #include "runner/trial_data.h"
 #include "runner/worker.h"
@@ -77,9 +76,8 @@ LoadedModel::LoadedModel(const Program& program, const BuildOptions& options, Wo
 
 LoadedModel::LoadedModel(const Program& program, const std::vector<Steps>& schedules, const BuildOptions& options)
     : LoadedModel(program, options, nullptr, 0) {
-  const TemporaryFolder folder;
-  const std::filesystem::path weights = folder.path() / "weights";
-  load(build_library(program, schedules, "model", weights, options), weights);
+  const Descriptor weights = nameless_file();
+  load(build_library(program, schedules, "model", weights.path(), options), weights.path());
 }
 
 LoadedModel::LoadedModel(const Program& program, const BuiltLibrary& library, const std::filesystem::path& weights_file,

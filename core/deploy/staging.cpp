@@ -8,10 +8,18 @@
 #include <cstring>
 
 #include "base/error.h"
+#include "base/files.h"
 
 namespace tilesmith {
 
 namespace fs = std::filesystem;
+
+Descriptor nameless_file() {
+  const TemporaryFolder folder;
+  Descriptor file(open((folder.path() / "file").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
+  if (!file.is_open()) fail("cannot write in {}: {}", folder.path().string(), std::strerror(errno));
+  return file;
+}
 
 Staging::Staging(fs::path destination)
     : destination_(std::move(destination)), staged_(destination_ / ".tilesmith-staging") {

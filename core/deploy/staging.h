@@ -1,4 +1,4 @@
-// Replaces a set of files in a folder all at once.
+// Files that a killed process does not leave half written.
 #pragma once
 
 #include <filesystem>
@@ -9,6 +9,10 @@
 
 namespace tilesmith {
 
+// An empty temporary file with no name, so nothing is left of it once it is closed. Use it by Descriptor::path().
+Descriptor nameless_file();
+
+// Replaces a set of files in a folder all at once.
 // New files are written in a hidden folder inside the destination, which keeps its identity and its other files.
 // Without commit() nothing changes. What a killed process leaves there, the next one removes.
 class Staging {

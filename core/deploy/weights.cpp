@@ -46,7 +46,12 @@ class WeightsLayout::File {
     }
   }
 
-  [[noreturn]] void refuse() const { fail("cannot write {}: {}", path_.string(), std::strerror(errno)); }
+  [[noreturn]] void refuse() const {
+    const std::string reason = std::strerror(errno);
+    std::error_code not_a_link;  // a nameless file's link tells which disk it is on
+    const std::filesystem::path real = std::filesystem::read_symlink(path_, not_a_link);
+    fail("cannot write {}: {}", (not_a_link ? path_ : real).string(), reason);
+  }
 
   std::filesystem::path path_;
   Descriptor file_;

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/files.h"
+#include "deploy/staging.h"
 #include "measure/trial_jobs.h"
 #include "runner/statistics.h"
 
@@ -141,11 +141,10 @@ std::vector<ModelTiming> WorkerPool::time_models(const Program& program,
                                                  const std::vector<std::vector<Steps>>& variants, double seconds,
                                                  std::stop_token stop) {
   const BuildOptions options{.target = workshop_.target, .cache = workshop_.options.cache, .stop = stop};
-  const TemporaryFolder folder;
-  const auto weights_of = [&](size_t variant) { return folder.path() / fmt::format("{}.weights", variant); };
+  std::vector<Descriptor> weights;
   std::vector<BuiltLibrary> libraries;
   for (const std::vector<Steps>& schedules : variants) {
-    libraries.push_back(build_library(program, schedules, "model", weights_of(libraries.size()), options));
+    libraries.push_back(build_library(program, schedules, "model", weights.emplace_back(nameless_file()).path(), options));
   }
   std::vector<ModelTiming> timings;
   const auto work = [&](Worker& runner, Holdings&) {
@@ -154,7 +153,7 @@ std::vector<ModelTiming> WorkerPool::time_models(const Program& program,
     std::vector<LoadedModel*> models;
     for (int variant = 0; variant < std::ssize(libraries); ++variant) {
       owned.push_back(
-          std::make_unique<LoadedModel>(program, libraries[variant], weights_of(variant), options, &runner, variant));
+          std::make_unique<LoadedModel>(program, libraries[variant], weights[variant].path(), options, &runner, variant));
       models.push_back(owned.back().get());
     }
     timings = time_alternately(models, seconds);

@@ -53,6 +53,10 @@ std::string shell_quoted(std::string_view text) {
   return word + "'";
 }
 
+std::string ending_of(int status) {
+  return WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : fmt::format("exit status {}", WEXITSTATUS(status));
+}
+
 // A socket rather than pipes, because only a socket can be written without the risk of SIGPIPE.
 Process::Process(const std::string& command) {
   int ends[2];
@@ -148,8 +152,7 @@ std::string Process::end() {
   while (waitpid(id_, &status, 0) < 0 && errno == EINTR) {
   }
   id_ = 0;
-  if (!by_itself) return {};
-  return WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : fmt::format("exit status {}", WEXITSTATUS(status));
+  return by_itself ? ending_of(status) : "";
 }
 
 }  // namespace tilesmith

@@ -14,6 +14,9 @@ namespace tilesmith {
 // `text` as one word of a shell command.
 std::string shell_quoted(std::string_view text);
 
+// A status from waitpid(), in words.
+std::string ending_of(int status);
+
 class Process {
  public:
   enum class Transfer { Done, Closed, Silent, Stopped };

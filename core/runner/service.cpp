@@ -13,11 +13,14 @@
 #include <thread>
 
 #include "base/error.h"
+#include "runner/process.h"
 
 namespace tilesmith {
 namespace {
 
-constexpr int kRetired = 75;  // the exit status that asks for a successor
+// The child's exit statuses, besides 0 for the end of its input. Any other is a crash.
+constexpr int kRetired = 75;
+constexpr int kGotRubbish = 76;
 
 // The cap is on top of what is mapped already, which under a sanitizer is terabytes.
 void limit_memory(int64_t bytes) {
@@ -116,12 +119,11 @@ int Service::supervise() const {
       fmt::print(stderr, "cannot start a process: {}\n", std::strerror(errno));
       return 1;
     }
-    if (WIFEXITED(status)) {
-      if (WEXITSTATUS(status) == kRetired) continue;
-      return WEXITSTATUS(status);
-    }
-    const MessageKind kind = WTERMSIG(status) == SIGALRM ? MessageKind::TimedOut : MessageKind::Crashed;
-    if (!send(output, kind, 0, as_byte_view(strsignal(WTERMSIG(status))))) return 0;
+    const int code = WIFEXITED(status) ? WEXITSTATUS(status) : -1;
+    if (code == kRetired) continue;
+    if (code == 0 || code == kGotRubbish) return code == 0 ? 0 : 1;
+    const bool overran = WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM;
+    if (!send(output, overran ? MessageKind::TimedOut : MessageKind::Crashed, 0, as_byte_view(ending_of(status)))) return 0;
   }
 }
 
@@ -132,7 +134,7 @@ int Service::serve(const Descriptor& output) const {
     if (!input.read_all(payload)) break;
     if (!is_sound(header) || !is_sound(header, payload)) {
       fmt::print(stderr, "{} got something other than a request\n", program_);
-      return 1;
+      return kGotRubbish;
     }
     if (header.kind == MessageKind::Retire) return send(output, MessageKind::Answer, header.serial, {}) ? kRetired : 0;
 

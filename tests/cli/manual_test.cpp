@@ -77,6 +77,7 @@ class Manual : public Shell {
 
 TEST_F(Manual, TheTutorialRuns) { run_page("tutorial.md"); }
 TEST_F(Manual, TheCommandsPageRuns) { run_page("commands.md"); }
+TEST_F(Manual, TheDeployingPageRuns) { run_page("deploying.md"); }
 TEST_F(Manual, TheWorkloadsPageRuns) { run_page("workloads.md"); }
 
 // Those that need another machine are left to the tests of ssh and Slurm.

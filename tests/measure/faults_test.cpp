@@ -56,6 +56,7 @@ TEST(Faults, AKernelMayCrashPrintOrEatMemory) {
   options.memory_limit = 200 << 20;
   const auto pool = start_workers(options);
   expect_costs_one_trial(*pool, "crashes", Crashed, "Illegal instruction");
+  expect_costs_one_trial(*pool, "exits", Crashed, "crashed (exit status 3)");
   expect_costs_one_trial(*pool, "prints", Ok, "");
   expect_costs_one_trial(*pool, "eats memory", Crashed, "tilesmith-runner");
 }

@@ -33,6 +33,7 @@ static void run(void* const* args, void* scratch, void* local, int64_t begin, in
   if (has("overruns local")) ((volatile char*)local)[64] = 0;
   if (has("writes input")) input[0] = 0;
   if (has("crashes")) raise(SIGILL);
+  if (has("exits")) _exit(3);
   if (has("eats memory")) eat_memory();
   if (has("slow")) usleep(2000);
   if (has("prints")) printf("rubbish%d\n", fflush(stdout));
