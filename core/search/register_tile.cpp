@@ -54,9 +54,7 @@ class TileModel {
  private:
   double lanes() const { return static_cast<double>(tile_.lanes); }
 
-  bool spread(const Operand& operand) const {
-    return tile_.vector_axis >= 0 && operand.varies(tile_.vector_axis) && operand.steps[tile_.vector_axis] != 1;
-  }
+  bool spread(const Operand& operand) const { return tile_.vector_axis >= 0 && operand.is_spread(tile_.vector_axis); }
 
   double load_cost(const Operand& operand, bool in_body) {
     if (operand.packable && operand.constant) return 1;

@@ -1,6 +1,9 @@
 // Chooses a stage's vector axis and how far each spatial axis is unrolled, from a count of cycles in the core.
 #pragma once
 
+#include <algorithm>
+#include <vector>
+
 #include "search/sketch.h"
 #include "search/stage_profile.h"
 
@@ -13,6 +16,11 @@ struct RegisterTile {
   double cycles = 0;  // for the whole stage, with all data in the nearest cache
 
   int64_t size(int axis) const { return unroll[axis] * (axis == vector_axis ? lanes : 1); }
+  // The spans, with the given axes cut down to one tile.
+  Spans narrowed(Spans spans, const std::vector<int>& axes) const {
+    for (const int axis : axes) spans[axis] = std::min(spans[axis], size(axis));
+    return spans;
+  }
 };
 
 // The tile is no larger than `limits`, rounded up to whole vectors. Axes that are `left_serial` take no part.

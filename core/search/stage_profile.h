@@ -17,6 +17,8 @@ struct Operand {
 
   static constexpr int64_t kIrregular = int64_t{1} << 40;
   bool varies(int axis) const { return steps[axis] != 0; }
+  // Whether the lanes of a vector along the axis would lie apart.
+  bool is_spread(int axis) const { return varies(axis) && steps[axis] != 1; }
   bool guarded_along(int axis) const;
 };
 

@@ -1,0 +1,148 @@
+#include "search/cache_tiles.h"
+
+#include <algorithm>
+
+namespace tilesmith {
+namespace {
+
+constexpr double kSmallestParallelCycles = 4000;
+constexpr double kSmallestItemCycles = 400;
+
+class CacheRule {
+ public:
+  CacheRule(Sketch& sketch, const StageProfile& profile, const RegisterTile& tile, const Spans& group_tile,
+            const std::vector<bool>& followed)
+      : sketch_(sketch),
+        target_(sketch.target()),
+        profile_(profile),
+        tile_(tile),
+        followed_(followed),
+        grouped_(!group_tile.empty()),
+        root_(!sketch.state().nest(profile.id).attachment),
+        spans_(grouped_ ? group_tile : profile.extents),
+        second_level_(static_cast<double>(target_.l2_bytes)) {}
+
+  CacheTiles run() {
+    result_.inner_counts.assign(spans_.size(), 0);
+    choose_order();
+    if (root_) {
+      choose_items();
+      result_.parallel = choose_threads();
+    }
+    return result_;
+  }
+
+ private:
+  int64_t tiles(int axis) const { return ceil_div(profile_.extents[axis], tile_.size(axis)); }
+  double bytes(const Operand& operand, const Spans& spans) const {
+    return footprint_bytes(sketch_.state().dag, operand.access, spans);
+  }
+  double panel_bytes(const Spans& spans) const { return bytes(profile_.body[profile_.panels], spans); }
+
+  std::vector<int> by_kind(bool columns_first) const {
+    std::vector<int> axes = profile_.batch;
+    for (const bool columns : {columns_first, !columns_first}) {
+      std::ranges::copy(columns ? profile_.columns : profile_.rows, std::back_inserter(axes));
+    }
+    return axes;
+  }
+
+  void choose_order() {
+    std::vector<int>& order = result_.inner_order = profile_.spatial;
+    if (!profile_.columns.empty() && !profile_.rows.empty()) {
+      // A small set of panels stays in the cache, if it is the only one.
+      const bool stays = root_ && !grouped_ && profile_.batch.empty();
+      const double room = stays ? second_level_ / 4 : static_cast<double>(target_.l1_bytes) / 2;
+      result_.panel_first =
+          sketch_.choose(profile_.id, "panel_first", panel_bytes(tile_.narrowed(spans_, profile_.batch)) > room);
+      // Where all the groups' panels stay in the cache, memory is best walked in order.
+      by_kind_ = result_.panel_first || profile_.batch.empty() || panel_bytes(profile_.extents) > second_level_ / 4;
+      if (by_kind_) order = by_kind(result_.panel_first);
+    } else if (!profile_.columns.empty()) {
+      result_.panel_first = true;
+    } else if (profile_.panels >= 0 && order.size() > 2 && sketch_.choose(profile_.id, "swap", false)) {
+      std::swap(order.back(), order[order.size() - 2]);
+    }
+    std::erase_if(order, [&](int axis) { return profile_.in_table[axis]; });
+    std::ranges::stable_partition(order, [&](int axis) { return !followed_[axis]; });
+  }
+
+  // Items are small enough to balance the threads, and large enough to repay their start.
+  Spans even_items() const {
+    const std::vector<int>& order = result_.inner_order;
+    double cycles = tile_.cycles;
+    for (const int axis : order) cycles /= static_cast<double>(tiles(axis));
+    const double wanted = std::max(tile_.cycles / (32 * target_.threads), kSmallestItemCycles);
+    Spans spans = spans_;
+    for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
+      const std::vector<int64_t> sizes = part_sizes(tiles(*axis));
+      const auto fits = [&](int64_t size) { return size == 1 || cycles * static_cast<double>(size) <= wanted; };
+      spans[*axis] = tile_.size(*axis) * (followed_[*axis] ? tiles(*axis) : *std::ranges::find_if(sizes, fits));
+      cycles *= static_cast<double>(tiles(*axis));
+    }
+    return spans;
+  }
+
+  // An item is one panel, over as many rows as stay in the second-level cache.
+  Spans panel_items() const {
+    const Operand& rows = profile_.body[profile_.other];
+    Spans spans = tile_.narrowed(tile_.narrowed(spans_, profile_.batch), profile_.columns);
+    // Threads that share out the rows each read all the panels, but find their rows where the layer before left them.
+    const bool by_rows =
+        profile_.batch.empty() && panel_bytes(spans_) < bytes(rows, spans_) + bytes(profile_.store, spans_);
+    const auto suits = [&] {
+      int64_t items = 1;
+      for (const int axis : by_rows ? profile_.rows : profile_.spatial) items *= ceil_div(spans_[axis], spans[axis]);
+      const bool even = items >= (by_rows ? 1 : 4) * target_.threads && items % target_.threads == 0;
+      return (even || items >= 12 * target_.threads) && bytes(rows, spans) <= 0.6 * second_level_;
+    };
+    for (const int axis : profile_.rows) {
+      for (const int64_t size : part_sizes(tiles(axis))) {
+        spans[axis] = size * tile_.size(axis);
+        if (suits()) return spans;
+      }
+    }
+    return spans;
+  }
+
+  void choose_items() {
+    const Spans preferred = grouped_ ? spans_ : result_.panel_first ? panel_items() : even_items();
+    for (const int axis : result_.inner_order) {
+      int64_t count = ceil_div(tiles(axis), ceil_div(profile_.extents[axis], preferred[axis]));
+      // Without reuse, the size of an item hardly matters.
+      if (!grouped_ && !profile_.columns.empty()) {
+        count = sketch_.choose(profile_.id, fmt::format("block{}", axis), part_sizes(tiles(axis)), count);
+      }
+      // A group's producers need an outer loop to be computed in, even if it runs once.
+      if (count < tiles(axis) || (grouped_ && axis == result_.inner_order[0])) result_.inner_counts[axis] = count;
+    }
+    result_.outer_order = by_kind_ ? by_kind(sketch_.choose(profile_.id, "columns_first", false)) : result_.inner_order;
+  }
+
+  bool choose_threads() {
+    if (target_.threads == 1) return false;
+    if (grouped_ || tile_.cycles >= 8 * kSmallestParallelCycles) return true;
+    return tile_.cycles > kSmallestParallelCycles / 8 &&
+           sketch_.choose(profile_.id, "parallel", tile_.cycles > kSmallestParallelCycles);
+  }
+
+  Sketch& sketch_;
+  const Target& target_;
+  const StageProfile& profile_;
+  const RegisterTile& tile_;
+  const std::vector<bool>& followed_;
+  bool grouped_, root_;
+  Spans spans_;
+  double second_level_;
+  bool by_kind_ = false;  // the loops go batch, rows and columns, not as the result lies in memory
+  CacheTiles result_;
+};
+
+}  // namespace
+
+CacheTiles choose_cache_tiles(Sketch& sketch, const StageProfile& profile, const RegisterTile& tile,
+                              const Spans& group_tile, const std::vector<bool>& followed) {
+  return CacheRule(sketch, profile, tile, group_tile, followed).run();
+}
+
+}  // namespace tilesmith

@@ -1,0 +1,109 @@
+#include "search/pack_rules.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace tilesmith {
+namespace {
+
+constexpr double kPrefetchBytes = 2048;  // ahead of the reads, at least
+constexpr double kReuseThatRepays = 48;  // a copy of panels whose lanes are already adjacent
+constexpr double kReuseInAnItem = 200;   // enough to repeat the copy in each item
+
+class PackRule {
+ public:
+  PackRule(Sketch& sketch, const StageProfile& profile, const PackSite& site)
+      : sketch_(sketch),
+        profile_(profile),
+        site_(site),
+        nest_(sketch.state().nest(profile.id)),
+        block_(nest_.block_start(profile.stage)) {}
+
+  void pack_constant(const Operand& operand) {
+    if ((is_panels(operand) || is_spread(operand)) && sketch_.apply(step::Pack{profile_.id, operand.access.tensor}))
+      prefetch(operand);
+  }
+
+  // Packing an input costs time on each run, which enough rows repay.
+  void pack_input(const Operand& operand) {
+    const double uses = reuse(operand, profile_.extents);
+    if (uses < 8 || !(is_spread(operand) || (is_panels(operand) && !profile_.columns.empty()))) return;
+    Spans one_of_batch = profile_.extents;
+    for (const int axis : profile_.batch) one_of_batch[axis] = 1;
+    const bool outgrows_cache = bytes(operand, one_of_batch) > static_cast<double>(sketch_.target().l1_bytes);
+
+    enum Place { kNone, kWhole, kInLoop };
+    const bool is_shared = !nest_.attachment && !site_.has_producers;
+    Place preferred =
+        is_shared && reuse(operand, nest_.spans(site_.item_start)) < std::min(uses, kReuseInAnItem) ? kWhole : kInLoop;
+    if (!is_spread(operand) && !(uses >= kReuseThatRepays && outgrows_cache)) preferred = kNone;
+    const int64_t place = sketch_.choose(profile_.id, fmt::format("pack{}", operand.access.tensor.value),
+                                         {kNone, site_.has_producers ? kNone : kWhole, kInLoop}, preferred);
+    if (place == kNone) return;
+    const std::optional<LoopRef> loop = place == kInLoop ? loop_outside_reuse(operand) : std::nullopt;
+    sketch_.apply(step::Pack{profile_.id, operand.access.tensor, loop});
+    if (!loop && is_shared) prefetch(operand);
+  }
+
+ private:
+  bool is_panels(const Operand& operand) const {
+    return profile_.panels >= 0 && &operand == &profile_.body[profile_.panels];
+  }
+  bool is_spread(const Operand& operand) const {
+    return !nest_.loops.empty() && nest_.loops.back().kind == LoopKind::Vector &&
+           operand.is_spread(nest_.loops.back().ref.axis);
+  }
+  double bytes(const Operand& operand, const Spans& spans) const {
+    return footprint_bytes(sketch_.state().dag, operand.access, spans);
+  }
+
+  double reuse(const Operand& operand, const Spans& spans) const {
+    double uses = 1;
+    for (const int axis : profile_.spatial) uses *= operand.varies(axis) ? 1 : static_cast<double>(spans[axis]);
+    return uses;
+  }
+
+  // Just outside the innermost loops that use the same elements again.
+  std::optional<LoopRef> loop_outside_reuse(const Operand& operand) const {
+    size_t end = block_;
+    for (const bool varying : {true, false}) {
+      while (end > site_.item_start && operand.varies(nest_.loops[end - 1].ref.axis) == varying) --end;
+    }
+    return end > 0 ? std::optional(nest_.loops[end - 1].ref) : std::nullopt;
+  }
+
+  void prefetch(const Operand& operand) {
+    const int64_t whole = sketch_.state().dag.tensor(operand.access.tensor).span_bytes();
+    if (!is_panels(operand) || profile_.columns.empty() || whole < sketch_.target().l1_bytes) return;
+    size_t end = block_;
+    while (end > 0 && (nest_.loops[end - 1].count == 1 || !operand.varies(nest_.loops[end - 1].ref.axis))) --end;
+    if (end == 0) return;
+    const auto near =
+        static_cast<int64_t>(std::min(std::ceil(kPrefetchBytes / bytes(operand, nest_.spans(end))), 64.0));
+    const bool streams = site_.panel_first || whole > sketch_.target().l2_bytes / 2;
+    const int64_t distance = sketch_.choose(profile_.id, "prefetch", {0, near, 2 * near}, streams ? near : 0);
+    if (distance > 0)
+      sketch_.apply(step::Prefetch{profile_.id, operand.access.tensor, nest_.loops[end - 1].ref, distance});
+  }
+
+  Sketch& sketch_;
+  const StageProfile& profile_;
+  const PackSite& site_;
+  const Nest& nest_;
+  size_t block_;
+};
+
+}  // namespace
+
+void choose_packs(Sketch& sketch, const StageProfile& profile, const PackSite& site) {
+  if (profile.store.constant) return;
+  PackRule rule(sketch, profile, site);
+  for (const Operand& operand : profile.body) {
+    if (operand.packable) operand.constant ? rule.pack_constant(operand) : rule.pack_input(operand);
+  }
+  for (const Operand& operand : profile.epilogue) {
+    if (operand.packable && operand.constant) rule.pack_constant(operand);
+  }
+}
+
+}  // namespace tilesmith
