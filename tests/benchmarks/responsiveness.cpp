@@ -19,13 +19,28 @@ namespace {
 
 constexpr int crowd = 100000;
 
-// The longest that a timer of 5 ms was kept waiting while `work` ran.
-double longestStallMs(const Action& work) {
+double threadSeconds() {
+  timespec time{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_nsec) / 1e9;
+}
+
+void report(const char* what, double value, const char* unit, double limit, const std::string& remark = {}) {
+  fmt::print("{:<52} {:8.1f} {:<3} limit {:<5g} {:<7}{}\n", what, value, unit, limit, value < limit ? "" : "MISSED",
+             remark);
+  std::fflush(stdout);
+}
+
+// The longest that a timer of 5 ms was kept waiting while `work` ran. That includes waiting for a core, so the most
+// that the window's thread itself computed between two ticks is given too.
+void reportStall(const char* what, const Action& work) {
   constexpr int interval = 5;
   QElapsedTimer since;
-  double longest = 0;
+  double longest = 0, busiest = 0, computed = threadSeconds();
   const auto tick = [&] {
     longest = std::max(longest, static_cast<double>(since.nsecsElapsed()) / 1e6 - interval);
+    busiest = std::max(busiest, (threadSeconds() - computed) * 1e3);
+    computed = threadSeconds();
     since.start();
   };
   QTimer timer;
@@ -35,18 +50,7 @@ double longestStallMs(const Action& work) {
   since.start();
   work();
   tick();
-  return longest;
-}
-
-void report(const char* what, double value, const char* unit, double limit) {
-  fmt::print("{:<52} {:8.1f} {:<3} limit {:<5g} {}\n", what, value, unit, limit, value < limit ? "" : "MISSED");
-  std::fflush(stdout);
-}
-
-double threadSeconds() {
-  timespec time{};
-  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-  return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_nsec) / 1e9;
+  report(what, longest, "ms", 100, fmt::format("own work {:.1f} ms", busiest));
 }
 
 // What one reading of the store costs. The window does it on another thread, once a second while tuning.
@@ -63,7 +67,7 @@ void measureOpening(Driver& driver, const QString& model) {
   QElapsedTimer clock;
   clock.start();
   double listed = 0;
-  const double stall = longestStallMs([&] {
+  reportStall("Longest stall while opening", [&] {
     driver.open(model);
     waitUntil("the tasks", [&] { return driver.rows("tasks") > 0; });
     listed = static_cast<double>(clock.elapsed());
@@ -71,15 +75,13 @@ void measureOpening(Driver& driver, const QString& model) {
     spin(200);
   });
   report("Tasks listed after", listed, "ms", 2000);
-  report("Longest stall while opening", stall, "ms", 100);
 }
 
 void measureTuning(Driver& driver, int seconds) {
-  const double stall = longestStallMs([&] {
+  reportStall("Longest stall while tuning", [&] {
     driver.press("F5");
     spin(seconds * 1000 / 2);
   });
-  report("Longest stall while tuning", stall, "ms", 100);
 
   const double before = threadSeconds();  // with no timer of ours running
   spin(seconds * 1000 / 2);
@@ -128,26 +130,23 @@ void scrollThrough(TableView* table) {
 void measureCrowd(Driver& driver) {
   driver.waitUntilIdle();
   addCrowd(driver);
-  report("Longest stall while 100,000 trials arrive, plotted", longestStallMs([&] {
-           driver.waitUntilIdle();
-           spin(500);
-         }),
-         "ms", 100);
-  report("Longest stall while scrolling and sorting them",
-         longestStallMs([&] { scrollThrough(driver.get<TableView>("trials")); }), "ms", 100);
-  report("Longest stall while selecting among them", longestStallMs([&] {
-           for (int row = 0; row < 5; ++row) {
-             driver.clickRow("trials", row * crowd / 5);
-             spin(100);
-           }
-         }),
-         "ms", 100);
-  report("Longest stall on the Records page", longestStallMs([&] {
-           driver.window().showPage("Records");
-           waitUntil("the records", [&] { return driver.rows("records") >= crowd; });
-           scrollThrough(driver.get<TableView>("records"));
-         }),
-         "ms", 100);
+  reportStall("Longest stall while 100,000 trials arrive, plotted", [&] {
+    waitUntil("the trials", [&] { return driver.rows("trials") >= crowd; });
+    spin(500);
+  });
+  reportStall("Longest stall while scrolling and sorting them",
+              [&] { scrollThrough(driver.get<TableView>("trials")); });
+  reportStall("Longest stall while selecting among them", [&] {
+    for (int row = 0; row < 5; ++row) {
+      driver.clickRow("trials", row * crowd / 5);
+      spin(100);
+    }
+  });
+  reportStall("Longest stall on the Records page", [&] {
+    driver.window().showPage("Records");
+    waitUntil("the records", [&] { return driver.rows("records") >= crowd; });
+    scrollThrough(driver.get<TableView>("records"));
+  });
 }
 
 }  // namespace

@@ -38,6 +38,7 @@ void spin(int milliseconds) {
   QEventLoop loop;
   QTimer::singleShot(milliseconds, &loop, &QEventLoop::quit);
   loop.exec();
+  for (int depth = 0; depth < 3; ++depth) QCoreApplication::sendPostedEvents();  // a change, a redraw, a layout
   QCoreApplication::sendPostedEvents(nullptr, QEvent::DeferredDelete);
 }
 

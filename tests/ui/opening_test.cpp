@@ -52,7 +52,7 @@ TEST_F(Opening, ADroppedModelListsItsTasksAndBecomesRecent) {
   EXPECT_EQ(cell("tasks", 0, "State"), "untimed");
   EXPECT_EQ(recentModels(), QStringList{path("small net.onnx")});
 
-  type("search", "3X3 conv");
+  type("taskFilter", "3X3 conv");
   EXPECT_EQ(rows("tasks"), 1);
   QTest::keySequence(get("tasks"), QKeySequence::Copy);
   EXPECT_THAT(QApplication::clipboard()->text(), AllOf(Holds("3x3"), Holds("\t2\t")));

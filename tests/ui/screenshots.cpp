@@ -1,12 +1,12 @@
-// workbench_screenshots MODEL STORE FOLDER [WIDTH HEIGHT]
+// workbench_screenshots MODEL STORE FOLDER WIDTH HEIGHT light|dark
 //
-// Saves a picture of every page and dialog in both themes, as FOLDER/NAME-light.png and NAME-dark.png. The store
-// holds the model's tuning already.
+// Saves a picture of every page and dialog in FOLDER. The store holds the model's tuning already.
 #include <fmt/core.h>
 
 #include <QDialog>
 #include <QDir>
 #include <QPixmap>
+#include <algorithm>
 
 #include "ui/driver.h"
 
@@ -18,12 +18,9 @@ class Tour : public Driver {
   Tour(const QString& store, const QString& folder, QSize size) : Driver(store, size), folder_(folder) {}
 
   void shoot(const QString& name, QWidget* widget = nullptr) {
-    for (const Appearance look : {Appearance::Dark, Appearance::Light}) {
-      applyTheme(look);
-      spin(150);
-      const QString file = folder_.filePath(name + (look == Appearance::Dark ? "-dark.png" : "-light.png"));
-      if (!(widget != nullptr ? widget : &window())->grab().save(file)) fail("cannot write {}", file.toStdString());
-    }
+    spin(150);
+    const QString file = folder_.filePath(name + ".png");
+    if (!(widget != nullptr ? widget : &window())->grab().save(file)) fail("cannot write {}", file.toStdString());
   }
 
   void visit(const QString& page, const QString& awaited) {
@@ -33,6 +30,10 @@ class Tour : public Driver {
   }
 
   void showPages() {
+    const auto gain = [](const TaskRow& row) {
+      return static_cast<double>(row.weight) * (row.default_ms - row.chosen_ms);
+    };
+    context().focus.selectTasks({std::ranges::max_element(overview().tasks, {}, gain)->key});
     trigger("benchmark");
     waitUntilIdle();
     shoot("profile");
@@ -47,9 +48,11 @@ class Tour : public Driver {
     shoot("tuning");
     visit("Schedule", "code");
     shoot("schedule");
-    chooseTab("scheduleViews", 3);
     chooseTab("scheduleSides", 1);
     shoot("edit");
+    chooseTab("scheduleViews", 3);
+    chooseTab("scheduleSides", 2);
+    shoot("assembly");
     visit("Compare", "differences");
     click("retime");
     waitUntilIdle();
@@ -89,9 +92,11 @@ class Tour : public Driver {
 }  // namespace tilesmith::ui
 
 int main(int argc, char** argv) try {
-  if (argc != 4 && argc != 6) tilesmith::fail("usage: workbench_screenshots MODEL STORE FOLDER [WIDTH HEIGHT]");
-  const QSize size = argc == 6 ? QSize(QString(argv[4]).toInt(), QString(argv[5]).toInt()) : QSize(1366, 768);
-  tilesmith::ui::Tour tour(argv[2], argv[3], size);
+  using namespace tilesmith::ui;
+  if (argc != 7) tilesmith::fail("usage: workbench_screenshots MODEL STORE FOLDER WIDTH HEIGHT light|dark");
+  startApplication();
+  applyTheme(QString(argv[6]) == "dark" ? Appearance::Dark : Appearance::Light);
+  Tour tour(argv[2], argv[3], {QString(argv[4]).toInt(), QString(argv[5]).toInt()});
   tour.open(argv[1]);
   tour.showPages();
   tour.showDialogs();

@@ -91,7 +91,9 @@ TEST_F(Tuned, APointOpensItsTrialAndZoomSurvivesNewTrials) {
   waitUntil("the pause", [&] { return context().tuning.progress().phase == TunePhase::Paused; });
   Plot& plot = *get<Plot>("trialPlot");
   waitUntil("the points", [&] {
-    return plot.content().series.at(0).x.size() + plot.content().series.at(2).x.size() == records().count_trials();
+    qsizetype drawn = 0;
+    for (const Series& series : plot.content().series) drawn += series.ids.size();
+    return drawn == records().count_trials();
   });
   spin(50);
   const Series points = plot.content().series[0];

@@ -29,7 +29,8 @@ Context::Context() {
 
 bool Context::setPreferences(const Preferences& preferences) {
   const bool accepted = workspace.setSettings(preferences.machine);
-  if (accepted) {
+  if (accepted || !workspace.session()) {  // with no session yet, they are kept so that they can be mended
+
     preferences_ = preferences;
     workspace.setFusion(preferences.fuse);
     savePreferences(preferences);

@@ -3,6 +3,7 @@
 #include <QStringList>
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <utility>
 
 #include "theme/units.h"
@@ -43,15 +44,28 @@ Qt::Alignment alignment(const Column& column) {
   return Qt::AlignVCenter | (column.number ? Qt::AlignRight : Qt::AlignLeft);
 }
 
-template <typename Key>
-void sortByKey(std::vector<int>& items, const std::function<Key(int)>& keyOf, bool descending) {
-  std::vector<std::pair<Key, int>> keyed;
-  keyed.reserve(items.size());
-  for (int item : items) keyed.emplace_back(keyOf(item), item);
-  std::stable_sort(keyed.begin(), keyed.end(), [descending](const auto& a, const auto& b) {
-    return descending ? b.first < a.first : a.first < b.first;
-  });
-  for (size_t i = 0; i < items.size(); ++i) items[i] = keyed[i].second;
+std::vector<double> numberKeys(const std::vector<int>& items, const Column& column, double sign) {
+  std::vector<double> keys;
+  keys.reserve(items.size());
+  for (const int item : items) {
+    const double value = column.number(item);
+    keys.push_back(std::isnan(value) ? HUGE_VAL : sign * value);  // what is not known comes last, in either direction
+  }
+  return keys;
+}
+
+// Each text's rank. A long table has few distinct texts, so this spares most comparisons of them.
+std::vector<double> textKeys(const std::vector<int>& items, const Column& column, double sign) {
+  std::map<QString, double> ranks;
+  std::vector<const double*> places;
+  places.reserve(items.size());
+  for (const int item : items) places.push_back(&ranks[column.text(item)]);
+  double next = 0;
+  for (auto& [text, rank] : ranks) rank = next += sign;
+  std::vector<double> keys;
+  keys.reserve(items.size());
+  for (const double* place : places) keys.push_back(*place);
+  return keys;
 }
 
 }  // namespace
@@ -172,21 +186,20 @@ std::vector<int> TableModel::admitted(int from, int to) const {
 
 std::vector<int> TableModel::sorted(std::vector<int> items) const {
   if (sortColumn_ < 0) {
-    std::sort(items.begin(), items.end());
+    if (!std::is_sorted(items.begin(), items.end())) std::sort(items.begin(), items.end());
     return items;
   }
   const Column& column = columns_[static_cast<size_t>(sortColumn_)];
-  const bool descending = sortOrder_ == Qt::DescendingOrder;
-  if (column.text) {
-    sortByKey(items, column.text, descending);
-  } else {
-    // What is not known comes last, in either direction.
-    const auto key = [&](int item) {
-      const double value = column.number(item);
-      return !std::isnan(value) ? value : descending ? -HUGE_VAL : HUGE_VAL;
-    };
-    sortByKey<double>(items, key, descending);
-  }
+  const double sign = sortOrder_ == Qt::DescendingOrder ? -1 : 1;
+  const std::vector<double> keys = column.text ? textKeys(items, column, sign) : numberKeys(items, column, sign);
+  struct Keyed {
+    double key;
+    int item;
+  };
+  std::vector<Keyed> keyed(items.size());
+  for (size_t i = 0; i < items.size(); ++i) keyed[i] = {keys[i], items[i]};
+  std::stable_sort(keyed.begin(), keyed.end(), [](const Keyed& a, const Keyed& b) { return a.key < b.key; });
+  for (size_t i = 0; i < items.size(); ++i) items[i] = keyed[i].item;
   return items;
 }
 

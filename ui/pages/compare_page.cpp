@@ -75,6 +75,7 @@ class ComparePage : public Page {
     placeholder_ = new Placeholder(
         makeSplit(Qt::Vertical, {{makeSplit(Qt::Horizontal, {{table, 2}, {samples_, 1}}), 2}, {code, 3}}));
     setTone(basis_, Tone::Muted);
+    verdictBox_->hide();
     makeColumn(
         {makeStrip({makeHeading("A"), sides_[0].box, makeToolButton("swap", "Swap the sides", [this] { swapSides(); }),
                     makeHeading("B"), sides_[1].box, nullptr, retime_}),
@@ -190,6 +191,7 @@ class ComparePage : public Page {
                  differences_->replace(std::move(rows));
                  placeholder_->showContent();
                  showTiming(comparison.timing, comparison.timing ? "By their stored times." : qt(comparison.caveat));
+                 offerViews(views_, comparison.first.task && comparison.second.task);
                  showDiff();
                  invalidate();
                },

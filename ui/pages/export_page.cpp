@@ -32,15 +32,9 @@ QString countsText(const std::vector<Selection>& selections) {
   return parts.join(", ");
 }
 
-QString resultText(const ExportReport& report) {
-  const ExportSummary& summary = report.summary;
-  QString text = summary.checked ? "Exported. The library was reloaded, and its outputs are right."
-                                 : "Exported, but not checked: this machine cannot run the target.";
-  if (!summary.timed) text += " No schedule was timed on the target.";
-  return text + '\n' + plural(std::ssize(summary.files), "file") + ", " +
-         bytesText(static_cast<double>(summary.weights_bytes)) + " of weights, " +
-         bytesText(static_cast<double>(summary.workspace_bytes)) + " of workspace, for " +
-         qt(to_text(report.platform)) + '.';
+QString contentsText(const ExportSummary& summary) {
+  return plural(std::ssize(summary.files), "file") + ", " + bytesText(static_cast<double>(summary.weights_bytes)) +
+         " of weights, " + bytesText(static_cast<double>(summary.workspace_bytes)) + " of workspace";
 }
 
 class ExportPage : public Page {
@@ -108,7 +102,8 @@ class ExportPage : public Page {
     form->addRow("Command", makeRow({command_, makeToolButton("copy", "Copy the command", [this] {
                                        QApplication::clipboard()->setText(command_->text());
                                      })}));
-    QWidget* last = makeRow({export_, result_, reveal_});
+    setTone(remark_, Tone::Muted);
+    QWidget* last = makeRow({export_, makeColumn({result_, remark_}), reveal_});
     static_cast<QBoxLayout*>(last->layout())->setStretch(1, 1);
     last->layout()->setSpacing(12);
     form->addRow(QString(), last);
@@ -178,7 +173,9 @@ class ExportPage : public Page {
     counts_->setText(countsText(selections));
   }
 
-  void say(const QString& text, Tone tone) {
+  void say(const QString& text, Tone tone, const QString& remark = {}) {
+    remark_->setText(remark);
+    remark_->setVisible(!remark.isEmpty());
     result_->setText(text);
     setTone(result_, tone);
     reveal_->setVisible(tone == Tone::Good || tone == Tone::Warning);
@@ -194,9 +191,13 @@ class ExportPage : public Page {
           return export_model(Session(wanted), *model, what, stop, progress);
         },
         [this](const ExportReport& report) {
-          say(resultText(report), report.summary.checked ? Tone::Good : Tone::Warning);
-          Q_EMIT workspace.logged("Exported to " + written_ + " with schedules: " + countsText(report.selections) +
-                                  '.');
+          const ExportSummary& summary = report.summary;
+          say(summary.checked ? "Exported. The library was reloaded, and its outputs are right."
+                              : "Exported, but not checked.",
+              summary.checked ? Tone::Good : Tone::Warning,
+              summary.notice.empty() ? contentsText(summary) : capitalized(qt(summary.notice)));
+          Q_EMIT workspace.logged("Exported " + contentsText(summary) +
+                                  "; schedules: " + countsText(report.selections) + '.');
         },
         [this](const QString& cause) {
           say("Nothing was written.", Tone::Bad);
@@ -213,7 +214,8 @@ class ExportPage : public Page {
   QCheckBox* strict_ = makeCheckBox("Strict", "strict", false, [this] { showCommand(); });
   QLineEdit* command_ = new QLineEdit;
   QPushButton* export_ = makePrimaryButton("Export", "runExport", [this] { write(); });
-  QLabel* result_ = makeParagraph();
+  ElidedLabel* result_ = new ElidedLabel(QFont::Medium);
+  ElidedLabel* remark_ = new ElidedLabel;
   QPushButton* reveal_ = makeButton("Show the folder", "revealExport",
                                     [this] { QDesktopServices::openUrl(QUrl::fromLocalFile(written_)); });
   ElidedLabel* counts_ = new ElidedLabel;

@@ -38,7 +38,8 @@ std::vector<RecordRow> readRows(const Store& store, const TrialFilter& filter) {
     auto& origin = origins[{trial.task, trial.platform}];
     const StoredTask& task = tasks[trial.task];
     if (!origin)
-      origin = std::make_shared<Origin>(Origin{task, trial.platform, qt(task.name), qt(to_text(trial.platform))});
+      origin = std::make_shared<Origin>(
+          Origin{task, trial.platform, qt(task.name), qt(to_text(trial.platform)).remove("x86_64-linux-gnu:")});
     rows.push_back({trial, origin});
   });
   return rows;
@@ -69,12 +70,12 @@ class RecordsPage : public Page {
         {.title = "Task", .text = [row](int i) { return row(i).where->taskName; }},
         {.title = "Time", .number = [row](int i) { return known(row(i).ms); }, .unit = Unit::Time, .width = 8},
         {.title = "Status",
-         .text = [row](int i) { return row(i).status == TrialStatus::Ok ? "ok" : failureText(row(i)); },
+         .text = [row](int i) { return row(i).status == TrialStatus::Ok ? QStringLiteral("ok") : failureText(row(i)); },
          .tone = [row](int i) { return row(i).status == TrialStatus::Ok ? Tone::Muted : Tone::Bad; },
          .width = 11},
         {.title = "Found by", .text = [row](int i) { return qt(to_string(row(i).origin)); }, .tone = muted, .width = 9},
         {.title = "Run", .number = [row](int i) { return row(i).run.value; }, .unit = Unit::Id, .width = 4},
-        {.title = "Platform", .text = [row](int i) { return row(i).where->platformName; }, .tone = muted},
+        {.title = "Platform", .text = [row](int i) { return row(i).where->platformName; }, .tone = muted, .width = 26},
     });
     table_ = new TableView(rows_, "records");
     table_->onSelection([this] {

@@ -55,13 +55,13 @@ class SchedulePage : public Page {
     pin_->setIcon(icon("pin"));
     pin_->setToolTip("Make export use this trial, whatever else is found");
     measure_->setToolTip("Build, check and time this schedule, and record it as a trial. Pause or stop tuning first.");
-    search_->setMaximumWidth(150);
+    search_->setMaximumWidth(130);
     auto* facts = new TableView(facts_, "facts");
     facts->setPlain();
     facts->setWrapping();
     for (QWidget* side : std::initializer_list<QWidget*>{facts, editor_, samples_}) sides_->addWidget(side);
-    QWidget* body = makeSplit(Qt::Horizontal, {{makeColumn({makeStrip({views_, nullptr, search_}), code_}), 3},
-                                               {makeColumn({makeStrip({sideTabs_, nullptr}), sides_}), 2}});
+    QWidget* body = makeSplit(Qt::Horizontal, {{makeColumn({makeStrip({views_, nullptr, search_}), code_}), 11},
+                                               {makeColumn({makeStrip({sideTabs_, nullptr}), sides_}), 9}});
     placeholder_ = new Placeholder(makeColumn({makeStrip({title_, undo_, redo_, measure_, pin_}), verdictBox_, body}));
     makeColumn({placeholder_}, this);
     undo_->setShortcut(QKeySequence::Undo);
@@ -94,6 +94,7 @@ class SchedulePage : public Page {
                     }
                     details_ = std::move(loaded);
                     placeholder_->showContent();
+                    offerViews(views_, details_.task.has_value());
                     showSamples();
                     showSteps();
                   },

@@ -101,6 +101,7 @@ class TaskPanel : public Page {
     title = makeStrip({makeHeading("Tasks"), count_, nullptr, search_, simple_, tuneButton,
                        makeToolButton("save", "Save the table as CSV", [this] { table_->askToSaveCsv(); })});
     makeColumn({table_}, this);
+    search_->setObjectName("taskFilter");
     table_->addAction(tune);
     table_->sortByColumn(2, Qt::DescendingOrder);
     table_->onSelection([this] { publishSelection(); });

@@ -87,6 +87,7 @@ class TrialPanel : public Page {
     table_->sortByColumn(1, Qt::AscendingOrder);
     table_->onSelection([this] { publishSelection(); });
     connect(table_, &QTableView::activated, show, &QAction::trigger);
+    connect(&focus, &Focus::trialsChanged, this, [this] { rowsStale_ = true; });
     refreshOn(focus, &Focus::trialsChanged, &Focus::trialChanged);
   }
 
@@ -94,7 +95,7 @@ class TrialPanel : public Page {
 
  private:
   void refresh() override {
-    model_->follow(focus);
+    if (std::exchange(rowsStale_, false)) model_->follow(focus);
     const FocusedTask& task = focus.task();
     const bool foreign = task.platform != workspace.snapshot().overview.platform;
     name_->setText(task.key.empty() ? ""
@@ -125,6 +126,7 @@ class TrialPanel : public Page {
   TrialModel* model_ = new TrialModel(this, focus.trials());
   TableView* table_ = new TableView(model_, "trials");
   ElidedLabel* name_ = new ElidedLabel;
+  bool rowsStale_ = true;
   QAction* pin_ = nullptr;
   QAction* baseline_ = nullptr;
 };

@@ -26,7 +26,19 @@ double pairwiseAccuracy(const Series& points) {
       right += (points.x[i] < points.x[j]) == (points.y[i] < points.y[j]) ? 1 : 0;
     }
   }
-  return pairs >= 28 ? static_cast<double>(right) / pairs : unknown;
+  return pairs >= 100 ? static_cast<double>(right) / pairs : unknown;
+}
+
+// A few very slow trials would flatten the rest. Those above this time are marked at the top edge instead.
+double plotCeiling(const std::vector<TrialRow>& rows, double defaultMs) {
+  std::vector<double> times;
+  const size_t stride = rows.size() / 1000 + 1;
+  for (size_t i = 0; i < rows.size(); i += stride) {
+    if (rows[i].ms > 0) times.push_back(rows[i].ms);
+  }
+  if (times.empty()) return HUGE_VAL;
+  std::ranges::sort(times);
+  return 2 * std::max(defaultMs, times[times.size() * 4 / 5]);
 }
 
 class TuningPage : public Page {
@@ -132,6 +144,8 @@ class TuningPage : public Page {
     const FocusedTask& task = focus.task();
     Series timed{"Trials", Style::Dots}, best{"Best", Style::Steps, Tone::Good},
         failed{"Failed", Style::Failures, Tone::Bad};
+    Series slow{"Off scale", Style::Failures, Tone::Muted};
+    const double ceiling = plotCeiling(*focus.trials(), task.standing.default_ms);
     std::map<RunId, double> lengths;
     for (const StoredRun& run : workspace.snapshot().runs) lengths[run.id] = run.seconds;
     double x = 0, start = 0;
@@ -143,27 +157,30 @@ class TuningPage : public Page {
         failed.add(x, 0, row.id.value);
         continue;
       }
-      timed.add(x, row.ms, row.id.value);
+      (row.ms > ceiling ? slow : timed).add(x, row.ms, row.id.value);
       if (row.improved || best.x.isEmpty()) best.add(x, row.ms);
     }
     if (!best.x.isEmpty()) best.add(x, task.standing.best_ms);
-    PlotContent content{task.name, progressAxis(), timeAxis(), {timed, best, failed}, "This task has no trials yet.",
-                        trialTip()};
+    PlotContent content{
+        task.name, progressAxis(), timeAxis(), {timed, best, failed, slow}, "This task has no trials yet.", trialTip()};
     if (task.standing.default_ms > 0)
       content.series.push_back({"Default", Style::Level, Tone::Muted, {0}, {task.standing.default_ms}});
     return content;
   }
 
   PlotContent predictionContent() const {
-    Series points{{}, Style::Dots, Tone::Teal};
+    Series all, points{{}, Style::Dots, Tone::Teal};
+    const double ceiling = plotCeiling(*focus.trials(), focus.task().standing.default_ms);
     double low = HUGE_VAL, high = 0;
     for (const TrialRow& row : *focus.trials()) {
       if (row.status != TrialStatus::Ok || !(row.predicted_ms > 0)) continue;
+      all.add(*row.predicted_ms, row.ms);
+      if (row.ms > ceiling) continue;
       points.add(*row.predicted_ms, row.ms, row.id.value);
-      low = std::fmin(low, row.ms);
-      high = std::fmax(high, row.ms);
+      low = std::fmin(low, std::fmin(row.ms, *row.predicted_ms));
+      high = std::fmax(high, std::fmax(row.ms, *row.predicted_ms));
     }
-    const double accuracy = pairwiseAccuracy(points);
+    const double accuracy = pairwiseAccuracy(all);
     PlotContent content{
         "Cost model" +
             (std::isnan(accuracy) ? QString() : QString(": %1% of pairs in order").arg(qRound(accuracy * 100))),

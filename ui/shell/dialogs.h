@@ -24,7 +24,7 @@ class Dialog : public QDialog {
     setWindowTitle(title);
     setAttribute(Qt::WA_DeleteOnClose);
     fault->setObjectName("fault");
-    QPushButton* confirm = makePrimaryButton(acceptText, "accept", [this] {
+    confirm = makePrimaryButton(acceptText, "accept", [this] {
       if (apply()) accept();
     });
     confirm->setDefault(true);
@@ -37,6 +37,14 @@ class Dialog : public QDialog {
     buttons->addWidget(confirm);
     buttons->setSpacing(6);
     frame->addLayout(buttons);
+  }
+
+  // The keyboard starts in the first field, which Qt's order puts after the buttons.
+  void showEvent(QShowEvent* event) override {
+    QDialog::showEvent(event);
+    if (focusWidget() != nullptr && qobject_cast<QPushButton*>(focusWidget()) == nullptr) return;
+    confirm->setFocus();
+    focusNextChild();
   }
 
   // Acts on what was entered, or else shows a fault and returns false.
@@ -53,6 +61,7 @@ class Dialog : public QDialog {
 
   QVBoxLayout* content = new QVBoxLayout;
   QHBoxLayout* buttons = new QHBoxLayout;
+  QPushButton* confirm = nullptr;
   QLabel* fault = makeParagraph({}, Tone::Bad);
 };
 

@@ -235,7 +235,7 @@ void MainWindow::resetLayout() {
     dock->show();
   }
   const int room = stack_->height();
-  desk_->resizeDocks({tasks_}, {width() * 2 / 5}, Qt::Horizontal);
+  desk_->resizeDocks({tasks_}, {width() * 11 / 25 - 30}, Qt::Horizontal);
   desk_->resizeDocks({tasks_, trials_, details_}, {room * 11 / 20, room * 7 / 20, room * 9 / 50}, Qt::Vertical);
 }
 

@@ -45,6 +45,7 @@ class SizesDialog : public Dialog {
     column->addStretch();
     auto* scroll = new QScrollArea;
     scroll->setWidgetResizable(true);
+    scroll->setFocusPolicy(Qt::NoFocus);
     scroll->setWidget(sheet);
     content->addWidget(scroll);
     resize(680, std::min(sheet->sizeHint().height() + 140, 560));

@@ -32,7 +32,7 @@ QVBoxLayout* makeList(const QString& title) {
   list->setSpacing(2);
   QLabel* heading = makeHeading(title);
   heading->setFont(scaledFont(1.15, QFont::Medium));
-  heading->setContentsMargins(6, 0, 0, 6);
+  heading->setContentsMargins(10, 0, 0, 6);
   list->addWidget(heading);
   return list;
 }
@@ -85,7 +85,8 @@ class StartPage : public QWidget {
     }
     if (recent_->count() > 0) return;
     QLabel* none = makeLabel("The models that you open will be listed here.", Tone::Muted);
-    none->setContentsMargins(6, 7, 0, 0);
+    none->setContentsMargins(10, 7, 0, 0);
+    none->setIndent(0);
     recent_->addWidget(none);
   }
 

@@ -14,7 +14,10 @@ QString dash() { return QStringLiteral("–"); }
 
 }  // namespace
 
-QString timeText(double ms) { return std::isfinite(ms) ? quantityText(time_text(ms)) : dash(); }
+QString timeText(double ms) {
+  if (ms == 0) return "0 ms";
+  return std::isfinite(ms) ? quantityText(time_text(ms)) : dash();
+}
 
 QString clockText(double seconds) {
   if (!std::isfinite(seconds)) return dash();

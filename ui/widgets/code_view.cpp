@@ -107,6 +107,11 @@ void CodeView::paintGutter() {
   });
 }
 
+void offerViews(QTabBar* views, bool hasDag) {
+  if (!hasDag) views->setCurrentIndex(0);
+  for (int i = 1; i < views->count(); ++i) views->setTabEnabled(i, hasDag);
+}
+
 DiffView::DiffView(Language language) : left_(new CodeView(language)), right_(new CodeView(language)) {
   makeColumn({makeSplit(Qt::Horizontal, {{left_, 1}, {right_, 1}})}, this);
   const auto following = std::make_shared<bool>(false);

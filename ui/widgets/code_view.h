@@ -2,6 +2,7 @@
 #pragma once
 
 #include <QPlainTextEdit>
+#include <QTabBar>
 #include <functional>
 #include <vector>
 
@@ -40,6 +41,9 @@ class CodeView : public QPlainTextEdit {
   std::vector<int> numbers_;  // by line, when there are marks: a gap has none
   int edition_ = 0;           // a line whose state is this has been highlighted
 };
+
+// For a bar of scheduleViewTitles(). Without a DAG, as in TVM's logs, there are only the steps.
+void offerViews(QTabBar* views, bool hasDag);
 
 // One row of a side-by-side comparison. A side that has no line there is a null string.
 struct DiffLine {

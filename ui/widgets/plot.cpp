@@ -148,6 +148,16 @@ void setVisiblePoints(QCPGraph* graph, const Series& series) {
 
 }  // namespace
 
+void Series::add(double px, double py) {
+  x << px;
+  y << py;
+}
+
+void Series::add(double px, double py, qint64 id) {
+  add(px, py);
+  ids << id;
+}
+
 Series numbered(const QString& name, Tone tone, const std::vector<double>& values) {
   Series series{name, Style::Discs, tone};
   for (const double value : values) series.add(static_cast<double>(series.x.size() + 1), value);
@@ -182,7 +192,7 @@ Plot::Plot(const char* name) : plot_(new QCustomPlot) {
   plot_->legend->setBorderPen(Qt::NoPen);
   plot_->legend->setBrush(Qt::NoBrush);
   plot_->legend->setMargins({});
-  plot_->legend->setIconSize(16, fontMetrics().height() + 2);
+  plot_->legend->setIconSize(16, QFontMetrics(scaledFont(0.92)).height());
   plot_->legend->setIconTextPadding(4);
   connect(plot_, &QCustomPlot::afterLayout, this, &Plot::fillGraphs);
   rebuild();

@@ -34,8 +34,8 @@ struct Series {
   QList<double> x, y;
   QList<qint64> ids;  // empty, or for each point what a click or a tooltip refers to
 
-  void add(double px, double py) { x << px, y << py; }
-  void add(double px, double py, qint64 id) { x << px, y << py, ids << id; }
+  void add(double px, double py);
+  void add(double px, double py, qint64 id);
 };
 
 // The values against their positions, from 1.

@@ -9,6 +9,7 @@
 #include <QScopedValueRollback>
 #include <QStyledItemDelegate>
 #include <algorithm>
+#include <utility>
 
 #include "widgets/controls.h"
 
@@ -16,7 +17,7 @@ namespace tilesmith::ui {
 namespace {
 
 constexpr int cellPadding = 6, wrappedPadding = 2;
-constexpr int leastFreeCharacters = 22;
+constexpr int leastFreeCharacters = 28;
 
 // Draws plain text, after a bar where the cell is a share.
 class CellDelegate : public QStyledItemDelegate {
@@ -155,7 +156,7 @@ std::vector<int> TableView::selectedItems() const {
 }
 
 void TableView::selectItems(const std::vector<int>& items) {
-  if (items == selectedItems()) return;
+  if (selecting_ || items == selectedItems()) return;
   const QScopedValueRollback guard(selecting_, true);
   selectionModel()->clear();
   for (auto item = items.rbegin(); item != items.rend(); ++item) {
@@ -167,9 +168,14 @@ void TableView::selectItems(const std::vector<int>& items) {
 }
 
 void TableView::onSelection(std::function<void()> action) {
-  // Queued, because Qt moves the current row after it has changed the selection.
+  // Queued, because Qt moves the current row after it has changed the selection. Until then selectItems gives way.
   connect(selectionModel(), &QItemSelectionModel::selectionChanged, this, [this, action = std::move(action)] {
-    if (!selecting_) QMetaObject::invokeMethod(this, action, Qt::QueuedConnection);
+    if (std::exchange(selecting_, true)) return;
+    const auto deliver = [this, action] {
+      selecting_ = false;
+      action();
+    };
+    QMetaObject::invokeMethod(this, deliver, Qt::QueuedConnection);
   });
 }
 
@@ -241,7 +247,10 @@ void TableView::chooseColumns(const QPoint& position) {
 // If the columns do not all fit, the view's edge falls between two of them.
 void TableView::shareFreeRoom() {
   const QHeaderView* header = horizontalHeader();
-  const int least = header->isHidden() ? 0 : leastFreeCharacters * fontMetrics().horizontalAdvance('0');
+  const auto sharers = static_cast<int>(std::ranges::count(table_->columns(), 0, &Column::width));
+  const int least = header->isHidden() ? 0
+                                       : std::min(leastFreeCharacters * fontMetrics().horizontalAdvance('0'),
+                                                  viewport()->width() / (sharers + 1));
   std::vector<int> free;
   int room = viewport()->width();
   bool full = false;
