@@ -8,9 +8,11 @@ namespace tilesmith {
 // Constants are not here: FlowBuilder folds them, and merges views of views, whenever a tensor is added.
 std::span<const Pass> simplifying_passes() {
   static constexpr Pass kPasses[] = {
-      {"sink views", sink_views},      // first: it brings scales and biases next to their products
+      {"split axes", split_axes},
+      {"sink views", sink_views},      // early: it brings scales and biases next to their products
       {"hoist scales", hoist_scales},  // likewise
       {"fold into weights", fold_into_weights},
+      {"pool first", pool_first},  // once a batch norm between the two is gone
       {"merge products", merge_products},  // once each has at most a bias
       {"use reciprocals", use_reciprocals},
       {"nest concats", nest_concats},

@@ -5,6 +5,10 @@
 
 namespace tilesmith {
 
+// What reads a reshape that would need a copy gets the axes of the reshape's source instead, unless it is a product.
+// PyTorch writes a group norm with such a reshape.
+Dataflow split_axes(const Dataflow& flow);
+
 // relu(transpose(x)) becomes transpose(relu(x)), so that it can join whatever computes x. Likewise for reshapes.
 Dataflow sink_views(const Dataflow& flow);
 
@@ -15,6 +19,9 @@ Dataflow fold_into_weights(const Dataflow& flow);
 // (a * s) b becomes (a b) * s, where the scale is an epilogue and not a pass over memory. Attention has this.
 Dataflow hoist_scales(const Dataflow& flow);
 
+// An average pool goes before the pointwise convolution that it follows, which then has fewer pixels to compute.
+Dataflow pool_first(const Dataflow& flow);
+
 // Products of one input with several constant matrices, such as attention's Q, K and V, become slices of one.
 Dataflow merge_products(const Dataflow& flow);
 
@@ -22,6 +29,7 @@ Dataflow merge_products(const Dataflow& flow);
 Dataflow use_reciprocals(const Dataflow& flow);
 
 // concat(a, b, c) after concat(a, b) becomes concat(concat(a, b), c), so that a and b need only one place in memory.
+// Likewise, slices that come back together in a concatenation become their source.
 Dataflow nest_concats(const Dataflow& flow);
 
 }  // namespace tilesmith

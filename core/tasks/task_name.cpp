@@ -16,7 +16,9 @@ constexpr size_t kMostWords = 4;
 constexpr std::pair<std::string_view, std::string_view> kPhrases[] = {
     {"reduce_mean sub pow reduce_mean add sqrt div mul add", "layer_norm"},
     {"pow reduce_mean add sqrt div mul", "rms_norm"},
+    {"pow reduce_mean add sqrt reciprocal mul", "rms_norm"},
     {"div erf add mul", "gelu"},
+    {"mul pow mul add mul tanh add mul", "gelu"},
     {"add clip mul div", "hard_swish"},
     {"sigmoid mul", "silu"},
 };

@@ -183,6 +183,31 @@ TEST(Extraction, AnInvertedResidualIsOneTaskWhereItsWideTensorIsLarge) {
   EXPECT_THAT(names(7), ElementsAre("conv 1x1 8>48 7x7 +relu", "depthwise conv 3x3 48>48 7x7", "conv 1x1 48>8 7x7 +add"));
 }
 
+TEST(Extraction, AnAveragePoolGoesBeforeItsPointwiseConvolution) {
+  ModelBuilder model;
+  const std::string mixed = norm(model, conv(model, model.input("x", {1, 16, 8, 8}), 16, 8), 8);
+  pool_to_output(model, model.node("AveragePool", {mixed}, {{"kernel_shape", Ints{2, 2}}, {"strides", Ints{2, 2}}}));
+  EXPECT_THAT(call_names(program_of(model)),
+              ElementsAre("average pool 16 4x4", "conv 1x1 16>8 4x4", "global average pool 8 4x4"));
+}
+
+TEST(Extraction, AGroupNormBetweenReshapesIsOneTaskWithNoCopy) {
+  ModelBuilder model;
+  const std::string rows = reshape(model, conv(model, model.input("x", {1, 8, 4, 4}), 8, 16), {1, 2, -1});
+  const std::string normal = model.node("InstanceNormalization", {rows, model.weights({2}), model.weights({2})});
+  const std::string scaled = model.node("Mul", {reshape(model, normal, {1, 16, 4, 4}), model.weights({16, 1, 1})});
+  pool_to_output(model, conv(model, model.node("Relu", {scaled}), 16, 8, 3));
+  EXPECT_THAT(call_names(program_of(model)), ElementsAre("conv 1x1 8>16 4x4", "instance norm 1x2x128 +mul +relu",
+                                                         "conv 3x3 16>8 4x4", "global average pool 8 4x4"));
+}
+
+TEST(Extraction, HalvesThatMeetAgainInAConcatenationAreNotCopied) {
+  ModelBuilder model;
+  model.node("Split", {conv(model, model.input("x", {1, 8, 4, 4}), 8, 16)}, {"a", "b"}, {{"axis", int64_t{1}}});
+  pool_to_output(model, model.node("Concat", {"a", "b", conv(model, "b", 8, 8, 3)}, {{"axis", int64_t{1}}}));
+  EXPECT_THAT(call_names(program_of(model)), Each(Not(HasSubstr("copy"))));
+}
+
 std::string linear(ModelBuilder& model, const std::string& x, int64_t from, int64_t to) {
   return model.node("Add", {model.weights({to}), model.node("MatMul", {x, model.weights({from, to})})});
 }

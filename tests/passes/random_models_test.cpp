@@ -64,7 +64,9 @@ class RandomModel {
 
   std::string layer(const Value& x) {
     const int64_t axis = pick(0, x.rank() - 1);
-    switch (pick(x.rank() < 3 ? 4 : 0, 18)) {
+    switch (pick(x.rank() < 3 ? 4 : -2, 19)) {
+      case -2: return averaged(x);
+      case -1: return group_norm(x);
       case 0:
       case 1: return convolution(x, "Conv");
       case 2: return convolution(x, "ConvTranspose");
@@ -84,6 +86,7 @@ class RandomModel {
       case 15: return scores(x);
       case 16: return builder.node("Softmax", {x.name}, {{"axis", axis}});
       case 17: return builder.node("Sub", {x.name, builder.node("ReduceMean", {x.name}, {{"axes", Ints{axis}}})});
+      case 18: return rejoined(x, axis);
       default: return expand(x, axis);
     }
   }
@@ -104,6 +107,30 @@ class RandomModel {
     if (pick(0, 1) == 0) return y;
     return builder.node("BatchNormalization", {y, builder.weights(channels), builder.weights(channels),
                                                builder.weights(channels), builder.weights(channels, 1, 2)});
+  }
+
+  std::string averaged(const Value& x) {
+    Ints window(x.rank() - 2, 1);
+    window[0] = 2;
+    return builder.node("AveragePool", {convolution(x, "Conv")},
+                        {{"kernel_shape", window}, {"strides", window}, {"auto_pad", "SAME_UPPER"}});
+  }
+
+  std::string group_norm(const Value& x) {
+    const std::string image = builder.node("MaxPool", {x.name}, {{"kernel_shape", Ints(x.rank() - 2, 1)}});
+    const int64_t groups = std::gcd(x.shape[1], 2);
+    const std::string rows = builder.node("Reshape", {image, builder.constant(integers({0, groups, -1}))});
+    const std::string normal = builder.node(
+        "InstanceNormalization", {rows, builder.weights({groups}), builder.weights({groups})}, {{"epsilon", 0.1F}});
+    return builder.node("Reshape", {normal, builder.constant(integers(x.shape))});
+  }
+
+  std::string rejoined(const Value& x, int64_t axis) {
+    const auto part = [&](int64_t start, int64_t end) {
+      return builder.node("Slice", {x.name, builder.constant(integers({start})), builder.constant(integers({end})),
+                                    builder.constant(integers({axis}))});
+    };
+    return builder.node("Concat", {part(0, 1), part(pick(0, 2), pick(2, 9)), x.name}, {{"axis", axis}});
   }
 
   std::string with_constant(const std::string& name, Shape shape) {
