@@ -126,6 +126,23 @@ TEST_F(Commands, RecordsMoveBetweenStoresOnce) {
   EXPECT_EQ(run("tilesmith records export >/dev/full").status, 1);
 }
 
+TEST_F(Commands, SlurmTasksStartWithTheUsersOptions) {
+  write_file(path("srun"), "#!/bin/bash\nprintf '<%s>' \"$@\" >>calls\necho >>calls\nexec tilesmith-runner\n");
+  const nlohmann::json runners =
+      json(R"(chmod +x srun; PATH=$PWD:$PATH tilesmith probe --slurm 2 --srun="-p 'two words'")")["runners"];
+  ASSERT_EQ(runners.size(), 2);
+  EXPECT_GT(runners[1]["ceilings"]["gflops"], 0);
+  EXPECT_THAT(text_of("calls"), AllOf(HasSubstr("<-p><two words>"), HasSubstr("tilesmith-runner>")));
+}
+
+TEST_F(Commands, TheCompileCacheIsAnOptionOfTheCall) {
+  const std::string exporting = "tilesmith export 'matmul(8,8,8)' -o out";
+  EXPECT_EQ(json(exporting + " --no-cache")["cached_kernels"], 0);
+  EXPECT_EQ(json(exporting)["cached_kernels"], 0);
+  EXPECT_EQ(json(exporting)["cached_kernels"], 1);
+  EXPECT_EQ(json(exporting + " --no-cache")["cached_kernels"], 0);
+}
+
 // Waits until the store has a trial.
 constexpr const char* kUntilTuning =
     R"(until [[ -n $(tilesmith records export 2>/dev/null) ]]; do kill -0 $tuner; sleep 0.1; done)";

@@ -8,6 +8,7 @@
 #include "measure/task_setup.h"
 #include "session/check.h"
 #include "session/deployment.h"
+#include "session/job.h"
 #include "session/overview.h"
 #include "session/trials.h"
 #include "support/models.h"
@@ -34,13 +35,13 @@ class Working : public ::testing::Test {
 TEST_F(Working, AnEditedScheduleIsMeasuredComparedPinnedAndExported) {
   const ModelPtr model = open_model("matmul(24,24,24)");
   const Task& task = model->program.tasks[0];
-  const Trial edited = measure_steps(session, task, *split_loop(task.dag, {}, StageId(0), {2, 0}, 4), model);
+  const Trial edited = measure_steps(session, task, *split_loop(task.dag, {}, StageId(0), {2, 0}, 5), model);
   ASSERT_EQ(edited.status, TrialStatus::Ok) << edited.reason;
   const TrialId untuned = session.store().standing(task.key, session.platform()).default_trial;
   EXPECT_EQ(open_trial(session, untuned).steps, default_steps(session, task));
 
   const TrialComparison comparison = compare_trials(session, untuned, edited.id);
-  EXPECT_THAT(comparison.decisions, ::testing::Contains(::testing::Field(&Difference::second, "6 x 4")));
+  EXPECT_THAT(comparison.decisions, ::testing::Contains(::testing::Field(&Difference::second, "5 x 5")));
   EXPECT_TRUE(comparison.timing);
   EXPECT_FALSE(retime_trials(session, untuned, edited.id).second_ms.empty());
   EXPECT_EQ(session.store().count_trials(), 2);
@@ -108,6 +109,19 @@ TEST_F(Working, ACheckComparesWithWhatTheUserExpects) {
   const CheckReport report = check_model(session, *model, request);
   EXPECT_FALSE(report.passed());
   EXPECT_FALSE(report.first_divergence);
+}
+
+TEST_F(Working, AJobTunesWithTheCallersObjectiveAndRuns) {
+  Job job("matmul(1,1,2)", session.settings());
+  job.set_input("A", floats({1, 2}, {1, 2}));
+  int asked = 0;
+  const auto slowest = [&](std::span<const double> best_ms) {
+    ++asked;
+    return std::ranges::max(best_ms);
+  };
+  EXPECT_GT(job.tune({.trials = 2, .confirm_in_model = false, .objective = slowest}).estimated_ms, 0);
+  EXPECT_GT(asked, 0);
+  EXPECT_EQ(job.run({{"A", floats({1, 2}, {1, 2})}, {"B", floats({2, 1}, {3, 4})}}).at(0), floats({1, 1}, {11}));
 }
 
 TEST_F(Working, AStoppedOrStrictExportWritesNothing) {
