@@ -34,25 +34,24 @@ Array with_past(OpContext& op, int position, int past_position) {
   return op.has_input(past_position) ? op.concat({op.float_input(past_position), x}, 2) : x;
 }
 
-// Neighbouring query heads share a key head. They get an axis of their own, so that the keys are not copied.
-Array grouped_product(OpContext& op, const Array& a, const Array& b) {
-  const Shape& s = a.shape;
-  const int64_t groups = b.shape[1];
-  if (groups == s[1]) return op.call("MatMul", {a, b});
-  const Array product = op.call("MatMul", {op.reshape(a, {s[0], groups, s[1] / groups, s[2], s[3]}),
-                                           op.reshape(b, {s[0], groups, 1, b.shape[2], b.shape[3]})});
-  return op.reshape(product, {s[0], s[1], s[2], b.shape[3]});
+// Neighbouring query heads share a key head. They get an axis of their own, so that the keys are not copied: queries,
+// keys, values and scores are all batch x key heads x heads in the group x rows x columns.
+Array grouped(OpContext& op, const Array& x, int64_t groups) {
+  return op.reshape(x, {x.shape[0], groups, x.shape[1] / groups, x.shape[2], x.shape[3]});
 }
+
+Shape ungrouped(const Shape& shape) { return {shape[0], shape[1] * shape[2], shape[3], shape[4]}; }
 
 // A mask that is shorter than the keys hides the rest of them.
 Array add_mask(OpContext& op, const Array& scores) {
   const Array& mask = op.input(kMask);
   require_rank(mask, 1, 4, "attn_mask");
-  Shape covered = scores.shape;
+  Shape covered = ungrouped(scores.shape);
   covered.back() = std::min(covered.back(), mask.shape.back());
   require_broadcast(mask, covered, "attn_mask");
   return op.compute("mask", scores.shape, [&](Stage& stage, const Indices& at) {
-    Indices entry(at.end() - mask.rank(), at.end());
+    Indices entry = {at[0], at[1] * scores.shape[2] + at[2], at[3], at[4]};
+    entry.erase(entry.begin(), entry.end() - mask.rank());
     for (int d = 0; d + 1 < mask.rank(); ++d) {
       if (mask.shape[d] == 1) entry[d] = 0;
     }
@@ -71,23 +70,23 @@ Array hide_by_position(OpContext& op, const Array& scores) {
     // Positions are compared in 32 bits, which fill as many lanes as the scores do.
     const auto position = [](const Affine& value) { return cast(DType::Int32, axis_value(value)); };
     const int64_t past = op.has_input(kPastKey) ? op.input(kPastKey).shape[2] : 0;
-    Expr end = position(at[2] + past + 1);
+    Expr end = position(at[3] + past + 1);
     if (padded) {
       end = cast(DType::Int32, op.input(kValidKeys).at({at[0]}));
-      if (op.flag("is_causal")) end = end + position(at[2] + 1 - scores.shape[2]);
+      if (op.flag("is_causal")) end = end + position(at[3] + 1 - scores.shape[3]);
     }
-    return select(less(position(at[3]), end), scores.at(at), literal(DType::Float32, -kInfinity));
+    return select(less(position(at[4]), end), scores.at(at), literal(DType::Float32, -kInfinity));
   });
 }
 
 // A query that may see no key gives zeros, where Softmax would give NaN.
 Array masked_softmax(OpContext& op, const Array& scores) {
-  const Array largest = op.reduce("max", scores, {3}, Op::Max, {}, [](const Expr& e) {
+  const Array largest = op.reduce("max", scores, {4}, Op::Max, {}, [](const Expr& e) {
     return maximum(e, like(e, std::numeric_limits<float>::lowest()));
   });
   const Array powers = op.map("exp", {scores, largest}, [](const Elements& e) { return exponential(e[0] - e[1]); });
   // Any other row holds exp(0), so its sum is at least 1.
-  const Array share = op.reduce("sum", powers, {3}, Op::Add, {}, [](const Expr& sum) {
+  const Array share = op.reduce("sum", powers, {4}, Op::Add, {}, [](const Expr& sum) {
     return select(less(sum, like(sum, 0.5)), like(sum, 0), 1 / sum);
   });
   op.titled(share, fmt::format("softmax {}", shape_text(scores.shape)));
@@ -110,8 +109,9 @@ void attention(OpContext& op) {
   require_shape(v, {q.shape[0], k.shape[1], k.shape[2], v.shape[3]}, "the values");
 
   const float scale = op.real("scale", 1 / std::sqrt(static_cast<float>(q.shape[3])));
-  const Array scaled = op.map("scale", {grouped_product(op, q, op.transpose(k, {0, 1, 3, 2}))},
-                              [&](const Elements& e) { return e[0] * scale; });
+  const int64_t groups = k.shape[1];
+  const Array product = op.call("MatMul", {grouped(op, q, groups), grouped(op, op.transpose(k, {0, 1, 3, 2}), groups)});
+  const Array scaled = op.map("scale", {product}, [&](const Elements& e) { return e[0] * scale; });
   const float cap = op.real("softcap", 0);
   const auto soft_cap = [&](const Elements& e) { return compute(Op::Tanh, {e[0] * (1.0 / cap)}) * cap; };
   const Array capped = cap > 0 ? op.map("softcap", {scaled}, soft_cap) : scaled;
@@ -120,10 +120,11 @@ void attention(OpContext& op) {
   const bool may_hide_all = op.has_input(kMask) || op.has_input(kValidKeys);
   const Array weights = may_hide_all ? masked_softmax(op, masked) : op.call("Softmax", {masked});
 
-  op.set_output(join_heads(op, grouped_product(op, weights, v)));
+  const Array y = op.call("MatMul", {weights, grouped(op, v, groups)});
+  op.set_output(join_heads(op, op.reshape(y, ungrouped(y.shape))));
   op.set_output(1, k);
   op.set_output(2, v);
-  op.set_output(3, std::vector{scaled, capped, masked, weights}[shown]);
+  op.set_output(3, op.reshape(std::vector{scaled, capped, masked, weights}[shown], ungrouped(product.shape)));
 }
 
 // One of the caches as batch x 1 x sequence x pairs.

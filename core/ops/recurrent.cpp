@@ -16,6 +16,9 @@ using Formula = std::function<Expr(const Expr&)>;
 using State = std::vector<Array>;  // the hidden state, then an LSTM's cell state; each is batch x hidden
 using Step = std::function<State(int64_t time, const State&)>;
 
+// Each step adds a few calls to the program, and about a millisecond to the import.
+constexpr int64_t kMaxSteps = 32768;
+
 enum Input { kSequence, kInputWeights, kStateWeights, kBiases, kLengths, kInitialState, kPeepholes = 7 };
 
 // `x` without its first dimension, at `position` there.
@@ -178,6 +181,7 @@ std::vector<std::vector<Formula>> read_activations(const OpContext& op, const La
 }
 
 void check_parameters(const OpContext& op, const LayerKind& kind, const Array& sequence, int64_t directions) {
+  if (sequence.shape[0] > kMaxSteps) unsupported("{} time steps, where the limit is {}", sequence.shape[0], kMaxSteps);
   require_rank(op.float_input(kStateWeights), 3, 3, "R");
   const int64_t hidden = op.input(kStateWeights).shape[2];
   if (hidden < 1 || op.integer("hidden_size", hidden) != hidden) fail("hidden_size does not match the shape of R");
@@ -267,14 +271,19 @@ void gru(OpContext& op) {
 
 void lstm(OpContext& op) { recurrent_layer(op, {4, 2, {"Sigmoid", "Tanh", "Tanh"}, lstm_step}); }
 
+constexpr std::string_view kLimit = "at most 32,768 time steps";
+
 // output_sequence, before opset 7, only says whether the node lists its first output.
 constexpr Operator kOperators[] = {
-    {"RNN", 1, rnn, "activation_alpha activation_beta activations clip direction hidden_size layout output_sequence"},
+    {"RNN", 1, rnn, "activation_alpha activation_beta activations clip direction hidden_size layout output_sequence",
+     kLimit},
     {"GRU", 1, gru,
      "activation_alpha activation_beta activations clip direction hidden_size layout linear_before_reset "
-     "output_sequence"},
+     "output_sequence",
+     kLimit},
     {"LSTM", 1, lstm,
-     "activation_alpha activation_beta activations clip direction hidden_size input_forget layout output_sequence"},
+     "activation_alpha activation_beta activations clip direction hidden_size input_forget layout output_sequence",
+     kLimit},
 };
 
 }  // namespace

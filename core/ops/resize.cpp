@@ -14,6 +14,8 @@ using namespace formula;
 
 // With more taps for each element than this, a pass for each axis is cheaper than one pass over all.
 constexpr int64_t kMaxTapsInOnePass = 8;
+// So it is from this many outputs for each input, since all passes but the last are then small.
+constexpr int64_t kGrowthForSeveralPasses = 16;
 
 // `names` follow the enumerators, and the first is the default.
 template <typename Enum>
@@ -131,12 +133,15 @@ Array resized_along(OpContext& op, const Array& x, const AxisTables& table) {
   });
 }
 
-Array resized(OpContext& op, Array x, const Shape& shape, const std::vector<AxisTables>& tables) {
+Array resized(OpContext& op, Array x, const Shape& shape, std::vector<AxisTables> tables) {
   if (tables.empty()) return x;
   const std::string title = fmt::format("resize {}>{}", shape_text(x.shape), shape_text(shape));
   int64_t taps = 1;
   for (const AxisTables& table : tables) taps = std::min(taps * table.taps(), kMaxTapsInOnePass + 1);
-  if (taps > kMaxTapsInOnePass) {
+  const int64_t growth = element_count(shape) / x.size();
+  if (taps > kMaxTapsInOnePass || (taps > 2 && growth >= kGrowthForSeveralPasses)) {
+    // The largest pass runs along the outermost axis, where it reads whole rows.
+    if (growth > 0) std::ranges::reverse(tables);
     for (const AxisTables& table : tables) x = op.titled(resized_along(op, x, table), title);
     return x;
   }

@@ -76,6 +76,20 @@ TEST(Resize, LinearReproducesARamp) {
   cases.check();
 }
 
+TEST(Resize, BilinearReproducesAPlaneInOnePassOrTwo) {
+  NodeCases cases(19);
+  for (const int64_t steps : {2, 8}) {
+    std::vector<float> y;
+    for (int64_t row = 0; row <= steps; ++row) {
+      for (int64_t column = 0; column <= 2 * steps; ++column) y.push_back(Fraction{3 * row + column, steps}.value());
+    }
+    const Shape shape = {1, 1, steps + 1, 2 * steps + 1};
+    cases.add("Resize", {counting({1, 1, 2, 3}), kOmitted, kOmitted, fixed(integers(shape))},
+              {{"mode", "linear"}, {"coordinate_transformation_mode", "align_corners"}}, {floats(shape, y)});
+  }
+  cases.check();
+}
+
 TEST(Resize, NewerAttributesAreHonoured) {
   NodeCases cases(19);
   // Halving stretches the triangle over four pixels: 1/8, 3/8, 3/8, 1/8.
