@@ -37,6 +37,11 @@ double instructions_of(Op op, double lanes) {
   return library_call ? 60 * lanes : 1;
 }
 
+double nonzero_share(const TensorData& table) {
+  const auto zeros = std::ranges::count(table.values<float>(), 0.0F);
+  return 1 - static_cast<double>(zeros) / static_cast<double>(table.size());
+}
+
 struct Operand {
   const Access* access = nullptr;
   Affine offset;
@@ -139,16 +144,34 @@ class StageAnalysis {
                          state_.is_constant(access.tensor), !is_store && std::ranges::any_of(nest_.packs, packs)});
   }
 
+  // A table of coefficients that the register tile covers becomes literals, and its zeros drop their terms.
+  bool folds_away(const Tensor& tensor, const Access& access) const {
+    const auto unrolled = [&](const Affine::Term& term) {
+      return tile_[term.variable] >= static_cast<double>(nest_.extents[term.variable]);
+    };
+    return tensor.role == Role::Table && tensor.dtype == DType::Float32 && access.is_affine() &&
+           std::ranges::all_of(flat_offset(tensor, access).terms(), unrolled);
+  }
+
   // Returns the instructions of one evaluation.
   double read_expression(const Expr& root, bool in_epilogue) {
     double instructions = 0;
+    double density = 1;
     visit(root, [&](const Expr& expr) {
-      if (const auto* load = expr.as<Load>()) add_operand(load->access, in_epilogue, false);
+      if (const auto* load = expr.as<Load>()) {
+        const Tensor& tensor = state_.dag.tensor(load->access.tensor);
+        if (folds_away(tensor, load->access)) {
+          density = nonzero_share(tensor.table);
+        } else {
+          add_operand(load->access, in_epilogue, false);
+        }
+      }
       if (const auto* apply = expr.as<Apply>()) {
         instructions += instructions_of(apply->op, lanes_);
         if (!in_epilogue) cost_.flops += points_;
       }
     });
+    if (!in_epilogue) density_ = density;
     return instructions;
   }
 
@@ -160,6 +183,8 @@ class StageAnalysis {
       body_instructions_ += fused ? 0 : 1;
       cost_.flops += points_;
     }
+    cost_.flops *= density_;
+    body_instructions_ *= density_;
     if (stage_.epilogue) epilogue_instructions_ = read_expression(stage_.epilogue, true);
     add_operand(stage_.store, true, true);
   }
@@ -192,7 +217,7 @@ class StageAnalysis {
 
     const double throughput = std::max({arithmetic / kArithmeticPorts, (body_loads + spills) / kLoadPorts, spills,
                                         (cost_.tile_instructions + 2) / kIssueWidth});
-    const double latency = stage_.reducer ? kReducerLatency * cost_.reduction_unroll : 0;
+    const double latency = cost_.block_trips > 1 ? kReducerLatency * cost_.reduction_unroll : 0;
     const double partial_sums = cost_.reduction_passes > 1 ? accumulators() : 0;
     const double epilogue = epilogue_instructions_ * accumulators() / cost_.reduction_passes;
     const double block_end = (end_accesses + partial_sums + epilogue) / kLoadPorts + (stage_.reducer ? 8 : 0);
@@ -304,7 +329,8 @@ class StageAnalysis {
   int vector_axis_ = -1;
   double lanes_ = 1;
   double points_ = 1;
-  double passes_ = 1;  // over the register tile
+  double passes_ = 1;   // over the register tile
+  double density_ = 1;  // the share of the body's terms that are computed
   double body_instructions_ = 0;
   double epilogue_instructions_ = 0;
 };

@@ -29,13 +29,19 @@ TEST(Scheduler, TheGainMixesRecentProgressWithHope) {
   for (const double ms : {19, 16, 12, 10}) task.finish_round(ms);
   const double recent = (19 - 10) / 3.0;
   EXPECT_DOUBLE_EQ(expected_gain_ms(task, 0), 0.2 * recent + 0.8 * 10 / 4);
-  EXPECT_DOUBLE_EQ(expected_gain_ms(task, 50), 0.2 * recent + 0.8 * (10 - 2 * 100 / 50.0));
+  EXPECT_DOUBLE_EQ(expected_gain_ms(task, 30), 0.2 * recent + 0.8 * (10 - 2 * 100 / 30.0));
   task.floor_ms = 9;
-  EXPECT_DOUBLE_EQ(expected_gain_ms(task, 50), 0.2 * recent + 0.8 * 1);
+  EXPECT_DOUBLE_EQ(expected_gain_ms(task, 50), 0.2 * recent + 0.8 * 1 * 2 / 4);
 }
 
 TEST(Scheduler, ATaskAtTheRooflineGetsNoMoreRounds) {
   EXPECT_THAT(picks({{.best_ms = 100, .floor_ms = 100}, {.best_ms = 1}}, 5), ElementsAre(0, 1, 1, 1, 1));
+}
+
+TEST(Scheduler, TasksNearTheRooflineShareRoundsByWeight) {
+  const std::vector<size_t> order =
+      picks({{.weight = 5, .best_ms = 1, .floor_ms = 0.95}, {.weight = 3, .best_ms = 1, .floor_ms = 0.95}}, 16);
+  EXPECT_EQ(std::ranges::count(order, 1), 6);
 }
 
 TEST(Scheduler, ATaskThatCannotCatchUpWithItsFamilyDoesNotTakeEveryRound) {
