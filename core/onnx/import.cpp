@@ -39,7 +39,8 @@ std::string_view diagnosis(std::string_view opening, bool parsed) {
   if (opening.size() > 9 && opening.substr(6, 4) == "\0\0{\""sv) return "it is a safetensors file, which has no graph";
   std::string_view text = opening.starts_with("\xef\xbb\xbf") ? opening.substr(3) : opening;
   text.remove_prefix(std::min(text.find_first_not_of(" \t\r\n"), text.size()));
-  if (text.starts_with("version https://git-lfs")) return "it is a Git LFS pointer; fetch the model with 'git lfs pull'";
+  if (text.starts_with("version https://git-lfs"))
+    return "it is a Git LFS pointer; fetch the model with 'git lfs pull'";
   if (text.starts_with('<')) return "it is an HTML page, not a model; download the file itself";
   if (opening[0] != '\x08') return "it is not an ONNX model";  // writers start with the IR version
   return parsed ? "it holds no graph: it is truncated, or not an ONNX model" : "the file is truncated or damaged";
@@ -58,7 +59,7 @@ auto naming(const std::string& path, Function function) {
 
 // `parse` fills a ModelProto and says whether it could.
 template <typename Parse>
-ImportedModel import_parsed(const fs::path& path, std::string_view opening, const std::optional<fs::path>& folder,
+ImportedModel import_parsed(const fs::path& path, std::string_view opening, const std::optional<fs::path>& file,
                             const ImportOptions& options, Parse parse) {
   ImportedModel model = naming(path.string(), [&] {
     const auto proto = std::make_shared<onnx::ModelProto>();
@@ -66,7 +67,7 @@ ImportedModel import_parsed(const fs::path& path, std::string_view opening, cons
     if (!parsed || !proto->has_graph()) fail("{}", diagnosis(opening, parsed));
     if (proto->graph().output().empty()) fail("its graph has no outputs");
     if (proto->opset_import().empty() && proto->ir_version() >= 3) fail("it names no opset, so it may be truncated");
-    return import_model(*proto, {proto, folder}, options);
+    return import_model(*proto, {proto, file}, options);
   });
   model.name = path.stem().string();
   model.path = path.string();
@@ -82,8 +83,9 @@ ImportedModel import_onnx(const fs::path& path, const ImportOptions& options) {
   std::ifstream file(path, std::ios::binary);
   std::string opening(std::min<uint64_t>(size, kOpeningBytes), '\0');
   if (!file.read(opening.data(), std::ssize(opening))) fail("cannot read {}: {}", path.string(), std::strerror(errno));
-  return import_parsed(path, opening, fs::absolute(path).parent_path(), options, [&](onnx::ModelProto& proto) {
-    if (size > kLargestFile && opening[0] == '\x08') fail("it is over ONNX's limit of 2 GiB; save it with external data");
+  return import_parsed(path, opening, fs::absolute(path), options, [&](onnx::ModelProto& proto) {
+    if (size > kLargestFile && opening[0] == '\x08')
+      fail("it is over ONNX's limit of 2 GiB; save it with external data");
     return size <= kLargestFile && file.seekg(0) && proto.ParseFromIstream(&file);
   });
 }
@@ -102,7 +104,7 @@ TensorData read_onnx_tensor(const fs::path& path) {
         proto->data_type() == onnx::TensorProto::UNDEFINED) {
       fail("it is not an ONNX tensor");
     }
-    const StoredTensor tensor = stored_tensor(*proto, {proto, fs::absolute(path).parent_path()});
+    const StoredTensor tensor = stored_tensor(*proto, {proto, fs::absolute(path)});
     if (!tensor.read) {
       throw UserError(fmt::format("the type {} is not supported", tensor.type.name), UserError::Kind::Unsupported);
     }

@@ -43,7 +43,7 @@ Bytes converted(ByteView bytes, Convert convert) {
 TensorData decoded(int type, const Shape& shape, ByteView bytes, std::shared_ptr<const void> owner) {
   const DType dtype = describe_onnx_type(type).dtype.value();
   switch (type) {
-    case TensorProto::FLOAT16: 
+    case TensorProto::FLOAT16:
       return {dtype, shape, converted<_Float16>(bytes, [](_Float16 value) { return static_cast<float>(value); })};
     case TensorProto::BFLOAT16:
       return {dtype, shape, converted<uint16_t>(bytes, [](uint32_t bits) { return std::bit_cast<float>(bits << 16); })};
@@ -108,24 +108,32 @@ ExternalData external_data(const TensorProto& proto) {
   return data;
 }
 
-// Links are followed first, so that none leads out of the folder.
-fs::path file_within(const fs::path& folder, const std::string& location) {
+bool is_inside(const fs::path& folder, const fs::path& path) {
+  return std::ranges::mismatch(folder, path).in1 == folder.end();
+}
+
+// Links are followed, so that none leads out of the model's folder. Where the model is itself a link, as in a download
+// cache, the folder that really holds it counts too.
+fs::path file_beside(const fs::path& model, const std::string& location) {
   std::error_code error;
-  const fs::path root = fs::canonical(folder, error);
-  const auto is_inside = [&](const fs::path& path) { return std::ranges::mismatch(root, path).in1 == root.end(); };
-  const fs::path named = (root / location).lexically_normal();
-  const bool looks_inside = fs::path(location).is_relative() && location.find('\0') == std::string::npos && is_inside(named);
-  fs::path file = looks_inside ? fs::canonical(named, error) : fs::path();
+  const fs::path folder = fs::canonical(model.parent_path(), error);
+  const fs::path real_folder = error ? fs::path() : fs::canonical(model, error).parent_path();
+  const fs::path named = (folder / location).lexically_normal();
+  const bool looks_inside =
+      fs::path(location).is_relative() && location.find('\0') == std::string::npos && is_inside(folder, named);
+  fs::path file = looks_inside && !error ? fs::canonical(named, error) : fs::path();
   if (error) fail("cannot read the external data file {}: {}", named.string(), error.message());
-  if (!looks_inside || !is_inside(file)) fail("the external data file {} is outside the model's folder", location);
+  if (!looks_inside || !(is_inside(folder, file) || is_inside(real_folder, file))) {
+    fail("the external data file {} is outside the model's folder", location);
+  }
   return file;
 }
 
 std::function<TensorData()> external_reader(const TensorProto& proto, const Shape& shape, int64_t element_bytes,
                                             const TensorSource& source) {
   const ExternalData data = external_data(proto);
-  if (!source.folder) fail("the external data file {} cannot be found for a model in memory", data.location);
-  const fs::path file = file_within(*source.folder, data.location);
+  if (!source.file) fail("the external data file {} cannot be found for a model in memory", data.location);
+  const fs::path file = file_beside(*source.file, data.location);
   std::error_code error;
   const uint64_t available = fs::file_size(file, error);
   if (error) fail("cannot read the external data file {}: {}", file.string(), error.message());

@@ -18,8 +18,8 @@ namespace tilesmith {
 
 // Where a file's tensors are.
 struct TensorSource {
-  std::shared_ptr<const void> owner;            // of the parsed file, whose bytes values borrow
-  std::optional<std::filesystem::path> folder;  // of its external data
+  std::shared_ptr<const void> owner;          // of the parsed file, whose bytes values borrow
+  std::optional<std::filesystem::path> file;  // absolute; its external data is beside it
 };
 
 struct StoredTensor {

@@ -18,8 +18,8 @@ namespace {
 
 namespace fs = std::filesystem;
 using namespace std::string_literals;
-using ::testing::HasSubstr;
 using testing::floats;
+using ::testing::HasSubstr;
 using testing::integers;
 using testing::ModelBuilder;
 
@@ -86,7 +86,8 @@ TEST_F(BadModels, OtherKindsOfFileAreRecognised) {
       {"just some text", "not an ONNX model"},
   };
   for (const auto& [content, cause] : cases) EXPECT_THAT(failure(as_byte_view(content)), HasSubstr(cause));
-  EXPECT_THAT([&] { import_onnx(folder / "absent.onnx"); }, ::testing::ThrowsMessage<UserError>(HasSubstr("absent.onnx")));
+  EXPECT_THAT([&] { import_onnx(folder / "absent.onnx"); },
+              ::testing::ThrowsMessage<UserError>(HasSubstr("absent.onnx")));
   EXPECT_THAT([&] { import_onnx(folder); }, ::testing::ThrowsMessage<UserError>(HasSubstr("directory")));
 }
 
@@ -121,13 +122,15 @@ TEST_F(BadModels, BrokenGraphsNameTheValueOrNodeAtFault) {
 
 TEST_F(BadModels, SizesPastTheLimitAreRefusedWithoutBeingAllocated) {
   const auto filled = [&](const Shape& shape) {
-    return failure([&](ModelBuilder& model) { return model.node("ConstantOfShape", {model.constant(integers(shape))}); });
+    return failure(
+        [&](ModelBuilder& model) { return model.node("ConstantOfShape", {model.constant(integers(shape))}); });
   };
   EXPECT_THAT(filled({1LL << 40, 1LL << 40}), HasSubstr("overflows"));
   EXPECT_THAT(filled({1 << 20, 1 << 20}), HasSubstr("over the limit of 8 GiB"));
   EXPECT_THAT(failure([](ModelBuilder& model) {
                 const Attributes one = {{"value", integers({1})}};
-                return model.node("Reshape", {"x", model.node("ConstantOfShape", {model.constant(integers({1 << 30}))}, one)});
+                return model.node("Reshape",
+                                  {"x", model.node("ConstantOfShape", {model.constant(integers({1 << 30}))}, one)});
               }),
               HasSubstr("too large for a setting"));
   EXPECT_THAT(filled({-3}), HasSubstr("negative"));
@@ -153,7 +156,8 @@ std::string call_functions(ModelBuilder& model, int count, int calls, const std:
 
 TEST_F(BadModels, FunctionsThatExpandPastTheLimitsAreRefused) {
   const auto chain = [&](int count, int calls) {
-    return failure([&](ModelBuilder& model) { return call_functions(model, count, calls, [](int i) { return i + 1; }); });
+    return failure(
+        [&](ModelBuilder& model) { return call_functions(model, count, calls, [](int i) { return i + 1; }); });
   };
   EXPECT_EQ(chain(kMaxNesting, 1), "it opened");
   EXPECT_THAT(chain(kMaxNesting + 1, 1), HasSubstr("nested more than 24 deep"));
@@ -171,6 +175,19 @@ TEST_F(BadModels, ExternalDataIsReadBesideTheModel) {
   EXPECT_EQ(testing::evaluate_program(program, {floats({3}, {10, 20, 30})})[0], floats({3}, {11, 22, 33}));
 }
 
+TEST_F(BadModels, ExternalDataMayBeLinkedAlongWithItsModel) {
+  ModelBuilder model;
+  model.input("x", {3});
+  model.output(with_external_weights(model, {{"location", "model.data"}}));
+  write_file(folder / "data/model.bin", model.bytes());
+  const fs::path links = temporary.path() / "snapshot";
+  fs::create_directory(links);
+  fs::create_symlink(folder / "data/model.bin", links / "model.onnx");
+  fs::create_symlink(folder / "data/weights.bin", links / "model.data");
+  const Program program = extract_program(import_onnx(links / "model.onnx"));
+  EXPECT_EQ(testing::evaluate_program(program, {floats({3}, {10, 20, 30})})[0], floats({3}, {19, 21, 32}));
+}
+
 TEST_F(BadModels, ExternalDataThatDoesNotFitNamesItsFile) {
   const std::string file = "data/weights.bin";
   EXPECT_THAT(external_failure({{"location", "gone.bin"}}), HasSubstr("gone.bin: No such file"));
@@ -185,7 +202,8 @@ TEST_F(BadModels, ExternalDataNeverComesFromOutsideTheModelsFolder) {
   const fs::path outside = temporary.path() / "models-other.bin";
   fs::copy_file(folder / "data/weights.bin", outside);
   fs::create_symlink(outside, folder / "link.bin");
-  for (const std::string& location : {"../models-other.bin"s, "data/../../models-other.bin"s, outside.string(), "link.bin"s}) {
+  for (const std::string& location :
+       {"../models-other.bin"s, "data/../../models-other.bin"s, outside.string(), "link.bin"s}) {
     EXPECT_THAT(external_failure({{"location", location}}), HasSubstr(location + " is outside the model's folder"));
   }
 }
