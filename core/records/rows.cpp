@@ -122,8 +122,10 @@ TrialId put_trial(Database& database, const Trial& trial) {
   database.execute(
       "INSERT INTO standings (task, platform, trials, failures, default_trial, best) VALUES (?1, ?2, 1, ?3, ?4, ?5) "
       "ON CONFLICT DO UPDATE SET trials = trials + 1, failures = failures + ?3, "
-      "default_trial = coalesce(?4, default_trial), best = coalesce(best, ?5)",
-      task, platform, !good, good && trial.origin == TrialOrigin::Default ? id : TrialId(), good ? id : TrialId());
+      "default_trial = coalesce(?4, default_trial), "
+      "best = iif(?4 IS NOT NULL AND ?6 < (SELECT ms FROM trials WHERE id = best), ?4, coalesce(best, ?5))",
+      task, platform, !good, good && trial.origin == TrialOrigin::Default ? id : TrialId(), good ? id : TrialId(),
+      trial.ms);
   database.execute("UPDATE runs SET trials = trials + 1 WHERE id = ?", trial.run);
   return id;
 }

@@ -36,7 +36,8 @@ ModelId put_model(Database& database, const StoredModel& model);
 // A run whose uid is there already is replaced if `run` was updated later. Its count of trials is not read.
 RunId put_run(Database& database, const StoredRun& run, const std::vector<EstimatePoint>& estimates = {});
 
-// Counts the trial in its run and standing, but makes it the best only if there is none. Its uid is new.
+// Counts the trial in its run and standing, but makes it the best only if there is none, or if it is a default that is
+// faster. Its uid is new.
 TrialId put_trial(Database& database, const Trial& trial);
 
 }  // namespace tilesmith

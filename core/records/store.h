@@ -55,7 +55,8 @@ class Store {
   std::vector<EstimatePoint> estimates(RunId run) const;
   std::vector<Platform> platforms() const;
 
-  // The task and the run exist already. A good trial becomes the best if it is marked `improved` or is the first.
+  // The task and the run exist already. A good trial becomes the best if it is marked `improved`, is the first, or is
+  // a default with a lower time: so the best is never slower than the default.
   TrialId add_trial(const Trial& trial);
   std::optional<Trial> trial(TrialId id) const;
   // These two go in the order of ids.

@@ -152,8 +152,9 @@ std::vector<TrialId> TaskTuner::finalists(bool runner_up) const {
   if (!now.default_trial.valid()) return {};
   if (now.best == now.default_trial) return {now.best};
   std::vector<TrialId> result{now.best, now.default_trial};
-  if (at_start_.best.valid() && at_start_.best != now.best && at_start_.best != now.default_trial) {
-    result.push_back(at_start_.best);
+  const std::optional<Trial> earlier = run_.store.trial(at_start_.best);
+  if (earlier && earlier->id != now.best && earlier->ms < now.default_ms) {
+    result.push_back(earlier->id);
   } else if (runner_up && at_start_.best != now.best) {
     std::vector<TrialRow> rows = run_.store.trial_rows({.task = task().key, .platform = platform_, .run = run_.id});
     const double slowest = std::min(kRunnerUpRatio * now.best_ms, now.default_ms);

@@ -39,6 +39,17 @@ TEST_F(StoreTest, TheBestIsTheConfirmedTrialAndNotTheLowestTime) {
   EXPECT_EQ(standing.failures, 1);
 }
 
+TEST_F(StoreTest, TheBestIsNeverSlowerThanTheDefault) {
+  Store store(path());
+  const std::vector<TrialId> ids = fill(store);
+  const RunId run = begin(store, platform);
+  store.add_trial(trial(run, 3, TrialOrigin::Default));
+  EXPECT_EQ(store.standing(key, platform).default_ms, 3);
+  EXPECT_EQ(store.standing(key, platform).best, ids[1]);
+  store.add_trial(trial(run, 1.5, TrialOrigin::Default));
+  EXPECT_EQ(store.standing(key, platform).best_ms, 1.5);
+}
+
 TEST_F(StoreTest, APinOutranksTheBestAndNeedsAGoodTrial) {
   Store store(path());
   const std::vector<TrialId> ids = fill(store);
@@ -52,8 +63,8 @@ TEST_F(StoreTest, APinOutranksTheBestAndNeedsAGoodTrial) {
 TEST_F(StoreTest, TimesNeverApplyToAnotherCpuThreadCountOrRevision) {
   Store store(path());
   fill(store);
-  for (const Platform& other : {Platform{"x86_64-linux-gnu:znver3", 2, 1}, Platform{platform.target, 4, 1},
-                                Platform{platform.target, 2, 2}}) {
+  for (const Platform& other :
+       {Platform{"x86_64-linux-gnu:znver3", 2, 1}, Platform{platform.target, 4, 1}, Platform{platform.target, 2, 2}}) {
     EXPECT_FALSE(store.standing(key, other).best.valid());
     EXPECT_EQ(store.count_trials({.platform = other}), 0);
   }
@@ -118,7 +129,9 @@ std::string schema_of(const std::filesystem::path& file) {
 
 // Each N.db holds a short run on matmul(64,64,64), and N.jsonl is what version N exported from it.
 TEST_F(StoreTest, AStoreOfEachVersionMigratesAndLosesNothing) {
-  { const Store fresh(path()); }
+  {
+    const Store fresh(path());
+  }
   for (size_t version = 1; version <= store_migrations().size(); ++version) {
     const auto stem = source_folder() / "tests/records/versions" / std::to_string(version);
     const auto copy = path(fmt::format("{}.db", version));
