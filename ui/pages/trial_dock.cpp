@@ -33,10 +33,10 @@ class TrialModel : public TableModel {
          .tone = [](int) { return Tone::Muted; },
          .width = 9},
         {.title = "Note",
-         .text = [this](int i) { return failed(i) ? failureText(row(i)) : rolesText(task_.standing, row(i).id); },
+         .text = [this](int i) { return note(i); },
          .tone =
              [this](int i) {
-               return failed(i) ? Tone::Bad : row(i).id == task_.standing.chosen() ? Tone::Good : Tone::Plain;
+               return failed(i) ? Tone::Bad : row(i).id == task_.standing.chosen() ? Tone::Good : Tone::Muted;
              },
          .help = "The trial's roles, or why it failed"},
     });
@@ -60,6 +60,13 @@ class TrialModel : public TableModel {
 
  private:
   bool failed(int item) const { return row(item).status != TrialStatus::Ok; }
+
+  QString note(int item) const {
+    if (failed(item)) return failureText(row(item));
+    const QString roles = rolesText(task_.standing, row(item).id);
+    return roles.isEmpty() && row(item).ms < task_.standing.best_ms ? QStringLiteral("its lead was not confirmed")
+                                                                    : roles;
+  }
 
   FocusedTask task_;
   TrialRows rows_;
@@ -99,7 +106,7 @@ class TrialPanel : public Page {
     const FocusedTask& task = focus.task();
     const bool foreign = task.platform != workspace.snapshot().overview.platform;
     name_->setText(task.key.empty() ? ""
-                                    : countText(static_cast<double>(task.standing.trials)) + " of " + task.name +
+                                    : countText(static_cast<double>(task.standing.trials)) + "  ·  " + task.name +
                                           (foreign ? ", on " + qt(to_text(task.platform)) : ""));
     table_->setEmptyText(task.key.empty()           ? "Select a task to see its trials."
                          : task.standing.trials > 0 ? ""

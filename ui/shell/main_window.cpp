@@ -9,6 +9,7 @@
 #include <QScreen>
 #include <QSettings>
 #include <QStatusBar>
+#include <QTableView>
 #include <utility>
 
 #include "base/files.h"
@@ -163,6 +164,7 @@ void MainWindow::welcome() {
   }
   Q_EMIT workspace.logged("Opened " + workspace.title() + ": " + plural(std::ssize(model.program.tasks), "task") +
                           " in " + plural(std::ssize(model.program.calls), "call") + '.');
+  tasks_->findChild<QTableView*>()->setFocus();
   if (context_.isIdle()) showPage(model.imported ? "Model" : "DAG");
   if (model.imported && !model.imported->unbound.empty()) showSizesDialog(*this);
 }

@@ -96,21 +96,21 @@ class Folder {
   }
 
   void addWires() {
-    std::map<int, std::map<int, QString>> readers;
+    std::map<int, std::map<int, const Diagram::Edge*>> readers;
     for (const Diagram::Edge& edge : diagram_.edges) {
       const int from = layout_.boxOf[static_cast<size_t>(edge.from)], to = layout_.boxOf[static_cast<size_t>(edge.to)];
-      if (from != to) readers[from].emplace(to, qt(edge.label));
+      if (from != to) readers[from].emplace(to, &edge);
     }
-    for (const auto& [from, labels] : readers) {
-      std::set<QString> shown;
-      for (const auto& [to, label] : labels) {
+    for (const auto& [from, edges] : readers) {
+      std::set<std::string> shown{"?"};
+      for (const auto& [to, edge] : edges) {
         int source = from;
-        if (labels.size() > mostReaders && !shown.empty()) {
-          const GraphBox original = layout_.boxes[static_cast<size_t>(from)];
+        if (edges.size() > mostReaders && to != edges.begin()->first) {
           source = static_cast<int>(layout_.boxes.size());
-          layout_.boxes.push_back({GraphBox::Kind::Stub, original.nodes, original.title});
+          layout_.boxes.push_back(
+              {GraphBox::Kind::Stub, {edge->from, edge->from + 1}, qt(node(edge->from).title).simplified()});
         }
-        layout_.wires.push_back({source, to, shown.insert(label).second ? label : QString()});
+        layout_.wires.push_back({source, to, shown.insert(edge->label).second ? qt(edge->label) : QString()});
       }
     }
   }
@@ -143,7 +143,8 @@ void measure(GraphBox& box, const GraphFonts& fonts) {
   if (fonts.wraps && !box.lines.isEmpty()) box.lines = wrapped(box.lines.front(), detail);
   for (QString& line : box.lines) {
     line = fonts.wraps ? detail.elidedText(line, Qt::ElideRight, widestFormula + 1)
-                       : detail.elidedText(line, Qt::ElideMiddle, std::max(width, widestName));
+                       : detail.elidedText(line, box.kind == GraphBox::Kind::Group ? Qt::ElideRight : Qt::ElideMiddle,
+                                           std::max(width, widestName));
     width = std::max(width, detail.horizontalAdvance(line));
   }
   box.area.setSize(
@@ -159,7 +160,12 @@ QByteArray dotSource(const GraphLayout& layout) {
     const QSizeF size = layout.boxes[i].area.size() / pointsPerInch;
     source += fmt::format("{} [width={:.3f}, height={:.3f}];\n", i, size.width(), size.height());
   }
-  for (const GraphWire& wire : layout.wires) source += fmt::format("{} -> {};\n", wire.from, wire.to);
+  // Wires from inputs and stubs give way, so that the main path runs straight.
+  std::vector<bool> fed(layout.boxes.size());
+  for (const GraphWire& wire : layout.wires) fed[static_cast<size_t>(wire.to)] = true;
+  for (const GraphWire& wire : layout.wires) {
+    source += fmt::format("{} -> {} [weight={}];\n", wire.from, wire.to, fed[static_cast<size_t>(wire.from)] ? 4 : 1);
+  }
   return QByteArray::fromStdString(source + "}\n");
 }
 
