@@ -177,7 +177,8 @@ Value* integer_op(llvm::IRBuilder<>& b, Op op, bool sign, Value* x, Value* y) {
 Value* convert(llvm::IRBuilder<>& b, DType from, DType to, Value* x) {
   llvm::Type* type = register_type(b.getContext(), to, lanes_of(x));
   if (to == DType::Bool) {
-    return from == DType::Float32 ? b.CreateFCmpUNE(x, llvm::Constant::getNullValue(x->getType())) : b.CreateIsNotNull(x);
+    return from == DType::Float32 ? b.CreateFCmpUNE(x, llvm::Constant::getNullValue(x->getType()))
+                                  : b.CreateIsNotNull(x);
   }
   if (to == DType::Float32) return is_signed(from) ? b.CreateSIToFP(x, type) : b.CreateUIToFP(x, type);
   if (from == DType::Float32) {
@@ -201,7 +202,8 @@ llvm::Constant* constant_value(llvm::LLVMContext& context, DType dtype, Scalar v
                                  : llvm::ConstantInt::get(type, value.integer, is_signed(dtype));
 }
 
-Value* emit_op(llvm::IRBuilder<>& builder, Op op, DType operand_type, DType result_type, std::span<Value* const> operands) {
+Value* emit_op(llvm::IRBuilder<>& builder, Op op, DType operand_type, DType result_type,
+               std::span<Value* const> operands) {
   if (op == Op::Cast) return convert(builder, operand_type, result_type, operands[0]);
   if (op == Op::Select) return builder.CreateSelect(operands[0], operands[1], operands[2]);
   if (operand_type == DType::Float32) return RealOps(builder, operands[0]->getType()).apply(op, operands);

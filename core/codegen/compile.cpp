@@ -19,7 +19,8 @@ class KernelModule {
     std::vector<llvm::Constant*> sizes;
     for (const int64_t bytes : kernel.prepared_bytes) sizes.push_back(number(bytes));
     llvm::Constant* content = llvm::ConstantStruct::getAnon(
-        {phase_list(kernel.run), phase_list(with_prepare ? kernel.prepare : ir::PhaseList()), array(sizes), number(std::ssize(sizes))});
+        {phase_list(kernel.run), phase_list(with_prepare ? kernel.prepare : ir::PhaseList()), array(sizes),
+         number(std::ssize(sizes))});
     global(content, symbol)->setLinkage(llvm::GlobalValue::ExternalLinkage);
     machine_.optimize(*module_, kPipeline);
   }
@@ -37,7 +38,8 @@ class KernelModule {
   llvm::Constant* number(int64_t value) { return llvm::ConstantInt::get(llvm::Type::getInt64Ty(context_), value); }
 
   llvm::GlobalVariable* global(llvm::Constant* content, const std::string& name) {
-    return new llvm::GlobalVariable(*module_, content->getType(), true, llvm::GlobalValue::PrivateLinkage, content, name);
+    return new llvm::GlobalVariable(*module_, content->getType(), true, llvm::GlobalValue::PrivateLinkage, content,
+                                    name);
   }
 
   llvm::Constant* array(const std::vector<llvm::Constant*>& fields) {

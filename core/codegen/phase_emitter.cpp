@@ -17,12 +17,18 @@ using llvm::Value;
 class PhaseEmitter {
  public:
   PhaseEmitter(llvm::Module& module, const ir::Phase& phase, Isa isa)
-      : module_(module), context_(module.getContext()), b_(context_), phase_(phase), isa_(isa),
-        counters_(phase.counter_names.size()), registers_(phase.registers.size()) {}
+      : module_(module),
+        context_(module.getContext()),
+        b_(context_),
+        phase_(phase),
+        isa_(isa),
+        counters_(phase.counter_names.size()),
+        registers_(phase.registers.size()) {}
 
   llvm::Function* run() {
     llvm::Type* pointer = b_.getPtrTy();
-    auto* type = llvm::FunctionType::get(b_.getVoidTy(), {pointer, pointer, pointer, b_.getInt64Ty(), b_.getInt64Ty()}, false);
+    auto* type =
+        llvm::FunctionType::get(b_.getVoidTy(), {pointer, pointer, pointer, b_.getInt64Ty(), b_.getInt64Ty()}, false);
     function_ = llvm::Function::Create(type, llvm::Function::InternalLinkage, "phase." + phase_.name, module_);
     function_->setDoesNotThrow();
     function_->setAlignment(llvm::Align(64));
@@ -55,21 +61,25 @@ class PhaseEmitter {
   }
 
   Value* constant_data(llvm::Constant* content, const std::string& name) {
-    auto* global = new llvm::GlobalVariable(module_, content->getType(), true, llvm::GlobalValue::PrivateLinkage, content, name);
+    auto* global =
+        new llvm::GlobalVariable(module_, content->getType(), true, llvm::GlobalValue::PrivateLinkage, content, name);
     global->setAlignment(llvm::Align(64));
     return global;
   }
 
   Value* base_of(const ir::Memory& memory) {
     switch (memory.scope) {
-      case ir::Scope::Scratch: return b_.CreateConstGEP1_64(b_.getInt8Ty(), function_->getArg(1), memory.place, memory.name);
-      case ir::Scope::Local: return b_.CreateConstGEP1_64(b_.getInt8Ty(), function_->getArg(2), memory.place, memory.name);
+      case ir::Scope::Scratch:
+        return b_.CreateConstGEP1_64(b_.getInt8Ty(), function_->getArg(1), memory.place, memory.name);
+      case ir::Scope::Local:
+        return b_.CreateConstGEP1_64(b_.getInt8Ty(), function_->getArg(2), memory.place, memory.name);
       case ir::Scope::Table:
         return constant_data(llvm::ConstantDataArray::getString(context_, as_text(memory.table.bytes()), false),
                              "table." + memory.name);
       case ir::Scope::Argument: break;
     }
-    return b_.CreateLoad(b_.getPtrTy(), b_.CreateConstGEP1_64(b_.getPtrTy(), function_->getArg(0), memory.place), memory.name);
+    return b_.CreateLoad(b_.getPtrTy(), b_.CreateConstGEP1_64(b_.getPtrTy(), function_->getArg(0), memory.place),
+                         memory.name);
   }
 
   Value* get(ir::Register value) {
@@ -172,7 +182,9 @@ class PhaseEmitter {
   }
 
   void emit(const ir::For& s) {
-    const auto extreme = [&](bool least, Value* x, Value* y) { return b_.CreateSelect(b_.CreateICmpSLT(x, y), least ? x : y, least ? y : x); };
+    const auto extreme = [&](bool least, Value* x, Value* y) {
+      return b_.CreateSelect(b_.CreateICmpSLT(x, y), least ? x : y, least ? y : x);
+    };
     const auto steps_to = [&](const Affine& distance, int64_t step) {
       Value* ahead = extreme(false, value(distance), b_.getInt64(0));
       return b_.CreateUDiv(b_.CreateAdd(ahead, b_.getInt64(step - 1)), b_.getInt64(step));
@@ -198,7 +210,9 @@ class PhaseEmitter {
     branch(condition, [&] { emit(s.then); }, [&] { emit(s.otherwise); });
   }
 
-  void emit(const ir::SetLiteral& s) { set(s.result, constant_value(context_, kind(s.result).dtype, s.value, kind(s.result).lanes)); }
+  void emit(const ir::SetLiteral& s) {
+    set(s.result, constant_value(context_, kind(s.result).dtype, s.value, kind(s.result).lanes));
+  }
   void emit(const ir::SetIndex& s) { set(s.result, ramp(s.value, s.lane_step, kind(s.result).lanes)); }
 
   void emit(const ir::Compute& s) {
@@ -217,7 +231,8 @@ class PhaseEmitter {
     const auto [dtype, lanes, accumulator] = kind(s.result);
     const int have = kind(s.source).lanes;
     if (have == lanes || !s.fill) return set(s.result, get(s.source, lanes));
-    if (have > 1) return set(s.result, lanes_from(get(s.source), 0, lanes, constant_value(context_, dtype, *s.fill, have)));
+    if (have > 1)
+      return set(s.result, lanes_from(get(s.source), 0, lanes, constant_value(context_, dtype, *s.fill, have)));
     set(s.result, b_.CreateInsertElement(constant_value(context_, dtype, *s.fill, lanes), get(s.source), uint64_t{0}));
   }
 
@@ -238,7 +253,8 @@ class PhaseEmitter {
 
   Value* element(ir::MemoryId memory, const Affine& offset) {
     llvm::Type* type = stored_type(phase_.memories[memory.index()].dtype, 1);
-    return b_.CreateConstGEP1_64(type, b_.CreateGEP(type, bases_[memory.index()], variable_part(offset)), offset.constant());
+    return b_.CreateConstGEP1_64(type, b_.CreateGEP(type, bases_[memory.index()], variable_part(offset)),
+                                 offset.constant());
   }
 
   void emit(const ir::Prefetch& s) {
@@ -286,7 +302,8 @@ class PhaseEmitter {
   // True in the first `lanes` lanes of the next power of two.
   Value* leading_lanes(int lanes) {
     llvm::Type* type = register_type(context_, DType::Bool, lanes);
-    return lanes_from(llvm::Constant::getAllOnesValue(type), 0, static_cast<int>(std::bit_ceil(static_cast<unsigned>(lanes))),
+    return lanes_from(llvm::Constant::getAllOnesValue(type), 0,
+                      static_cast<int>(std::bit_ceil(static_cast<unsigned>(lanes))),
                       llvm::Constant::getNullValue(type));
   }
 
@@ -306,7 +323,8 @@ class PhaseEmitter {
       return b_.CreateAlignedLoad(fill->getType(), pointer, alignment);
     }
     llvm::Type* wide = llvm::FixedVectorType::get(vector->getElementType(), whole);
-    return lanes_from(b_.CreateMaskedLoad(wide, pointer, alignment, leading_lanes(static_cast<int>(lanes))), 0, static_cast<int>(lanes));
+    return lanes_from(b_.CreateMaskedLoad(wide, pointer, alignment, leading_lanes(static_cast<int>(lanes))), 0,
+                      static_cast<int>(lanes));
   }
 
   void emit(const ir::Read& s) {
@@ -318,7 +336,8 @@ class PhaseEmitter {
     if (place.offsets != nullptr) {  // gather instructions are slower than this on many cores
       for (int lane = 0; lane < lanes; ++lane) {
         Value* condition = both(place.condition, place.mask ? b_.CreateExtractElement(place.mask, lane) : nullptr);
-        Value* one = load_or_fill(lane_pointer(place, lane), place.alignment, condition, constant_value(context_, stored, s.fill, 1));
+        Value* one = load_or_fill(lane_pointer(place, lane), place.alignment, condition,
+                                  constant_value(context_, stored, s.fill, 1));
         result = b_.CreateInsertElement(result, one, lane);
       }
     } else if (place.mask != nullptr) {
@@ -332,14 +351,18 @@ class PhaseEmitter {
 
   void store(const Place& place, Value* source, int lanes) {
     if (place.offsets != nullptr && place.mask != nullptr) {
-      b_.CreateMaskedScatter(source, b_.CreateGEP(place.element, place.first, place.offsets), place.alignment, place.mask);
+      b_.CreateMaskedScatter(source, b_.CreateGEP(place.element, place.first, place.offsets), place.alignment,
+                             place.mask);
     } else if (place.offsets != nullptr) {
-      for (int lane = 0; lane < lanes; ++lane) b_.CreateStore(b_.CreateExtractElement(source, lane), lane_pointer(place, lane));
+      for (int lane = 0; lane < lanes; ++lane)
+        b_.CreateStore(b_.CreateExtractElement(source, lane), lane_pointer(place, lane));
     } else if (place.mask != nullptr) {
       b_.CreateMaskedStore(source, place.first, place.alignment, place.mask);
-    } else if (const unsigned whole = std::bit_ceil<unsigned>(lanes); isa_ == Isa::Avx512 && std::cmp_not_equal(lanes, whole)) {
+    } else if (const unsigned whole = std::bit_ceil<unsigned>(lanes);
+               isa_ == Isa::Avx512 && std::cmp_not_equal(lanes, whole)) {
       // Only AVX-512's masked stores are fast.
-      b_.CreateMaskedStore(lanes_from(source, 0, static_cast<int>(whole)), place.first, place.alignment, leading_lanes(lanes));
+      b_.CreateMaskedStore(lanes_from(source, 0, static_cast<int>(whole)), place.first, place.alignment,
+                           leading_lanes(lanes));
     } else {
       b_.CreateAlignedStore(source, place.first, place.alignment);
     }

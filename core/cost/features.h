@@ -15,7 +15,7 @@ struct Features {
 
   std::array<float, kCount> values{};
   double analytic_ms = 0;
-  double flops = 0;  // of the schedule's algorithm
+  double flops = 0;                 // of the schedule's algorithm
   std::vector<float> stage_cycles;  // by StageId
 };
 

@@ -21,10 +21,12 @@ constexpr size_t kDigestBytes = 32;
 // Tells builds of Tilesmith apart, so that one with another code generator never reads these entries.
 std::string compiler_identity() {
   Dl_info code{};
-  const bool in_library = dladdr(&kExtension, &code) != 0 && fs::path(code.dli_fname).filename().string().starts_with("libtilesmith.");
+  const bool in_library =
+      dladdr(&kExtension, &code) != 0 && fs::path(code.dli_fname).filename().string().starts_with("libtilesmith.");
   const fs::path file = in_library ? code.dli_fname : "/proc/self/exe";
   std::error_code ignored;
-  return fmt::format("{} {}", fs::file_size(file, ignored), fs::last_write_time(file, ignored).time_since_epoch().count());
+  return fmt::format("{} {}", fs::file_size(file, ignored),
+                     fs::last_write_time(file, ignored).time_since_epoch().count());
 }
 
 }  // namespace

@@ -27,9 +27,11 @@ void check_name(const std::string& name) {
   const bool is_identifier = (is_letter(name.front()) || name.front() == '_') &&
                              std::ranges::all_of(name, [](char one) { return is_letter_or_digit(one) || one == '_'; });
   if (is_identifier && name.size() <= kMaxNameLength && !is_reserved(name)) return;
-  const std::string fault = is_reserved(name) ? "would hide a system library or header"
-                                              : fmt::format("is not a C identifier of at most {} characters", kMaxNameLength);
-  throw UserError(fmt::format("the name '{}' {}; try '{}'", name, fault, default_export_name(name)), UserError::Kind::Usage);
+  const std::string fault = is_reserved(name)
+                                ? "would hide a system library or header"
+                                : fmt::format("is not a C identifier of at most {} characters", kMaxNameLength);
+  throw UserError(fmt::format("the name '{}' {}; try '{}'", name, fault, default_export_name(name)),
+                  UserError::Kind::Usage);
 }
 
 // The folder may be a project of the user's, with a CMakeLists.txt of its own.
@@ -43,7 +45,10 @@ void refuse_to_overwrite_foreign(const std::filesystem::path& file) {
 std::string notice_of(const ExportSummary& summary, const Target& target) {
   if (summary.timed && summary.checked) return {};
   return fmt::format("This export was never {} on its target, {}.",
-                     summary.checked ? "timed" : summary.timed ? "checked" : "timed or checked", target.name());
+                     summary.checked ? "timed"
+                     : summary.timed ? "checked"
+                                     : "timed or checked",
+                     target.name());
 }
 
 }  // namespace

@@ -100,12 +100,9 @@ Json tensors_json(const Program& program, const std::vector<BufferId>& tensors) 
 }  // namespace
 
 std::vector<ExportText> source_texts(const Program& program, const ExportSummary& summary, const Target& target) {
-  Fields fields{{"name", summary.name},
-                {"NAME", upper_case(summary.name)},
-                {"target", target.name()},
-                {"threads", fmt::format("{}", target.threads)},
-                {"tensor_list", ""},
-                {"notice", summary.notice.empty() ? "" : "\n * " + summary.notice}};
+  Fields fields{{"name", summary.name},    {"NAME", upper_case(summary.name)},
+                {"target", target.name()}, {"threads", fmt::format("{}", target.threads)},
+                {"tensor_list", ""},       {"notice", summary.notice.empty() ? "" : "\n * " + summary.notice}};
   describe_tensors(program, program.inputs, "input", fields);
   describe_tensors(program, program.outputs, "output", fields);
   fields["sizes"] += fmt::format("#define {}_CALL_COUNT {}\n", fields["NAME"], program.calls.size());

@@ -57,7 +57,8 @@ std::string difference_in(const Program& program, const Call& call, const std::v
     if (!std::isfinite(sample.value.real)) continue;
     Bytes expected(byte_size(dtype));
     write_scalar(dtype, expected.data(), 0, sample.value);
-    const ByteView actual = ByteView(fetched[sample.argument]).subspan(sample.offset * expected.size(), expected.size());
+    const ByteView actual =
+        ByteView(fetched[sample.argument]).subspan(sample.offset * expected.size(), expected.size());
     std::string difference = first_difference(dtype, actual, expected, tolerances[sample.argument], sample.offset);
     if (!difference.empty()) return difference;
   }
@@ -172,7 +173,8 @@ std::map<TaskId, std::string> LoadedModel::differing_tasks(uint64_t seed) {
       request.argument_bytes.push_back(buffer.kind == Buffer::Kind::Constant ? 0 : dag.tensor(tensor).span_bytes());
     }
     const std::vector<Bytes> fetched = ask(request).tensors;
-    tilesmith::check(std::ranges::equal(fetched, request.argument_bytes, {}, std::ranges::ssize), "arguments are whole");
+    tilesmith::check(std::ranges::equal(fetched, request.argument_bytes, {}, std::ranges::ssize),
+                     "arguments are whole");
     if (std::string difference = difference_in(program_, call, fetched); !difference.empty()) {
       differences[call.task] = std::move(difference);
     }
@@ -186,12 +188,14 @@ std::vector<ModelTiming> time_alternately(const std::vector<LoadedModel*>& model
   const double turn_seconds = std::min(kTurnSeconds, seconds / static_cast<double>(3 * models.size()));
   std::vector<std::vector<ModelTiming>> turns(models.size());
   for (const Stopwatch spent; turns.front().size() < 3 || spent.seconds() < seconds;) {
-    for (size_t model = 0; model < models.size(); ++model) turns[model].push_back(models[model]->take_turn(turn_seconds));
+    for (size_t model = 0; model < models.size(); ++model)
+      turns[model].push_back(models[model]->take_turn(turn_seconds));
   }
   std::vector<ModelTiming> timings;
   for (const std::vector<ModelTiming>& own : turns) {
     ModelTiming& timing = timings.emplace_back();
-    for (const ModelTiming& turn : own) timing.samples.insert(timing.samples.end(), turn.samples.begin(), turn.samples.end());
+    for (const ModelTiming& turn : own)
+      timing.samples.insert(timing.samples.end(), turn.samples.begin(), turn.samples.end());
     timing.seconds = median(timing.samples);
     for (size_t call = 0; call < own.front().call_seconds.size(); ++call) {
       std::vector<double> medians;

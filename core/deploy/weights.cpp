@@ -78,7 +78,8 @@ const std::vector<int64_t>& WeightsLayout::place_prepared(const Call& call) {
   Packing& packing = packings_[key];
   if (packing.call == nullptr) {
     packing.call = &call;
-    for (const int64_t bytes : kernels_[call.task.index()].loops.prepared_bytes) packing.offsets.push_back(reserve(bytes));
+    for (const int64_t bytes : kernels_[call.task.index()].loops.prepared_bytes)
+      packing.offsets.push_back(reserve(bytes));
   }
   return packing.offsets;
 }
@@ -101,7 +102,8 @@ void WeightsLayout::pack(const Packing& packing, File& file) const {
   std::vector<Bytes> prepared;
   for (const int64_t bytes : kernel.prepared_bytes) arguments.emplace_back(prepared.emplace_back(bytes));
   interpret(kernel.prepare, arguments);
-  for (size_t position = 0; position < prepared.size(); ++position) file.add(packing.offsets[position], prepared[position]);
+  for (size_t position = 0; position < prepared.size(); ++position)
+    file.add(packing.offsets[position], prepared[position]);
 }
 
 uint64_t WeightsLayout::write(const std::filesystem::path& path, uint64_t seed, const BuildOptions& options) const {

@@ -112,7 +112,8 @@ void Crew::drop_stopped() {
 
 void Crew::await_idle() {
   std::unique_lock lock(mutex_);
-  changed_.wait(lock, [&] { return std::ranges::none_of(lanes_, [&](auto& lane) { return lane->status.activity == work_; }); });
+  changed_.wait(
+      lock, [&] { return std::ranges::none_of(lanes_, [&](auto& lane) { return lane->status.activity == work_; }); });
 }
 
 int Crew::size() const {
@@ -184,7 +185,8 @@ void Crew::perform(Lane& lane, std::unique_ptr<Entry> entry) {
   std::optional<WorkerFault> fault;
   bool begun = false;
   try {
-    if (lane.holdings.life == lane.worker.restarts() && lane.holdings.jobs >= jobs_per_worker_) lane.worker.retire(job.stop);
+    if (lane.holdings.life == lane.worker.restarts() && lane.holdings.jobs >= jobs_per_worker_)
+      lane.worker.retire(job.stop);
     // A connection that broke while it was idle must not count against a job that has one fault already.
     if (entry->faults > 0) lane.worker.greet(job.stop);
     if (lane.holdings.life != lane.worker.restarts()) lane.holdings = {.life = lane.worker.restarts()};

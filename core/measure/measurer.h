@@ -38,9 +38,9 @@ struct Measurement {
   double build_seconds = 0;
 
   // With Status::Ok. Rank by `ratio`, which the machine's drift does not move.
-  double seconds = 0;           // the median of `samples`
-  double ratio = 1;             // the median over rounds of this time / the incumbent's time in the same round
-  std::vector<double> samples;  // seconds, one a round; a clear loser has one or two, a likely winner up to 15
+  double seconds = 0;             // the median of `samples`
+  double ratio = 1;               // the median over rounds of this time / the incumbent's time in the same round
+  std::vector<double> samples;    // seconds, one a round; a clear loser has one or two, a likely winner up to 15
   std::vector<double> reference;  // the incumbent's samples from the same rounds
 
   bool ok() const { return status == Status::Ok; }

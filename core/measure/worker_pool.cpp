@@ -144,7 +144,8 @@ std::vector<ModelTiming> WorkerPool::time_models(const Program& program,
   std::vector<Descriptor> weights;
   std::vector<BuiltLibrary> libraries;
   for (const std::vector<Steps>& schedules : variants) {
-    libraries.push_back(build_library(program, schedules, "model", weights.emplace_back(nameless_file()).path(), options));
+    libraries.push_back(
+        build_library(program, schedules, "model", weights.emplace_back(nameless_file()).path(), options));
   }
   std::vector<ModelTiming> timings;
   const auto work = [&](Worker& runner, Holdings&) {
@@ -152,8 +153,8 @@ std::vector<ModelTiming> WorkerPool::time_models(const Program& program,
     std::vector<std::unique_ptr<LoadedModel>> owned;
     std::vector<LoadedModel*> models;
     for (int variant = 0; variant < std::ssize(libraries); ++variant) {
-      owned.push_back(
-          std::make_unique<LoadedModel>(program, libraries[variant], weights[variant].path(), options, &runner, variant));
+      owned.push_back(std::make_unique<LoadedModel>(program, libraries[variant], weights[variant].path(), options,
+                                                    &runner, variant));
       models.push_back(owned.back().get());
     }
     timings = time_alternately(models, seconds);

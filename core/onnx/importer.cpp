@@ -260,7 +260,8 @@ class Importer {
     }
     std::vector<std::string> names;
     for (const FlowPort& input : model_.flow.inputs) {
-      if (seen.contains(input.tensor) && !builder_.is_constant(builder_.array(input.tensor))) names.push_back(input.name);
+      if (seen.contains(input.tensor) && !builder_.is_constant(builder_.array(input.tensor)))
+        names.push_back(input.name);
     }
     if (names.empty() || names.size() < given) return fmt::format("{} that is known only when the model runs", what);
     if (std::ranges::all_of(names, [&](const std::string& name) { return options_.values.contains(name); })) {
@@ -277,7 +278,8 @@ class Importer {
     if (condition.valid() && model_.flow[condition].size() != 1) {
       fail("the If node '{}' has {} conditions", label(proto, scope), model_.flow[condition].size());
     }
-    const std::optional<TensorData> value = condition.valid() ? builder_.known(builder_.array(condition)) : std::nullopt;
+    const std::optional<TensorData> value =
+        condition.valid() ? builder_.known(builder_.array(condition)) : std::nullopt;
     if (!value) {
       if (condition.valid()) node.unsupported = explain_need(condition, "a condition");
       return finish_node(std::move(node), proto, scope, std::nullopt);

@@ -140,7 +140,8 @@ BoundInputs bind_inputs(const onnx::GraphProto& graph, const ImportOptions& opti
   }
   for (size_t i = 0; i < declarations.size(); ++i) {
     BoundInput& input = bound.inputs[i];
-    if (!input.shape && input.unsupported.empty()) input.shape = declared_shape(*declarations[i], symbols, bound.unbound);
+    if (!input.shape && input.unsupported.empty())
+      input.shape = declared_shape(*declarations[i], symbols, bound.unbound);
   }
   return bound;
 }

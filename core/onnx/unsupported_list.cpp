@@ -20,7 +20,8 @@ std::vector<std::string> UnsupportedList::lines() const {
   for (const std::string& cause : causes_) {
     const std::vector<std::string>& places = places_.at(cause);
     const std::span shown(places.data(), std::min(places.size(), kMostPlaces));
-    const std::string rest = places.size() > shown.size() ? fmt::format(" and {} more", places.size() - shown.size()) : "";
+    const std::string rest =
+        places.size() > shown.size() ? fmt::format(" and {} more", places.size() - shown.size()) : "";
     lines.push_back(places.empty() ? cause : fmt::format("{} ('{}'{})", cause, fmt::join(shown, "', '"), rest));
   }
   return lines;

@@ -53,7 +53,8 @@ void batch_normalization(OpContext& op) {
   const Array scale = op.map("scale", {parameter(op, 1), variance}, [&](const std::vector<Expr>& e) {
     return e[0] / compute(Op::Sqrt, {e[1] + real(op.real("epsilon", 1e-5F))});
   });
-  const Array shift = op.map("shift", {parameter(op, 2), mean, scale}, [](const auto& e) { return e[0] - e[1] * e[2]; });
+  const Array shift =
+      op.map("shift", {parameter(op, 2), mean, scale}, [](const auto& e) { return e[0] - e[1] * e[2]; });
   const Array scaled = op.map("norm", {x, scale}, [](const auto& e) { return e[0] * e[1]; });
   op.set_output(op.map("bias", {scaled, shift}, [](const auto& e) { return e[0] + e[1]; }));
 }

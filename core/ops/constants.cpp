@@ -30,13 +30,17 @@ void constant_of_shape(OpContext& op) {
 void shape(OpContext& op) {
   const Shape& sizes = op.input(0).shape;
   const int64_t rank = std::ssize(sizes);
-  const auto place = [&](int64_t axis) { return sizes.begin() + std::clamp<int64_t>(axis + (axis < 0 ? rank : 0), 0, rank); };
+  const auto place = [&](int64_t axis) {
+    return sizes.begin() + std::clamp<int64_t>(axis + (axis < 0 ? rank : 0), 0, rank);
+  };
   const auto start = place(op.integer("start", 0));
   const Shape part(start, std::max(start, place(op.integer("end", rank))));
   op.set_output(op.constant(TensorData::of(DType::Int64, {std::ssize(part)}, part)));
 }
 
-void size(OpContext& op) { op.set_output(op.constant(TensorData::of(DType::Int64, {}, std::vector{op.input(0).size()}))); }
+void size(OpContext& op) {
+  op.set_output(op.constant(TensorData::of(DType::Int64, {}, std::vector{op.input(0).size()})));
+}
 
 // The importer inlines the branch that is taken. This entry lists the operator, and is reached in no other way.
 void branch(OpContext&) { broken("the importer inlines If"); }

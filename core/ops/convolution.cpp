@@ -60,7 +60,8 @@ void finish(OpContext& op, std::string_view kind, const Window& window, int64_t 
   if (bias.shape != Shape{result.shape[1]}) {
     fail("a bias of shape {} does not fit {} filters", shape_text(bias.shape), result.shape[1]);
   }
-  op.set_output(op.compute("bias", result.shape, [&](Stage&, const Indices& at) { return result.at(at) + bias.at({at[1]}); }));
+  op.set_output(
+      op.compute("bias", result.shape, [&](Stage&, const Indices& at) { return result.at(at) + bias.at({at[1]}); }));
 }
 
 void convolution(OpContext& op) {
@@ -78,7 +79,8 @@ void convolution(OpContext& op) {
 
   Stage stage{.reducer = Op::Add};
   Indices at = {stage.add_axis("n", image.shape[0]), {}};
-  for (size_t d = 0; d < window.size(); ++d) at.push_back(stage.add_axis(spatial_axis_name(window, d), window[d].output));
+  for (size_t d = 0; d < window.size(); ++d)
+    at.push_back(stage.add_axis(spatial_axis_name(window, d), window[d].output));
   const Affine group = spatial_axis(stage, "g", groups);
   at[1] = group * filters + spatial_axis(stage, "f", filters);
   stage.store.indices.assign(at.begin(), at.end());

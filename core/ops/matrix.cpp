@@ -66,8 +66,8 @@ void gemm(OpContext& op) {
   if (op.input(0).rank() != 2 || op.input(1).rank() != 2) {
     fail("the shapes {} and {} are not both matrices", shape_text(op.input(0).shape), shape_text(op.input(1).shape));
   }
-  const Array result = scaled(op, product(op, {op.input(0), op.flag("transA")}, {op.input(1), op.flag("transB")}),
-                              op.real("alpha", 1));
+  const Array result =
+      scaled(op, product(op, {op.input(0), op.flag("transA")}, {op.input(1), op.flag("transB")}), op.real("alpha", 1));
   if (!op.has_input(2) || op.real("beta", 1) == 0) return op.set_output(result);
   const Array bias = scaled(op, op.input(2), op.real("beta", 1));
   if (bias.dtype != result.dtype || broadcast_shapes(result.shape, bias.shape) != result.shape) {

@@ -42,7 +42,8 @@ std::vector<Array> OpContext::inputs() const {
 TensorData OpContext::input_value(int position) const {
   constexpr int64_t kLargestSetting = 1 << 20;
   const Array& array = input(position);
-  if (array.size() > kLargestSetting) fail("input {} has the shape {}, too large for a setting", position + 1, shape_text(array.shape));
+  if (array.size() > kLargestSetting)
+    fail("input {} has the shape {}, too large for a setting", position + 1, shape_text(array.shape));
   if (std::optional<TensorData> value = known(array)) return *value;
   throw ValueNeeded{array.id};
 }

@@ -33,8 +33,8 @@ Array pool(OpContext& op, std::string name, const Window& window, Op reducer,
     stage.reducer = reducer;
     return term(stage, at, add_taps(stage, at, window));
   });
-  return op.titled(op.channels_last(result),
-                   fmt::format("{} pool {} {} {}", name, window_text(window), shape[1], shape_text(spatial_shape(result))));
+  return op.titled(op.channels_last(result), fmt::format("{} pool {} {} {}", name, window_text(window), shape[1],
+                                                         shape_text(spatial_shape(result))));
 }
 
 // Of equal values the first in row-major order wins, whatever the order in which positions are then counted.
@@ -58,7 +58,8 @@ Array place_of_largest(OpContext& op, const Window& window, const Array& largest
     Expr result = e[0] - compute(Op::Rem, {e[0], axis_value(strides[1])});
     int64_t step = 1;
     for (int d = 2; d < image.rank(); step *= image.shape[d++]) {
-      result = result + compute(Op::Rem, {e[0] / axis_value(strides[d]), axis_value(image.shape[d])}) * axis_value(step);
+      result =
+          result + compute(Op::Rem, {e[0] / axis_value(strides[d]), axis_value(image.shape[d])}) * axis_value(step);
     }
     return result;
   });
@@ -150,7 +151,8 @@ void global_average_pool(OpContext& op) {
 void global_lp_pool(OpContext& op) {
   const double p = norm_order(op);
   global_pool(
-      op, "lp", Op::Add, [&](const Expr& x) { return power(x, p); }, [&](const Expr& sum) { return power(sum, 1 / p); });
+      op, "lp", Op::Add, [&](const Expr& x) { return power(x, p); },
+      [&](const Expr& sum) { return power(sum, 1 / p); });
 }
 
 constexpr Operator kOperators[] = {

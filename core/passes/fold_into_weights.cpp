@@ -48,7 +48,8 @@ struct ScaledWeights {
 
 std::optional<ScaledWeights> weights_of(const Dataflow& flow, const Stage& stage, const Shape& scale) {
   const auto factors = product_factors(stage);
-  if (!factors || stage.epilogue || factors->first->access.tensor == factors->second->access.tensor) return std::nullopt;
+  if (!factors || stage.epilogue || factors->first->access.tensor == factors->second->access.tensor)
+    return std::nullopt;
   const Access& weights = (is_fixed(flow, factors->second->access.tensor) ? factors->second : factors->first)->access;
   if (!is_fixed(flow, weights.tensor) || !weights.guards.empty() || !weights.is_affine()) return std::nullopt;
   ScaledWeights found{weights.tensor, Indices(scale.size())};

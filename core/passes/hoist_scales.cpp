@@ -17,7 +17,8 @@ struct Scaled {
 
 std::optional<Scaled> as_scaled(const Dataflow& flow, TensorId id) {
   const std::optional<Binary> binary = as_binary(flow[id]);
-  if (!binary || (binary->op != Op::Mul && binary->op != Op::Div) || flow[id].dtype != DType::Float32) return std::nullopt;
+  if (!binary || (binary->op != Op::Mul && binary->op != Op::Div) || flow[id].dtype != DType::Float32)
+    return std::nullopt;
   const bool swapped = binary->op == Op::Mul && is_fixed(flow, binary->left->access.tensor);
   const Load& value = *(swapped ? binary->right : binary->left);
   const Access& number = (swapped ? binary->left : binary->right)->access;

@@ -24,7 +24,7 @@ struct Copy {
 };
 
 struct Layout {
-  std::vector<TensorId> storages;  // each buffer, by the tensor that it has room for; the outputs come first
+  std::vector<TensorId> storages;   // each buffer, by the tensor that it has room for; the outputs come first
   std::vector<Location> locations;  // by tensor
   std::vector<Copy> copies;
 };

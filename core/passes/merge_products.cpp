@@ -27,7 +27,8 @@ struct Projection {
 // Equal for projections that differ only in their weights and the size of their last dimension.
 using Likeness = std::tuple<TensorId, Indices, Shape, int, bool>;
 
-std::optional<std::pair<Likeness, Projection>> as_projection(const Dataflow& flow, const Readers& readers, TensorId id) {
+std::optional<std::pair<Likeness, Projection>> as_projection(const Dataflow& flow, const Readers& readers,
+                                                             TensorId id) {
   Projection found{id, id};
   if (const std::optional<Binary> sum = as_binary(flow[id]); sum && sum->op == Op::Add) {
     found.product = sum->left->access.tensor;
@@ -53,7 +54,8 @@ std::optional<std::pair<Likeness, Projection>> as_projection(const Dataflow& flo
     if (stage.store.indices[d].affine != Affine::variable(d)) return std::nullopt;
   }
   found.weight_axis = weights->access.indices[0].affine == Affine::variable(last) ? 0 : 1;
-  for (const auto& [dimension, axis] : {std::pair(found.weight_axis, last), std::pair(1 - found.weight_axis, last + 1)}) {
+  for (const auto& [dimension, axis] :
+       {std::pair(found.weight_axis, last), std::pair(1 - found.weight_axis, last + 1)}) {
     const Index& index = weights->access.indices[dimension];
     if (index.loaded || index.affine != Affine::variable(axis)) return std::nullopt;
     if (flow[found.weights].shape[dimension] != stage.axes[axis].extent) return std::nullopt;
@@ -80,7 +82,8 @@ Array merge(FlowBuilder& builder, const Dataflow& flow, const Family& family) {
   std::vector<int> origins;
   for (const Projection& member : family.members) {
     weights.push_back(builder.add(flow[member.weights]));
-    if (member.bias.valid()) biases.push_back(builder.reshape(builder.add(flow[member.bias]), {flow[member.bias].size()}));
+    if (member.bias.valid())
+      biases.push_back(builder.reshape(builder.add(flow[member.bias]), {flow[member.bias].size()}));
     origins = merged_origins(origins, merged_origins(flow[member.product].origins, flow[member.result].origins));
   }
   builder.set_origins(origins);

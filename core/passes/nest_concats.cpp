@@ -28,7 +28,8 @@ void rejoin_slices(FlowBuilder& builder, flow::Joined& joined) {
     const int64_t length = start ? flow[parts.back()].shape[axis] : 0;
     if (start && view_source(flow[part]) == view_source(flow[parts.back()]) &&
         slice_start(flow, flow[part], axis) == *start + length) {
-      parts.back() = builder.slice(builder.array(view_source(flow[part])), axis, *start, length + flow[part].shape[axis]).id;
+      parts.back() =
+          builder.slice(builder.array(view_source(flow[part])), axis, *start, length + flow[part].shape[axis]).id;
     } else {
       parts.push_back(part);
     }

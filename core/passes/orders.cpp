@@ -87,7 +87,8 @@ Strides steps_in_source(const Stage& stage, const Load& load, const Shape& shape
 
 class OrderChooser {
  public:
-  OrderChooser(const Dataflow& flow, const Fusion& fusion) : flow_(flow), fusion_(fusion), feeds_(feeding_windows(flow)) {}
+  OrderChooser(const Dataflow& flow, const Fusion& fusion)
+      : flow_(flow), fusion_(fusion), feeds_(feeding_windows(flow)) {}
 
   std::vector<Order> run() && {
     for (size_t t = 0; t < flow_.tensors.size(); ++t) orders_.push_back(choose(TensorId(t)));
@@ -116,9 +117,8 @@ class OrderChooser {
   }
 
   Strides like_largest_part(const FlowTensor& tensor) const {
-    const TensorId part = std::ranges::max(tensor.as<flow::Joined>()->parts, {}, [&](TensorId id) {
-      return is_fixed(flow_, id) ? 0 : flow_[id].size();
-    });
+    const TensorId part = std::ranges::max(tensor.as<flow::Joined>()->parts, {},
+                                           [&](TensorId id) { return is_fixed(flow_, id) ? 0 : flow_[id].size(); });
     Strides weights = orders_[part.index()].strides;
     for (int d = 0; d < tensor.rank(); ++d) weights[d] *= flow_[part].shape[d] > 1 ? 1 : 0;
     return strides_ordered_by(tensor.shape, weights);
@@ -163,6 +163,8 @@ std::optional<Placement> view_placement(const Dataflow& flow, const FlowTensor& 
   return placement;
 }
 
-std::vector<Order> choose_orders(const Dataflow& flow, const Fusion& fusion) { return OrderChooser(flow, fusion).run(); }
+std::vector<Order> choose_orders(const Dataflow& flow, const Fusion& fusion) {
+  return OrderChooser(flow, fusion).run();
+}
 
 }  // namespace tilesmith

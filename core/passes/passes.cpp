@@ -12,7 +12,7 @@ std::span<const Pass> simplifying_passes() {
       {"sink views", sink_views},      // early: it brings scales and biases next to their products
       {"hoist scales", hoist_scales},  // likewise
       {"fold into weights", fold_into_weights},
-      {"pool first", pool_first},  // once a batch norm between the two is gone
+      {"pool first", pool_first},          // once a batch norm between the two is gone
       {"merge products", merge_products},  // once each has at most a bias
       {"use reciprocals", use_reciprocals},
       {"nest concats", nest_concats},

@@ -9,7 +9,8 @@ namespace {
 const Apply* over_two_loads(const Expr& expr) {
   const auto* apply = expr.as<Apply>();
   const auto is_load = [](const Expr& operand) { return operand.as<Load>() != nullptr; };
-  return apply != nullptr && apply->operands.size() == 2 && std::ranges::all_of(apply->operands, is_load) ? apply : nullptr;
+  return apply != nullptr && apply->operands.size() == 2 && std::ranges::all_of(apply->operands, is_load) ? apply
+                                                                                                          : nullptr;
 }
 
 }  // namespace
@@ -38,7 +39,8 @@ std::optional<Shape> aligned_shape(const Dataflow& flow, const Stage& stage, con
     if (source[d] == 1) continue;
     const Affine index = without_unit_axes(load.access.indices[d].affine, stage);
     const int axis = index.is_constant() ? -1 : index.terms().front().variable;
-    if (axis <= previous || index != Affine::variable(axis) || stage.axes[axis].extent != source[d]) return std::nullopt;
+    if (axis <= previous || index != Affine::variable(axis) || stage.axes[axis].extent != source[d])
+      return std::nullopt;
     shape[previous = axis] = source[d];
   }
   return shape;

@@ -12,13 +12,15 @@ namespace {
 
 const Stage* window_stage(const FlowTensor& tensor) {
   const auto* computed = tensor.as<flow::Computed>();
-  return tensor.channels_last && computed != nullptr && computed->stages.size() == 1 ? computed->stages.data() : nullptr;
+  return tensor.channels_last && computed != nullptr && computed->stages.size() == 1 ? computed->stages.data()
+                                                                                     : nullptr;
 }
 
 // The mean of a window in each image and channel, with no padding.
 bool is_average(const FlowTensor& tensor) {
   const Stage* stage = window_stage(tensor);
-  if (stage == nullptr || stage->reducer != Op::Add || stage->body.as<Load>() == nullptr || !stage->epilogue) return false;
+  if (stage == nullptr || stage->reducer != Op::Add || stage->body.as<Load>() == nullptr || !stage->epilogue)
+    return false;
   const auto* scaling = stage->epilogue.as<Apply>();
   if (scaling == nullptr || scaling->op != Op::Mul || scaling->operands[0].as<Reduced>() == nullptr) return false;
   const auto* share = scaling->operands[1].as<Literal>();
@@ -36,7 +38,8 @@ TensorId pointwise_source(const Dataflow& flow, const FlowTensor& tensor) {
   for (int d = 0; d < tensor.rank(); ++d) {
     if (d == 1) continue;
     const Affine& index = stage->store.indices[d].affine;
-    if (index.terms().size() != 1 || image.indices[d].affine != index || flow[image.tensor].shape[d] != tensor.shape[d]) {
+    if (index.terms().size() != 1 || image.indices[d].affine != index ||
+        flow[image.tensor].shape[d] != tensor.shape[d]) {
       return {};
     }
   }
@@ -48,7 +51,8 @@ Array resized(FlowBuilder& builder, FlowTensor tensor, TensorId from, TensorId t
   tensor = with_operands(std::move(tensor), [&](TensorId id) { return id == from ? to : id; });
   Stage& stage = std::get<flow::Computed>(tensor.definition).stages.front();
   for (int d = 0; d < tensor.rank(); ++d) {
-    if (shape[d] != tensor.shape[d]) stage.axes[stage.store.indices[d].affine.terms().front().variable].extent = shape[d];
+    if (shape[d] != tensor.shape[d])
+      stage.axes[stage.store.indices[d].affine.terms().front().variable].extent = shape[d];
   }
   tensor.shape = shape;
   return builder.add(std::move(tensor));

@@ -38,7 +38,8 @@ std::optional<Factors> factors_of(const Shape& source, const Shape& view) {
 // One stage that is no product, with an axis for each dimension.
 const Stage* light_stage(const FlowTensor& tensor) {
   const auto* computed = tensor.as<flow::Computed>();
-  if (computed == nullptr || computed->stages.size() != 1 || is_contraction(tensor) || tensor.channels_last) return nullptr;
+  if (computed == nullptr || computed->stages.size() != 1 || is_contraction(tensor) || tensor.channels_last)
+    return nullptr;
   const Stage& stage = computed->stages.front();
   for (int d = 0; d < tensor.rank(); ++d) {
     if (stage.store.indices[d].affine != Affine::variable(d) || stage.axes[d].extent != tensor.shape[d]) return nullptr;
@@ -49,7 +50,8 @@ const Stage* light_stage(const FlowTensor& tensor) {
 // How a stage's axes must be cut for `load` to read a reshape's source directly, if it reads with plain axes.
 std::optional<std::map<int, Shape>> cuts_for(const Dataflow& flow, const Stage& stage, const Load& load) {
   const FlowTensor& view = flow[load.access.tensor];
-  if (view.as<flow::Reshaped>() == nullptr || !load.access.guards.empty() || !load.access.is_affine()) return std::nullopt;
+  if (view.as<flow::Reshaped>() == nullptr || !load.access.guards.empty() || !load.access.is_affine())
+    return std::nullopt;
   const std::optional<Factors> factors = factors_of(flow[view_source(view)].shape, view.shape);
   std::map<int, Shape> cuts;
   size_t rank = stage.axes.size() + view.shape.size();

@@ -13,7 +13,8 @@ bool has_jump(const Expr& expr) {
     const auto* apply = part.as<Apply>();
     if (apply == nullptr || apply->operands.back().dtype() != DType::Float32) return;
     const Op op = apply->op;
-    found = found || part.dtype() != DType::Float32 || op == Op::Floor || op == Op::Ceil || op == Op::Round || op == Op::Rem;
+    found = found || part.dtype() != DType::Float32 || op == Op::Floor || op == Op::Ceil || op == Op::Round ||
+            op == Op::Rem;
   });
   return found;
 }
@@ -26,7 +27,8 @@ std::vector<bool> needing_exactness(const Dataflow& flow) {
     const FlowTensor& tensor = flow.tensors[t];
     bool passes_on = exact[t] && !is_contraction(tensor);
     if (const auto* computed = tensor.as<flow::Computed>()) {
-      for (const Stage& stage : computed->stages) passes_on = passes_on || has_jump(stage.body) || has_jump(stage.epilogue);
+      for (const Stage& stage : computed->stages)
+        passes_on = passes_on || has_jump(stage.body) || has_jump(stage.epilogue);
     }
     if (!passes_on) continue;
     for (const TensorId operand : tensor.operands()) exact[operand.index()] = true;

@@ -79,7 +79,8 @@ void parse_outcome(const json& line, Trial& trial) {
     if (!(trial.ms > 0 && trial.ms < kLongestMs)) fail("a good trial cannot take {} ms", trial.ms);
     trial.improved = line.value("improved", false);
   }
-  if (line.contains("predicted_ms") && !line["predicted_ms"].is_null()) trial.predicted_ms = line["predicted_ms"].get<double>();
+  if (line.contains("predicted_ms") && !line["predicted_ms"].is_null())
+    trial.predicted_ms = line["predicted_ms"].get<double>();
   trial.samples_ms = line.value("samples_ms", std::vector<double>());
   trial.reference_ms = line.value("reference_ms", std::vector<double>());
 }
@@ -126,7 +127,7 @@ json RecordWriter::line(const Trial& trial) {
                {"origin", to_string(trial.origin)},
                {"steps", json::parse(trial.steps)},
                {"choices", trial.choices},
-{"code", trial.code},
+               {"code", trial.code},
                {"improved", trial.improved},
                {"seconds", trial.seconds},
                {"created", trial.created}});
@@ -193,7 +194,8 @@ void RecordWriter::define_run(RunId id, json& definitions) {
                   {"models", json::array()}});
   for (const ModelId model : run.models) defined["models"].push_back(model_json(model, definitions));
   if (!distilled_) {
-    for (const auto& [seconds, trials, ms] : store_.estimates(id)) defined["estimates"].push_back({seconds, trials, ms});
+    for (const auto& [seconds, trials, ms] : store_.estimates(id))
+      defined["estimates"].push_back({seconds, trials, ms});
   }
   definitions["runs"].push_back(std::move(defined));
 }

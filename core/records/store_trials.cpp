@@ -55,8 +55,8 @@ TrialRow read_row(Database::Query& row) {
 
 Trial read_trial(Database::Query& row) {
   const auto json = [&] { return nlohmann::json::parse(row.text()); };
-  return {read_row(row), row.text(), row.text(), read_platform(row), row.text(),
-          json(),        json(),     json(),     row.real(),         row.text(), row.text()};
+  return {read_row(row), row.text(), row.text(), read_platform(row), row.text(), json(),
+          json(),        json(),     row.real(), row.text(),         row.text()};
 }
 
 // Gives the task's key, the platform and the standing.

@@ -41,8 +41,8 @@ constexpr StepForm kStepForms[] = {
     {"RF", "rfactor", {"stage", "iterator", "factor_iterator"}},
 };
 
-constexpr std::array<std::string_view, 12> kAnnotations = {"none",       "unroll",      "vectorize",   "parallel",
-                                                           "vthread",    "blockIdx.x",  "threadIdx.x", "blockIdx.y",
+constexpr std::array<std::string_view, 12> kAnnotations = {"none",        "unroll",     "vectorize",   "parallel",
+                                                           "vthread",     "blockIdx.x", "threadIdx.x", "blockIdx.y",
                                                            "threadIdx.y", "blockIdx.z", "threadIdx.z", "tensorize"};
 
 struct TvmError {

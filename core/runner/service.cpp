@@ -91,9 +91,10 @@ int Service::main(int argument_count, char** arguments) const {
   }
   if (argument_count == 1 && isatty(STDIN_FILENO) == 0) return supervise();
   const bool asked = option == "--help" || option == "-h";
-  fmt::print(asked ? stdout : stderr,
-             "usage: {} [--version]\nTilesmith starts this worker, and speaks to it on its standard input and output.\n",
-             program_);
+  fmt::print(
+      asked ? stdout : stderr,
+      "usage: {} [--version]\nTilesmith starts this worker, and speaks to it on its standard input and output.\n",
+      program_);
   return asked ? 0 : 2;
 }
 
@@ -123,7 +124,8 @@ int Service::supervise() const {
     if (code == kRetired) continue;
     if (code == 0 || code == kGotRubbish) return code == 0 ? 0 : 1;
     const bool overran = WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM;
-    if (!send(output, overran ? MessageKind::TimedOut : MessageKind::Crashed, 0, as_byte_view(ending_of(status)))) return 0;
+    if (!send(output, overran ? MessageKind::TimedOut : MessageKind::Crashed, 0, as_byte_view(ending_of(status))))
+      return 0;
   }
 }
 

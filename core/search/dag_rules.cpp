@@ -46,7 +46,8 @@ struct Convolution {
     }
     const double vectors = groups * points * tiles / target.lanes();
     const double products = vectors * filters * (depth + 8) / 2 * std::max(1.0, 4 / tiles);
-    const double transforms = tile.empty() ? 0 : vectors * (channels + filters) * (2.0 * static_cast<double>(tile.size()) + 2);
+    const double transforms =
+        tile.empty() ? 0 : vectors * (channels + filters) * (2.0 * static_cast<double>(tile.size()) + 2);
     const double memory = groups * points * depth * filters * sizeof(float) / kMemoryBytesPerCycle;
     return std::max(products, memory) + 0.3 * std::min(products, memory) + transforms;
   }
@@ -69,8 +70,10 @@ void choose_winograd(Sketch& sketch, StageId id) {
     for (const int axis : axes) size *= static_cast<double>(profile.extents[axis]);
     return size;
   };
-  Convolution conv{.images = product(profile.rows), .channels = product(profile.reductions),
-                   .filters = product(profile.columns), .groups = product(profile.batch)};
+  Convolution conv{.images = product(profile.rows),
+                   .channels = product(profile.reductions),
+                   .filters = product(profile.columns),
+                   .groups = product(profile.batch)};
   for (const Window& window : windows) {
     conv.images /= static_cast<double>(conv.outputs.emplace_back(profile.extents[window.position]));
     conv.channels /= static_cast<double>(conv.taps.emplace_back(profile.extents[window.tap]));
@@ -79,14 +82,16 @@ void choose_winograd(Sketch& sketch, StageId id) {
 
   const auto cycles = [&](int64_t digits) { return conv.cycles(tile_of(digits), sketch.target()); };
   std::vector<int64_t> options{0};
-  const std::vector<int64_t> known = windows.size() == 1 ? std::vector<int64_t>{2, 3, 4, 5}
-                                                         : std::vector<int64_t>{22, 24, 33, 44, 55, 222, 244, 444};
+  const std::vector<int64_t> known =
+      windows.size() == 1 ? std::vector<int64_t>{2, 3, 4, 5} : std::vector<int64_t>{22, 24, 33, 44, 55, 222, 244, 444};
   for (const int64_t digits : known) {
     const std::vector<int64_t> tile = tile_of(digits);
     const auto suits = [](int64_t outputs, int64_t taps) { return outputs + taps - 1 <= kMostWinogradPoints; };
-    if (tile.size() <= windows.size() && std::equal(tile.rbegin(), tile.rend(), conv.taps.rbegin(), suits)) options.push_back(digits);
+    if (tile.size() <= windows.size() && std::equal(tile.rbegin(), tile.rend(), conv.taps.rbegin(), suits))
+      options.push_back(digits);
   }
-  const int64_t best = std::ranges::min(options, {}, [&](int64_t digits) { return cycles(digits) * (digits > 0 ? 1.15 : 1); });
+  const int64_t best =
+      std::ranges::min(options, {}, [&](int64_t digits) { return cycles(digits) * (digits > 0 ? 1.15 : 1); });
   std::erase_if(options, [&](int64_t digits) { return cycles(digits) > 1.6 * cycles(best); });
   const int64_t chosen = sketch.choose(id, "winograd", options, best);
   if (chosen > 0) sketch.apply(step::Rewrite{id, winograd_name(tile_of(chosen))});
@@ -121,10 +126,12 @@ void inline_cheap_stages(Sketch& sketch) {
   for (const std::vector<StageId> order = state.order; const StageId id : order | std::views::reverse) {
     const Stage& stage = state.stage(id);
     const TensorId tensor = stage.store.tensor;
-    if (!is_elementwise(stage) || state.dag.tensor(tensor).role != Role::Temporary || state.writers(tensor).size() > 1) continue;
+    if (!is_elementwise(stage) || state.dag.tensor(tensor).role != Role::Temporary || state.writers(tensor).size() > 1)
+      continue;
     const std::vector<const Load*> loads = stage.loads();
     const auto looks_up = [](const Load* load) { return !load->access.is_affine(); };
-    const double instructions = instruction_count(stage.body) + 8.0 * static_cast<double>(std::ranges::count_if(loads, looks_up));
+    const double instructions =
+        instruction_count(stage.body) + 8.0 * static_cast<double>(std::ranges::count_if(loads, looks_up));
     const double repeated = instructions * (times_read(state, id) - 1);
     if (repeated > kMostRepeatedInstructions || (instructions > 0 && state.is_constant(tensor))) continue;
     if (sketch.choose(id, "inline", repeated <= 2)) sketch.apply(step::Inline{id});
@@ -141,7 +148,9 @@ void split_reductions(Sketch& sketch) {
     const Stage& stage = sketch.state().stage(id);
     if (stage.reduction_size() < kShortestSplitReduction || stage.spatial_size() >= 4 * wanted) continue;
     const StageProfile profile(sketch.state(), id);
-    const auto divisible = [&](int axis) { return profile.extents[axis] % 2 == 0 || profile.extents[axis] <= 8 * wanted; };
+    const auto divisible = [&](int axis) {
+      return profile.extents[axis] % 2 == 0 || profile.extents[axis] <= 8 * wanted;
+    };
     const auto axis = std::ranges::find_if(profile.reductions, divisible);
     if (axis == profile.reductions.end()) continue;
     std::vector<int64_t> options;

@@ -50,7 +50,8 @@ std::optional<double> distance(const Signature& a, const Signature& b) {
 std::optional<int> stage_of(std::string_view decision) {
   int stage = 0;
   const auto [rest, error] = std::from_chars(decision.begin(), decision.end(), stage);
-  return error == std::errc() && stage >= 0 && rest != decision.end() && *rest == '.' ? std::optional(stage) : std::nullopt;
+  return error == std::errc() && stage >= 0 && rest != decision.end() && *rest == '.' ? std::optional(stage)
+                                                                                      : std::nullopt;
 }
 
 Choices translate(const Choices& choices, const Signature& from, const Signature& to) {
@@ -60,7 +61,8 @@ Choices translate(const Choices& choices, const Signature& from, const Signature
     if (!stage) continue;
     const bool appended = *stage >= from.stages;  // by a step
     const int64_t moved = *stage + (appended ? to.stages - from.stages : to.main_stage - from.main_stage);
-    if (appended || (moved >= 0 && moved < to.stages)) result[std::to_string(moved) + name.substr(name.find('.'))] = value;
+    if (appended || (moved >= 0 && moved < to.stages))
+      result[std::to_string(moved) + name.substr(name.find('.'))] = value;
   }
   return result;
 }

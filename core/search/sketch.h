@@ -38,7 +38,9 @@ class Sketch {
 
   // `preferred` is an option too. A stage that is computed ahead of time always gets it.
   int64_t choose(StageId stage, std::string_view name, std::vector<int64_t> options, int64_t preferred);
-  bool choose(StageId stage, std::string_view name, bool preferred) { return choose(stage, name, {0, 1}, preferred) != 0; }
+  bool choose(StageId stage, std::string_view name, bool preferred) {
+    return choose(stage, name, {0, 1}, preferred) != 0;
+  }
 
   // A step that is refused is left out.
   bool apply(Step step);

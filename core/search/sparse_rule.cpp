@@ -10,12 +10,15 @@ namespace tilesmith {
 
 bool tile_sparse_product(Sketch& sketch, StageId stage) {
   const StageProfile profile(sketch.state(), stage);
-  const auto dense = std::ranges::find_if(profile.body, [](const Operand& operand) { return !operand.access.is_affine(); });
+  const auto dense =
+      std::ranges::find_if(profile.body, [](const Operand& operand) { return !operand.access.is_affine(); });
   if (dense == profile.body.end() || profile.spatial.size() != 3 || profile.reductions.empty()) return false;
   const int row = profile.spatial[0];
   const int block_row = profile.spatial[1];
   const int column = profile.spatial[2];
-  if (dense->steps[block_row] != Operand::kIrregular || dense->steps[row] == Operand::kIrregular || dense->varies(column)) return false;
+  if (dense->steps[block_row] != Operand::kIrregular || dense->steps[row] == Operand::kIrregular ||
+      dense->varies(column))
+    return false;
 
   const int64_t lanes = std::min<int64_t>(sketch.target().lanes(), profile.extents[column]);
   const int64_t vectors = std::min<int64_t>(ceil_div(profile.extents[column], lanes), 3);

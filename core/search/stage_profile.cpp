@@ -49,8 +49,8 @@ void find_tables(const Dag& dag, StageProfile& profile) {
     for (int axis = 0; axis < std::ssize(profile.extents); ++axis) {
       if (operand.varies(axis)) copies *= static_cast<double>(profile.extents[axis]);
     }
-    if (profile.has_table || profile.reductions.empty() || tensor.role != Role::Table || tensor.dtype != DType::Float32 ||
-        !operand.access.is_affine() || copies > kLargestUnrolledTable) {
+    if (profile.has_table || profile.reductions.empty() || tensor.role != Role::Table ||
+        tensor.dtype != DType::Float32 || !operand.access.is_affine() || copies > kLargestUnrolledTable) {
       return false;
     }
     for (int axis = 0; axis < std::ssize(profile.extents); ++axis) profile.in_table[axis] = operand.varies(axis);
@@ -67,7 +67,10 @@ void find_reuse(StageProfile& profile) {
   profile.other = 1 - profile.panels;
   for (const int axis : profile.spatial) {
     const bool in_panels = profile.body[profile.panels].varies(axis);
-    (!in_panels ? profile.rows : profile.body[profile.other].varies(axis) ? profile.batch : profile.columns).push_back(axis);
+    (!in_panels                                 ? profile.rows
+     : profile.body[profile.other].varies(axis) ? profile.batch
+                                                : profile.columns)
+        .push_back(axis);
   }
 }
 

@@ -68,7 +68,8 @@ class ProgramWriter {
     std::multimap<TensorId, const Copy*> copies;
     for (const Copy& copy : planned_.layout.copies) copies.emplace(copy.whole, &copy);
     const auto add_copies = [&](TensorId whole) {
-      for (auto [copy, end] = copies.equal_range(whole); copy != end; ++copy) add_call(copy_task(planned_, *copy->second));
+      for (auto [copy, end] = copies.equal_range(whole); copy != end; ++copy)
+        add_call(copy_task(planned_, *copy->second));
     };
     for (size_t t = 0; t < flow.tensors.size(); ++t) {
       if (planned_.fusion.is_result(TensorId(t))) add_call(group_task(planned_, TensorId(t)));

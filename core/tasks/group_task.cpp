@@ -59,7 +59,8 @@ class DagWriter {
     const Strides strides = canonical_strides(source.shape, planned_.layout.locations[id.index()].placement.strides);
     Tensor tensor{name, role, source.dtype, source.shape, strides};
     // Trials should meet constant indices as they are, since those decide what memory a gather touches.
-    const bool holds_indices = role == Role::Constant && (source.dtype == DType::Int64 || source.dtype == DType::Int32) &&
+    const bool holds_indices = role == Role::Constant &&
+                               (source.dtype == DType::Int64 || source.dtype == DType::Int32) &&
                                source.size() <= kMaxBufferElements;
     if (role == Role::Table || holds_indices) tensor.table = source.as<flow::Fixed>()->value();
     return local_[id] = task_.dag.add_tensor(std::move(tensor));
@@ -122,8 +123,8 @@ GroupTask copy_task(const PlannedFlow& planned, const Copy& copy) {
   }
 
   const auto add = [&](std::string name, Role role, const Location& location) {
-    return task.dag.add_tensor(
-        {std::move(name), role, source.dtype, source.shape, canonical_strides(source.shape, location.placement.strides)});
+    return task.dag.add_tensor({std::move(name), role, source.dtype, source.shape,
+                                canonical_strides(source.shape, location.placement.strides)});
   };
   const TensorId input = add("X", is_fixed(flow, copy.source) ? Role::Constant : Role::Input, from);
   Stage stage{.name = "copy", .store = {.tensor = add("copy", Role::Output, copy.target)}};

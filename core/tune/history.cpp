@@ -26,7 +26,8 @@ std::vector<Precedent> load_precedents(const Store& store) {
       if (platform.from_tvm() || !chosen.valid() || chosen == standing.default_trial) continue;
       if (!task) task = store.task(stored.key);
       if (!task) break;
-      precedents.push_back({stored.key, stored.name, platform, chosen, signature_of(task->dag), store.trial(chosen)->choices});
+      precedents.push_back(
+          {stored.key, stored.name, platform, chosen, signature_of(task->dag), store.trial(chosen)->choices});
     }
   }
   return precedents;

@@ -18,7 +18,8 @@ Result<Trial> trial_in(BatchOutcome outcome) {
   return outcome.failure.empty() ? refuse("stopped") : refuse("the task's best schedule failed: {}", outcome.failure);
 }
 
-Result<Trial> record(TrialRecorder& recorder, const Candidate& standard, const Steps& steps, const std::stop_token& stop) {
+Result<Trial> record(TrialRecorder& recorder, const Candidate& standard, const Steps& steps,
+                     const std::stop_token& stop) {
   if (!recorder.has_default_trial()) {
     Result<Trial> first = trial_in(recorder.measure_one({standard.steps, {}, TrialOrigin::Default}, stop));
     if (!first || steps == standard.steps) return first;

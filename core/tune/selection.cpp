@@ -40,7 +40,10 @@ std::string why_missed(const std::map<Platform, Standing>& standings, const Plat
 class Selector {
  public:
   Selector(const Program& program, const Target& target, const Store& store, bool borrow)
-      : target_(target), platform_(platform_of(target)), store_(store), borrow_(borrow),
+      : target_(target),
+        platform_(platform_of(target)),
+        store_(store),
+        borrow_(borrow),
         cold_weights_(weights_are_cold(program, target)) {}
 
   Selection select(const Task& task) {
@@ -85,7 +88,8 @@ class Selector {
       if (!candidate) continue;
       const double ms = analytic_ms(candidate->state, target_, cold_weights_);
       if (lender->task != task.key && ms > kTolerableEstimate * selection.ms) continue;
-      std::string note = fmt::format("{}; borrowed from trial {} of {}", selection.note, lender->trial.value, lender->name);
+      std::string note =
+          fmt::format("{}; borrowed from trial {} of {}", selection.note, lender->trial.value, lender->name);
       if (lender->platform != platform_) note += " for " + difference(lender->platform, platform_);
       selection = {Source::Borrowed, std::move(candidate->steps), lender->trial, ms, std::move(note)};
       return;

@@ -31,16 +31,18 @@ Program convolutions() {
 void measure(std::string_view label, const std::string& builder, double seconds) {
   PoolOptions pool{.builder = builder};
   for (int runner = 0; runner < kRunners; ++runner) {
-    pool.runners.push_back("exec " + testing::mock_worker(fmt::format("runner x86-64-v3 node{} {}", runner, kTrialMilliseconds)));
+    pool.runners.push_back("exec " +
+                           testing::mock_worker(fmt::format("runner x86-64-v3 node{} {}", runner, kTrialMilliseconds)));
   }
   const auto measurer = start_workers(pool);
   const TemporaryFolder folder;
   Store store(folder.path() / "records.db");
   const Program program = convolutions();
   TuneControl control;
-  const TuneProgress done = tune({&program, 1}, store, *measurer, {.seconds = seconds, .confirm_in_model = false}, control);
-  fmt::print("{} simulated runners, {}: {:.0f} trials a second; {:.0f}% of the time went to the search\n", kRunners, label,
-             static_cast<double>(done.trials) / done.seconds, 100 * done.search_seconds / done.seconds);
+  const TuneProgress done =
+      tune({&program, 1}, store, *measurer, {.seconds = seconds, .confirm_in_model = false}, control);
+  fmt::print("{} simulated runners, {}: {:.0f} trials a second; {:.0f}% of the time went to the search\n", kRunners,
+             label, static_cast<double>(done.trials) / done.seconds, 100 * done.search_seconds / done.seconds);
 }
 
 }  // namespace

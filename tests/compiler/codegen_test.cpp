@@ -64,7 +64,8 @@ class Formulas {
 };
 
 TEST(Operations, MatchTheReferenceAtEveryPairOfCorners) {
-  const std::vector<double> corners{0, 1, -1, 2, -7, 0.5, -2.5, 31, 64, 200, 3e9, -1e30, kInfinity, -kInfinity, std::nan("")};
+  const std::vector<double> corners{0,  1,   -1,  2,     -7,        0.5,        -2.5,        31,
+                                    64, 200, 3e9, -1e30, kInfinity, -kInfinity, std::nan("")};
   std::vector<double> xs, ys;
   for (const double x : corners) {
     xs.insert(xs.end(), corners.size(), x);

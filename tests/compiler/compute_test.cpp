@@ -14,7 +14,9 @@ namespace {
 using testing::ElementsAre;
 using testing::HasSubstr;
 
-TensorData floats(Shape shape, const std::vector<float>& values) { return TensorData::of(DType::Float32, std::move(shape), values); }
+TensorData floats(Shape shape, const std::vector<float>& values) {
+  return TensorData::of(DType::Float32, std::move(shape), values);
+}
 
 std::vector<float> first_output(const char* workload, const std::vector<TensorData>& inputs) {
   const TensorData output = evaluate(dag_of(workload), inputs).at(0);
@@ -22,17 +24,20 @@ std::vector<float> first_output(const char* workload, const std::vector<TensorDa
 }
 
 TEST(Evaluator, MultipliesMatrices) {
-  EXPECT_THAT(first_output("matmul(2,2,3)", {floats({2, 3}, {1, 2, 3, 4, 5, 6}), floats({3, 2}, {7, 8, 9, 10, 11, 12})}),
-              ElementsAre(58, 64, 139, 154));
+  EXPECT_THAT(
+      first_output("matmul(2,2,3)", {floats({2, 3}, {1, 2, 3, 4, 5, 6}), floats({3, 2}, {7, 8, 9, 10, 11, 12})}),
+      ElementsAre(58, 64, 139, 154));
 }
 
 TEST(Evaluator, FillsWhereAGuardFails) {
-  EXPECT_THAT(first_output("input X[3]\nY[i < 3] = sum(r < 3) pad(X[i + r - 1], 10)", {floats({3}, {1, 2, 4})}), ElementsAre(13, 7, 16));
+  EXPECT_THAT(first_output("input X[3]\nY[i < 3] = sum(r < 3) pad(X[i + r - 1], 10)", {floats({3}, {1, 2, 4})}),
+              ElementsAre(13, 7, 16));
 }
 
 TEST(Evaluator, ClampsALoadedIndex) {
   const TensorData indices = TensorData::of(DType::Int64, {3}, std::vector<int64_t>{-5, 1, 99});
-  EXPECT_THAT(first_output("input X[3]\ninput int64 I[3]\nY[i] = X[I[i]]", {floats({3}, {1, 2, 4}), indices}), ElementsAre(1, 2, 4));
+  EXPECT_THAT(first_output("input X[3]\ninput int64 I[3]\nY[i] = X[I[i]]", {floats({3}, {1, 2, 4}), indices}),
+              ElementsAre(1, 2, 4));
 }
 
 TEST(Evaluator, SampledPointsAgreeWithTheWholeAndHoldTheCorners) {
@@ -60,7 +65,8 @@ TEST(Verifier, RefusesAnIndexThatLeavesItsDimensionAndAReadBeforeAWrite) {
 }
 
 TEST(DagJson, ARoundTripLosesNothing) {
-  for (const char* workload : {"conv2d_transpose(1,4,4,3,2,4,stride=2,pad=1,const=W)", "softmax(3,5)", "sparse_dense(2,32,8)"}) {
+  for (const char* workload :
+       {"conv2d_transpose(1,4,4,3,2,4,stride=2,pad=1,const=W)", "softmax(3,5)", "sparse_dense(2,32,8)"}) {
     const Dag dag = dag_of(workload);
     const Dag read = dag_from_json(nlohmann::json::parse(dag_to_json(dag).dump()));
     EXPECT_EQ(to_text(read), to_text(dag));

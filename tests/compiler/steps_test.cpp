@@ -14,7 +14,8 @@ namespace {
 using nlohmann::json;
 using testing::HasSubstr;
 
-const char* const kDense = "input A[10, 6]\nconst B[6, 20]\nC[i, j] = sum(k) A[i, k] * B[k, j]\nD[i, j] = max(C[i, j], 0)";
+const char* const kDense =
+    "input A[10, 6]\nconst B[6, 20]\nC[i, j] = sum(k) A[i, k] * B[k, j]\nD[i, j] = max(C[i, j], 0)";
 const char* const kBlur = "input X[34]\nS[i] = X[i] * 2\nY[i < 32] = sum(r < 3) S[i + r]";
 
 const StageId kFirst(0), kSecond(1);
@@ -62,13 +63,15 @@ TEST(Steps, APackedConstantIsPreparedAndNeverReadAgain) {
 }
 
 TEST(Steps, AnAttachedProducerCoversTheTileAndItsHalo) {
-  const State state = *apply_steps(dag_of(kBlur), {step::Tile{kSecond, 0, {8}}, step::ComputeAt{kFirst, kSecond, {0, 0}}});
+  const State state =
+      *apply_steps(dag_of(kBlur), {step::Tile{kSecond, 0, {8}}, step::ComputeAt{kFirst, kSecond, {0, 0}}});
   EXPECT_THAT(state.nest(kFirst).extents, testing::ElementsAre(8 + 2));
   EXPECT_EQ(lower(state).run.local_bytes, 64);
 }
 
 TEST(Steps, ScratchIsReusedOnceItsLastReaderHasRun) {
-  const Dag dag = dag_of("input X[16]\nA[i] = X[i] + 1\nB[i] = A[i] + 1\nC[i] = B[i] + 1\nD[i] = C[i] + 1\nY[i] = D[i] + 1");
+  const Dag dag =
+      dag_of("input X[16]\nA[i] = X[i] + 1\nB[i] = A[i] + 1\nC[i] = B[i] + 1\nD[i] = C[i] + 1\nY[i] = D[i] + 1");
   EXPECT_EQ(lower(initial_state(dag)).run.scratch_bytes, 2 * 64);
 }
 
@@ -86,12 +89,14 @@ TEST(Steps, AnIllegalOneSaysWhy) {
   EXPECT_THAT(refusal(kDense, {step::Rewrite{kFirst, "winograd_2x2"}}), HasSubstr("not a convolution"));
   EXPECT_THAT(refusal(kDense, {step::Rewrite{kFirst, "fourier"}}), HasSubstr("no algorithm named fourier"));
   EXPECT_THAT(refusal(kDense, {step::Reorder{kFirst, {{0, 0}, {1, 0}}}}), HasSubstr("must list k once"));
-  EXPECT_THAT(refusal(kDense, {tile, step::Reorder{kFirst, {{0, 1}, {0, 0}, {1, 0}, {2, 0}}}}), HasSubstr("i.0 must be outside i.1"));
+  EXPECT_THAT(refusal(kDense, {tile, step::Reorder{kFirst, {{0, 1}, {0, 0}, {1, 0}, {2, 0}}}}),
+              HasSubstr("i.0 must be outside i.1"));
   EXPECT_THAT(refusal(kDense, {step::Mark{kFirst, {2, 0}, LoopKind::Parallel}}), HasSubstr("k cannot be parallel"));
   EXPECT_THAT(refusal(kDense, {step::Mark{kFirst, {1, 0}, LoopKind::Vector}}), HasSubstr("only the innermost"));
   EXPECT_THAT(refusal(kDense, {step::Mark{kFirst, {0, 0}, LoopKind::Unrolled}}), HasSubstr("i is unrolled, so"));
   EXPECT_THAT(refusal(kDense, {step::Prefetch{kFirst, TensorId(1), {0, 0}, 1}}), HasSubstr("packs whole"));
-  EXPECT_THAT(refusal(kBlur, {step::ComputeAt{kFirst, kSecond, {0, 0}}, step::Tile{kSecond, 0, {8}}}), HasSubstr("cannot change"));
+  EXPECT_THAT(refusal(kBlur, {step::ComputeAt{kFirst, kSecond, {0, 0}}, step::Tile{kSecond, 0, {8}}}),
+              HasSubstr("cannot change"));
   EXPECT_THAT(refusal(kBlur, {step::ComputeAt{kSecond, kFirst, {0, 0}}}), HasSubstr("temporary"));
 }
 
@@ -108,20 +113,28 @@ TEST(StepsJson, HasAFixedForm) {
       {"step": "compute_at", "stage": 0, "consumer": 1, "loop": [1, 0]},
       {"step": "pack", "stage": 1, "tensor": 0}, {"step": "pack", "stage": 1, "tensor": 1, "loop": [1, 0]},
       {"step": "prefetch", "stage": 1, "tensor": 0, "loop": [1, 0], "distance": 2}])");
-  const Steps steps{step::Rewrite{kSecond, "winograd_4x4"}, step::Inline{kFirst}, step::Inline{StageId(2), TensorId(3)},
-                    step::SplitReduction{kSecond, 2, 4}, step::Fuse{kSecond, 0, 1}, step::Tile{kSecond, 1, {2, 8}},
-                    step::Reorder{kSecond, {{1, 0}, {1, 2}}}, step::Mark{kSecond, {1, 2}, LoopKind::Vector},
-                    step::ComputeAt{kFirst, kSecond, {1, 0}}, step::Pack{kSecond, TensorId(0)},
-                    step::Pack{kSecond, TensorId(1), LoopRef{1, 0}}, step::Prefetch{kSecond, TensorId(0), {1, 0}, 2}};
+  const Steps steps{step::Rewrite{kSecond, "winograd_4x4"},
+                    step::Inline{kFirst},
+                    step::Inline{StageId(2), TensorId(3)},
+                    step::SplitReduction{kSecond, 2, 4},
+                    step::Fuse{kSecond, 0, 1},
+                    step::Tile{kSecond, 1, {2, 8}},
+                    step::Reorder{kSecond, {{1, 0}, {1, 2}}},
+                    step::Mark{kSecond, {1, 2}, LoopKind::Vector},
+                    step::ComputeAt{kFirst, kSecond, {1, 0}},
+                    step::Pack{kSecond, TensorId(0)},
+                    step::Pack{kSecond, TensorId(1), LoopRef{1, 0}},
+                    step::Prefetch{kSecond, TensorId(0), {1, 0}, 2}};
   EXPECT_EQ(steps_to_json(steps), stored);
   EXPECT_TRUE(steps_from_json(stored) == steps);
 }
 
 TEST(StepsJson, RefusesWhatIsMalformed) {
-  for (const char* text : {R"({})", R"([3])", R"([{"step": "spin", "stage": 0}])", R"([{"step": "inline"}])",
-                           R"([{"step": "inline", "stage": -1}])", R"([{"step": "inline", "stage": 1e99}])",
-                           R"([{"step": "inline", "stage": 4294967296}])", R"([{"step": "tile", "stage": 0, "axis": 0, "sizes": 2}])",
-                           R"([{"step": "mark", "stage": 0, "loop": [0, 0], "kind": "fast"}])"}) {
+  for (const char* text :
+       {R"({})", R"([3])", R"([{"step": "spin", "stage": 0}])", R"([{"step": "inline"}])",
+        R"([{"step": "inline", "stage": -1}])", R"([{"step": "inline", "stage": 1e99}])",
+        R"([{"step": "inline", "stage": 4294967296}])", R"([{"step": "tile", "stage": 0, "axis": 0, "sizes": 2}])",
+        R"([{"step": "mark", "stage": 0, "loop": [0, 0], "kind": "fast"}])"}) {
     EXPECT_THROW(steps_from_json(json::parse(text)), UserError) << text;
   }
 }

@@ -46,7 +46,8 @@ TEST(Workspace, BlocksThatLiveTogetherNeverOverlapAndLittleIsWasted) {
       ASSERT_LE(plan.offsets[a] + blocks[a].bytes, plan.bytes);
       int64_t live = round_up(blocks[a].bytes, 64);
       for (size_t b = 0; b < blocks.size(); ++b) {
-        if (a == b || blocks[b].first_call > blocks[a].first_call || blocks[b].last_call < blocks[a].first_call) continue;
+        if (a == b || blocks[b].first_call > blocks[a].first_call || blocks[b].last_call < blocks[a].first_call)
+          continue;
         live += round_up(blocks[b].bytes, 64);
         ASSERT_LE(std::min(plan.offsets[a] + blocks[a].bytes, plan.offsets[b] + blocks[b].bytes),
                   std::max(plan.offsets[a], plan.offsets[b]));
@@ -63,7 +64,8 @@ void expect_reference_outputs(const Program& program, const BuildOptions& option
   LoadedModel model(program, default_steps(program, options.target), options);
   const std::vector<TensorData> outputs = model.run(inputs);
   ASSERT_EQ(outputs.size(), expected.size());
-  for (size_t output = 0; output < outputs.size(); ++output) EXPECT_EQ(mismatch(outputs[output], expected[output], 1e-3, 1e-4), "");
+  for (size_t output = 0; output < outputs.size(); ++output)
+    EXPECT_EQ(mismatch(outputs[output], expected[output], 1e-3, 1e-4), "");
   EXPECT_NO_THROW(model.check());
 }
 
@@ -88,9 +90,11 @@ TEST(Build, TheCheckNamesATaskThatComputesSomethingElse) {
   const Program program = scaling({1, 2, 3, 4}), other = scaling({1, 2, 3, 5});
   const TemporaryFolder folder;
   const BuildOptions options{host_target()};
-  const BuiltLibrary library = build_library(other, default_steps(other, options.target), "m", folder.path() / "w", options);
+  const BuiltLibrary library =
+      build_library(other, default_steps(other, options.target), "m", folder.path() / "w", options);
   LoadedModel model(program, library, folder.path() / "w", options);
-  EXPECT_THAT([&] { model.check(); }, ThrowsMessage<UserError>(HasSubstr(program.tasks[0].name + " wrongly: element 3")));
+  EXPECT_THAT([&] { model.check(); },
+              ThrowsMessage<UserError>(HasSubstr(program.tasks[0].name + " wrongly: element 3")));
 }
 
 TEST(Build, CallsOnTheSameWeightsShareOnePackedCopy) {
@@ -114,8 +118,9 @@ TEST(Build, ATrialAndAnExportHaveTheSameMachineCode) {
   write_file(folder.path() / "shipped", shipped);
   // Only the addresses of constants differ between an object and a library, so the instructions' names are compared.
   const auto instructions = [&](const std::string& file) {
-    const std::string command = fmt::format("cd {0} && objdump -d -j .text --no-show-raw-insn {1} | awk '/^ /{{print $2}}' >{1}.s",
-                                            folder.path().string(), file);
+    const std::string command =
+        fmt::format("cd {0} && objdump -d -j .text --no-show-raw-insn {1} | awk '/^ /{{print $2}}' >{1}.s",
+                    folder.path().string(), file);
     EXPECT_EQ(std::system(command.c_str()), 0);
     return std::string(as_text(read_file(folder.path() / (file + ".s"))));
   };
@@ -166,7 +171,8 @@ void expect_trials_pass(const PoolOptions& options) {
   result.candidates.pop_back();
   for (const Measurement& trial : result.candidates) EXPECT_TRUE(trial.ok() && trial.seconds > 0) << trial.reason;
 
-  const std::vector<ModelTiming> timings = pool->time_models(program, {{batch.incumbent}, {batch.candidates[0]}}, 0.02, {});
+  const std::vector<ModelTiming> timings =
+      pool->time_models(program, {{batch.incumbent}, {batch.candidates[0]}}, 0.02, {});
   ASSERT_EQ(timings.size(), 2U);
   EXPECT_GE(timings[1].samples.size(), 3U);
   EXPECT_GT(timings[1].call_seconds.at(0), 0);
@@ -191,8 +197,8 @@ class Arm : public ::testing::Test {
 TEST_F(Arm, LibrariesGiveTheReferenceOutputs) {
   const BuildOptions options{.target = parse_target("cortex-a72"), .runner = runner_};
   expect_reference_outputs(small_network(), options);
-  for (const char* workload : {"softmax(5,37)", "norm(2,17,9)", "depthwise_conv2d(1,7,9,13,3,pad=1)", "matmul(17,29,11)",
-                               "conv2d_transpose(1,3,5,6,7,4,stride=2,pad=1)"}) {
+  for (const char* workload : {"softmax(5,37)", "norm(2,17,9)", "depthwise_conv2d(1,7,9,13,3,pad=1)",
+                               "matmul(17,29,11)", "conv2d_transpose(1,3,5,6,7,4,stride=2,pad=1)"}) {
     SCOPED_TRACE(workload);
     expect_reference_outputs(workload_program(WorkloadRegistry().find(workload)), options);
   }

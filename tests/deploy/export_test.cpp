@@ -27,18 +27,22 @@ class Export : public ::testing::Test {
  protected:
   fs::path path(const std::string& name) const { return folder_.path() / name; }
   std::string text_of(const std::string& name) const { return std::string(as_text(read_file(path(name)))); }
-  nlohmann::json manifest(const std::string& folder) const { return nlohmann::json::parse(text_of(folder + "/manifest.json")); }
+  nlohmann::json manifest(const std::string& folder) const {
+    return nlohmann::json::parse(text_of(folder + "/manifest.json"));
+  }
 
   // Returns what the command prints, and expects it to succeed.
   std::string shell(const std::string& command) const {
-    const int status = std::system(fmt::format("cd {} && ({}) >printed 2>&1", shell_quoted(path("").string()), command).c_str());
+    const int status =
+        std::system(fmt::format("cd {} && ({}) >printed 2>&1", shell_quoted(path("").string()), command).c_str());
     EXPECT_EQ(status, 0) << command << "\n" << text_of("printed");
     return text_of("printed");
   }
 
   std::string compile(const std::string& program, const std::string& libraries) const {
-    return shell(fmt::format("cc -std=c99 -Wall -Wextra -pedantic -Werror -pthread -I. -x c {} -x none {} -lm -o program",
-                             shell_quoted((source_folder() / "tests/deploy/programs" / program).string()), libraries));
+    return shell(
+        fmt::format("cc -std=c99 -Wall -Wextra -pedantic -Werror -pthread -I. -x c {} -x none {} -lm -o program",
+                    shell_quoted((source_folder() / "tests/deploy/programs" / program).string()), libraries));
   }
 
   std::map<std::string, std::string> digests(const std::string& folder) const {
@@ -60,8 +64,8 @@ TEST_F(Export, TwoRunInOneProgramFromTwoThreads) {
   for (const auto& [name, program] : {std::pair("first", &first), std::pair("second", &second)}) {
     EXPECT_TRUE(export_untuned(*program, path(name), name).checked);
   }
-  for (const char* libraries : {"first/libfirst.a second/libsecond.a",
-                                "-Lfirst -Lsecond -lfirst -lsecond -Wl,-rpath,$PWD/first:$PWD/second"}) {
+  for (const char* libraries :
+       {"first/libfirst.a second/libsecond.a", "-Lfirst -Lsecond -lfirst -lsecond -Wl,-rpath,$PWD/first:$PWD/second"}) {
     compile("two_models.c.in", libraries);
     shell("rm -f *.output && ./program");
     for (const auto& [file, program] : {std::pair("first.output", &first), std::pair("second.output", &second)}) {
@@ -75,7 +79,8 @@ TEST_F(Export, NeedsOnlyTheCLibrariesAndShowsOnlyItsPrefix) {
   export_untuned(small_network(), path("net"), "net");
   EXPECT_EQ(shell("readelf -d net/libnet.so | awk '/NEEDED/ {print $NF}' | sort"), "[libc.so.6]\n[libm.so.6]\n");
   for (const char* library : {"-D net/libnet.so", "-g net/libnet.a"}) {
-    EXPECT_EQ(shell(fmt::format("nm --defined-only {} | awk 'NF == 3 {{print $3}}' | cut -d_ -f1 | sort -u", library)), "net\n");
+    EXPECT_EQ(shell(fmt::format("nm --defined-only {} | awk 'NF == 3 {{print $3}}' | cut -d_ -f1 | sort -u", library)),
+              "net\n");
   }
 }
 
@@ -84,7 +89,8 @@ TEST_F(Export, RunAllocatesNothingAndCreateRefusesWhatIsNotItsOwn) {
   export_untuned(scaling({1, 2, 3, 5}), path("other"), "scale");
   compile("statuses.c.in", "scale/libscale.a -Wl,--wrap=calloc,--wrap=aligned_alloc,--wrap=mmap");
   EXPECT_EQ(shell("./program scale/scale.weights"), "2 4 6 8, with 0 allocations\n");
-  shell("head -c 70 scale/scale.weights >short; (head -c 64 short; tail -c +65 other/scale.weights) >changed; : >empty");
+  shell(
+      "head -c 70 scale/scale.weights >short; (head -c 64 short; tail -c +65 other/scale.weights) >changed; : >empty");
   for (const auto& [file, message] : std::map<std::string, std::string>{{"other/scale.weights", "not this library's"},
                                                                         {"scale/scale.h", "not this library's"},
                                                                         {"empty", "not this library's"},
@@ -119,8 +125,9 @@ TEST_F(Export, TheArmExampleRunsUnderAnEmulator) {
     GTEST_SKIP() << "qemu-user or the Arm cross compiler is not installed; see .ci/packages.txt";
   }
   export_untuned(scaling({1, 2, 3, 4}), path("scale"), "scale", {parse_target("cortex-a76")});
-  EXPECT_THAT(shell("cd scale && aarch64-linux-gnu-gcc -static example.c libscale.a -lm -o example && qemu-aarch64 ./example"),
-              HasSubstr("scale ran in"));
+  EXPECT_THAT(
+      shell("cd scale && aarch64-linux-gnu-gcc -static example.c libscale.a -lm -o example && qemu-aarch64 ./example"),
+      HasSubstr("scale ran in"));
 }
 
 // It would end a comment, a string and a line, and form a trigraph and a template's field.
@@ -130,12 +137,14 @@ TEST_F(Export, TheExampleBuildsAfterAMoveAndNamesStayText) {
   const Program program = small_network(kOddName);
   const std::vector<ShippedSchedule> schedules(program.tasks.size(), {{}, ShippedSchedule::Source::Tuned});
   export_program(program, schedules, path("first place"), "net", {host_target()});
-  EXPECT_THAT(shell("mv 'first place' 'new place' && cmake -G Ninja -S 'new place' -B build "
-                    "-DCMAKE_C_FLAGS='-std=c99 -Wall -Wextra -pedantic -Werror' && cmake --build build && build/example"),
-              HasSubstr("scores starts with 0."));
+  EXPECT_THAT(
+      shell("mv 'first place' 'new place' && cmake -G Ninja -S 'new place' -B build "
+            "-DCMAKE_C_FLAGS='-std=c99 -Wall -Wextra -pedantic -Werror' && cmake --build build && build/example"),
+      HasSubstr("scores starts with 0."));
   shell("c++ -fsyntax-only -x c++ 'new place/net.h'");
   const nlohmann::json json = manifest("new place");
-  EXPECT_EQ(json["inputs"], nlohmann::json::array({{{"name", kOddName}, {"dtype", "float32"}, {"shape", {1, 3, 9, 7}}}}));
+  EXPECT_EQ(json["inputs"],
+            nlohmann::json::array({{{"name", kOddName}, {"dtype", "float32"}, {"shape", {1, 3, 9, 7}}}}));
   EXPECT_EQ(json["tasks"][0]["schedule"], "tuned");
   EXPECT_EQ(json["notice"], "");
   for (const char* file : {"library", "static_library", "header", "python", "weights"}) {

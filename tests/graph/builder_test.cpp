@@ -10,8 +10,8 @@
 namespace tilesmith {
 namespace {
 
-using ::testing::HasSubstr;
 using testing::floats;
+using ::testing::HasSubstr;
 using ::testing::ThrowsMessage;
 
 class Builder : public ::testing::Test {
@@ -26,7 +26,8 @@ TEST_F(Builder, WhatDependsOnlyOnConstantsIsAConstant) {
   const Array a = builder.constant(floats({2, 3}, {1, 2, 3, 4, 5, 6}));
   const Array joined = builder.concat({builder.transpose(a, {1, 0}), builder.reshape(a, {3, 2})}, 1);
   EXPECT_EQ(builder.known(joined), floats({3, 4}, {1, 4, 1, 2, 2, 5, 3, 4, 3, 6, 5, 6}));
-  EXPECT_EQ(builder.known(builder.reduce("sum", builder.slice(joined, 1, 3, 2, -2), {0}, Op::Add)), floats({1, 2}, {12, 15}));
+  EXPECT_EQ(builder.known(builder.reduce("sum", builder.slice(joined, 1, 3, 2, -2), {0}, Op::Add)),
+            floats({1, 2}, {12, 15}));
   EXPECT_FALSE(builder.known(builder.apply(Op::Add, {a, given({3})})));
 }
 
@@ -64,7 +65,8 @@ TEST_F(Builder, TensorsPastTheLimitsAreRefusedBeforeTheyAreMade) {
   const TensorData one = floats({}, {1});
   EXPECT_TRUE(builder.is_constant(builder.filled(one, {kMaxTensorBytes / 4})));
   EXPECT_THAT([&] { builder.filled(one, {kMaxTensorBytes / 4 + 1}); }, ThrowsMessage<UserError>(HasSubstr("8 GiB")));
-  EXPECT_THAT([&] { builder.filled(one, {0, 1LL << 40, 1LL << 40}); }, ThrowsMessage<UserError>(HasSubstr("overflows")));
+  EXPECT_THAT([&] { builder.filled(one, {0, 1LL << 40, 1LL << 40}); },
+              ThrowsMessage<UserError>(HasSubstr("overflows")));
   EXPECT_THAT([&] { given(Shape(kMaxRank + 1, 1)); }, ThrowsMessage<UserError>(HasSubstr("17 dimensions")));
 }
 

@@ -128,7 +128,8 @@ TEST(Faults, WithNoWorkerLeftTheReasonIsThrown) {
   EXPECT_THAT([] { start_workers({.runners = {"echo NO ROUTE | tr A-Z a-z >&2"}}); },
               ThrowsMessage<UserError>(HasSubstr("no route")));
   const auto no_builder = start_workers({.builder = "exit 3"});
-  EXPECT_THAT([&] { no_builder->measure(doubling_batch({}), {}); }, ThrowsMessage<UserError>(HasSubstr("exit status 3")));
+  EXPECT_THAT([&] { no_builder->measure(doubling_batch({}), {}); },
+              ThrowsMessage<UserError>(HasSubstr("exit status 3")));
   const auto always_dies = start_workers(with_mock_builder({mock_worker("relay 5 dies /proc/no-witness")}));
   EXPECT_THAT([&] { always_dies->measure(doubling_batch({"a"}), {}); },
               ThrowsMessage<UserError>(HasSubstr("no worker is left")));

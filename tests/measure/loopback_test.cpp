@@ -39,7 +39,9 @@ class Loopback : public ::testing::Test {
     }
   }
 
-  bool succeeds(const std::string& command) const { return std::system(in_folder(command + " >>log 2>&1").c_str()) == 0; }
+  bool succeeds(const std::string& command) const {
+    return std::system(in_folder(command + " >>log 2>&1").c_str()) == 0;
+  }
   // It ends when its input closes, so it does not outlive even a test that is killed.
   void start_daemon(const std::string& command) {
     daemons_.emplace_front(in_folder(fmt::format("{{ {} >>log 2>&1 & read nothing; kill $!; wait; }}", command)));
@@ -81,8 +83,9 @@ TEST_F(Loopback, TrialsRunOverSsh) {
   write_file(path("known"), fmt::format("[127.0.0.1]:{} {}", port, as_text(read_file(path("host.pub")))));
   start_daemon("/usr/sbin/sshd -D -e -f " + path("sshd_config"));
   const auto ssh = [&](const std::string& key, const std::string& command) {
-    return fmt::format("ssh -F none -o UserKnownHostsFile={} -o IdentitiesOnly=yes -o IdentityAgent=none -i {} -p {} 127.0.0.1 {}",
-                       path("known"), path(key), port, shell_quoted(command));
+    return fmt::format(
+        "ssh -F none -o UserKnownHostsFile={} -o IdentitiesOnly=yes -o IdentityAgent=none -i {} -p {} 127.0.0.1 {}",
+        path("known"), path(key), port, shell_quoted(command));
   };
   ASSERT_TRUE(eventually([&] { return succeeds(ssh("user", "true")); })) << log();
 
@@ -124,9 +127,10 @@ PartitionName=main Nodes=localhost Default=YES MaxTime=INFINITE State=UP
                                              path(""), free_port(), free_port()));
   setenv("SLURM_CONF", path("slurm.conf").c_str(), 1);
   ASSERT_TRUE(succeeds("chmod 755 . && mkdir state spool && /usr/sbin/mungekey -c -k munge.key")) << log();
-  start_daemon(fmt::format("/usr/sbin/munged -F --origin=127.0.0.1 --socket={0}munge.sock --key-file={0}munge.key "
-                           "--pid-file={0}munge.pid --log-file={0}munge.log --seed-file={0}munge.seed",
-                           path("")));
+  start_daemon(
+      fmt::format("/usr/sbin/munged -F --origin=127.0.0.1 --socket={0}munge.sock --key-file={0}munge.key "
+                  "--pid-file={0}munge.pid --log-file={0}munge.log --seed-file={0}munge.seed",
+                  path("")));
   ASSERT_TRUE(eventually([&] { return succeeds("munge -n -S munge.sock"); })) << log();
   start_daemon("/usr/sbin/slurmctld -D -c");
   start_daemon("/usr/sbin/slurmd -D -N localhost");

@@ -87,6 +87,7 @@ Bytes read_frame(Read read) {
 int main(int argc, char** argv) {
   const std::vector<std::string> words(argv + 1, argv + argc);
   if (words.at(0) == "builder") return tilesmith::builder().main(1, argv);
-  if (words[0] == "runner") return tilesmith::simulated_runner(words.at(1), words.at(2), stoi(words.at(3))).main(1, argv);
+  if (words[0] == "runner")
+    return tilesmith::simulated_runner(words.at(1), words.at(2), stoi(words.at(3))).main(1, argv);
   tilesmith::relay(stoi(words.at(1)), words.at(2), words.at(3));
 }

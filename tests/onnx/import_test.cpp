@@ -48,7 +48,13 @@ TEST(Sizes, AnUnboundSizeIsNamedWithItsOption) {
   EXPECT_EQ(model.import({.dims = {{"batch", 4}}}).type_text(ValueId(2)), "float32[4x3]");
   EXPECT_EQ(model.import({.shapes = {{"b", {5, 3}}}}).type_text(ValueId(0)), "float32[5x3]");
 
-  graph_of(model).mutable_input(0)->mutable_type()->mutable_tensor_type()->mutable_shape()->mutable_dim(1)->set_dim_value(-1);
+  graph_of(model)
+      .mutable_input(0)
+      ->mutable_type()
+      ->mutable_tensor_type()
+      ->mutable_shape()
+      ->mutable_dim(1)
+      ->set_dim_value(-1);
   EXPECT_THAT(refusal(model, {.dims = {{"batch", 4}}}), HasSubstr("--shape a="));
   graph_of(model).mutable_input(0)->mutable_type()->mutable_tensor_type()->clear_shape();
   EXPECT_THAT(refusal(model), HasSubstr("'a' has no shape"));
@@ -70,8 +76,9 @@ TEST(Sizes, ShapeArithmeticFoldsAwayAndDeclaredOutputsAreDistrusted) {
   ModelBuilder model;
   const std::string x = model.input("x", {-1, 2, 3});
   const std::string rows = model.node("Gather", {model.node("Shape", {x}), model.constant(integers({0}))});
-  const std::string shape = model.node(
-      "Concat", {model.node("Mul", {rows, model.constant(integers({2}))}), model.constant(integers({-1}))}, {{"axis", int64_t{0}}});
+  const std::string shape =
+      model.node("Concat", {model.node("Mul", {rows, model.constant(integers({2}))}), model.constant(integers({-1}))},
+                 {{"axis", int64_t{0}}});
   model.output(model.node("Reshape", {model.node("Relu", {x}), shape}));
   *graph_of(model).mutable_output(0)->mutable_type() = graph_of(model).input(0).type();
   const Program program = extract_program(model.import({.dims = {{"batch", 4}}}));
@@ -167,7 +174,8 @@ TEST(Structure, AnIfBecomesTheBranchThatItTakes) {
 
   EXPECT_THAT(refusal(model), AllOf(StartsWith("3 "), HasSubstr("If: a condition"), HasSubstr("--const flag=FILE")));
   for (const uint8_t flag : {0, 1}) {
-    const ImportedModel imported = model.import({.constants = {{"flag", TensorData::of(DType::Bool, {}, std::vector{flag})}}});
+    const ImportedModel imported =
+        model.import({.constants = {{"flag", TensorData::of(DType::Bool, {}, std::vector{flag})}}});
     EXPECT_EQ(run(imported, {floats({2}, {1, 2})}), flag != 0 ? floats({2}, {11, 12}) : floats({2}, {1, 2}));
     EXPECT_EQ(imported.graph[imported.graph.outputs.at(0)].name, "y");
   }

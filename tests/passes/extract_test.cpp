@@ -180,7 +180,8 @@ TEST(Extraction, AnInvertedResidualIsOneTaskWhereItsWideTensorIsLarge) {
     return call_names(program_of(model));
   };
   EXPECT_THAT(names(56), ElementsAre("conv 1x1 8>48 56x56 +relu +depthwise conv +conv +add"));
-  EXPECT_THAT(names(7), ElementsAre("conv 1x1 8>48 7x7 +relu", "depthwise conv 3x3 48>48 7x7", "conv 1x1 48>8 7x7 +add"));
+  EXPECT_THAT(names(7),
+              ElementsAre("conv 1x1 8>48 7x7 +relu", "depthwise conv 3x3 48>48 7x7", "conv 1x1 48>8 7x7 +add"));
 }
 
 TEST(Extraction, AnAveragePoolGoesBeforeItsPointwiseConvolution) {
@@ -217,7 +218,8 @@ std::string layer_norm_in_pieces(ModelBuilder& model, const std::string& x) {
   const auto mean = [&](const std::string& y) { return model.node("ReduceMean", {y}, {{"axes", Ints{-1}}}); };
   const std::string centred = model.node("Sub", {x, mean(x)});
   const std::string variance = mean(model.node("Pow", {centred, number(2)}));
-  const std::string unit = model.node("Div", {centred, model.node("Sqrt", {model.node("Add", {variance, number(1e-5)})})});
+  const std::string unit =
+      model.node("Div", {centred, model.node("Sqrt", {model.node("Add", {variance, number(1e-5)})})});
   return model.node("Add", {model.node("Mul", {unit, model.weights({16})}), model.weights({16})});
 }
 
@@ -231,20 +233,22 @@ TEST(Extraction, ATransformerLayerMakesNoCopies) {
   const std::string queries = model.node("Mul", {heads({0, 2, 1, 3}), number(0.35)});
   const std::string shares = model.node("Softmax", {model.node("MatMul", {queries, heads({0, 2, 3, 1})})});
   const std::string mixed = transpose(model, model.node("MatMul", {shares, heads({0, 2, 1, 3})}), {0, 2, 1, 3});
-  const std::string y = layer_norm_in_pieces(model, model.node("Add", {linear(model, reshape(model, mixed, {1, 6, 16}), 16, 16), x}));
+  const std::string y =
+      layer_norm_in_pieces(model, model.node("Add", {linear(model, reshape(model, mixed, {1, 6, 16}), 16, 16), x}));
   const std::string wide = linear(model, y, 16, 32);
   const std::string gate = model.node("Add", {model.node("Erf", {model.node("Div", {wide, number(1.41)})}), number(1)});
   model.output(linear(model, model.node("Mul", {model.node("Mul", {wide, gate}), number(0.5)}), 32, 16));
   EXPECT_THAT(call_names(program_of(model)),
-              ElementsAre("matmul 6x16>48", "attention 2 of 6x8>6",
-                          "matmul 6x16>16 +add", "layer norm 1x6x16", "matmul 6x16>32 +gelu", "matmul 6x32>16"));
+              ElementsAre("matmul 6x16>48", "attention 2 of 6x8>6", "matmul 6x16>16 +add", "layer norm 1x6x16",
+                          "matmul 6x16>32 +gelu", "matmul 6x32>16"));
 }
 
 TEST(Extraction, ATransposedConvolutionMultipliesNoInsertedZero) {
   for (const int64_t size : {1, 4}) {
     ModelBuilder model;
-    pool_to_output(model, model.node("ConvTranspose", {model.input("x", {1, 8, size, size}), model.weights({8, 8, 4, 4})},
-                                     {{"strides", Ints(2, size == 1 ? 1 : 2)}, {"pads", Ints(4, size == 1 ? 0 : 1)}}));
+    pool_to_output(model,
+                   model.node("ConvTranspose", {model.input("x", {1, 8, size, size}), model.weights({8, 8, 4, 4})},
+                              {{"strides", Ints(2, size == 1 ? 1 : 2)}, {"pads", Ints(4, size == 1 ? 0 : 1)}}));
     EXPECT_EQ(program_of(model).tasks.at(0).dag.flops(), 2 * size * size * 8 * 8 * 4 * 4);
   }
 }

@@ -154,7 +154,8 @@ TEST_F(Exchange, AByteOrderMarkCrlfAndBlankLinesChangeNothing) {
   Store expected(path("clean.db"));
   import_text(expected, clean);
   Store store(path("saved.db"));
-  const ImportReport report = import_text(store, fmt::format("\xEF\xBB\xBF{}", fmt::join(lines_of(clean), " \r\n\r\n")));
+  const ImportReport report =
+      import_text(store, fmt::format("\xEF\xBB\xBF{}", fmt::join(lines_of(clean), " \r\n\r\n")));
   EXPECT_EQ(report.added, 6);
   EXPECT_EQ(report.bad_line_count, 0);
   EXPECT_EQ(exported(store), exported(expected));

@@ -172,7 +172,9 @@ TEST_F(StoreFaults, AnotherProgramsDatabaseIsRefused) {
 }
 
 TEST_F(StoreFaults, ANewerStoreIsRefused) {
-  { const Store store(path()); }
+  {
+    const Store store(path());
+  }
   SQLite::Database(path().string(), SQLite::OPEN_READWRITE).exec("PRAGMA user_version = 99");
   expect_refused_and_untouched("version 99, from a newer Tilesmith");
 }

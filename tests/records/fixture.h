@@ -41,7 +41,8 @@ class StoreFixture : public ::testing::Test {
   std::filesystem::path path(const std::string& name = "records.db") const { return folder.path() / name; }
 
   RunId begin(Store& store, const Platform& where) const {
-    return store.begin_run({.kind = "tune", .label = "matmul", .platform = where, .models = {store.add_model(program)}});
+    return store.begin_run(
+        {.kind = "tune", .label = "matmul", .platform = where, .models = {store.add_model(program)}});
   }
 
   // A time of 0 is a crash.
@@ -66,8 +67,8 @@ class StoreFixture : public ::testing::Test {
   std::vector<TrialId> fill(Store& store) {
     const RunId run = begin(store, platform);
     std::vector<TrialId> ids{store.add_trial(trial(run, 4, TrialOrigin::Default, true)),
-                             store.add_trial(trial(run, 2, TrialOrigin::Descent, true)),
-                             store.add_trial(trial(run, 1)), store.add_trial(trial(run, 0))};
+                             store.add_trial(trial(run, 2, TrialOrigin::Descent, true)), store.add_trial(trial(run, 1)),
+                             store.add_trial(trial(run, 0))};
     store.add_estimate(run, {0.5, 2, 2.0});
     store.end_run(run, 1.5, "time");
     return ids;

@@ -24,17 +24,18 @@ namespace tilesmith {
 namespace {
 
 using ::testing::AllOf;
+using testing::descendants_of;
+using testing::eventually;
 using ::testing::HasSubstr;
 using ::testing::IsEmpty;
 using ::testing::ThrowsMessage;
-using testing::descendants_of;
-using testing::eventually;
 
 const WorkerOptions kMockBuilder{kBuilderProgram, "exec " + testing::mock_worker("builder")};
 const message::BuildTrial kEndlessBuild{.steps = R"([{"algorithm": "builder hangs"}])"};
 
 TEST(Wire, AMessageComesBackAsItWent) {
-  const message::SetTask sent{"task", 3, {{.dtype = DType::Int8, .span = 9, .scale = 0.25}}, {{1, 2, Bytes(3)}}, {"code"}};
+  const message::SetTask sent{
+      "task", 3, {{.dtype = DType::Int8, .span = 9, .scale = 0.25}}, {{1, 2, Bytes(3)}}, {"code"}};
   const auto received = decode<message::SetTask>(encode(sent));
   EXPECT_EQ(received.arguments.at(0).dtype, DType::Int8);
   EXPECT_EQ(received.arguments.at(0).scale, 0.25);
@@ -129,7 +130,8 @@ TEST(Process, AQuotedWordReachesTheCommandUnchanged) {
 
 TEST(Ceilings, AreMeasuredInARunner) {
   const Ceilings ceilings = measure_ceilings(host_target());
-  for (const double rate : {ceilings.flops_per_second, ceilings.memory_bytes_per_second, ceilings.cache_bytes_per_second}) {
+  for (const double rate :
+       {ceilings.flops_per_second, ceilings.memory_bytes_per_second, ceilings.cache_bytes_per_second}) {
     EXPECT_TRUE(rate > 0 && std::isfinite(rate));
   }
 }

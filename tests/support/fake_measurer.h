@@ -25,8 +25,8 @@ class FakeMeasurer : public Measurer {
   std::function<void(const Batch&)> before_batch;
   std::function<Status(const Subject&, const Steps&)> status;
   std::function<std::string(const Steps&)> code;
-  std::function<double()> slowdown;                                 // of the machine, asked once for each call
-  std::function<double(const Steps&)> luck;                         // a factor that only measure() sees
+  std::function<double()> slowdown;                                  // of the machine, asked once for each call
+  std::function<double(const Steps&)> luck;                          // a factor that only measure() sees
   std::function<double(const Task&, const Steps&)> factor_in_model;  // one that only time_models() sees
   int64_t models_timed = 0;
 
@@ -85,7 +85,8 @@ class FakeMeasurer : public Measurer {
       for (const Call& call : program.calls) {
         const Task& task = program.task(call.task);
         const Steps& steps = schedules[call.task.index()];
-        timing.call_seconds.push_back(true_ms(task, steps) * 1e-3 * (factor_in_model ? factor_in_model(task, steps) : 1));
+        timing.call_seconds.push_back(true_ms(task, steps) * 1e-3 *
+                                      (factor_in_model ? factor_in_model(task, steps) : 1));
         timing.seconds += timing.call_seconds.back();
       }
       timing.samples = {timing.seconds};

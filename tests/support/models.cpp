@@ -162,8 +162,9 @@ std::vector<TensorData> evaluate_program(const Program& program, const std::vect
       check(tensor.dtype == buffer.dtype && start >= 0 && start + tensor.span_bytes() <= buffer.bytes(),
             "an argument fits its buffer");
       check(tensor.role != Role::Constant || buffer.kind == Buffer::Kind::Constant, "a constant has its value");
-      check(tensor.role != Role::Output || buffer.kind == Buffer::Kind::Output || buffer.kind == Buffer::Kind::Temporary,
-            "inputs and constants are not written");
+      check(
+          tensor.role != Role::Output || buffer.kind == Buffer::Kind::Output || buffer.kind == Buffer::Kind::Temporary,
+          "inputs and constants are not written");
       pointers.push_back(memory[call.arguments[i].buffer.index()].data() + start);
     }
     evaluate(dag, pointers);

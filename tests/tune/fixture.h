@@ -28,7 +28,9 @@ class TuneFixture : public ::testing::Test {
   TuneProgress run(const TuneOptions& options, const TuneListener& listener = {}) {
     return tune({&program, 1}, store, measurer, options, control, listener);
   }
-  Standing standing(size_t task = 0) const { return store.standing(program.tasks[task].key, platform_of(measurer.machine)); }
+  Standing standing(size_t task = 0) const {
+    return store.standing(program.tasks[task].key, platform_of(measurer.machine));
+  }
 
   TemporaryFolder folder;
   Store store{folder.path() / "records.db"};
