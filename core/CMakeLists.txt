@@ -5,7 +5,5 @@ set(TILESMITH_CORE_FOLDERS
 
 tilesmith_precompiled(core_headers)
 foreach(folder IN LISTS TILESMITH_CORE_FOLDERS)
-  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
+  add_subdirectory(${folder})
 endforeach()

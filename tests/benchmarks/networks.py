@@ -1,4 +1,7 @@
-"""Exports the benchmark's networks to ONNX: python networks.py FOLDER [NAME...]."""
+"""Exports the benchmark's networks to ONNX: python networks.py FOLDER [NAME...].
+
+A NAME that is not listed here is one of torchvision's classifiers.
+"""
 
 import argparse
 import itertools
@@ -64,9 +67,6 @@ def timm_network(name, pretrained):
 
 IMAGE = (1, 3, 224, 224)
 BUILDERS = {
-    "resnet18": lambda: calibrated(torchvision.models.resnet18(), IMAGE),
-    "resnet50": lambda: calibrated(torchvision.models.resnet50(), IMAGE),
-    "mobilenet_v2": lambda: calibrated(torchvision.models.mobilenet_v2(), IMAGE),
     "dcgan": dcgan,
     "bert_base": bert_base,
     "resnet3d_18": lambda: calibrated(torchvision.models.video.r3d_18(), (1, 3, 16, 112, 112)),
@@ -74,7 +74,7 @@ BUILDERS = {
     "resnet50_trained": lambda: timm_network("resnet50.a1_in1k", pretrained=True),
 }
 DOWNLOADS = {"minilm": ("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")}
-NAMES = [*BUILDERS, *DOWNLOADS]
+NAMES = ["resnet18", "resnet50", "mobilenet_v2", *BUILDERS, *DOWNLOADS]
 
 
 def export_network(name, folder, batch=1):
@@ -90,7 +90,9 @@ def export_network(name, folder, batch=1):
         partial.write_bytes(Path(huggingface_hub.hf_hub_download(*DOWNLOADS[name])).read_bytes())
     else:
         torch.manual_seed(0)
-        network, inputs = BUILDERS[name]()
+        network, inputs = (
+            BUILDERS[name]() if name in BUILDERS else calibrated(torchvision.models.get_model(name), IMAGE)
+        )
         torch.onnx.export(
             network.eval(),
             tuple(torch.cat([tensor] * batch) for tensor in inputs.values()),
