@@ -8,6 +8,7 @@
 #include <numeric>
 
 #include "codegen/arithmetic.h"
+#include "codegen/held_lanes.h"
 
 namespace tilesmith {
 namespace {
@@ -23,7 +24,8 @@ class PhaseEmitter {
         phase_(phase),
         isa_(isa),
         counters_(phase.counter_names.size()),
-        registers_(phase.registers.size()) {}
+        registers_(phase.registers.size()),
+        held_lanes_(held_lanes(phase)) {}
 
   llvm::Function* run() {
     llvm::Type* pointer = b_.getPtrTy();
@@ -38,7 +40,7 @@ class PhaseEmitter {
     b_.SetInsertPoint(new_block("entry"));
     for (const ir::Memory& memory : phase_.memories) bases_.push_back(base_of(memory));
     for (size_t r = 0; r < registers_.size(); ++r) {
-      if (phase_.registers[r].accumulator) registers_[r] = b_.CreateAlloca(type_of(ir::Register(r)), nullptr, "acc");
+      if (phase_.registers[r].accumulator) registers_[r] = b_.CreateAlloca(held_type(ir::Register(r)), nullptr, "acc");
     }
     loop("item", function_->getArg(3), function_->getArg(4), [&](Value* item) {
       for (size_t counter = phase_.parallel.size(); counter-- > 0;) {
@@ -55,7 +57,9 @@ class PhaseEmitter {
  private:
   llvm::BasicBlock* new_block(const llvm::Twine& name) { return llvm::BasicBlock::Create(context_, name, function_); }
   const ir::RegisterType& kind(ir::Register value) const { return phase_.registers[value.index()]; }
-  llvm::Type* type_of(ir::Register value) { return register_type(context_, kind(value).dtype, kind(value).lanes); }
+  llvm::Type* held_type(ir::Register value) {
+    return register_type(context_, kind(value).dtype, held_lanes_[value.index()]);
+  }
   llvm::Type* stored_type(DType dtype, int lanes) {
     return register_type(context_, dtype == DType::Bool ? DType::UInt8 : dtype, lanes);
   }
@@ -82,18 +86,24 @@ class PhaseEmitter {
                          memory.name);
   }
 
-  Value* get(ir::Register value) {
-    Value* held = registers_[value.index()];
-    return kind(value).accumulator ? b_.CreateLoad(type_of(value), held) : held;
+  // A scalar is broadcast, and the lanes that a vector gains are undefined.
+  Value* with_lanes(Value* value, int lanes) {
+    const auto* vector = llvm::dyn_cast<llvm::FixedVectorType>(value->getType());
+    if (vector == nullptr) return lanes == 1 ? value : b_.CreateVectorSplat(lanes, value);
+    return std::cmp_equal(vector->getNumElements(), lanes) ? value : lanes_from(value, 0, lanes);
   }
 
-  Value* get(ir::Register value, int lanes) {
-    return kind(value).lanes == lanes ? get(value) : b_.CreateVectorSplat(lanes, get(value));
+  Value* held(ir::Register value) {
+    return kind(value).accumulator ? b_.CreateLoad(held_type(value), registers_[value.index()])
+                                   : registers_[value.index()];
   }
+
+  Value* get(ir::Register value) { return with_lanes(held(value), kind(value).lanes); }
+  Value* get(ir::Register value, int lanes) { return with_lanes(get(value), lanes); }
 
   void set(ir::Register result, Value* value) {
     if (kind(result).accumulator) {
-      b_.CreateStore(value, registers_[result.index()]);
+      b_.CreateStore(with_lanes(value, held_lanes_[result.index()]), registers_[result.index()]);
     } else {
       registers_[result.index()] = value;
     }
@@ -217,7 +227,9 @@ class PhaseEmitter {
 
   void emit(const ir::Compute& s) {
     std::vector<Value*> operands;
-    for (const ir::Register operand : s.operands) operands.push_back(get(operand, kind(s.result).lanes));
+    for (const ir::Register operand : s.operands) {
+      operands.push_back(operand == s.result ? held(operand) : get(operand, held_lanes_[s.result.index()]));
+    }
     // This lets a sum's first term replace its zero.
     llvm::FastMathFlags flags;
     flags.setNoSignedZeros(kind(s.result).accumulator);
@@ -385,6 +397,7 @@ class PhaseEmitter {
   std::vector<Value*> bases_;
   std::vector<Value*> counters_;
   std::vector<Value*> registers_;  // an accumulator's stack slot, or any other register's value
+  std::vector<int> held_lanes_;
   std::map<std::vector<Affine::Term>, Value*> sums_;
   std::map<llvm::Constant*, Value*> fillers_;
 };

@@ -10,12 +10,15 @@ constexpr int64_t kLine = 64;
 
 int64_t padded_bytes(DType dtype, int64_t elements) { return round_up(elements * byte_size(dtype), kLine); }
 
-// Dense, except that long rows gain a cache line where they would otherwise all fall in a few cache sets.
+// Dense, except that rows start on a cache line, and long ones gain a line where they would otherwise all fall in a few
+// cache sets.
 Strides region_strides(const Tensor& tensor, const Shape& shape) {
   Strides strides(shape.size());
   const std::vector<int> order = memory_order(tensor.strides);
   int64_t stride = 1;
   for (auto d = order.rbegin(); d != order.rend(); ++d) {
+    if (shape[*d] > 1 && stride * byte_size(tensor.dtype) > kLine)
+      stride = round_up(stride, kLine / byte_size(tensor.dtype));
     const int64_t bytes = stride * byte_size(tensor.dtype);
     if (shape[*d] > 1 && bytes >= 32 * kLine && bytes % (4 * kLine) == 0) stride += kLine / byte_size(tensor.dtype);
     strides[*d] = stride;

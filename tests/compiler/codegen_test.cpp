@@ -131,5 +131,19 @@ TEST(MachineCode, TheHotMatmulLoopIsFmasWithNoSpillOnEveryTarget) {
   }
 }
 
+TEST(MachineCode, ATileWithAPartialVectorDoesNotSpill) {
+  for (const char* cpu : {"haswell", "skylake-avx512", "neoverse-n1"}) {
+    const Target target = parse_target(cpu);
+    for (const int extra : {1, 2, target.lanes() / 2, target.lanes() - 1}) {
+      const std::string workload = fmt::format("matmul(336,{},128,const=B)", target.lanes() + extra);
+      const Candidate standard = Space(dag_of(workload), target).default_candidate();
+      const HotLoop loop =
+          hot_loop(kernel_assembly(lower(standard.state), target), target.isa == Isa::Neon ? "fmla" : "vfmadd", "");
+      EXPECT_GE(loop.fmas, 8) << cpu << ' ' << workload;
+      EXPECT_EQ(loop.spills, 0) << cpu << ' ' << workload;
+    }
+  }
+}
+
 }  // namespace
 }  // namespace tilesmith::test

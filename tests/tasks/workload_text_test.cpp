@@ -36,8 +36,7 @@ TEST(WorkloadText, EveryWayOfSavingATextReadsTheSame) {
        {"\xEF\xBB\xBFinput A[2, 3]\r\ninput B[3, 4]\r\n\r\nC[i, j] = sum(k) A[i, k] * B[k, j]\r\n",
         "input A[2, 3]\rinput B[3, 4]\rC[i, j] = sum(k) A[i, k] * B[k, j]",
         "input A[2,3]; input float32 B[3,4,]; C[i,j]=sum(k)A[i,k]*B[k,j]",
-        "# caf\xC3\xA9\n\tinput\xC2\xA0"
-        "A[2, 3]  # left\ninput B[3,\n  4]\nC[i, j] = sum(k) (A[i, k] *\n B[k, j])  \n\n",
+        "# caf\xC3\xA9\n\tinput\u00A0A[2, 3]  # left\ninput B[3,\n  4]\nC[i, j] = sum(k) (A[i, k] *\n B[k, j])  \n\n",
         "dim n = 3\ninput A[n - 1, n]\ninput B[n, 2 * (n - 1)]\nC[i < 2, j] = sum(k < n) A[i, k] * B[k, j]"}) {
     EXPECT_EQ(key_of(text), key_of(kProduct)) << text;
   }

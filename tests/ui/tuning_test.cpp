@@ -1,6 +1,7 @@
 // Tuning in the real window, with real workers, and all that follows it: comparing, editing, pinning and exporting.
 #include <QApplication>
 #include <QClipboard>
+#include <QDialog>
 #include <QImage>
 #include <QPlainTextEdit>
 #include <QProcess>
@@ -185,8 +186,8 @@ TEST_F(Tuned, AnEditIsMeasuredPinnedAndExported) {
   chooseTab("scheduleSides", 1);
   const auto kindOf = [&](const QString& kind) {
     const QList<QWidget*> boxes = all("kind");
-    return qobject_cast<QComboBox*>(*std::find_if(boxes.rbegin(), boxes.rend(),
-                                                  [&](QWidget* box) { return box->property("currentText") == kind; }));
+    return qobject_cast<QComboBox*>(
+        *std::ranges::find_if(boxes, [&](QWidget* box) { return box->property("currentText") == kind; }));
   };
   choose(kindOf("vector"), static_cast<int>(LoopKind::Parallel));  // the innermost loop cannot be
   waitForText("editVerdict", "illegal: ");
@@ -194,7 +195,7 @@ TEST_F(Tuned, AnEditIsMeasuredPinnedAndExported) {
   click("undo");
   EXPECT_EQ(text("code"), original);
 
-  choose(kindOf("vector"), static_cast<int>(LoopKind::Unrolled));
+  choose(kindOf("unrolled"), static_cast<int>(LoopKind::Serial));
   waitForText("editVerdict", "is legal");
   EXPECT_NE(text("code"), original);
   click("measure");

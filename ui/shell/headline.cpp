@@ -1,5 +1,6 @@
 #include "shell/headline.h"
 
+#include <QAbstractItemView>
 #include <QDateTime>
 #include <algorithm>
 
