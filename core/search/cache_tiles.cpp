@@ -7,6 +7,8 @@ namespace {
 
 constexpr double kSmallestParallelCycles = 4000;
 constexpr double kSmallestItemCycles = 400;
+constexpr int64_t kRowsPerLane =
+    16;  // on each thread, that make the wait for weights from memory an eighth of the time
 
 class CacheRule {
  public:
@@ -50,8 +52,12 @@ class CacheRule {
   void choose_order() {
     std::vector<int>& order = result_.inner_order = profile_.spatial;
     if (!profile_.columns.empty() && !profile_.rows.empty()) {
-      // A small set of panels stays in the cache, if it is the only one.
-      const bool stays = root_ && !grouped_ && profile_.batch.empty();
+      // A small set of panels stays in the cache, if it is the only one. But the first rows then wait for all of it,
+      // which only many rows repay.
+      int64_t rows = 1;
+      for (const int axis : profile_.rows) rows *= spans_[axis];
+      const bool stays =
+          root_ && !grouped_ && profile_.batch.empty() && rows >= kRowsPerLane * target_.lanes() * target_.threads;
       const double room = stays ? second_level_ / 4 : static_cast<double>(target_.l1_bytes) / 2;
       result_.panel_first =
           sketch_.choose(profile_.id, "panel_first", panel_bytes(tile_.narrowed(spans_, profile_.batch)) > room);

@@ -36,6 +36,7 @@ double times_read(const State& state, StageId id) {
 struct Convolution {
   std::vector<int64_t> outputs, taps;  // by window
   double images = 1, channels = 1, filters = 1, groups = 1;
+  double unpadded = 1;  // the share of its terms that the direct algorithm does not skip
 
   // With no tile, the direct algorithm. Weights are taken to come from memory, as they do in most models.
   double cycles(const std::vector<int64_t>& tile, const Target& target) const {
@@ -46,10 +47,19 @@ struct Convolution {
     }
     const double vectors = groups * points * tiles / target.lanes();
     const double products = vectors * filters * (depth + 8) / 2 * std::max(1.0, 4 / tiles);
-    const double transforms =
-        tile.empty() ? 0 : vectors * (channels + filters) * (2.0 * static_cast<double>(tile.size()) + 2);
-    const double memory = groups * points * depth * filters * sizeof(float) / kMemoryBytesPerCycle;
-    return std::max(products, memory) + 0.3 * std::min(products, memory) + transforms;
+    const double weights = groups * points * depth * filters * sizeof(float);
+    if (tile.empty()) return overlapped(unpadded * products, weights / kMemoryBytesPerCycle);
+    const double transforms = vectors * (channels + filters) * (2.0 * static_cast<double>(tile.size()) + 2);
+    const double total = overlapped(products, weights / kMemoryBytesPerCycle) + transforms;
+
+    // Unless the weights stay in the second level, the transformed input goes out to the third and comes back. So do
+    // the products, or else the weights are read again for each cacheful of them.
+    const double room = 0.6 * static_cast<double>(target.l2_bytes);
+    const double channel_bytes = groups * points * tiles * sizeof(float);
+    if (weights < room || channel_bytes * (channels + filters) < 2 * room * target.threads) return total;
+    const double rate = target.l3_bytes_per_cycle();
+    const double reading_again = std::max(0.0, weights * channel_bytes * filters / room / rate - products);
+    return total + 2 * channel_bytes * channels / rate + std::min(2 * channel_bytes * filters / rate, reading_again);
   }
 };
 
@@ -58,6 +68,21 @@ std::vector<int64_t> tile_of(int64_t digits) {
   std::vector<int64_t> tile;
   for (; digits > 0; digits /= 10) tile.insert(tile.begin(), digits % 10);
   return tile;
+}
+
+// The share of a window's positions and taps that lie inside the input.
+double unpadded_share(const StageProfile& profile, const Window& window) {
+  const int64_t positions = profile.extents[window.position], taps = profile.extents[window.tap];
+  for (const Guard& guard : profile.body[profile.other].access.guards) {
+    if (guard.value.coefficient(window.position) != 1) continue;
+    int64_t inside = 0;
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      const int64_t first = guard.value.constant() + tap * guard.value.coefficient(window.tap);
+      inside += std::max<int64_t>(std::min(first + positions, guard.extent) - std::max<int64_t>(first, 0), 0);
+    }
+    return static_cast<double>(inside) / static_cast<double>(positions * taps);
+  }
+  return 1;
 }
 
 void choose_winograd(Sketch& sketch, StageId id) {
@@ -77,6 +102,8 @@ void choose_winograd(Sketch& sketch, StageId id) {
   for (const Window& window : windows) {
     conv.images /= static_cast<double>(conv.outputs.emplace_back(profile.extents[window.position]));
     conv.channels /= static_cast<double>(conv.taps.emplace_back(profile.extents[window.tap]));
+    if (&window != &windows.back())
+      conv.unpadded *= unpadded_share(profile, window);  // the last is in the register tile
   }
   if (std::min(conv.channels, conv.filters) < 8) return;
 

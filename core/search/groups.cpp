@@ -10,7 +10,7 @@ namespace tilesmith {
 namespace {
 
 // Cycles for each byte that moves between a core and a level of memory, beyond what arithmetic hides.
-// Constants are packed and prefetched, so the third level costs them no more than the second.
+// Constants are packed and prefetched, so the third level costs them no more than the second, within its bandwidth.
 constexpr double kSecondLevel = 0.008;
 constexpr double kThirdLevel = 0.05;
 constexpr double kOtherCore = 0.13;
@@ -98,7 +98,7 @@ class Planner {
 
   // A stage at the root with no producer but its followers, whose own tiles will suit its caches.
   double alone(StageId id, const std::vector<Member>& all) {
-    double total = work(profile(id), profile(id).extents) + traffic(profile(id).store, profile(id).extents);
+    double total = paced_work(profile(id), profile(id).extents) + traffic(profile(id).store, profile(id).extents);
     std::vector<Member> members = first(all, id, 0);
     total += reads(profile(id), profile(id).extents, members);
     for (const Member& member : members) {
@@ -127,6 +127,15 @@ class Planner {
     // A small region leaves the register tile short of sums, and of reuse.
     const double slowdown = std::max(1 + 0.3 / tile_rows + 0.1 / columns, 9 / (tile_rows * columns));
     return rows * columns * (depth * stage.body_ops / 2 * slowdown + 1 + stage.epilogue_ops / 2);
+  }
+
+  // Arithmetic goes no faster than the weights arrive, if they are too many to stay in the second level.
+  double paced_work(const StageProfile& stage, const Spans& spans) const {
+    const double arithmetic = work(stage, spans);
+    if (stage.panels < 0 || !stage.body[stage.panels].constant) return arithmetic;
+    const Access& weights = stage.body[stage.panels].access;
+    if (state_.dag.tensor(weights.tensor).span_bytes() < target_.l2_bytes) return arithmetic;
+    return overlapped(arithmetic, footprint_bytes(state_.dag, weights, spans) / target_.l3_bytes_per_cycle());
   }
 
   double traffic(const Operand& operand, const Spans& spans) const {
@@ -195,7 +204,7 @@ class Planner {
     }
     double each = traffic(last.store, spans);
     for (const auto& [stage, covered] : known)
-      each += work(*stage, covered) + reads(*stage, covered, members) + kStageStart;
+      each += paced_work(*stage, covered) + reads(*stage, covered, members) + kStageStart;
     const auto share_beyond = [&](double bytes) { return std::max(0.0, 1 - bytes / std::max(buffers, 1.0)); };
     each += 2 * buffers *
             (kSecondLevel * share_beyond(0.5 * static_cast<double>(target_.l1_bytes)) +

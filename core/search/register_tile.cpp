@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 namespace tilesmith {
 namespace {
@@ -13,6 +14,8 @@ constexpr double kWorstOffered = 1.3;      // times the best tile's cycles
 constexpr double kMostInstructions = 120;  // in the unrolled body of a stage with no reduction
 constexpr size_t kMostAxes = 4;
 constexpr int64_t kMostVectors = 8;
+constexpr int64_t kPageFloats = 1024;
+constexpr int64_t kWays = 7;  // that rows may take, of a set with 8 or 12
 
 class TileModel {
  public:
@@ -136,6 +139,13 @@ class TileModel {
     return total;
   }
 
+  // Rows whose distance is a multiple of the page size compete for one set of the first-level cache.
+  bool crowds_a_set(int axis) const {
+    if (profile_.other < 0 || !profile_.body[profile_.other].varies(axis)) return false;
+    const int64_t sets = kPageFloats / std::gcd(kPageFloats, profile_.body[profile_.other].steps[axis]);
+    return tile_.unroll[axis] > kWays * sets;
+  }
+
   double cycles() {
     double total = all_tiles(tile_.unroll, 0, sliding_axis(profile_, tile_));
     for (const int axis : profile_.spatial) {
@@ -148,6 +158,7 @@ class TileModel {
       if (*axis == tile_.vector_axis) continue;
       const bool guarded =
           std::ranges::any_of(profile_.body, [&](const Operand& operand) { return operand.guarded_along(*axis); });
+      if (crowds_a_set(*axis)) total *= 1.15;
       if (tile_.unroll[*axis] > 1) {
         total *= profile_.reductions.empty() ? 1.3 * penalty : penalty;
         if (guarded && guard_inside)

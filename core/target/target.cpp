@@ -26,6 +26,7 @@ struct KnownCpu {
   std::string_view name;
   Isa isa;
   int64_t l1_kib, l2_kib, l3_mib;  // typical; a machine that we run on reports its own
+  bool mesh = false;  // the third level is spread over a mesh, and gives one core little more than memory does
 };
 
 // The first of each instruction set stands for any core that has it.
@@ -38,15 +39,15 @@ constexpr KnownCpu kKnownCpus[] = {
     {"znver1", Isa::Avx2, 32, 512, 8},
     {"znver2", Isa::Avx2, 32, 512, 16},
     {"znver3", Isa::Avx2, 32, 512, 32},
-    {"x86-64-v4", Isa::Avx512, 32, 1024, 16},
-    {"skylake-avx512", Isa::Avx512, 32, 1024, 32},
-    {"cascadelake", Isa::Avx512, 32, 1024, 32},
+    {"x86-64-v4", Isa::Avx512, 32, 1024, 16, true},
+    {"skylake-avx512", Isa::Avx512, 32, 1024, 32, true},
+    {"cascadelake", Isa::Avx512, 32, 1024, 32, true},
     {"icelake-client", Isa::Avx512, 48, 512, 8},
-    {"icelake-server", Isa::Avx512, 48, 1280, 48},
+    {"icelake-server", Isa::Avx512, 48, 1280, 48, true},
     {"tigerlake", Isa::Avx512, 48, 1280, 12},
-    {"sapphirerapids", Isa::Avx512, 48, 2048, 64},
-    {"emeraldrapids", Isa::Avx512, 48, 2048, 128},
-    {"graniterapids", Isa::Avx512, 48, 2048, 128},
+    {"sapphirerapids", Isa::Avx512, 48, 2048, 64, true},
+    {"emeraldrapids", Isa::Avx512, 48, 2048, 128, true},
+    {"graniterapids", Isa::Avx512, 48, 2048, 128, true},
     {"znver4", Isa::Avx512, 32, 1024, 32},
     {"znver5", Isa::Avx512, 48, 1024, 32},
     {"generic", Isa::Neon, 32, 512, 2},
@@ -56,10 +57,10 @@ constexpr KnownCpu kKnownCpus[] = {
     {"cortex-a72", Isa::Neon, 32, 1024, 1},
     {"cortex-a76", Isa::Neon, 64, 512, 2},
     {"cortex-a78", Isa::Neon, 64, 256, 2},
-    {"neoverse-n1", Isa::Neon, 64, 1024, 32},
-    {"neoverse-n2", Isa::Neon, 64, 1024, 32},
-    {"neoverse-v1", Isa::Neon, 64, 1024, 32},
-    {"neoverse-v2", Isa::Neon, 64, 2048, 32},
+    {"neoverse-n1", Isa::Neon, 64, 1024, 32, true},
+    {"neoverse-n2", Isa::Neon, 64, 1024, 32, true},
+    {"neoverse-v1", Isa::Neon, 64, 1024, 32, true},
+    {"neoverse-v2", Isa::Neon, 64, 2048, 32, true},
     {"apple-m1", Isa::Neon, 128, 3072, 12},
 };
 
@@ -174,6 +175,11 @@ std::optional<bool> triple_is_arm(std::string_view triple) {
 }
 
 }  // namespace
+
+double Target::l3_bytes_per_cycle() const {
+  const KnownCpu* known = find_cpu(cpu);
+  return known != nullptr && known->mesh ? 5 : 16;
+}
 
 Target host_target() {
   Target target = target_of(host_cpu());

@@ -19,6 +19,7 @@ struct Target {
 
   int lanes() const { return isa == Isa::Avx512 ? 16 : isa == Isa::Avx2 ? 8 : 4; }  // floats in a vector
   int vector_registers() const { return isa == Isa::Avx2 ? 16 : 32; }
+  double l3_bytes_per_cycle() const;  // that one core can stream
   std::string triple() const { return isa == Isa::Neon ? "aarch64-linux-gnu" : "x86_64-linux-gnu"; }
   std::string name() const { return triple() + ":" + cpu; }  // parse_target reads it back
 
