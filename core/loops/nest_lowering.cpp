@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "loops/tile_edges.h"
+#include "loops/tile_prefetch.h"
 #include "schedule/text.h"
 
 namespace tilesmith {
@@ -241,8 +242,12 @@ class NestLowering {
   }
 
   void compute_tile(const Cursor& at) {
-    if (!stage_.reducer)
-      return each_point(at, false, [&](Point& point, Register&) { store(point, point.value(stage_.body)); });
+    if (!stage_.reducer) {
+      return each_point(at, false, [&](Point& point, Register&) {
+        prefetch_later_row(context_, stage_, loops_, point);
+        store(point, point.value(stage_.body));
+      });
+    }
 
     const Op reducer = *stage_.reducer;
     const DType dtype = stage_.body.dtype();
@@ -254,6 +259,7 @@ class NestLowering {
     const auto total = [&](Register sum) { return across_lanes ? builder_.reduce_lanes(reducer, sum) : sum; };
 
     each_point(at, false, [&](Point& point, Register& sum) {
+      prefetch_tile_end(context_, stage_, point);
       sum = builder_.accumulator(dtype, across_lanes ? static_cast<int>(loops_.back().count) : point.lanes());
     });
     builder_.branch(pass_is(at, false),

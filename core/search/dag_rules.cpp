@@ -12,6 +12,9 @@ namespace {
 constexpr double kMostRepeatedInstructions = 64;
 constexpr int64_t kShortestSplitReduction = 4096;
 constexpr double kMemoryBytesPerCycle = 4;  // for each core, with all of them reading
+// Winograd's weights are up to eight times a layer's own, and the export holds them for as long as it runs.
+constexpr double kBulkyWeightBytes = 48 << 20;
+constexpr double kGainForBulk = 1.4;
 
 bool is_elementwise(const Stage& stage) { return !stage.reducer && !stage.ordered; }
 
@@ -38,6 +41,13 @@ struct Convolution {
   double images = 1, channels = 1, filters = 1, groups = 1;
   double unpadded = 1;  // the share of its terms that the direct algorithm does not skip
 
+  double weight_bytes(const std::vector<int64_t>& tile) const {
+    double bytes = groups * channels * filters * sizeof(float);
+    for (size_t w = 0, first = taps.size() - tile.size(); w < taps.size(); ++w)
+      bytes *= static_cast<double>(w < first ? taps[w] : taps[w] + tile[w - first] - 1);
+    return bytes;
+  }
+
   // With no tile, the direct algorithm. Weights are taken to come from memory, as they do in most models.
   double cycles(const std::vector<int64_t>& tile, const Target& target) const {
     double tiles = images, points = 1, depth = channels;
@@ -47,7 +57,7 @@ struct Convolution {
     }
     const double vectors = groups * points * tiles / target.lanes();
     const double products = vectors * filters * (depth + 8) / 2 * std::max(1.0, 4 / tiles);
-    const double weights = groups * points * depth * filters * sizeof(float);
+    const double weights = weight_bytes(tile);
     if (tile.empty()) return overlapped(unpadded * products, weights / kMemoryBytesPerCycle);
     const double transforms = vectors * (channels + filters) * (2.0 * static_cast<double>(tile.size()) + 2);
     const double total = overlapped(products, weights / kMemoryBytesPerCycle) + transforms;
@@ -117,6 +127,12 @@ void choose_winograd(Sketch& sketch, StageId id) {
     if (tile.size() <= windows.size() && std::equal(tile.rbegin(), tile.rend(), conv.taps.rbegin(), suits))
       options.push_back(digits);
   }
+  const auto is_bulky = [&](int64_t digits) {
+    return digits > 0 && conv.weight_bytes(tile_of(digits)) > kBulkyWeightBytes;
+  };
+  const double lean = cycles(
+      std::ranges::min(options, {}, [&](int64_t digits) { return std::pair(is_bulky(digits), cycles(digits)); }));
+  std::erase_if(options, [&](int64_t digits) { return is_bulky(digits) && kGainForBulk * cycles(digits) > lean; });
   const int64_t best =
       std::ranges::min(options, {}, [&](int64_t digits) { return cycles(digits) * (digits > 0 ? 1.15 : 1); });
   std::erase_if(options, [&](int64_t digits) { return cycles(digits) > 1.6 * cycles(best); });
