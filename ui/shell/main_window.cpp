@@ -88,6 +88,7 @@ MainWindow::MainWindow(const QString& store) {
 
 // The pages' background work uses the context, which as a member would otherwise be destroyed before them.
 MainWindow::~MainWindow() {
+  hide();  // a field that loses the focus stores its value in the context
   qDeleteAll(findChildren<QDialog*>(Qt::FindDirectChildrenOnly));
   delete takeCentralWidget();
 }
