@@ -23,6 +23,8 @@ constexpr int kPollMilliseconds = 20;
 // An answer that is nearly there is awaited after a stop request, since giving up costs the connection.
 constexpr double kStopGraceSeconds = 0.25;
 constexpr double kExitGraceSeconds = 0.15;
+// Most commands end at once. srun first returns its allocation, which would stay held if it were killed.
+constexpr int kTerminationMilliseconds = 5000;
 
 // Not posix_spawn, which can leave the terminal only by starting a session. Linux gives each session its own share of
 // the processors, so the command would escape `nice`.
@@ -144,8 +146,10 @@ std::string Process::end() {
   socket_ = Descriptor();
   const bool by_itself = exits_within(kExitGraceSeconds);
   if (!by_itself) {
-    kill(-id_, SIGTERM);  // lets srun cancel its job
-    exits_within(kExitGraceSeconds);
+    kill(-id_, SIGTERM);
+    // The shell may go before what it started. The pipe closes when they all have.
+    pollfd hangup{errors_.number(), 0, 0};
+    if (errors_.is_open()) poll(&hangup, 1, kTerminationMilliseconds);
   }
   kill(-id_, SIGKILL);
   int status = 0;

@@ -105,7 +105,7 @@ def error_in_tolerances(actual, expected):
 
 
 def build_export(case, options, scratch):
-    """Tunes, exports to scratch/export, and returns the number of trials."""
+    """Tunes, exports to scratch/export, and returns the number of trials and the tuner's estimate."""
     common = [*case.ours, "--db", options.db or scratch / "records.db", "--threads", str(options.threads)]
     common += ["--target", options.target] if options.target else []
 
@@ -117,13 +117,13 @@ def build_export(case, options, scratch):
             raise RuntimeError(f"tilesmith {command} failed: {done.stderr[-2000:]}")
         return done.stdout
 
-    trials = json.loads(tilesmith("tune", "--time", options.tune, "--json"))["trials"] if options.tune else 0
+    tuned = json.loads(tilesmith("tune", "--time", options.tune, "--json")) if options.tune else {}
     tilesmith("export", "-o", scratch / "export")
-    return trials
+    return {"trials": tuned.get("trials", 0), "estimated_ms": tuned.get("estimated_ms")}
 
 
 def compete(case, options, scratch):
-    result = {"model": case.name, "trials": build_export(case, options, scratch), "engines": {}}
+    result = {"model": case.name, **build_export(case, options, scratch), "engines": {}}
     manifest = json.loads((scratch / "export/manifest.json").read_text())
     result["workspace_over_peak"] = manifest["workspace_bytes"] / max(manifest["peak_live_bytes"], 1)
     random = np.random.default_rng(0)
@@ -165,6 +165,8 @@ def report(result, options):
         if name != "tilesmith":
             low, high = engine["ratio_range"]
             line += f"  {engine['ratio']:5.2f}x ({low:.2f} to {high:.2f})  {engine['setting']}"
+        elif estimate := result["estimated_ms"]:
+            line += f"  the tuner's estimate is {estimate / engine['ms'] - 1:+.1%}"
         if options.memory and name != "fma loop":
             line += "  [{:.0f} MB running, {:.0f} MB at peak]".format(
                 *(size / 1e6 for size in engine["memory"].values())

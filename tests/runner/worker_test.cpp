@@ -14,6 +14,7 @@
 #include <thread>
 
 #include "base/cancel.h"
+#include "base/files.h"
 #include "mocks/mocks.h"
 #include "runner/probe.h"
 #include "runner/process.h"
@@ -126,6 +127,16 @@ TEST(Process, AQuotedWordReachesTheCommandUnchanged) {
   Bytes printed(text.size());
   ASSERT_EQ(printer.read(printed, 30, {}), Process::Transfer::Done);
   EXPECT_EQ(as_text(printed), text);
+}
+
+TEST(Process, ACommandThatIsEndedMayFirstCleanUp) {
+  const TemporaryFolder folder;
+  const std::string script = "trap 'sleep 0.6; touch released; exit' TERM; printf x; sleep 60 & wait";
+  Process slow(fmt::format("cd {} && sh -c {}; true", shell_quoted(folder.path().string()), shell_quoted(script)));
+  Bytes ready(1);
+  ASSERT_EQ(slow.read(ready, 30, {}), Process::Transfer::Done);
+  slow.end();
+  EXPECT_TRUE(std::filesystem::exists(folder.path() / "released"));
 }
 
 TEST(Ceilings, AreMeasuredInARunner) {

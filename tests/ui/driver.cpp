@@ -12,6 +12,17 @@
 
 #include "theme/units.h"
 
+#ifdef __has_feature
+#if __has_feature(thread_sanitizer)
+// QProcess starts its child in the parent's memory, which ThreadSanitizer's own clone() takes for a fork.
+extern "C" int __clone(int (*)(void*), void*, int, void*, ...);
+extern "C" int clone_unseen(int (*start)(void*), void* stack, int flags, void* argument, int* id) asm("clone");
+int clone_unseen(int (*start)(void*), void* stack, int flags, void* argument, int* id) {
+  return __clone(start, stack, flags, argument, id);
+}
+#endif
+#endif
+
 namespace tilesmith::ui {
 
 void startApplication() {

@@ -2,10 +2,13 @@
 #pragma once
 
 #include <QObject>
-#include <QThreadPool>
+#include <condition_variable>
+#include <deque>
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <stop_token>
+#include <thread>
 
 namespace tilesmith::ui {
 
@@ -15,7 +18,6 @@ class Job : public QObject {
  public:
   using Failed = std::function<void(const QString& message)>;
 
-  Job();
   ~Job() override;
 
   // `work(stop_token)` runs on another thread. Then `done(value)`, or `failed` if it threw, runs on this one.
@@ -45,11 +47,17 @@ class Job : public QObject {
  private:
   using Delivery = std::function<void()>;
   void launch(std::function<Delivery(const std::stop_token&)> work, Failed failed);
+  void serve(const std::stop_token& closing);
+  void customEvent(QEvent* event) override;  // one for each posted action
 
   std::stop_source stop_;
   quint64 generation_ = 0;
   int pending_ = 0;
-  QThreadPool pool_;
+  // Values cross threads under this lock and not in Qt's queues, whose locks ThreadSanitizer cannot see.
+  std::mutex mutex_;
+  std::condition_variable_any arrived_;
+  std::deque<std::function<void()>> waiting_, posted_;
+  std::jthread thread_;
 };
 
 }  // namespace tilesmith::ui
