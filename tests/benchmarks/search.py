@@ -3,6 +3,7 @@
 pace        trials a second, and the speed after --time against that after ten times as long
 estimate    the tuner's estimate against the export's latency
 strategies  guided against random search, and the gradient scheduler against round-robin, at equal --trials
+threads     the export on all cores against the same schedules on one
 busy        tuning beside a busy loop that switches on and off, against a quiet run of as many trials
 """
 
@@ -95,6 +96,19 @@ def strategies(lab, options):
         print(f"{name:20} {statistics.geometric_mean(values):.3f}x the default's speed; by seed: {each}")
 
 
+def threads(lab, options):
+    if options.time:
+        lab.tune("store", f"--time={options.time}s")
+    export = lab.export("store")
+    inputs = inputs_of(export)
+    with (
+        Contestant(Tilesmith, export, inputs, 1, "") as one,
+        Contestant(Tilesmith, export, inputs, options.threads, "") as every,
+    ):
+        alone, together = alternate([one, every], options.rounds, options.turn)
+    print(f"{options.threads} threads are {statistics.median(np.divide(alone, together)):.2f}x as fast as one")
+
+
 def disturb():
     while True:
         end = time.perf_counter() + random.uniform(0.1, 2)
@@ -116,7 +130,7 @@ def busy(lab, options):
 
 
 def main():
-    experiments = {experiment.__name__: experiment for experiment in (pace, estimate, strategies, busy)}
+    experiments = {experiment.__name__: experiment for experiment in (pace, estimate, strategies, threads, busy)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("experiment", choices=experiments)
     parser.add_argument("models", nargs="+", metavar="MODEL", help="an ONNX file, or a network of networks.py")
