@@ -91,6 +91,8 @@ class NestRule {
     const std::vector<int>& axes = profile_.reductions;
     int64_t terms = 1;
     for (const int64_t count : tile_.unroll) terms *= count;
+    // LLVM overlaps the end of one unrolled term with the next, which spills a tile that leaves it no registers.
+    const bool crowded = 4 * terms > 3 * sketch_.target().vector_registers();
     terms *= static_cast<int64_t>(std::max(profile_.body_ops, 1.0));
 
     const int last = axes.back();
@@ -101,7 +103,8 @@ class NestRule {
         if (extents_[last] % (factor * tile_.size(last)) == 0 && terms * factor <= kMostUnrolledTerms / 2)
           factors.push_back(factor);
       }
-      terms *= tile_.unroll[last] = choose("unroll_reduction", factors, profile_.columns.empty() ? 1 : factors.back());
+      terms *= tile_.unroll[last] =
+          choose("unroll_reduction", factors, profile_.columns.empty() || crowded ? 1 : factors.back());
     }
     std::vector<int> taps;
     for (auto axis = axes.rbegin() + is_long; axis != axes.rend() && extents_[*axis] <= kLongestWindow; ++axis) {

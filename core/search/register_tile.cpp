@@ -97,7 +97,8 @@ class TileModel {
     held -= largest;
     if (sliding_axis(profile_, tile_) >= 0)
       held = (held + 0.5) * static_cast<double>(std::min<int64_t>(extents_[profile_.reductions.back()], 5));
-    return size + held + std::min(profile_.body_ops, 4.0) <= target_.vector_registers();
+    const int early_loads = target_.isa == Isa::Neon ? 2 : 0;  // LLVM starts these ahead of their use
+    return size + held + std::min(profile_.body_ops, 4.0) + early_loads <= target_.vector_registers();
   }
 
   double one_tile(const Spans& unroll, int sliding) const {

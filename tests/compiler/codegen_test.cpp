@@ -131,6 +131,21 @@ TEST(MachineCode, TheHotMatmulLoopIsFmasWithNoSpillOnEveryTarget) {
   }
 }
 
+TEST(MachineCode, ATileThatFillsTheRegistersDoesNotSpill) {
+  for (const char* cpu : {"haswell", "skylake-avx512", "icelake-server", "znver5", "neoverse-n1"}) {
+    const Target target = parse_target(cpu);
+    for (const char* workload : {"matmul(1024,2304,768,const=B)", "matmul(504,384,96,const=B)"}) {
+      const Space space(dag_of(workload), target);
+      for (const int vectors : {2, 3, 4, 5}) {
+        const Candidate widest = *space.realize({{"0.unroll1", vectors}, {"0.unroll0", 32}});
+        const HotLoop loop =
+            hot_loop(kernel_assembly(lower(widest.state), target), target.isa == Isa::Neon ? "fmla" : "vfmadd", "");
+        EXPECT_EQ(loop.spills, 0) << cpu << ' ' << workload << ' ' << vectors;
+      }
+    }
+  }
+}
+
 TEST(MachineCode, ATileWithAPartialVectorDoesNotSpill) {
   for (const char* cpu : {"haswell", "skylake-avx512", "neoverse-n1"}) {
     const Target target = parse_target(cpu);
