@@ -120,6 +120,10 @@ void print_comparison(const TrialComparison& comparison, ScheduleView view, bool
   print_result(comparison.first.trial.task == comparison.second.trial.task
                    ? comparison.first.task_name
                    : fmt::format("{}, and {}", comparison.first.task_name, comparison.second.task_name));
+  if (names[0] == names[1]) {
+    return print_result(
+        fmt::format("Both sides are {}. 'tilesmith trials' lists others to compare it with.", names[0]));
+  }
   print_differences("Decisions", comparison.decisions, names);
   print_differences("Facts", comparison.facts, names);
   const std::string diff = diff_text(comparison.diff(view));

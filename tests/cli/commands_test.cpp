@@ -96,6 +96,7 @@ TEST_F(Commands, TuningContinuesAndItsTrialsAreShownComparedAndExported) {
               AllOf(HasSubstr("Trial 2: matmul(40,48,56)"), HasSubstr("tile C"), HasSubstr("for ")));
   EXPECT_THAT(output("tilesmith show 2 --view llvm"), AllOf(HasSubstr("define "), Not(HasSubstr("Trial"))));
   EXPECT_THAT(output("tilesmith compare default 2"), AllOf(HasSubstr("Decisions"), HasSubstr("+++ trial 2")));
+  EXPECT_THAT(output("tilesmith compare 2 2"), HasSubstr("Both sides are trial 2"));
   EXPECT_EQ(json("tilesmith compare 2 2")["verdict"], "no_clear_difference");
   EXPECT_FALSE(json("tilesmith compare 1 2 --retime")["second_ms"].empty());
 
