@@ -18,6 +18,8 @@ namespace {
 
 constexpr size_t kWeightsPieceBytes = 1 << 20;
 constexpr double kTurnSeconds = 0.1;
+constexpr double kTurnAmongRivalsSeconds = 0.01;  // the machine's speed changes from one tenth of a second to the next
+constexpr size_t kFewestTurns = 5;
 constexpr int kCheckedPoints = 16;
 
 // Generous enough for a small board, or an emulator.
@@ -185,17 +187,20 @@ std::map<TaskId, std::string> LoadedModel::differing_tasks(uint64_t seed) {
 
 std::vector<ModelTiming> time_alternately(const std::vector<LoadedModel*>& models, double seconds) {
   if (models.empty()) return {};
-  const double turn_seconds = std::min(kTurnSeconds, seconds / static_cast<double>(3 * models.size()));
+  const double turn_seconds = std::min(models.size() > 1 ? kTurnAmongRivalsSeconds : kTurnSeconds,
+                                       seconds / static_cast<double>(kFewestTurns * models.size()));
   std::vector<std::vector<ModelTiming>> turns(models.size());
-  for (const Stopwatch spent; turns.front().size() < 3 || spent.seconds() < seconds;) {
+  for (const Stopwatch spent; turns.front().size() < kFewestTurns || spent.seconds() < seconds;) {
     for (size_t model = 0; model < models.size(); ++model)
       turns[model].push_back(models[model]->take_turn(turn_seconds));
   }
   std::vector<ModelTiming> timings;
   for (const std::vector<ModelTiming>& own : turns) {
     ModelTiming& timing = timings.emplace_back();
-    for (const ModelTiming& turn : own)
+    for (const ModelTiming& turn : own) {
       timing.samples.insert(timing.samples.end(), turn.samples.begin(), turn.samples.end());
+      timing.turns.push_back(turn.call_seconds);
+    }
     timing.seconds = median(timing.samples);
     for (size_t call = 0; call < own.front().call_seconds.size(); ++call) {
       std::vector<double> medians;

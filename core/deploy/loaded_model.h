@@ -17,6 +17,8 @@ struct ModelTiming {
   double seconds = 0;                // the median of `samples`
   std::vector<double> samples;       // one for each run
   std::vector<double> call_seconds;  // follows Program::calls: each one's median inside the model
+  // call_seconds in each turn. Models that were timed together took their turns at about the same moments.
+  std::vector<std::vector<double>> turns;
 };
 
 // Every member throws UserError if the runner crashes or hangs, and Cancelled on BuildOptions::stop.
@@ -33,7 +35,7 @@ class LoadedModel {
   // `inputs` follows Program::inputs, and the result Program::outputs.
   std::vector<TensorData> run(const std::vector<TensorData>& inputs);
 
-  // Runs for about `seconds`, and at least three times, on the last inputs or else on random_inputs().
+  // Runs for about `seconds`, and at least five times, on the last inputs or else on random_inputs().
   ModelTiming time(double seconds);
 
   // Runs call by call, and compares each task with the reference evaluator at sampled points, on the values that

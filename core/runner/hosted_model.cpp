@@ -12,6 +12,7 @@ namespace tilesmith {
 namespace {
 
 constexpr size_t kMaxTimedRuns = 500;
+constexpr double kLongestWarmingSeconds = 0.04;  // a longer run gains too little from the caches that one more leaves
 constexpr int kPipeBytes = 1 << 20;
 
 }  // namespace
@@ -92,7 +93,7 @@ message::Tensors HostedModel::run_calls(const message::RunCalls& request) {
 
 message::ModelTimes HostedModel::time(double seconds) {
   const Stopwatch spent;
-  call("_run");
+  if (last_run_seconds_ < kLongestWarmingSeconds) call("_run");
   message::ModelTimes times;
   std::vector<double> one_run(calls_ + 1);
   std::vector<std::vector<double>> by_call(calls_);
@@ -102,6 +103,7 @@ message::ModelTimes HostedModel::time(double seconds) {
     times.samples.push_back(run.seconds());
     for (size_t position = 0; position < calls_; ++position) by_call[position].push_back(one_run[position]);
   } while (spent.seconds() < seconds && times.samples.size() < kMaxTimedRuns);
+  last_run_seconds_ = times.samples.back();
   for (std::vector<double>& samples : by_call) times.call_seconds.push_back(median(std::move(samples)));
   return times;
 }

@@ -38,6 +38,7 @@ class HostedModel {
   std::future<int> creation_;
   std::vector<GuardedBuffer> inputs_, outputs_;
   std::vector<void*> input_pointers_, output_pointers_;
+  double last_run_seconds_ = 0;
 };
 
 }  // namespace tilesmith

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "runner/statistics.h"
+#include "tune/recorder.h"
 #include "tune/selection.h"
 
 namespace tilesmith {
@@ -14,14 +16,39 @@ constexpr double kPackedBytesPerSecond = 1.5e8;
 // A single call runs just as it did in its trials.
 bool is_worth_timing(const Program& program) { return program.calls.size() > 1; }
 
-// Over all of a task's calls.
+// A finalist's time over all of its task's calls.
 struct InModels {
   int64_t calls = 0;
-  std::vector<double> seconds;  // follows its finalists
+  double seconds = 0;
+  std::vector<double> turns;
 };
+using TimesByTask = std::map<std::string, std::vector<InModels>>;  // each follows the task's finalists
+
+void add_calls(const ModelTiming& timing, const std::vector<size_t>& calls, InModels& times) {
+  times.calls += std::ssize(calls);
+  for (const size_t call : calls) times.seconds += timing.call_seconds.at(call);
+  for (const std::vector<double>& turn : timing.turns) {
+    double& sum = times.turns.emplace_back();
+    for (const size_t call : calls) sum += turn.at(call);
+  }
+}
+
+// The first finalist has won two comparisons already. A disturbance slows every call of a turn, so if totals were
+// enough to depose it, one unlucky turn could undo the whole search.
+ModelVerdict judge(const std::vector<TrialId>& finalists, const std::vector<InModels>& times) {
+  size_t best = 0;
+  double lead = 1;
+  for (size_t rival = 1; rival < times.size(); ++rival) {
+    const double ratio = median(round_ratios(times.front().turns, times[rival].turns));
+    if (ratio <= std::max(kLosingRatio, lead) || !clearly_faster(times[rival].turns, times.front().turns)) continue;
+    best = rival;
+    lead = ratio;
+  }
+  return {finalists[best], lead, 1e3 * times[best].seconds / static_cast<double>(times[best].calls)};
+}
 
 void time_finalists(const Program& program, const Finalists& finalists, const Store& store, Measurer& measurer,
-                    double seconds, const std::stop_token& stop, std::map<std::string, InModels>& times) {
+                    double seconds, const std::stop_token& stop, TimesByTask& times) {
   size_t count = 0;
   for (const Task& task : program.tasks) {
     if (finalists.contains(task.key)) count = std::max(count, finalists.at(task.key).size());
@@ -39,13 +66,13 @@ void time_finalists(const Program& program, const Finalists& finalists, const St
   }
 
   const std::vector<ModelTiming> timings = measurer.time_models(program, variants, seconds, stop);
-  for (size_t call = 0; call < program.calls.size(); ++call) {
-    const std::string& key = program.task(program.calls[call].task).key;
+  std::map<std::string, std::vector<size_t>> calls;
+  for (size_t call = 0; call < program.calls.size(); ++call)
+    calls[program.task(program.calls[call].task).key].push_back(call);
+  for (const auto& [key, own_calls] : calls) {
     if (!finalists.contains(key)) continue;
-    auto& [calls, sums] = times[key];
-    ++calls;
-    sums.resize(finalists.at(key).size());
-    for (size_t i = 0; i < sums.size(); ++i) sums[i] += timings[i].call_seconds.at(call);
+    times[key].resize(finalists.at(key).size());
+    for (size_t i = 0; i < times[key].size(); ++i) add_calls(timings[i], own_calls, times[key][i]);
   }
 }
 
@@ -54,19 +81,15 @@ void time_finalists(const Program& program, const Finalists& finalists, const St
 std::map<std::string, ModelVerdict> confirm_in_models(std::span<const Program> programs, const Finalists& finalists,
                                                       const Store& store, Measurer& measurer, double seconds,
                                                       const std::stop_token& stop) {
-  std::map<std::string, InModels> times;
+  TimesByTask times;
   for (const Program& program : programs) {
     if (!is_worth_timing(program)) continue;
     time_finalists(program, finalists, store, measurer, seconds / static_cast<double>(programs.size()), stop, times);
   }
   std::map<std::string, ModelVerdict> verdicts;
   for (const auto& [key, timed] : times) {
-    const std::vector<double>& sums = timed.seconds;
-    auto best = std::ranges::min_element(sums);
-    if (*best <= 0) continue;  // too short for the clock
-    if (sums.front() <= kLosingRatio * *best) best = sums.begin();
-    verdicts[key] = {finalists.at(key)[best - sums.begin()], sums.front() / *best,
-                     1e3 * *best / static_cast<double>(timed.calls)};
+    const auto too_short_for_the_clock = [](const InModels& one) { return std::ranges::min(one.turns) <= 0; };
+    if (std::ranges::none_of(timed, too_short_for_the_clock)) verdicts[key] = judge(finalists.at(key), timed);
   }
   return verdicts;
 }

@@ -176,6 +176,8 @@ void expect_trials_pass(const PoolOptions& options) {
   ASSERT_EQ(timings.size(), 2U);
   EXPECT_GE(timings[1].samples.size(), 3U);
   EXPECT_GT(timings[1].call_seconds.at(0), 0);
+  EXPECT_GE(timings[0].turns.size(), 5);
+  EXPECT_EQ(timings[0].turns.size(), timings[1].turns.size());
   EXPECT_TRUE(pool->measure(batch, {}).incumbent.ok());
 }
 

@@ -11,6 +11,7 @@
 #include "base/hash.h"
 #include "cost/estimate.h"
 #include "measure/measurer.h"
+#include "runner/statistics.h"
 #include "schedule/steps_json.h"
 
 namespace tilesmith::testing {
@@ -28,6 +29,7 @@ class FakeMeasurer : public Measurer {
   std::function<double()> slowdown;                                  // of the machine, asked once for each call
   std::function<double(const Steps&)> luck;                          // a factor that only measure() sees
   std::function<double(const Task&, const Steps&)> factor_in_model;  // one that only time_models() sees
+  std::function<double(size_t variant, int turn)> slowdown_in_model;
   int64_t models_timed = 0;
 
   // The analytic estimate, which each step moves by up to 5% either way.
@@ -82,11 +84,17 @@ class FakeMeasurer : public Measurer {
     for (const std::vector<Steps>& schedules : variants) {
       ++models_timed;
       ModelTiming& timing = timings.emplace_back();
+      timing.turns.resize(kRounds);
       for (const Call& call : program.calls) {
         const Task& task = program.task(call.task);
         const Steps& steps = schedules[call.task.index()];
-        timing.call_seconds.push_back(true_ms(task, steps) * 1e-3 *
-                                      (factor_in_model ? factor_in_model(task, steps) : 1));
+        const double seconds = true_ms(task, steps) * 1e-3 * (factor_in_model ? factor_in_model(task, steps) : 1);
+        std::vector<double> by_turn;
+        for (int turn = 0; turn < kRounds; ++turn) {
+          by_turn.push_back(seconds * (slowdown_in_model ? slowdown_in_model(timings.size() - 1, turn) : 1));
+          timing.turns[turn].push_back(by_turn.back());
+        }
+        timing.call_seconds.push_back(median(by_turn));
         timing.seconds += timing.call_seconds.back();
       }
       timing.samples = {timing.seconds};

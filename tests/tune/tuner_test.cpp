@@ -224,6 +224,14 @@ TEST_F(Tuning, AWinnerThatLosesInsideTheModelGivesWayToTheDefault) {
   EXPECT_NE(standing(1).best, standing(1).default_trial);
 }
 
+// The machine recovers in the middle round, just after the winners' turn, so their median alone is a slow one.
+TEST_F(Tuning, ADisturbanceInsideTheModelDeposesNoWinner) {
+  measurer.slowdown_in_model = [](size_t variant, int turn) { return turn < (variant == 0 ? 4 : 3) ? 3.0 : 1.0; };
+  run({.trials = 60, .policy = TaskPolicy::RoundRobin});
+  EXPECT_GE(measurer.models_timed, 2);
+  for (const size_t task : {0, 1}) EXPECT_NE(standing(task).best, standing(task).default_trial);
+}
+
 TEST_F(Tuning, TheEstimateIsWhatTheKernelsTakeInsideTheModel) {
   measurer.factor_in_model = [&](const Task& task, const Steps&) { return task.key == program.tasks[0].key ? 1.5 : 1; };
   run({.trials = 20});
