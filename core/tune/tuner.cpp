@@ -5,6 +5,7 @@
 #include <deque>
 
 #include "base/cancel.h"
+#include "tune/budget.h"
 #include "tune/confirmation.h"
 #include "tune/scheduler.h"
 #include "tune/sharing.h"
@@ -13,11 +14,9 @@
 namespace tilesmith {
 namespace {
 
-constexpr int64_t kRoundTrials = 8;    // for each runner
-constexpr double kMinorShare = 0.01;   // of the estimate: a task with less has a short first round
-constexpr double kClosingShare = 0.2;  // of a budget, for coordinate descent
-constexpr double kSecondsPerTrial =
-    0.05;  // stands in for the clock, which must not steer a run that has no time budget
+constexpr int64_t kRoundTrials = 8;         // for each runner
+constexpr double kMinorShare = 0.01;        // of the estimate: a task with less has a short first round
+constexpr double kClosingShare = 0.2;       // of a budget, for coordinate descent
 constexpr double kDriftWhileRunning = 0.1;  // that a task's times are corrected for
 constexpr double kDriftAtTheEnd = 0.02;
 constexpr int kMostFailuresInARow = 48;  // over all tasks
@@ -115,13 +114,8 @@ class Tuner {
           static_cast<double>(task.weight) * (standing.default_ms > 0 ? standing.default_ms : chosen_ms);
     }
     progress_.seconds = clock_.seconds();
-    double fraction = progress_.end ? 1 : 0;
-    if (options_.seconds) fraction = std::max(fraction, progress_.seconds / std::max(*options_.seconds, 1e-9));
-    if (options_.trials)
-      fraction = std::max(fraction, static_cast<double>(progress_.trials) /
-                                        static_cast<double>(std::max<int64_t>(*options_.trials, 1)));
-    progress_.fraction = std::min(fraction, 1.0);
-    if (fraction > 0) progress_.seconds_left = progress_.seconds * (1 / progress_.fraction - 1);
+    progress_.fraction = progress_.end ? 1 : std::min(budget_.fraction({progress_.seconds, progress_.trials}), 1.0);
+    if (progress_.fraction > 0) progress_.seconds_left = progress_.seconds * (1 / progress_.fraction - 1);
     if (listener_.on_progress) listener_.on_progress(progress_);
   }
 
@@ -146,19 +140,7 @@ class Tuner {
     return token;
   }
 
-  bool confirms() const { return options_.confirm_in_model && variant_seconds_ > 0; }
-  // A time budget keeps this much for the confirmation.
-  double confirming_seconds() const { return std::clamp(0.04 * options_.seconds.value_or(clock_.seconds()), 0.2, 4.0); }
-  bool affords_runner_up() const {
-    return 3 * variant_seconds_ <
-           0.1 * options_.seconds.value_or(kSecondsPerTrial * static_cast<double>(progress_.trials));
-  }
-
-  std::optional<double> search_seconds_left() const {
-    if (!options_.seconds) return std::nullopt;
-    const double closing = confirms() ? (affords_runner_up() ? 3 : 2) * variant_seconds_ + confirming_seconds() : 0;
-    return *options_.seconds - std::min(closing, 0.25 * *options_.seconds) - clock_.seconds();
-  }
+  Spent spent() const { return {clock_.seconds(), progress_.trials}; }
 
   std::optional<TuneEnd> reason_to_end() const {
     if (control_.stop_token().stop_requested()) return TuneEnd::Stopped;
@@ -167,7 +149,7 @@ class Tuner {
     if (progress_.phase == TunePhase::Defaults) return std::nullopt;
     if (options_.goal_ms && progress_.estimated_ms <= *options_.goal_ms) return TuneEnd::Goal;
     if (options_.patience && all_idle_trials_ >= *options_.patience) return TuneEnd::Converged;
-    if (search_seconds_left().value_or(1) <= 0) return TuneEnd::Time;
+    if (budget_.search_seconds_left(spent()).value_or(1) <= 0) return TuneEnd::Time;
     return std::nullopt;
   }
 
@@ -242,8 +224,7 @@ class Tuner {
   // A run with no budget has no known end, so it descends in every third round.
   SearchPolicy::Mode search_mode(size_t i) const {
     if (options_.search == SearchMethod::Random) return SearchPolicy::Mode::Random;
-    const bool budgeted = options_.seconds || options_.trials;
-    const bool closing = budgeted ? progress_.fraction > 1 - kClosingShare : schedule_[i].rounds % 3 == 2;
+    const bool closing = budget_.is_limited() ? progress_.fraction > 1 - kClosingShare : schedule_[i].rounds % 3 == 2;
     return closing ? SearchPolicy::Mode::Descend : SearchPolicy::Mode::Evolve;
   }
 
@@ -261,7 +242,7 @@ class Tuner {
 
   // Times that an earlier run may have scaled to the model are left for the model to correct.
   void correct_drift(size_t i, double tolerance) {
-    if (tuners_[i].sets_the_scale() || !confirms()) rescale(i, tuners_[i].recorder().drift(), tolerance);
+    if (tuners_[i].sets_the_scale() || !budget_.confirms()) rescale(i, tuners_[i].recorder().drift(), tolerance);
   }
 
   double sum_of_chosen_ms() const {
@@ -275,7 +256,7 @@ class Tuner {
     TaskProgress& task = progress_.tasks[i];
     task.state = TaskState::Tuning;
     report();
-    const Deadline deadline(token, search_seconds_left());
+    const Deadline deadline(token, budget_.search_seconds_left(spent()));
     const Round round = tuners_[i].search(round_size(i), search_mode(i), deadline.token());
     account(i, round);
     schedule_[i].finish_round(task.standing.best_ms);
@@ -329,17 +310,18 @@ class Tuner {
     Finalists finalists;
     bool anything_new = false;
     for (size_t i = 0; i < tuners_.size(); ++i) {
-      std::vector<TrialId> trials = tuners_[i].finalists(affords_runner_up());
+      std::vector<TrialId> trials = tuners_[i].finalists(budget_.affords_runner_up(spent()));
       if (trials.empty() || progress_.tasks[i].state == TaskState::Skipped) continue;
       anything_new = anything_new || progress_.tasks[i].new_trials > 0;
       finalists[progress_.tasks[i].key] = std::move(trials);
     }
-    if (!confirms() || !anything_new) return;
+    if (!budget_.confirms() || !anything_new) return;
     enter(TunePhase::Confirming);
     while (!control_.stop_token().stop_requested()) {
       try {
         const std::stop_token token = proceed();
-        return accept(confirm_in_models(programs_, finalists, store_, measurer_, confirming_seconds(), token));
+        const double seconds = budget_.confirming_seconds(spent());
+        return accept(confirm_in_models(programs_, finalists, store_, measurer_, seconds, token));
       } catch (const Cancelled&) {
         continue;  // by a pause, or by the stop that ends this loop
       } catch (const UserError& error) {
@@ -389,7 +371,7 @@ class Tuner {
   const TuneListener& listener_;
   Target target_;
   Platform platform_;
-  double variant_seconds_ = variant_build_seconds(programs_);
+  Budget budget_{options_, variant_build_seconds(programs_)};
 
   RunClock clock_;
   CostModel model_;
