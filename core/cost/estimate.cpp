@@ -305,13 +305,12 @@ class StageAnalysis {
     }
   }
 
-  // Arithmetic hides most of the time that memory takes, or the other way round.
   void add_up(bool cold_weights) {
     const double core = cost_.core_cycles + cost_.prefetches / kIssueWidth;
     const double streamed = cold_weights ? cost_.constant_bytes / kMemoryBytesPerCycle : 0;
     const double memory = cost_.l1_traffic / kL2BytesPerCycle + cost_.l2_traffic / kL3BytesPerCycle +
                           streamed * (cost_.prefetches > 0 ? 0.8 : 1);
-    const double work = std::max(core, memory) + 0.3 * std::min(core, memory) + cost_.packed_bytes / kCopyBytesPerCycle;
+    const double work = overlapped(core, memory) + cost_.packed_bytes / kCopyBytesPerCycle;
     cost_.cycles = work / (cost_.thread_use * target_.threads) + kLoopEntryCycles * cost_.invocations;
     if (!nest_.attachment && cost_.chunks > 1) {
       cost_.cycles += kBarrierCycles + kChunkCycles * cost_.chunks / target_.threads;

@@ -2,6 +2,7 @@
 // anything has been timed, and is only a rough guide to real times.
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
 #include "schedule/state.h"
@@ -48,6 +49,9 @@ struct StageCost {
   double core_cycles = 0;
   double cycles = 0;  // elapsed, with memory and threads
 };
+
+// The cycles of arithmetic and of the transfers that run beside it.
+inline double overlapped(double a, double b) { return std::max(a, b) + 0.3 * std::min(a, b); }
 
 // One for each stage that runs when the kernel does. With `cold_weights`, constants come from memory.
 std::vector<StageCost> stage_costs(const State& state, const Target& target, bool cold_weights);

@@ -7,8 +7,8 @@ namespace {
 
 constexpr double kSmallestParallelCycles = 4000;
 constexpr double kSmallestItemCycles = 400;
-constexpr int64_t kRowsPerLane =
-    16;  // on each thread, that make the wait for weights from memory an eighth of the time
+// With this many rows on each thread, the wait for weights from memory is an eighth of the time.
+constexpr int64_t kRowsPerLane = 16;
 
 class CacheRule {
  public:

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "cost/estimate.h"
 #include "schedule/winograd.h"
 #include "search/stage_profile.h"
 

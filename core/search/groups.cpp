@@ -1,5 +1,6 @@
 // A group's cost is its arithmetic, what it repeats where tiles overlap included, plus its traffic to each cache.
 #include "search/groups.h"
+#include "cost/estimate.h"
 
 #include <algorithm>
 #include <cmath>

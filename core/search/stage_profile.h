@@ -1,7 +1,6 @@
 // What the rules need to know of a stage: how each access moves along each axis, and how much arithmetic it does.
 #pragma once
 
-#include <algorithm>
 #include <vector>
 
 #include "schedule/state.h"
@@ -52,9 +51,6 @@ struct StageProfile {
 // The extent in each dimension that an access covers.
 Shape footprint(const Tensor& tensor, const Access& access, const Spans& spans);
 double footprint_bytes(const Dag& dag, const Access& access, const Spans& spans);
-
-// The cycles of arithmetic and of the transfers that run beside it.
-inline double overlapped(double a, double b) { return std::max(a, b) + 0.3 * std::min(a, b); }
 
 // Roughly the vector instructions that an expression takes, without its loads.
 double instruction_count(const Expr& expr);
