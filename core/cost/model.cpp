@@ -10,11 +10,12 @@ namespace tilesmith {
 namespace {
 
 constexpr size_t kColumns = 2 * Features::kCount;
-constexpr int kTrees = 60;
+constexpr int kTrees = 100;
 constexpr size_t kFewestNewExamples = 24;
 constexpr double kStaleShare = 0.15;
 constexpr double kSlowestSpeedup = 0.3;  // how much slower still a bad schedule is, is not worth learning
-constexpr double kTrustInAnalysis = 0.6;
+constexpr double kTrustInAnalysis = 0.3;
+constexpr double kUsualError = 0.05;  // a larger one is more likely a disturbed timing, and counts for less
 
 // One thread, since idle ones would spin through the timings.
 constexpr std::pair<const char*, const char*> kParameters[] = {
@@ -44,6 +45,47 @@ double prior(const Features& default_schedule, const Features& schedule) {
   return std::max(kTrustInAnalysis * std::log(speedup), std::log(kSlowestSpeedup));
 }
 
+// One for each row. They last until the booster's next call.
+const float* corrections_of(BoosterHandle booster, const Matrix& matrix) {
+  const char* const options =
+      R"({"type": 1, "training": false, "iteration_begin": 0, "iteration_end": 0, "strict_shape": false})";
+  const bst_ulong* shape = nullptr;
+  bst_ulong rank = 0;
+  const float* corrections = nullptr;
+  call(XGBoosterPredictFromDMatrix(booster, matrix.get(), options, &shape, &rank, &corrections));
+  return corrections;
+}
+
+struct Label {
+  double correction = 0;
+  double weight = 0;
+};
+
+struct Gradients {
+  std::vector<float> slopes, curvatures;
+};
+
+// Of a pseudo-Huber loss on each error's distance from its task's mean error. An error that a whole task shares
+// changes no ranking, and trees that were spent on it would learn only to recognise the task.
+Gradients gradients(const std::vector<std::vector<Label>>& tasks, const float* predicted) {
+  Gradients result;
+  for (const std::vector<Label>& labels : tasks) {
+    double errors = 0;
+    double weights = 0;
+    for (size_t i = 0; i < labels.size(); ++i) {
+      errors += labels[i].weight * (predicted[i] - labels[i].correction);
+      weights += labels[i].weight;
+    }
+    for (const Label& label : labels) {
+      const double error = *predicted++ - label.correction - errors / weights;
+      const double weight = label.weight / std::hypot(1.0, error / kUsualError);
+      result.slopes.push_back(static_cast<float>(weight * error));
+      result.curvatures.push_back(static_cast<float>(weight));
+    }
+  }
+  return result;
+}
+
 }  // namespace
 
 void CostModel::FreeBooster::operator()(void* booster) const { XGBoosterFree(booster); }
@@ -62,27 +104,29 @@ void CostModel::add(const std::string& task, const Features& default_schedule, c
 void CostModel::train() {
   if (examples_ == 0) return;
   std::vector<float> cells;
-  std::vector<float> labels;
-  std::vector<float> weights;
+  std::vector<std::vector<Label>> labels;
   for (const auto& [key, task] : tasks_) {
+    if (task.examples.empty()) continue;
     double best = 1;
     for (const Example& example : task.examples) best = std::max(best, example.speedup);
+    std::vector<Label>& own = labels.emplace_back();
     for (const auto& [schedule, speedup] : task.examples) {
       const double clipped = std::max(speedup, kSlowestSpeedup);
       append_row(cells, task.default_schedule, schedule);
-      labels.push_back(static_cast<float>(std::log(clipped) - prior(task.default_schedule, schedule)));
-      weights.push_back(static_cast<float>(clipped / best));  // it is the fast ones that must be told apart
+      // It is the fast ones that must be told apart.
+      own.push_back({std::log(clipped) - prior(task.default_schedule, schedule), clipped / best});
     }
   }
   const Matrix matrix = matrix_of(cells);
-  call(XGDMatrixSetFloatInfo(matrix.get(), "label", labels.data(), labels.size()));
-  call(XGDMatrixSetFloatInfo(matrix.get(), "weight", weights.data(), weights.size()));
   DMatrixHandle examples = matrix.get();
   BoosterHandle booster = nullptr;
   call(XGBoosterCreate(&examples, 1, &booster));
   booster_.reset(booster);
   for (const auto& [name, value] : kParameters) call(XGBoosterSetParam(booster, name, value));
-  for (int tree = 0; tree < kTrees; ++tree) call(XGBoosterUpdateOneIter(booster, tree, examples));
+  for (int tree = 0; tree < kTrees; ++tree) {
+    auto [slopes, curvatures] = gradients(labels, corrections_of(booster, matrix));
+    call(XGBoosterBoostOneIter(booster, examples, slopes.data(), curvatures.data(), slopes.size()));
+  }
   untrained_ = 0;
 }
 
@@ -101,14 +145,10 @@ std::vector<double> CostModel::predict(const Features& default_schedule, std::sp
     append_row(cells, default_schedule, schedule);
   }
   if (!trained() || schedules.empty()) return result;
+  append_row(cells, default_schedule, default_schedule);
   const Matrix matrix = matrix_of(cells);
-  const char* const options =
-      R"({"type": 0, "training": false, "iteration_begin": 0, "iteration_end": 0, "strict_shape": false})";
-  const bst_ulong* shape = nullptr;
-  bst_ulong rank = 0;
-  const float* corrections = nullptr;
-  call(XGBoosterPredictFromDMatrix(booster_.get(), matrix.get(), options, &shape, &rank, &corrections));
-  for (size_t i = 0; i < result.size(); ++i) result[i] += corrections[i];
+  const float* corrections = corrections_of(booster_.get(), matrix);
+  for (size_t i = 0; i < result.size(); ++i) result[i] += corrections[i] - corrections[result.size()];
   return result;
 }
 

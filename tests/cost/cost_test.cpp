@@ -93,6 +93,23 @@ TEST(LearnedModel, AppliesWhatItLearnedToAnUnseenTask) {
   EXPECT_NEAR(scores[2], 0.3, 0.03);
 }
 
+// The first task's default was timed in a slow moment, so all its other schedules look half as fast again. It is also
+// the one that tried the low levels, though it is the high ones that are faster.
+TEST(LearnedModel, IgnoresAnErrorThatAWholeTaskShares) {
+  const auto schedule = [](int level) { return Features{.values = {static_cast<float>(level)}, .analytic_ms = 1}; };
+  CostModel model;
+  for (int i = 0; i < 200; ++i) {
+    const int level = i % 4;
+    model.add("low", schedule(0), schedule(level), 1.5 * std::exp(0.05 * level));
+    model.add("high", schedule(0), schedule(level + 3), std::exp(0.05 * (level + 3)));
+  }
+  model.train();
+  const std::vector<double> scores = model.predict(schedule(0), std::vector{schedule(0), schedule(2), schedule(6)});
+  EXPECT_EQ(scores[0], 0);
+  EXPECT_NEAR(scores[1], 0.1, 0.03);
+  EXPECT_NEAR(scores[2], 0.3, 0.03);
+}
+
 TEST(LearnedModel, KeepsABoundedNumberOfExamples) {
   CostModel model;
   const Features features{.analytic_ms = 1};
