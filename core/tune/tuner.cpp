@@ -19,6 +19,7 @@ constexpr double kMinorShare = 0.01;        // of the estimate: a task with less
 constexpr double kClosingShare = 0.2;       // of a budget, for coordinate descent
 constexpr double kDriftWhileRunning = 0.1;  // that a task's times are corrected for
 constexpr double kDriftAtTheEnd = 0.02;
+constexpr double kHighestFloor = 0.8;    // of a task's best time
 constexpr int kMostFailuresInARow = 48;  // over all tasks
 
 void check_selected_tasks(std::span<const Program> programs, const TuneOptions& options) {
@@ -193,7 +194,8 @@ class Tuner {
     return std::nullopt;
   }
 
-  // The ceilings were measured in one moment, so a task that outruns them corrects them.
+  // The ceilings were measured in one moment and each task in another. So a task that outruns them corrects them, and
+  // none is taken to be at them: one that was timed in a fast moment would never get the round that shows otherwise.
   std::optional<size_t> pick_task() {
     double headroom = 1;
     for (size_t i = 0; i < tuners_.size(); ++i) {
@@ -204,7 +206,6 @@ class Tuner {
       if (task.best_ms > 0) headroom = std::max(headroom, compute_ms / task.best_ms);
     }
     for (size_t i = 0; i < tuners_.size(); ++i) {
-      constexpr double kHighestFloor = 0.97;  // of the best: the roofline is no more exact than this
       schedule_[i].floor_ms =
           std::min(tuners_[i].roofline_ms(ceilings_) / headroom, kHighestFloor * schedule_[i].best_ms);
     }

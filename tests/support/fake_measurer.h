@@ -22,6 +22,7 @@ class FakeMeasurer : public Measurer {
 
   Target machine{.cpu = "haswell", .threads = 2};
   int runners = 1;
+  Ceilings roofline;
   // Each is optional.
   std::function<void(const Batch&)> before_batch;
   std::function<Status(const Subject&, const Steps&)> status;
@@ -43,6 +44,7 @@ class FakeMeasurer : public Measurer {
 
   Target target() const override { return machine; }
   int runner_count() const override { return runners; }
+  Ceilings ceilings(std::stop_token) override { return roofline; }
 
   BatchResult measure(const Batch& batch, std::stop_token stop) override {
     if (before_batch) before_batch(batch);

@@ -86,6 +86,19 @@ TEST_F(Tuning, TheSameCodeIsNeverTimedTwice) {
   EXPECT_GT(codes.size(), 10);
 }
 
+// The ceiling was measured in a slow moment, so the first task outruns it. The second is far below any ceiling.
+TEST_F(Tuning, TheCostliestTaskIsNotStarvedForSeemingToBeAtTheRoofline) {
+  program = program_of({{"matmul(192,256,128)", 1}, {"softmax(256,512)", 1}});
+  const auto default_ms = [&](const Task& task) {
+    return measurer.true_ms(task, Space(task.dag, measurer.machine).default_candidate().steps);
+  };
+  program.tasks[0].weight = std::llround(500 / default_ms(program.tasks[0]));
+  program.tasks[1].weight = std::llround(100 / default_ms(program.tasks[1]));
+  measurer.roofline.flops_per_second = 0.9e3 * program.tasks[0].dag.flops() / default_ms(program.tasks[0]);
+  const TuneProgress result = run({.trials = 82});
+  EXPECT_GT(result.tasks[0].new_trials, result.tasks[1].new_trials);
+}
+
 TEST_F(Tuning, ATaskWithFewSchedulesIsExhausted) {
   program = program_of({{"matmul(1,1,1)", 1}});
   const TuneProgress result = run({.trials = 5000});
