@@ -1,6 +1,5 @@
 #include "deploy/kernels.h"
 
-#include <nlohmann/json.hpp>
 #include <optional>
 #include <utility>
 
@@ -26,9 +25,8 @@ ir::Kernel lower_steps(const Dag& dag, const Steps& steps, std::string_view task
 ModelKernel build_kernel(const Task& task, const Steps& steps, const Target& target,
                          const std::optional<CompileCache>& cache) {
   ModelKernel kernel;
-  kernel.symbol =
-      "ts_kernel_" + digest(fmt::format("{} {} {} {}", structural_key(task.dag), steps_to_json(steps).dump(),
-                                        as_text(encode(target)), kCodegenRevision));
+  kernel.symbol = "ts_kernel_" + digest(fmt::format("{} {} {} {}", structural_key(task.dag), steps_text(steps),
+                                                    as_text(encode(target)), kCodegenRevision));
   kernel.loops = lower_steps(task.dag, steps, task.name);
   if (std::optional<Bytes> object = cache ? cache->find(kernel.symbol) : std::nullopt) {
     kernel.object = std::move(*object);

@@ -9,7 +9,11 @@ bool weights_are_cold(const Program& program, const Target& target) {
   for (const Buffer& buffer : program.buffers) {
     if (buffer.kind == Buffer::Kind::Constant) bytes += buffer.bytes();
   }
-  return bytes > target.l3_bytes / (program.calls.size() > 1 ? 8 : 2);
+  return weights_are_cold(bytes, std::ssize(program.calls), target);
+}
+
+bool weights_are_cold(int64_t constant_bytes, int64_t calls, const Target& target) {
+  return constant_bytes > target.l3_bytes / (calls > 1 ? 8 : 2);
 }
 
 }  // namespace tilesmith

@@ -1,11 +1,11 @@
 // What tuning asks of the workers: build schedules, check their answers and time them.
 #pragma once
 
-#include <set>
 #include <stop_token>
 #include <string>
 #include <vector>
 
+#include "base/fingerprint_set.h"
 #include "deploy/loaded_model.h"
 #include "runner/probe.h"
 #include "schedule/steps.h"
@@ -50,7 +50,7 @@ struct Batch {
   Subject subject;
   Steps incumbent;  // the best schedule so far, which is timed in alternation with each candidate
   std::vector<Steps> candidates;
-  std::set<std::string> timed_code;
+  FingerprintSet timed_code;
 };
 
 struct BatchResult {
@@ -99,5 +99,6 @@ class Measurer {
 
 // Whether a run of the program streams its constants from memory, because they do not stay in the last-level cache.
 bool weights_are_cold(const Program& program, const Target& target);
+bool weights_are_cold(int64_t constant_bytes, int64_t calls, const Target& target);
 
 }  // namespace tilesmith

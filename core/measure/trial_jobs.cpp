@@ -118,7 +118,7 @@ TrialJobs::TrialJobs(Workshop& workshop, const Subject& subject, const std::vect
 }
 
 void TrialJobs::start_build(Build& build, const Steps& steps, bool essential) {
-  message::BuildTrial request{.steps = steps_to_json(steps).dump(), .target = workshop_.target};
+  message::BuildTrial request{.steps = steps_text(steps), .target = workshop_.target};
   build.name = key_ + request.steps;
   if (const auto kept = workshop_.libraries.find(build.name); kept != workshop_.libraries.end()) {
     build.built = kept->second.built;

@@ -1,6 +1,7 @@
 #include "measure/worker_pool.h"
 
 #include <algorithm>
+#include <set>
 
 #include "deploy/staging.h"
 #include "measure/trial_jobs.h"

@@ -107,6 +107,8 @@ json steps_to_json(const Steps& steps) {
   return array;
 }
 
+std::string steps_text(const Steps& steps) { return steps_to_json(steps).dump(); }
+
 Steps steps_from_json(const json& array) try {
   Steps steps;
   for (const json& fields : list(array)) steps.push_back(read_step(fields));

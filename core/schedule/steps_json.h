@@ -3,6 +3,7 @@
 #pragma once
 
 #include <nlohmann/json_fwd.hpp>
+#include <string>
 
 #include "schedule/steps.h"
 
@@ -10,6 +11,8 @@ namespace tilesmith {
 
 // Equal steps give equal JSON, so its digest identifies a schedule.
 nlohmann::json steps_to_json(const Steps& steps);
+// On one line, as a trial stores it.
+std::string steps_text(const Steps& steps);
 
 // Throws UserError if the JSON is malformed.
 Steps steps_from_json(const nlohmann::json& json);

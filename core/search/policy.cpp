@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <nlohmann/json.hpp>
 #include <set>
 
 #include "schedule/steps_json.h"
@@ -29,9 +28,6 @@ constexpr double kCuriosity = 0.08;      // for changing the whole kernel by a d
 constexpr double kNovelty = 0.12;        // for a structure that has not been timed, where the model is least sure
 constexpr double kRepeatPenalty = 0.03;  // for changing the same decisions twice in a batch
 
-size_t hash_of(std::string_view text) { return std::hash<std::string_view>()(text); }
-size_t hash_of(const Steps& steps) { return hash_of(steps_to_json(steps).dump()); }
-
 // Tells apart the schedules that rewrite or place their stages differently.
 size_t structure_of(const Steps& steps) {
   Steps structural;
@@ -42,7 +38,7 @@ size_t structure_of(const Steps& steps) {
     if (const auto* at = std::get_if<step::ComputeAt>(&step))
       structural.push_back(step::ComputeAt{at->stage, at->consumer});
   }
-  return hash_of(structural);
+  return std::hash<std::string>()(steps_text(structural));
 }
 
 bool chance(double probability, std::mt19937_64& random) { return std::bernoulli_distribution(probability)(random); }
@@ -57,10 +53,11 @@ SearchPolicy::SearchPolicy(const Dag& dag, const Target& target, std::vector<Rul
       random_(seed),
       least_flops_(dag.flops()),
       default_(proposal_of(space_.default_candidate(), Source::Random)),
-      tried_{hash_of(default_.steps)},
       structures_{default_.structure},
       fastest_{{default_.choices, 0}},
-      best_(default_.choices) {}
+      best_(default_.choices) {
+  tried_.insert(steps_text(default_.steps));
+}
 
 Proposal SearchPolicy::proposal_of(Candidate candidate, Source source) {
   const Features features = features_of(candidate.state, target_, cold_weights_);
@@ -69,10 +66,10 @@ Proposal SearchPolicy::proposal_of(Candidate candidate, Source source) {
   return {source, std::move(candidate.steps), std::move(candidate.departures), features, structure};
 }
 
-void SearchPolicy::mark_tried(std::string_view steps) { tried_.insert(hash_of(steps)); }
+void SearchPolicy::mark_tried(std::string_view steps) { tried_.insert(steps); }
 
 void SearchPolicy::withdraw(const Proposal& proposal) {
-  tried_.erase(hash_of(proposal.steps));
+  tried_.erase(steps_text(proposal.steps));
   add_hint({proposal.choices, true, proposal.source});
 }
 
@@ -112,7 +109,7 @@ std::vector<Proposal> SearchPolicy::realize_hints() {
       Result<Candidate> candidate = space_.realize(hint.whole ? hint.choices : with_changes(best_, hint.choices));
       if (candidate) hint.realized = proposal_of(*std::move(candidate), hint.source);
     }
-    if (hint.realized && tried_.contains(hash_of(hint.realized->steps))) hint.realized.reset();
+    if (hint.realized && tried_.contains(steps_text(hint.realized->steps))) hint.realized.reset();
     if (hint.realized) pool.push_back(*hint.realized);
   }
   std::erase_if(hints_, [](const Hint& hint) { return !hint.realized; });
@@ -158,7 +155,7 @@ void SearchPolicy::evolve(size_t children, const CostModel& model) {
       const Choices& second = parent();
       const bool crossed = !first.empty() && !second.empty() && first != second && chance(kCrossoverShare, random_);
       Result<Candidate> child = crossed ? space_.cross(first, second, random_) : space_.mutate(first, random_);
-      if (!child || !seen.insert(child->departures).second || tried_.contains(hash_of(child->steps))) continue;
+      if (!child || !seen.insert(child->departures).second || tried_.contains(steps_text(child->steps))) continue;
       born.push_back(proposal_of(*std::move(child), crossed ? Source::Crossover : Source::Mutation));
     }
     std::ranges::move(born, std::back_inserter(population_));
@@ -211,7 +208,7 @@ void SearchPolicy::pick(std::vector<Proposal>& pool, size_t total, std::vector<P
     const Entry chosen = std::move(*top);
     entries.erase(top);
     taken.push_back(chosen.index);
-    if (!tried_.insert(hash_of(pool[chosen.index].steps)).second) continue;
+    if (!tried_.insert(steps_text(pool[chosen.index].steps))) continue;
     structures_.insert(pool[chosen.index].structure);
     picked.push_back(std::move(pool[chosen.index]));
     for (const std::string& decision : chosen.decisions) ++times_changed_[decision];
@@ -228,7 +225,7 @@ void SearchPolicy::pick(std::vector<Proposal>& pool, size_t total, std::vector<P
 void SearchPolicy::pick_random(size_t total, std::vector<Proposal>& picked) {
   for (int misses = 0; picked.size() < total && misses < kRandomAttempts;) {
     Result<Candidate> candidate = space_.sample(random_);
-    if (candidate && tried_.insert(hash_of(candidate->steps)).second) {
+    if (candidate && tried_.insert(steps_text(candidate->steps))) {
       picked.push_back(proposal_of(*std::move(candidate), Source::Random));
     } else {
       ++misses;

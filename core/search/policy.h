@@ -10,6 +10,7 @@
 #include <unordered_set>
 #include <vector>
 
+#include "base/fingerprint_set.h"
 #include "cost/model.h"
 #include "search/space.h"
 
@@ -47,7 +48,7 @@ class SearchPolicy {
   // Takes back a proposal that was not measured after all.
   void withdraw(const Proposal& proposal);
 
-  // `steps` is the compact text of steps_to_json().
+  // `steps` is what steps_text() gives.
   void mark_tried(std::string_view steps);
   // A schedule's time, as the default's over it.
   void observe(const Choices& choices, double speedup);
@@ -86,7 +87,7 @@ class SearchPolicy {
   double least_flops_;
   Proposal default_;
 
-  std::unordered_set<size_t> tried_;       // hashes of steps
+  FingerprintSet tried_;                   // steps
   std::unordered_set<size_t> structures_;  // that this run has tried
   std::vector<Parent> fastest_;            // fastest first
   Choices best_;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <nlohmann/json.hpp>
 
 #include "schedule/steps_json.h"
 #include "tune/selection.h"
@@ -56,8 +55,6 @@ void append(std::vector<double>& samples, const std::vector<double>& more) {
 }
 
 }  // namespace
-
-std::string steps_text(const Steps& steps) { return steps_to_json(steps).dump(); }
 
 bool clearly_faster(const std::vector<double>& challenger, const std::vector<double>& incumbent, double deviations) {
   std::vector<double> ratios;

@@ -82,7 +82,4 @@ class TrialRecorder {
 bool clearly_faster(const std::vector<double>& challenger, const std::vector<double>& incumbent,
                     double deviations = 1.4);
 
-// The text of Trial::steps.
-std::string steps_text(const Steps& steps);
-
 }  // namespace tilesmith

@@ -11,3 +11,7 @@ add_executable(scale_benchmark scale.cpp)
 target_include_directories(scale_benchmark PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(scale_benchmark PRIVATE tilesmith_tune)
 target_precompile_headers(scale_benchmark REUSE_FROM core_headers)
+
+add_executable(cost_model_accuracy cost_model_accuracy.cpp)
+target_link_libraries(cost_model_accuracy PRIVATE tilesmith_tune)
+target_precompile_headers(cost_model_accuracy REUSE_FROM core_headers)

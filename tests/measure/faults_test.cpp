@@ -221,7 +221,7 @@ TEST(Machines, RunnersWorkSideBySideUnlessTheyShareCores) {
 
 TEST(Timing, TheSameCodeIsTimedOnce) {
   Batch batch = doubling_batch({"a", "b", "a", "old"});
-  batch.timed_code = {"old"};
+  batch.timed_code.insert("old");
   const BatchResult result = start_workers(with_mock_builder())->measure(batch, {});
   EXPECT_THAT(statuses_of(result.candidates), ElementsAre(Ok, Ok, Duplicate, Duplicate));
 }
