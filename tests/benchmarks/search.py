@@ -24,11 +24,7 @@ from engines import Contestant, Tilesmith, alternate
 from peers import TILESMITH, network_file, random_input
 
 THREADS = len(os.sched_getaffinity(0))
-STRATEGIES = {
-    "guided, gradient": [],
-    "random, gradient": ["--search=random"],
-    "guided, round-robin": ["--policy=round-robin"],
-}
+RIVALS = {"random": "--search=random", "round-robin": "--policy=round-robin"}
 
 
 class Lab:
@@ -83,17 +79,20 @@ def estimate(lab, options):
 
 
 def strategies(lab, options):
-    default, speedups = lab.export("default"), {name: [] for name in STRATEGIES}
+    flags = {"ours": [], **{name: [RIVALS[name]] for name in options.rivals}}
+    default, speedups = lab.export("default"), []
     for seed in range(options.seeds):
-        exports = []
-        for number, flags in enumerate(STRATEGIES.values()):
-            lab.tune(f"{seed}-{number}", f"--trials={options.trials}", f"--seed={seed}", *flags)
-            exports.append(lab.export(f"{seed}-{number}"))
-        for name, (_, speedup) in zip(STRATEGIES, race([default, *exports], options)[1:]):
-            speedups[name].append(speedup)
-    for name, values in speedups.items():
+        for name, own in flags.items():
+            lab.tune(f"{seed}-{name}", f"--trials={options.trials}", f"--seed={seed}", *own)
+        exports = [lab.export(f"{seed}-{name}") for name in flags]
+        speedups.append([speedup for _, speedup in race([default, *exports], options)[1:]])
+    by_strategy = np.transpose(speedups)
+    for name, values in zip(flags, by_strategy):
         each = " ".join(f"{value:.3f}" for value in values)
-        print(f"{name:20} {statistics.geometric_mean(values):.3f}x the default's speed; by seed: {each}")
+        print(f"{name:12} {statistics.geometric_mean(values):.3f}x the default's speed; by seed: {each}")
+    for name, leads in zip(options.rivals, np.log(by_strategy[0] / by_strategy[1:])):
+        error = leads.std(ddof=1) / np.sqrt(len(leads))
+        print(f"ours leads {name} by {np.expm1(leads.mean()):+.1%}, with a standard error of {error:.1%}", flush=True)
 
 
 def threads(lab, options):
@@ -137,9 +136,10 @@ def main():
     parser.add_argument("--time", type=float, default=60, metavar="SECONDS")
     parser.add_argument("--trials", type=int, default=500)
     parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--rivals", nargs="+", choices=RIVALS, default=list(RIVALS))
     parser.add_argument("--threads", type=int, default=THREADS)
-    parser.add_argument("--rounds", type=int, default=15)
-    parser.add_argument("--turn", type=float, default=0.1, metavar="SECONDS", help="each export's share of a round")
+    parser.add_argument("--rounds", type=int, default=40)
+    parser.add_argument("--turn", type=float, default=0.05, metavar="SECONDS", help="each export's share of a round")
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="leave the stores and exports in this new folder")
     parser.add_argument("--networks", type=Path, default=Path(tempfile.gettempdir()) / "models", metavar="FOLDER")
     parser.add_argument("--tilesmith", type=Path, default=TILESMITH, metavar="PROGRAM")
