@@ -9,7 +9,6 @@ namespace {
 constexpr size_t kWindow = 3;
 constexpr double kRecentShare = 0.2;
 constexpr double kSimilarSlack = 2;
-constexpr double kRoundsToTheRoofline = 2;
 
 std::vector<double> best_rates(std::span<const ScheduledTask> tasks) {
   std::vector<double> rates;
@@ -33,14 +32,14 @@ double expected_gain_ms(const ScheduledTask& task, double similar_rate) {
   const double gained = task.earlier_ms.empty() ? 0 : std::max(0.0, task.earlier_ms.front() - task.best_ms);
   const double recent = gained / static_cast<double>(std::max<size_t>(task.earlier_ms.size(), 1));
   const auto rounds = static_cast<double>(std::max<int64_t>(task.rounds, 1));
-  double hoped = task.best_ms / rounds;
+  // Only the time above the roofline can be won. With best / rounds here, the bound below would hold back the tasks
+  // that have had few rounds and no others, though it is a task's first rounds that gain the most.
+  const double room = std::max(0.0, task.best_ms - task.floor_ms);
+  double hoped = room / rounds;
   // A task that stays far behind its family is not like them after all, and would otherwise take every round.
   const bool stalled = task.earlier_ms.size() == kWindow && gained < 0.1 * task.best_ms;
   if (similar_rate > 0 && !stalled) hoped = std::max(hoped, task.best_ms - kSimilarSlack * task.flops / similar_rate);
-  // If this bound did not shrink as well, one task near the roofline would take many rounds before the next had two.
-  const double reachable = std::min(1.0, kRoundsToTheRoofline / rounds);
-  hoped = std::min(hoped, reachable * std::max(0.0, task.best_ms - task.floor_ms));
-  return kRecentShare * recent + (1 - kRecentShare) * hoped;
+  return kRecentShare * recent + (1 - kRecentShare) * std::min(hoped, room);
 }
 
 std::optional<size_t> next_task(std::span<const ScheduledTask> tasks, TaskPolicy policy, const Objective& objective) {

@@ -19,7 +19,7 @@ constexpr double kMinorShare = 0.01;        // of the estimate: a task with less
 constexpr double kClosingShare = 0.2;       // of a budget, for coordinate descent
 constexpr double kDriftWhileRunning = 0.1;  // that a task's times are corrected for
 constexpr double kDriftAtTheEnd = 0.02;
-constexpr double kHighestFloor = 0.8;    // of a task's best time
+constexpr double kHighestFloor = 0.6;    // of a task's best time
 constexpr int kMostFailuresInARow = 48;  // over all tasks
 
 void check_selected_tasks(std::span<const Program> programs, const TuneOptions& options) {

@@ -31,7 +31,8 @@ TEST(Scheduler, TheGainMixesRecentProgressWithHope) {
   EXPECT_DOUBLE_EQ(expected_gain_ms(task, 0), 0.2 * recent + 0.8 * 10 / 4);
   EXPECT_DOUBLE_EQ(expected_gain_ms(task, 30), 0.2 * recent + 0.8 * (10 - 2 * 100 / 30.0));
   task.floor_ms = 9;
-  EXPECT_DOUBLE_EQ(expected_gain_ms(task, 50), 0.2 * recent + 0.8 * 1 * 2 / 4);
+  EXPECT_DOUBLE_EQ(expected_gain_ms(task, 0), 0.2 * recent + 0.8 * 1 / 4);
+  EXPECT_DOUBLE_EQ(expected_gain_ms(task, 50), 0.2 * recent + 0.8 * 1);
 }
 
 TEST(Scheduler, ATaskAtTheRooflineGetsNoMoreRounds) {
@@ -42,6 +43,11 @@ TEST(Scheduler, TasksNearTheRooflineShareRoundsByWeight) {
   const std::vector<size_t> order =
       picks({{.weight = 5, .best_ms = 1, .floor_ms = 0.95}, {.weight = 3, .best_ms = 1, .floor_ms = 0.95}}, 16);
   EXPECT_EQ(std::ranges::count(order, 1), 6);
+}
+
+TEST(Scheduler, ATaskNearTheRooflineDoesNotWaitLongForItsSecondRound) {
+  EXPECT_THAT(picks({{.best_ms = 2, .floor_ms = 0.8}, {.best_ms = 1, .floor_ms = 0.55}}, 6),
+              ElementsAre(0, 1, 0, 0, 1, 0));
 }
 
 TEST(Scheduler, ATaskThatCannotCatchUpWithItsFamilyDoesNotTakeEveryRound) {
