@@ -14,6 +14,7 @@ import os
 import signal
 import statistics
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
@@ -108,7 +109,17 @@ class Tvm:
         return [self.result.numpy()] if hasattr(self.result, "numpy") else [part.numpy() for part in self.result]
 
 
+def tasks_of_records(folder):
+    whole_lines = (folder / "database_tuning_record.json").read_text().split("\n")[:-1]
+    return [json.loads(line)[0] for line in whole_lines]
+
+
+def any_untuned(folder):
+    return len(set(tasks_of_records(folder))) < (folder / "database_workload.json").read_text().count("\n")
+
+
 def give_tvm_its_time(model, folder, options):
+    """And more, until each task has a record: it writes none before its first pass over the tasks has ended."""
     context = multiprocessing.get_context("spawn")
     ready = context.Event()
     tuner = context.Process(target=tune_with_tvm, args=(model, folder, options, ready))
@@ -117,21 +128,23 @@ def give_tvm_its_time(model, folder, options):
         while not ready.wait(1):
             if not tuner.is_alive():
                 raise SystemExit("TVM cannot import the model")
+        start = time.monotonic()
         tuner.join(60 * options.minutes)
+        while tuner.is_alive() and any_untuned(folder):
+            tuner.join(2)
         if not tuner.is_alive():
             raise SystemExit(f"TVM's tuner ended early, with status {tuner.exitcode}")
+        print(f"  TVM tuned for {(time.monotonic() - start) / 60:.1f} minutes")
     finally:
         with contextlib.suppress(ProcessLookupError):
             os.killpg(tuner.pid, signal.SIGKILL)
 
 
 def compare(model, tvm_folder, folder, options):
-    records = tvm_folder / "database_tuning_record.json"
-    if not records.exists():
-        tvm_folder.mkdir(parents=True, exist_ok=True)
+    if not tvm_folder.exists():
+        tvm_folder.mkdir(parents=True)
         give_tvm_its_time(model, tvm_folder, options)
-    their_tasks = [json.loads(line)[0] for line in records.read_text().splitlines()]
-    all_tasks = len((tvm_folder / "database_workload.json").read_text().splitlines())
+    their_trials = len(tasks_of_records(tvm_folder))
 
     lab = Lab(model, folder, options.tilesmith)
     our_trials = lab.tune("ours", f"--time={60 * options.minutes / 20}s")["trials"]
@@ -142,8 +155,7 @@ def compare(model, tvm_folder, folder, options):
     ):
         error = error_in_tolerances(ours.outputs, theirs.outputs)
         our_times, their_times = alternate([ours, theirs], 9, 0.25)
-    reached = f"{len(set(their_tasks))} of its {all_tasks} tasks tuned"
-    print(f"  TVM        {len(their_tasks):5} trials {1e3 * statistics.median(their_times):9.3f} ms; {reached}")
+    print(f"  TVM        {their_trials:5} trials {1e3 * statistics.median(their_times):9.3f} ms")
     print(f"  Tilesmith  {our_trials:5} trials {1e3 * statistics.median(our_times):9.3f} ms")
     ratio = statistics.median(np.divide(their_times, our_times))
     print(f"  {ratio:.2f}x TVM's speed; outputs {'match' if error <= 1 else 'DIFFER'}")
