@@ -1,11 +1,12 @@
 // A group's cost is its arithmetic, what it repeats where tiles overlap included, plus its traffic to each cache.
 #include "search/groups.h"
-#include "cost/estimate.h"
 
 #include <algorithm>
 #include <cmath>
 #include <map>
 #include <ranges>
+
+#include "cost/estimate.h"
 
 namespace tilesmith {
 namespace {
