@@ -18,8 +18,8 @@ constexpr int widestImage = 720;
 QStringList pageFiles() {
   const QStringList all = QDir(":/docs").entryList({"*.md"});
   QStringList ordered;
-  for (const char* name : {"index", "installing", "tutorial", "workbench", "commands", "models", "workloads", "tuning",
-                           "schedules", "deploying", "machines", "records"}) {
+  for (const char* name : {"index", "installing", "tutorial", "workbench", "commands", "models", "accuracy",
+                           "workloads", "tuning", "schedules", "deploying", "machines", "records"}) {
     if (all.contains(QString(name) + ".md")) ordered << QString(name) + ".md";
   }
   ordered << all;
