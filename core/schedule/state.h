@@ -24,6 +24,7 @@ struct Attachment {
   // The part of its tensor that the stage fills in one iteration. It may hang over the tensor's edges.
   std::vector<Affine> origin;
   Shape shape;
+  Strides strides = {};  // of the region in memory, with its padding
 };
 
 // A stage's loops and where it runs.
@@ -34,9 +35,10 @@ struct Nest {
   std::vector<Affine> origins;   // where the loops start on each axis, in the counters of the loops around the stage
   std::optional<Attachment> attachment;
   std::vector<step::Pack> packs;
-  std::vector<step::Prefetch> prefetches;
-  bool fused = false;   // so an index may run past its dimension into the next row
-  bool frozen = false;  // another stage's region was derived from these loops
+  std::vector<step::Prefetch> prefetches;              // of packed copies
+  bool fused = false;                                  // so an index may run past its dimension into the next row
+  bool frozen = false;                                 // another stage's region was derived from these loops
+  std::vector<step::Prefetch> stated_prefetches = {};  // Rows and Results, in the place of their defaults
 
   std::optional<size_t> position(LoopRef loop) const;
   // How much of each axis the loops from `first` inwards cover.

@@ -3,6 +3,8 @@
 // Steps name stages, tensors and axes by number, because a task's key ignores names. Numbers never shift: a step
 // that adds stages or tensors appends them. Steps that change the DAG (Rewrite, Inline, SplitReduction) come before
 // those that arrange loops.
+//
+// Programs visit Step, so it gains no alternatives. A step gains fields instead, whose defaults keep its meaning.
 #pragma once
 
 #include <optional>
@@ -22,6 +24,27 @@ struct LoopRef {
   int axis = 0;
   int level = 0;
   auto operator<=>(const LoopRef&) const = default;
+};
+
+// The gaps between the rows of a region, along each of its dimensions.
+struct RowPadding {
+  bool align = true;  // a row longer than a cache line starts on one
+  // Rows that are a multiple of four lines apart fall in few cache sets. From this many bytes on, they gain a line.
+  // With 0, none does.
+  int64_t stagger_from = 2048;
+  bool operator==(const RowPadding&) const = default;
+};
+
+enum class PrefetchKind {
+  // The tensor is one that the stage packs whole. While an iteration of `loop` runs, the stretch that the iteration
+  // `distance` later will read is fetched a little at a time.
+  Packed,
+  // In a stage with no reduction, or in the copy that packs the tensor: each vector that is read fetches the one
+  // `distance` iterations of `loop` later.
+  Rows,
+  // Before a register tile's sums, what their store and epilogue will touch is fetched. `distance` is 1, and `loop`
+  // is not used.
+  Results,
 };
 
 namespace step {
@@ -85,6 +108,7 @@ struct ComputeAt {
   StageId stage;
   StageId consumer;
   LoopRef loop;
+  RowPadding padding = {};
   bool operator==(const ComputeAt&) const = default;
 };
 
@@ -97,13 +121,14 @@ struct Pack {
   bool operator==(const Pack&) const = default;
 };
 
-// While an iteration of `loop` runs, fetches a little at a time what the iteration `distance` later will read.
-// The tensor is one that the stage packs whole, so that is one stretch of memory.
+// Asks for part of a tensor before the stage needs it. Rows and Results have a default for each large tensor, which
+// a step replaces. A `distance` of 0 turns it off.
 struct Prefetch {
   StageId stage;
   TensorId tensor;
   LoopRef loop;
   int64_t distance = 0;
+  PrefetchKind kind = PrefetchKind::Packed;
   bool operator==(const Prefetch&) const = default;
 };
 
