@@ -69,7 +69,7 @@ ModelPlan plan_calls(const Program& program, const std::vector<ModelKernel>& ker
   ModelPlan plan;
   for (const Call& call : program.calls) {
     const int64_t scratch = workspace.offsets[program.buffers.size() + plan.calls.size()];
-    plan.calls.push_back({call.task.value, std::ssize(plan.places), scratch});
+    plan.calls.push_back({call.task.value, std::ssize(plan.places), scratch, call.keeps_subnormals});
     for (size_t position = 0; position < call.arguments.size(); ++position) {
       ts_place& place = plan.places.emplace_back(ts_place{TS_NOWHERE});
       if (!kernels[call.task.index()].loops.run_uses[position]) continue;

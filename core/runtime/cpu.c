@@ -18,10 +18,14 @@ bool ts_cpu_supports(ts_isa isa) {
                                 has_all(b, bit_AVX512F | bit_AVX512DQ | bit_AVX512CD | bit_AVX512BW | bit_AVX512VL));
 }
 
-uint64_t ts_enter_kernel_mode(void) {
+void ts_keep_subnormals(bool keep) {
   const unsigned flush_results = 0x8000, flush_operands = 0x0040, mask_exceptions = 0x1f80;
+  ts_restore_mode(keep ? mask_exceptions : flush_results | flush_operands | mask_exceptions);
+}
+
+uint64_t ts_enter_kernel_mode(void) {
   const uint64_t mode = __builtin_ia32_stmxcsr();
-  __builtin_ia32_ldmxcsr(flush_results | flush_operands | mask_exceptions);
+  ts_keep_subnormals(false);
   return mode;
 }
 
@@ -33,11 +37,15 @@ void ts_spin_hint(void) { __builtin_ia32_pause(); }
 
 bool ts_cpu_supports(ts_isa isa) { return isa == TS_ISA_NEON; }
 
-uint64_t ts_enter_kernel_mode(void) {
+void ts_keep_subnormals(bool keep) {
   const uint64_t flush_to_zero = 1 << 24;
+  ts_restore_mode(keep ? 0 : flush_to_zero);
+}
+
+uint64_t ts_enter_kernel_mode(void) {
   uint64_t mode;
   __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
-  ts_restore_mode(flush_to_zero);
+  ts_keep_subnormals(false);
   return mode;
 }
 

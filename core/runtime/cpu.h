@@ -16,6 +16,8 @@ bool ts_cpu_supports(ts_isa isa);
 /* Makes this thread round to nearest, flush denormals and trap nothing. Returns the mode that it had. */
 uint64_t ts_enter_kernel_mode(void);
 void ts_restore_mode(uint64_t mode);
+/* For a thread in kernel mode: turns the flushing off, or on again. */
+void ts_keep_subnormals(bool keep);
 
 void ts_spin_hint(void);
 

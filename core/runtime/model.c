@@ -120,8 +120,8 @@ static void lay_out_steps(model* self) {
     const ts_call* call = &ts_export_calls[position];
     const ts_phase_list* list = phases_of(position);
     for (int64_t phase = 0; phase < list->count; ++phase) {
-      self->steps[count++] =
-          (ts_step){list->phases[phase], self->args + call->first_place, self->memory.data + call->scratch_offset};
+      self->steps[count++] = (ts_step){list->phases[phase], self->args + call->first_place,
+                                       self->memory.data + call->scratch_offset, call->keeps_subnormals != 0};
     }
     self->first_steps[position + 1] = count;
   }

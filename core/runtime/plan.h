@@ -23,6 +23,7 @@ typedef struct ts_call {
   int64_t kernel;
   int64_t first_place;
   int64_t scratch_offset; /* in the workspace */
+  int64_t keeps_subnormals;
 } ts_call;
 
 typedef struct ts_plan {

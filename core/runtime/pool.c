@@ -45,6 +45,7 @@ typedef struct share {
   alignas(kLine) _Atomic uint32_t next;
   ts_pool* pool;
   pthread_t thread;
+  bool keeps_subnormals; /* the mode that the thread is in */
 } share;
 
 struct ts_pool {
@@ -93,6 +94,12 @@ static int64_t part_of(int64_t whole, int64_t numerator, int64_t denominator) {
   return (whole * numerator + denominator - 1) / denominator;
 }
 
+static void set_mode(share* own, const ts_step* step) {
+  if (own->keeps_subnormals == step->keeps_subnormals) return;
+  own->keeps_subnormals = step->keeps_subnormals;
+  ts_keep_subnormals(step->keeps_subnormals);
+}
+
 /* Does the chunks that are left of `owner`'s share, and returns how many. */
 static uint32_t drain_share(ts_pool* pool, int owner, int self, uint32_t limit) {
   _Atomic uint32_t* next = &pool->shares[owner].next;
@@ -104,6 +111,7 @@ static uint32_t drain_share(ts_pool* pool, int owner, int self, uint32_t limit) 
     if (!atomic_compare_exchange_weak(next, &ticket, ticket + 1)) continue;
     ++claimed;
     const ts_step* step = &pool->step;
+    set_mode(&pool->shares[self], step);
     const int64_t first = part_of(step->phase.items, owner, pool->threads);
     const int64_t size = part_of(step->phase.items, owner + 1, pool->threads) - first;
     const int64_t begin = first + part_of(size, kChunkStarts[chunk], kChunkStarts[kChunks]);
@@ -143,12 +151,14 @@ static void share_out(ts_pool* pool, const ts_step* step, void* const* locals) {
 
 void ts_pool_run(ts_pool* pool, const ts_step* steps, int64_t count, void* const* locals, int64_t* times) {
   const uint64_t mode = ts_enter_kernel_mode();
+  pool->shares[0].keeps_subnormals = false;
   if (times != NULL) times[0] = now_ns();
   for (int64_t position = 0; position < count; ++position) {
     const ts_step* step = &steps[position];
     if (step->phase.items > 1 && pool->threads > 1) {
       share_out(pool, step, locals);
     } else if (step->phase.items > 0) {
+      set_mode(&pool->shares[0], step);
       step->phase.function(step->args, step->scratch, locals[0], 0, step->phase.items);
     }
     if (times != NULL) times[position + 1] = now_ns();

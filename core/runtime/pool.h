@@ -1,6 +1,8 @@
 /* The thread pool, and the one walker that runs phases for both trials and exported models. */
 #pragma once
 
+#include <stdbool.h>
+
 #include "runtime/kernel.h"
 
 #ifdef __cplusplus
@@ -14,6 +16,7 @@ typedef struct ts_step {
   ts_phase phase;
   void* const* args;
   void* scratch;
+  bool keeps_subnormals; /* otherwise they are flushed to zero */
 } ts_step;
 
 typedef struct ts_pool ts_pool;
@@ -22,7 +25,7 @@ typedef struct ts_pool ts_pool;
 ts_pool* ts_pool_create(int threads);
 void ts_pool_destroy(ts_pool* pool);
 
-/* Runs the steps in order, with denormals flushed. `locals` holds each thread's own scratch. `times`, unless null,
+/* Runs the steps in order, rounding to nearest. `locals` holds each thread's own scratch. `times`, unless null,
  * gets count + 1 readings of a clock in nanoseconds: the start, then each step's end. One caller at a time. */
 void ts_pool_run(ts_pool* pool, const ts_step* steps, int64_t count, void* const* locals, int64_t* times);
 

@@ -48,6 +48,7 @@ struct Call {
   TaskId task;
   std::vector<Argument> arguments;  // follows Dag::arguments(); a Role::Constant tensor gets a constant buffer
   std::vector<int> origins;         // the nodes of the imported graph that this call computes
+  bool keeps_subnormals = false;    // otherwise they are flushed to zero, which some cores need to stay fast
 };
 
 struct Program {
