@@ -297,7 +297,7 @@ Array FlowBuilder::concat(const std::vector<Array>& parts, int axis) {
   return add({"concat", first.dtype, std::move(shape), std::move(joined)});
 }
 
-Array FlowBuilder::titled(const Array& x, std::string title) {
+Array FlowBuilder::titled(const Array& x, Title title) {
   FlowTensor& tensor = flow_.tensors.at(x.id.index());
   if (tensor.as<flow::Computed>() != nullptr) tensor.title = std::move(title);
   return x;

@@ -83,7 +83,7 @@ class FlowBuilder {
   Array concat(const std::vector<Array>& parts, int axis);
 
   // Hints on a computed tensor: see FlowTensor. Both return `x`.
-  Array titled(const Array& x, std::string title);
+  Array titled(const Array& x, Title title);
   Array channels_last(const Array& x);
 
   // What all the above come to.

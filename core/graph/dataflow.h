@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "compute/dag.h"
+#include "graph/title.h"
 
 namespace tilesmith {
 
@@ -58,7 +59,7 @@ struct FlowTensor {
   Shape shape;
   std::variant<flow::Given, flow::Fixed, flow::Computed, flow::Reshaped, flow::Indexed, flow::Joined> definition;
   std::vector<int> origins;    // the nodes of the imported graph that it computes, in ascending order
-  std::string title;           // optional: names a task that is built around it, such as "conv 3x3 64>64 56x56"
+  Title title;                 // optional
   bool channels_last = false;  // asks for dimension 1 to be innermost in memory
 
   template <typename T>

@@ -1,15 +1,16 @@
 #include "loops/point.h"
 
 #include "base/overloaded.h"
+#include "compute/product.h"
 
 namespace tilesmith {
 
 using ir::Register;
 
 std::span<const Expr> factors_of(const Expr& expr) {
-  const auto* product = expr.as<Apply>();
-  if (product == nullptr || product->op != Op::Mul || expr.dtype() != DType::Float32) return {};
-  return product->operands;
+  const std::optional<Product> product = match_product(Op::Add, expr);
+  if (!product || product->dtype != DType::Float32) return {};
+  return expr.as<Apply>()->operands;
 }
 
 Register Point::index(const Affine& value) {

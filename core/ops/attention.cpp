@@ -89,7 +89,7 @@ Array masked_softmax(OpContext& op, const Array& scores) {
   const Array share = op.reduce("sum", powers, {4}, Op::Add, {}, [](const Expr& sum) {
     return select(less(sum, like(sum, 0.5)), like(sum, 0), 1 / sum);
   });
-  op.titled(share, fmt::format("softmax {}", shape_text(scores.shape)));
+  op.titled(share, {"softmax", shape_text(scores.shape), {}, Title::Kind::Softmax});
   return op.map("softmax", {powers, share}, [](const Elements& e) { return e[0] * e[1]; });
 }
 
@@ -169,7 +169,7 @@ void rotary_embedding(OpContext& op) {
     stage.body = x.at(at);
   }
   const Array y = op.define("rotary", x.dtype, x.shape, stages);
-  op.set_output(join_heads(op, op.titled(y, fmt::format("rotary {}", shape_text(x.shape)))));
+  op.set_output(join_heads(op, op.titled(y, {"rotary", shape_text(x.shape)})));
 }
 
 constexpr Operator kOperators[] = {

@@ -52,9 +52,10 @@ void finish(OpContext& op, std::string_view kind, const Window& window, int64_t 
   const int64_t channels = op.input(0).shape[1];
   const bool depthwise = groups > 1 && groups == channels;
   op.titled(op.channels_last(result),
-            fmt::format("{}{} {} {}>{}{} {}", depthwise ? "depthwise " : "", kind, window_text(window), channels,
-                        result.shape[1], groups > 1 && !depthwise ? fmt::format(" in {} groups", groups) : "",
-                        shape_text(spatial_shape(result))));
+            {fmt::format("{}{}", depthwise ? "depthwise " : "", kind),
+             fmt::format("{} {}>{}{}", window_text(window), channels, result.shape[1],
+                         groups > 1 && !depthwise ? fmt::format(" in {} groups", groups) : ""),
+             spatial_shape(result)});
   if (!op.has_input(2)) return op.set_output(result);
   const Array& bias = op.float_input(2);
   if (bias.shape != Shape{result.shape[1]}) {

@@ -104,7 +104,7 @@ Term contract(OpContext& op, const std::vector<Term>& factors, const Labels& kep
     }
     return product;
   });
-  return {op.titled(result, fmt::format("einsum {}", shape_text(shape))), kept};
+  return {op.titled(result, {"einsum", shape_text(shape)}), kept};
 }
 
 // The distinct labels of `factors` that the output or one of `others` has too.

@@ -57,7 +57,7 @@ void gather(OpContext& op) {
     source.insert(source.end(), rest, at.end());
     return x.gather(source);
   });
-  op.set_output(op.titled(y, fmt::format("gather {}>{}", shape_text(x.shape), shape_text(shape))));
+  op.set_output(op.titled(y, {"gather", shape_text(x.shape) + ">" + shape_text(shape)}));
 }
 
 // Where in the data each point of a gather's output, or of a scatter's updates, lies.
@@ -114,7 +114,7 @@ void gather_selection(OpContext& op, const Selection& selection) {
   const Array& x = op.input(0);
   const Array y =
       op.compute("gather", selection.shape, [&](Stage&, const Indices& at) { return x.gather(selection.place(at)); });
-  op.set_output(op.titled(y, fmt::format("gather {}>{}", shape_text(x.shape), shape_text(y.shape))));
+  op.set_output(op.titled(y, {"gather", shape_text(x.shape) + ">" + shape_text(y.shape)}));
 }
 
 // A copy of the data, and then the updates one by one, so that of two with the same index the later one stays.
@@ -136,7 +136,7 @@ void scatter(OpContext& op, const Selection& selection) {
     update.body = compute(*combine, {Array{{}, x.dtype, x.shape}.gather(update.store.indices), update.body});
   }
   const Array y = op.define("scatter", x.dtype, x.shape, {copy, update});
-  op.set_output(op.titled(y, fmt::format("scatter {}>{}", shape_text(updates.shape), shape_text(x.shape))));
+  op.set_output(op.titled(y, {"scatter", shape_text(updates.shape) + ">" + shape_text(x.shape)}));
 }
 
 void scatter_elements(OpContext& op) { scatter(op, select_elements(op)); }

@@ -40,8 +40,8 @@ Array product(OpContext& op, const Matrices& a, const Matrices& b) {
     stage.reducer = Op::Add;
     return a.at(at, at[row], k) * b.at(at, k, at[row + 1]);
   });
-  return op.titled(result, fmt::format("matmul {}{}x{}>{}", batch == 1 ? "" : fmt::format("{} of ", batch), a.rows(),
-                                       a.columns(), b.columns()));
+  return op.titled(result, {"matmul", fmt::format("{}{}x{}>{}", batch == 1 ? "" : fmt::format("{} of ", batch),
+                                                  a.rows(), a.columns(), b.columns())});
 }
 
 void matmul(OpContext& op) {

@@ -29,7 +29,7 @@ Moments moments(OpContext& op, std::string_view title, const Array& x, const std
   const Array squares = op.map("square", {x, mean}, [](const Elements& e) { return square(e[0] - e[1]); });
   const Array inverse =
       op.reduce("variance", squares, axes, Op::Add, {}, [&](const Expr& sum) { return 1 / deviation(sum / count); });
-  return {mean, op.titled(inverse, fmt::format("{} {}", title, shape_text(x.shape)))};
+  return {mean, op.titled(inverse, {std::string(title), shape_text(x.shape)})};
 }
 
 Moments moments(OpContext& op, std::string_view title, const Array& x, const std::vector<int>& axes) {
@@ -80,7 +80,7 @@ void rms_normalization(OpContext& op) {
   const Array inverse = op.reduce("mean_square", x, axes, Op::Add, square, [&](const Expr& sum) {
     return 1 / square_root(sum / count_over(x, axes) + op.real("epsilon", 1e-5F));
   });
-  op.titled(inverse, fmt::format("rms norm {}", shape_text(x.shape)));
+  op.titled(inverse, {"rms norm", shape_text(x.shape)});
   op.set_output(op.map("normalize", {x, inverse, op.input(1)}, [](const Elements& e) { return e[0] * e[1] * e[2]; }));
 }
 
@@ -135,7 +135,7 @@ void lp_normalization(OpContext& op) {
   const Array norm = op.reduce(
       "norm", x, {resolve_axis(op.integer("axis", -1), x.rank())}, Op::Add, p == 1 ? magnitude : square,
       [&](const Expr& sum) { return select(is_zero(sum), like(sum, kInfinity), p == 1 ? sum : square_root(sum)); });
-  op.titled(norm, fmt::format("l{} norm {}", p, shape_text(x.shape)));
+  op.titled(norm, {fmt::format("l{} norm", p), shape_text(x.shape)});
   op.set_output(op.map("normalize", {x, norm}, [](const Elements& e) { return e[0] / e[1]; }));
 }
 
@@ -159,7 +159,7 @@ void local_response_normalization(OpContext& op) {
     stage.reducer = Op::Add;
     return squares.at(at);
   });
-  op.titled(sums, fmt::format("lrn {} {}", size, shape_text(x.shape)));
+  op.titled(sums, {"lrn", fmt::format("{} {}", size, shape_text(x.shape))});
   op.set_output(op.map("lrn", {x, sums}, [&](const Elements& e) {
     const Expr base = e[1] * (op.real("alpha", 1e-4F) / static_cast<double>(size)) + op.real("bias", 1);
     return e[0] * exponential(logarithm(base) * -op.real("beta", 0.75F));

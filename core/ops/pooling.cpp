@@ -33,8 +33,8 @@ Array pool(OpContext& op, std::string name, const Window& window, Op reducer,
     stage.reducer = reducer;
     return term(stage, at, add_taps(stage, at, window));
   });
-  return op.titled(op.channels_last(result), fmt::format("{} pool {} {} {}", name, window_text(window), shape[1],
-                                                         shape_text(spatial_shape(result))));
+  return op.titled(op.channels_last(result),
+                   {name + " pool", fmt::format("{} {}", window_text(window), shape[1]), spatial_shape(result)});
 }
 
 // Of equal values the first in row-major order wins, whatever the order in which positions are then counted.
@@ -137,8 +137,9 @@ void global_pool(OpContext& op, std::string_view name, Op reducer, const std::fu
   const Shape sizes = spatial_shape(image);
   std::vector<int> axes(sizes.size());
   std::iota(axes.begin(), axes.end(), 2);
-  op.set_output(op.titled(op.reduce(fmt::format("{}_pool", name), image, axes, reducer, element, epilogue),
-                          fmt::format("global {} pool {} {}", name, image.shape[1], shape_text(sizes))));
+  op.set_output(
+      op.titled(op.reduce(fmt::format("{}_pool", name), image, axes, reducer, element, epilogue),
+                {fmt::format("global {} pool", name), fmt::format("{} {}", image.shape[1], shape_text(sizes))}));
 }
 
 void global_max_pool(OpContext& op) { global_pool(op, "max", Op::Max, {}, {}); }

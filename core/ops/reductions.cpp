@@ -30,8 +30,9 @@ class Reduction {
   Array combine(const std::string& name, const Array& x, Op reducer, const Formula& element = {},
                 const Formula& epilogue = {}) const {
     if (!axes_.empty()) {
-      return op_.titled(op_.reduce(name, x, axes_, reducer, element, epilogue),
-                        fmt::format("reduce {} {}", name, shape_text(x.shape)));
+      return op_.titled(
+          op_.reduce(name, x, axes_, reducer, element, epilogue),
+          {"reduce " + name, shape_text(x.shape), {}, name == "mean" ? Title::Kind::Mean : Title::Kind::Other});
     }
     return op_.map(name, {x}, [&](const Elements& e) {
       const Expr value = element ? element(e[0]) : e[0];
@@ -101,7 +102,7 @@ Array position_of_extreme(OpContext& op, const Array& x, int axis, Op extreme, b
   };
   const Array found = op.reduce(name, positions_along(op, x, axis, candidate, "position"), {axis},
                                 last ? Op::Max : Op::Min, {}, [](const Expr& e) { return cast(DType::Int64, e); });
-  return op.titled(found, fmt::format("{} {}", name, shape_text(x.shape)));
+  return op.titled(found, {name, shape_text(x.shape)});
 }
 
 void arg_extreme(OpContext& op, Op extreme) {
@@ -145,8 +146,7 @@ void cumulative_sum(OpContext& op) {
   const Array sums{{}, x.dtype, x.shape};
   stage.store.indices.assign(here.begin(), here.end());
   stage.body = sums.padded(stage, before, 0) + x.padded(stage, op.flag("exclusive") ? before : here, 0);
-  op.set_output(
-      op.titled(op.define("cumsum", x.dtype, x.shape, {stage}), fmt::format("cumsum {}", shape_text(x.shape))));
+  op.set_output(op.titled(op.define("cumsum", x.dtype, x.shape, {stage}), {"cumsum", shape_text(x.shape)}));
 }
 
 constexpr std::string_view kReduce = "axes keepdims noop_with_empty_axes";

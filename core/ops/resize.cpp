@@ -135,7 +135,7 @@ Array resized_along(OpContext& op, const Array& x, const AxisTables& table) {
 
 Array resized(OpContext& op, Array x, const Shape& shape, std::vector<AxisTables> tables) {
   if (tables.empty()) return x;
-  const std::string title = fmt::format("resize {}>{}", shape_text(x.shape), shape_text(shape));
+  const Title title{"resize", shape_text(x.shape) + ">" + shape_text(shape)};
   int64_t taps = 1;
   for (const AxisTables& table : tables) taps = std::min(taps * table.taps(), kMaxTapsInOnePass + 1);
   const int64_t growth = element_count(shape) / x.size();

@@ -21,7 +21,7 @@ void softmax(OpContext& op) {
   const Array powers = op.map("exp", {x, largest}, [](const auto& e) { return exponential(e[0] - e[1]); });
   const Array share =
       op.reduce("sum", powers, axes, Op::Add, {}, [](const Expr& sum) { return literal(DType::Float32, 1.0) / sum; });
-  op.titled(share, fmt::format("softmax {}", shape_text(x.shape)));
+  op.titled(share, {"softmax", shape_text(x.shape), {}, Title::Kind::Softmax});
   op.set_output(op.map("softmax", {powers, share}, [](const auto& e) { return e[0] * e[1]; }));
 }
 
@@ -31,7 +31,7 @@ void log_softmax(OpContext& op) {
   const Array shifted = op.apply(Op::Sub, {x, op.reduce("max", x, axes, Op::Max)});
   const Array log_sum =
       op.reduce("sum", shifted, axes, Op::Add, exponential, [](const Expr& sum) { return compute(Op::Log, {sum}); });
-  op.titled(log_sum, fmt::format("log softmax {}", shape_text(x.shape)));
+  op.titled(log_sum, {"log softmax", shape_text(x.shape)});
   op.set_output(op.map("log_softmax", {shifted, log_sum}, [](const auto& e) { return e[0] - e[1]; }));
 }
 

@@ -29,7 +29,7 @@ class Tournament {
     if (n_ > 1) stages.push_back(matches());
     stages.push_back(results());
     const Array slots = op.define("tournament", DType::Int64, slots_.shape, stages);
-    return op.slice(op.titled(slots, fmt::format("top {} of {}", k_, shape_text(rows_.shape))), 1, 2 * n_, k_);
+    return op.slice(op.titled(slots, {"top", fmt::format("{} of {}", k_, shape_text(rows_.shape))}), 1, 2 * n_, k_);
   }
 
  private:

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compute/product.h"
 #include "passes/patterns.h"
 #include "passes/views.h"
 
@@ -42,15 +43,15 @@ enum class Form {
 Form form_of(const Dataflow& flow, const FlowTensor& tensor) {
   const std::vector<Stage>& stages = tensor.as<flow::Computed>()->stages;
   if (work_of(tensor) != Work::Heavy || stages.size() > 1) return Form::Other;
-  const auto factors = product_factors(stages.front());
-  if (!factors) return Form::Pooling;
+  const std::optional<Product> product = match_product(stages.front());
+  if (!product || !product->has_two_operands()) return Form::Pooling;
+  const Access& first = product->factors[0].load()->access;
   if (!tensor.channels_last) {
-    const bool has_weights =
-        is_fixed(flow, factors->first->access.tensor) || is_fixed(flow, factors->second->access.tensor);
+    const bool has_weights = is_fixed(flow, first.tensor) || is_fixed(flow, product->factors[1].load()->access.tensor);
     return has_weights ? Form::Other : Form::Scores;
   }
   int64_t channels = 1;
-  for (const Affine::Term& term : factors->first->access.indices.at(1).affine.terms()) {
+  for (const Affine::Term& term : first.indices.at(1).affine.terms()) {
     if (const Axis& axis = stages.front().axes[term.variable]; axis.reduction) channels *= axis.extent;
   }
   if (channels == stages.front().reduction_size()) return Form::Pointwise;

@@ -46,7 +46,7 @@ bool has_one_reader(const Dataflow& flow, const Readers& readers, TensorId id) {
 std::vector<TensorId> plain_factors(const FlowTensor& tensor) {
   if (!is_contraction(tensor)) return {};
   const std::vector<Stage>& stages = tensor.as<flow::Computed>()->stages;
-  if (stages.size() != 1 || stages[0].epilogue) return {};
+  if (stages.size() != 1 || stages[0].epilogue || !product_factors(stages[0])) return {};
   const auto [a, b] = product_factors(stages[0]).value();
   if (!a->access.guards.empty() || !b->access.guards.empty() || a->access.tensor == b->access.tensor) return {};
   return a->access.is_affine() && b->access.is_affine() ? tensor.operands() : std::vector<TensorId>{};

@@ -43,7 +43,9 @@ std::optional<std::pair<Likeness, Projection>> as_projection(const Dataflow& flo
   const FlowTensor& product = flow[found.product];
   if (!is_contraction(product) || product.as<flow::Computed>()->stages.size() != 1) return std::nullopt;
   const Stage& stage = product.as<flow::Computed>()->stages.front();
-  const auto [input, weights] = product_factors(stage).value();
+  const auto factors = product_factors(stage);
+  if (!factors) return std::nullopt;
+  const auto [input, weights] = *factors;
   const int last = product.rank() - 1;
   found.weights = weights->access.tensor;
   if (last < 0 || std::ssize(stage.axes) != last + 2 || stage.epilogue || !is_fixed(flow, found.weights) ||
@@ -95,7 +97,7 @@ Array merge(FlowBuilder& builder, const Dataflow& flow, const Family& family) {
   std::get<flow::Computed>(product.definition).stages.front().axes[product.rank() - 1].extent = width;
   product.shape.back() = width;
   product.origins = origins;
-  product.title = fmt::format("matmul {}x{}>{}", product.size() / width, all.shape[1 - first.weight_axis], width);
+  product.title = {"matmul", fmt::format("{}x{}>{}", product.size() / width, all.shape[1 - first.weight_axis], width)};
   Array result = builder.add(std::move(product));
   if (biases.empty()) return result;
   return builder.map("bias", {result, builder.concat(biases, 0)}, [](const auto& e) { return e[0] + e[1]; });

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "compute/product.h"
+
 namespace tilesmith {
 namespace {
 
@@ -60,17 +62,17 @@ std::optional<Binary> as_binary(const FlowTensor& tensor) {
 }
 
 std::optional<std::pair<const Load*, const Load*>> product_factors(const Stage& stage) {
-  const Apply* apply = stage.reducer == Op::Add ? over_two_loads(stage.body) : nullptr;
-  if (apply == nullptr || apply->op != Op::Mul || apply->operands[0].node() == apply->operands[1].node()) {
-    return std::nullopt;
-  }
-  return std::pair(apply->operands[0].as<Load>(), apply->operands[1].as<Load>());
+  const std::optional<Product> product = match_product(stage);
+  if (!product || !product->has_plain_operands()) return std::nullopt;
+  return std::pair(product->factors[0].load(), product->factors[1].load());
 }
 
 bool is_contraction(const FlowTensor& tensor) {
   const auto* computed = tensor.as<flow::Computed>();
-  return computed != nullptr &&
-         std::ranges::any_of(computed->stages, [](const Stage& stage) { return product_factors(stage).has_value(); });
+  return computed != nullptr && std::ranges::any_of(computed->stages, [](const Stage& stage) {
+           const std::optional<Product> product = match_product(stage);
+           return product && product->has_two_operands();
+         });
 }
 
 }  // namespace tilesmith

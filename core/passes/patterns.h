@@ -28,10 +28,10 @@ struct Binary {
 };
 std::optional<Binary> as_binary(const FlowTensor& tensor);
 
-// The two loads of a stage that sums their products.
+// The two loads of a product, if neither is converted, so that a pass may rewrite what they read.
 std::optional<std::pair<const Load*, const Load*>> product_factors(const Stage& stage);
 
-// A convolution or matrix product: a tensor with such a stage.
+// A convolution or matrix product: a tensor with a product of two loads, converted or not.
 bool is_contraction(const FlowTensor& tensor);
 
 }  // namespace tilesmith

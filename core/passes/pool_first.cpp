@@ -90,11 +90,11 @@ Dataflow pool_first(const Dataflow& flow) {
     const Shape shape = pool.shape;
     Shape narrow = shape;
     narrow[1] = builder.flow()[image].shape[1];
-    const std::string sizes = shape_text({shape.begin() + 2, shape.end()});
-    pool.title = fmt::format("average pool {} {}", narrow[1], sizes);
+    const Shape sizes(shape.begin() + 2, shape.end());
+    pool.title = {"average pool", fmt::to_string(narrow[1]), sizes};
     const Array small = resized(builder, std::move(pool), pooled, image, narrow);
     FlowTensor convolution = builder.flow()[product];
-    convolution.title = convolution.title.substr(0, convolution.title.rfind(' ') + 1) + sizes;
+    convolution.title.image = sizes;
     Array result = resized(builder, std::move(convolution), image, small.id, shape);
     return product == pooled ? result : resized(builder, builder.flow()[pooled], product, result.id, shape);
   });

@@ -47,13 +47,21 @@ enum class PrefetchKind {
   Results,
 };
 
+// A variant of Winograd's algorithm: the outputs in a tile along each window, outermost first.
+struct WinogradTile {
+  std::vector<int64_t> outputs;
+  bool operator==(const WinogradTile&) const = default;
+};
+
 namespace step {
 
-// Replaces a stage by the stages of a named algorithm, such as "winograd_4x4".
+// Replaces a stage by the stages of an algorithm. Its name, such as "winograd_4x4", is what is stored and shown.
+// The name alone is enough, and it decides if `tile` says otherwise.
 struct Rewrite {
   StageId stage;
   std::string algorithm;
-  bool operator==(const Rewrite&) const = default;
+  WinogradTile tile;
+  bool operator==(const Rewrite& other) const { return stage == other.stage && algorithm == other.algorithm; }
 };
 
 // Removes an element-wise stage: into every stage that reads it, or into those that write the tensor `into`,

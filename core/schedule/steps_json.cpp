@@ -4,6 +4,7 @@
 
 #include "base/overloaded.h"
 #include "schedule/text.h"
+#include "schedule/winograd.h"
 
 namespace tilesmith {
 namespace {
@@ -75,7 +76,7 @@ Step read_step(const json& fields) {
   const StageId stage(number(fields.at("stage")));
   const auto field = [&](const char* key) { return number(fields.at(key)); };
   const auto loop = [&] { return read_loop(fields.at("loop")); };
-  if (name == "rewrite") return step::Rewrite{stage, fields.at("algorithm").get<std::string>()};
+  if (name == "rewrite") return rewrite_named(stage, fields.at("algorithm").get<std::string>());
   if (name == "inline")
     return fields.contains("into") ? step::Inline{stage, TensorId(field("into"))} : step::Inline{stage};
   if (name == "fuse") return step::Fuse{stage, field("outer"), field("inner")};

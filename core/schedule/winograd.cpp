@@ -9,6 +9,7 @@
 #include <array>
 #include <cmath>
 
+#include "compute/product.h"
 #include "schedule/apply.h"
 
 namespace tilesmith {
@@ -46,13 +47,11 @@ Transforms toom_cook(int64_t outputs, int64_t taps) {
 
 // The input, then the weights.
 std::optional<std::array<Expr, 2>> factors(const State& state, const Stage& stage) {
-  const auto* product = stage.body.as<Apply>();
-  if (stage.reducer != Op::Add || stage.body.dtype() != DType::Float32 || !product || product->op != Op::Mul) {
-    return std::nullopt;
-  }
-  std::array<Expr, 2> pair{product->operands[0], product->operands[1]};
+  const std::optional<Product> product = match_product(stage);
+  if (!product || product->dtype != DType::Float32 || !product->has_plain_operands()) return std::nullopt;
+  std::array<Expr, 2> pair{product->factors[0].read, product->factors[1].read};
   for (const Expr& factor : pair) {
-    if (!factor.as<Load>() || !factor.as<Load>()->access.is_affine()) return std::nullopt;
+    if (!factor.as<Load>()->access.is_affine()) return std::nullopt;
   }
   if (state.is_constant(pair[0].as<Load>()->access.tensor)) std::swap(pair[0], pair[1]);
   if (!state.is_constant(pair[1].as<Load>()->access.tensor)) return std::nullopt;
@@ -295,18 +294,21 @@ class Rewriter {
   Expr input_, weights_;
 };
 
-// The tile that a name gives, or none.
-std::vector<int64_t> parse_tile(std::string_view name) {
-  std::vector<int64_t> tile;
-  for (size_t at = kPrefix.size(); at < name.size(); at += 2) tile.push_back(name[at] - '0');
-  const bool known = tile.size() <= kMostWindows && winograd_name(tile) == name;
-  return known ? tile : std::vector<int64_t>();
-}
+std::string name_of(const WinogradTile& tile) { return fmt::format("{}{}", kPrefix, fmt::join(tile.outputs, "x")); }
 
 }  // namespace
 
-std::string winograd_name(const std::vector<int64_t>& tile) {
-  return fmt::format("{}{}", kPrefix, fmt::join(tile, "x"));
+step::Rewrite winograd_step(StageId stage, WinogradTile tile) { return {stage, name_of(tile), std::move(tile)}; }
+
+step::Rewrite rewrite_named(StageId stage, std::string name) {
+  WinogradTile tile;
+  for (size_t at = kPrefix.size(); at < name.size(); at += 2) tile.outputs.push_back(name[at] - '0');
+  const bool known = tile.outputs.size() <= kMostWindows && name_of(tile) == name;
+  return {stage, std::move(name), known ? std::move(tile) : WinogradTile()};
+}
+
+bool uses_winograd(std::span<const Step> steps) {
+  return std::ranges::any_of(steps, [](const Step& step) { return std::holds_alternative<step::Rewrite>(step); });
 }
 
 std::vector<Window> winograd_windows(const State& state, StageId id) {
@@ -344,8 +346,9 @@ std::vector<Window> winograd_windows(const State& state, StageId id) {
 }
 
 Fault apply(State& state, const step::Rewrite& step) {
-  const std::vector<int64_t> tile = parse_tile(step.algorithm);
-  if (tile.empty()) return refuse("there is no algorithm named {}", step.algorithm);
+  const bool named_only = name_of(step.tile) != step.algorithm;
+  const std::vector<int64_t> tile = (named_only ? rewrite_named(step.stage, step.algorithm) : step).tile.outputs;
+  if (tile.empty() || tile.size() > kMostWindows) return refuse("there is no algorithm named {}", step.algorithm);
   const Stage& stage = state.stage(step.stage);
   std::vector<Window> windows = winograd_windows(state, step.stage);
   if (windows.size() < tile.size()) {

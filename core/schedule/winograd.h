@@ -5,6 +5,7 @@
 // most 6, which keeps the error near 1e-5 of the largest output for two windows.
 #pragma once
 
+#include <span>
 #include <string>
 #include <vector>
 
@@ -24,6 +25,10 @@ struct Window {
 // The windows of a float sum of input * constant, outermost first. None if the stage is anything else.
 std::vector<Window> winograd_windows(const State& state, StageId stage);
 
-std::string winograd_name(const std::vector<int64_t>& tile);
+step::Rewrite winograd_step(StageId stage, WinogradTile tile);
+// Reads a stored name. The step has no tile if the name is unknown, and is then refused when it is applied.
+step::Rewrite rewrite_named(StageId stage, std::string name);
+
+bool uses_winograd(std::span<const Step> steps);
 
 }  // namespace tilesmith

@@ -138,7 +138,7 @@ void choose_winograd(Sketch& sketch, StageId id) {
       std::ranges::min(options, {}, [&](int64_t digits) { return cycles(digits) * (digits > 0 ? 1.15 : 1); });
   std::erase_if(options, [&](int64_t digits) { return cycles(digits) > 1.6 * cycles(best); });
   const int64_t chosen = sketch.choose(id, "winograd", options, best);
-  if (chosen > 0) sketch.apply(step::Rewrite{id, winograd_name(tile_of(chosen))});
+  if (chosen > 0) sketch.apply(winograd_step(id, {tile_of(chosen)}));
 }
 
 }  // namespace

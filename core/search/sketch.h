@@ -12,8 +12,19 @@
 
 namespace tilesmith {
 
-// Names are "STAGE.DECISION", where STAGE is a number.
+// Choices as they are stored. Names are "STAGE.DECISION", where STAGE is a number.
 using Choices = std::map<std::string, int64_t>;
+
+enum class DecisionKind;  // those of the built-in rules
+
+// Tells a schedule's decisions apart.
+struct DecisionKey {
+  StageId stage;
+  DecisionKind kind{};
+  int number = 0;     // the axis or tensor, for a kind that is decided for each
+  std::string label;  // the name of a decision that is of no built-in kind
+  auto operator<=>(const DecisionKey&) const = default;
+};
 
 struct Decision {
   std::string name;
@@ -21,6 +32,12 @@ struct Decision {
   std::vector<int64_t> options;  // ascending
   int64_t preferred = 0;
   int64_t chosen = 0;
+  DecisionKey key;
+};
+
+struct RefusedStep {
+  Step step;
+  std::string reason;
 };
 
 class Sketch {
@@ -31,10 +48,13 @@ class Sketch {
   Sketch(Dag dag, Target target) : state_(initial_state(std::move(dag))), target_(std::move(target)) {}
 
   void set_chooser(Chooser chooser) { chooser_ = std::move(chooser); }
+  void forbid_winograd() { allows_winograd_ = false; }
+  bool allows_winograd() const { return allows_winograd_; }
   const State& state() const { return state_; }
   const Steps& steps() const { return steps_; }
   const Target& target() const { return target_; }
   const std::vector<Decision>& decisions() const { return decisions_; }
+  const std::vector<RefusedStep>& refusals() const { return refusals_; }
 
   // `preferred` is an option too. A stage that is computed ahead of time always gets it.
   int64_t choose(StageId stage, std::string_view name, std::vector<int64_t> options, int64_t preferred);
@@ -42,7 +62,11 @@ class Sketch {
     return choose(stage, name, {0, 1}, preferred) != 0;
   }
 
-  // A step that is refused is left out.
+  // The same, for a built-in kind of decision.
+  int64_t decide(DecisionKey key, std::vector<int64_t> options, int64_t preferred);
+  bool decide(DecisionKey key, bool preferred) { return decide(std::move(key), {0, 1}, preferred) != 0; }
+
+  // A step that is refused is left out, and joins refusals().
   bool apply(Step step);
 
  private:
@@ -51,6 +75,8 @@ class Sketch {
   Target target_;
   Chooser chooser_;
   std::vector<Decision> decisions_;
+  std::vector<RefusedStep> refusals_;
+  bool allows_winograd_ = true;
 };
 
 // A rule is offered each stage at the root, last first, once inlining is over. It returns true if it has arranged the

@@ -24,6 +24,8 @@ struct Settings {
   std::optional<double> run_seconds;
   int64_t worker_memory_bytes = 0;  // 0: half of the machine's
 
+  bool winograd = true;  // false: direct convolutions only, in tuning and in all that is built
+
   bool operator==(const Settings&) const = default;
 };
 

@@ -4,37 +4,37 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <string_view>
 #include <utility>
+
+#include "passes/patterns.h"
 
 namespace tilesmith {
 namespace {
 
 constexpr size_t kMostWords = 4;
 
+using Words = std::vector<std::string>;
+
 // What exporters spell out in pieces.
-constexpr std::pair<std::string_view, std::string_view> kPhrases[] = {
-    {"reduce_mean sub pow reduce_mean add sqrt div mul add", "layer_norm"},
-    {"pow reduce_mean add sqrt div mul", "rms_norm"},
-    {"pow reduce_mean add sqrt reciprocal mul", "rms_norm"},
-    {"div erf add mul", "gelu"},
-    {"mul pow mul add mul tanh add mul", "gelu"},
-    {"add clip mul div", "hard_swish"},
-    {"sigmoid mul", "silu"},
+const std::pair<Words, std::string> kPhrases[] = {
+    {{"reduce mean", "sub", "pow", "reduce mean", "add", "sqrt", "div", "mul", "add"}, "layer norm"},
+    {{"pow", "reduce mean", "add", "sqrt", "div", "mul"}, "rms norm"},
+    {{"pow", "reduce mean", "add", "sqrt", "reciprocal", "mul"}, "rms norm"},
+    {{"div", "erf", "add", "mul"}, "gelu"},
+    {{"mul", "pow", "mul", "add", "mul", "tanh", "add", "mul"}, "gelu"},
+    {{"add", "clip", "mul", "div"}, "hard swish"},
+    {{"sigmoid", "mul"}, "silu"},
 };
 
 // Each step once, and no more than can be read at a glance.
-std::vector<std::string> summary(std::vector<std::string> steps) {
+Words summary(Words steps) {
   steps.erase(std::unique(steps.begin(), steps.end()), steps.end());
-  std::string text = fmt::format(" {} ", fmt::join(steps, " "));
   for (const auto& [pieces, name] : kPhrases) {
-    const size_t place = text.find(fmt::format(" {} ", pieces));
-    if (place != std::string::npos) text.replace(place + 1, pieces.size(), name);
+    const auto found = std::ranges::search(steps, pieces);
+    if (!found.empty()) steps.insert(steps.erase(found.begin(), found.end()), name);
   }
-  std::vector<std::string> words;
-  for (size_t start = 1, end = 0; (end = text.find(' ', start)) != std::string::npos; start = end + 1) {
-    std::string word = text.substr(start, end - start);
-    std::ranges::replace(word, '_', ' ');
+  Words words;
+  for (std::string& word : steps) {
     if (!word.empty() && std::ranges::find(words, word) == words.end()) words.push_back(std::move(word));
   }
   if (words.size() > kMostWords) {
@@ -44,12 +44,22 @@ std::vector<std::string> summary(std::vector<std::string> steps) {
   return words;
 }
 
-// What the steps of its node are called: a title without its sizes.
 std::string step_name(const FlowTensor& tensor) {
-  if (tensor.title.empty()) return tensor.name;
-  std::string name = tensor.title.substr(0, tensor.title.rfind(' ', tensor.title.find_first_of("0123456789")));
-  std::ranges::replace(name, ' ', '_');
+  std::string name = tensor.title.empty() ? tensor.name : tensor.title.operation;
+  std::ranges::replace(name, '_', ' ');
   return name;
+}
+
+std::string to_text(const Title& title) {
+  return fmt::format("{} {}{}", title.operation, title.sizes, title.image.empty() ? "" : " " + shape_text(title.image));
+}
+
+// A matrix product, and after it a softmax and then another.
+bool is_attention(const Dataflow& flow, const std::vector<TensorId>& members, TensorId main) {
+  const auto is_matrix_product = [&](TensorId id) { return is_contraction(flow[id]) && !flow[id].channels_last; };
+  const auto is_softmax = [&](TensorId id) { return id > main && flow[id].title.kind == Title::Kind::Softmax; };
+  return is_matrix_product(main) &&
+         std::any_of(std::ranges::find_if(members, is_softmax), members.end(), is_matrix_product);
 }
 
 int64_t work(const FlowTensor& tensor) {
@@ -74,9 +84,9 @@ std::string task_name(const Dataflow& flow, std::vector<TensorId> members) {
     if (!flow[id].title.empty()) titled_nodes.insert(titled_nodes.end(), origins.begin(), origins.end());
   }
   const TensorId main = main_member(flow, members);
-  std::vector<std::string> all;
-  std::vector<std::string> before;
-  std::vector<std::string> after;
+  Words all;
+  Words before;
+  Words after;
   for (const TensorId id : members) {
     const FlowTensor& tensor = flow[id];
     const bool spoken_for = std::ranges::find_first_of(tensor.origins, titled_nodes) != tensor.origins.end();
@@ -85,17 +95,14 @@ std::string task_name(const Dataflow& flow, std::vector<TensorId> members) {
     if (id != main) (id < main ? before : after).push_back(all.back());
   }
   const FlowTensor& result = flow[members.back()];
-  if (all.empty()) all.push_back(result.name);
+  if (all.empty()) all.push_back(step_name(result));
   // A title that is one piece of a phrase gives way to it.
-  const bool is_piece = step_name(flow[main]) == "reduce_mean" && all.size() > 1;
+  const bool is_piece = flow[main].title.kind == Title::Kind::Mean && all.size() > 1;
   if (flow[main].title.empty() || is_piece) {
     return fmt::format("{} {}", fmt::join(summary(all), " +"), shape_text(result.shape));
   }
-  std::string name = flow[main].title;
-  if (const auto softmax = std::ranges::find(after, "softmax");
-      name.starts_with("matmul") && std::find(softmax, after.end(), "matmul") != after.end()) {
-    return "attention" + name.substr(name.find(' '));
-  }
+  if (is_attention(flow, members, main)) return "attention " + flow[main].title.sizes;
+  std::string name = to_text(flow[main].title);
   for (const std::string& word : summary(after)) name += " +" + word;
   return before.empty() ? name : fmt::format("{} after {}", name, fmt::join(summary(before), ", "));
 }

@@ -15,6 +15,7 @@ std::string options_json(const TuneOptions& options) {
   if (options.task_patience) json["task_patience"] = *options.task_patience;
   if (options.patience) json["patience"] = *options.patience;
   if (options.goal_ms) json["goal_ms"] = *options.goal_ms;
+  if (!options.winograd) json["winograd"] = false;
   if (!options.only.empty()) json["only"] = options.only;
   return json.dump();
 }

@@ -44,6 +44,8 @@ struct TuneOptions {
   std::optional<int64_t> patience;       // stop after this many trials without any new best
   std::optional<double> goal_ms;         // stop when the estimate is this low
   Objective objective;                   // by default, the sum of weight x time
+
+  bool winograd = true;  // false: search direct convolutions only, as Settings::winograd also asks
 };
 
 // As a run stores them.

@@ -108,9 +108,7 @@ class StepMaker {
     switch (random_.below(5)) {
       case 0: return propose({step::Inline{id, any_read(id)}});
       case 1: return propose({step::SplitReduction{id, any_axis(id), random_.of<int>({2, 3, 4})}});
-      case 2:
-        return propose(
-            {step::Rewrite{id, winograd_name(random_.of<std::vector<int64_t>>({{3}, {2, 2}, {4, 3}, {2, 4, 2}}))}});
+      case 2: return propose({winograd_step(id, {random_.of<std::vector<int64_t>>({{3}, {2, 2}, {4, 3}, {2, 4, 2}})})});
       default: return propose({step::Inline{id}});
     }
   }

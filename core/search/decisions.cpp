@@ -1,0 +1,68 @@
+#include "search/decisions.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <charconv>
+#include <optional>
+
+namespace tilesmith {
+namespace {
+
+struct StoredName {
+  DecisionKind kind;
+  std::string_view word;
+  bool numbered = false;
+};
+
+constexpr StoredName kNames[] = {
+    {DecisionKind::Inline, "inline"},
+    {DecisionKind::Winograd, "winograd"},
+    {DecisionKind::Parts, "parts"},
+    {DecisionKind::Producers, "producers"},
+    {DecisionKind::Span, "span", true},
+    {DecisionKind::Vector, "vector"},
+    {DecisionKind::Unroll, "unroll", true},
+    {DecisionKind::UnrollReduction, "unroll_reduction"},
+    {DecisionKind::Taps, "taps"},
+    {DecisionKind::PanelFirst, "panel_first"},
+    {DecisionKind::ColumnsFirst, "columns_first"},
+    {DecisionKind::Swap, "swap"},
+    {DecisionKind::Block, "block", true},
+    {DecisionKind::Passes, "passes"},
+    {DecisionKind::Parallel, "parallel"},
+    {DecisionKind::Pack, "pack", true},
+    {DecisionKind::Prefetch, "prefetch"},
+};
+
+// Only as to_text() writes one, so that two names never share a key.
+std::optional<int> read_number(std::string_view text) {
+  int number = -1;
+  std::from_chars(text.begin(), text.end(), number);
+  return number >= 0 && std::to_string(number) == text ? std::optional(number) : std::nullopt;
+}
+
+}  // namespace
+
+bool is_structural(DecisionKind kind) {
+  return kind == DecisionKind::Inline || kind == DecisionKind::Winograd || kind == DecisionKind::Producers ||
+         kind == DecisionKind::Span;
+}
+
+std::string to_text(const DecisionKey& key) {
+  if (key.kind == DecisionKind::Labelled) return fmt::format("{}.{}", key.stage.value, key.label);
+  const auto* name = std::ranges::find(kNames, key.kind, &StoredName::kind);
+  check(name != std::end(kNames), "every kind of decision has a name");
+  return fmt::format("{}.{}{}", key.stage.value, name->word, name->numbered ? std::to_string(key.number) : "");
+}
+
+DecisionKey decision_named(StageId stage, std::string_view name) {
+  for (const auto& [kind, word, numbered] : kNames) {
+    if (!numbered && name == word) return {stage, kind};
+    if (!numbered || !name.starts_with(word)) continue;
+    if (const std::optional<int> number = read_number(name.substr(word.size()))) return {stage, kind, *number};
+  }
+  return {.stage = stage, .kind = DecisionKind::Labelled, .label = std::string(name)};
+}
+
+}  // namespace tilesmith
