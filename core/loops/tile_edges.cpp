@@ -1,11 +1,30 @@
+// The code of a register tile is split by where the tile lies, so that in each version the valid part of the tile, and
+// mostly the guards too, are known at compile time. With 14 outputs in tiles of 4, for Y[i] = pad(X[i - 1], 0):
+//
+//   for i.0 in 0..4:                     for i0 in 0..4:
+//     unrolled for i.1 in 0..4:    ->      if i0 in 1..3:  positions 0 to 3 from 4 i0, with no guard
+//                                          elif i0 == 0:   positions 0 to 3 from 0, so X[-1] is the literal 0
+//                                          else:           positions 0 and 1 from 12
 #include "loops/tile_edges.h"
 
 #include <algorithm>
+#include <cstdint>
+#include <cstdlib>
 
 namespace tilesmith {
 namespace {
 
-using Emit = std::function<void(const Affine&, Interval)>;
+// One axis of a register tile.
+struct TileAxis {
+  Affine origin;  // of the stage's region
+  Affine start;
+  int64_t size = 1;
+  int64_t region = 1;
+  int64_t extent = 1;         // of the whole axis
+  std::vector<Guard> guards;  // in variable 0, a position on the axis; versions are made for these where that is cheap
+};
+
+using Emit = std::function<void(const Affine& start, Interval valid)>;
 
 // At each end of an axis. With more, they share one version that tests the guards as it runs.
 constexpr size_t kMostGuardVersions = 2;
@@ -52,9 +71,8 @@ void place(PhaseBuilder& builder, const TileAxis& axis, const Affine& start, int
   builder.branch({{start - inside.low, inside.high - inside.low + 1}}, whole, [&] { from_edge(0); });
 }
 
-}  // namespace
-
-void for_each_tile_version(PhaseBuilder& builder, const TileAxis& axis, const Emit& emit) {
+// The last tile of a region may be shorter than the rest.
+void place_in_region(PhaseBuilder& builder, const TileAxis& axis, const Emit& emit) {
   const int64_t rest = axis.region % axis.size;
   if (rest == 0) return place(builder, axis, axis.start, axis.size, emit);
   const int64_t last = axis.region - rest;
@@ -63,6 +81,18 @@ void for_each_tile_version(PhaseBuilder& builder, const TileAxis& axis, const Em
       [&] { place(builder, axis, axis.origin + last, rest, emit); });
 }
 
+// A packed copy holds its padding, so its accesses have none.
+std::vector<Guard> access_guards(const NestWalk& walk) {
+  std::vector<Guard> guards;
+  for (const Load* load : walk.stage.loads()) {
+    if (walk.packs.contains(load->access.tensor)) continue;
+    guards.insert(guards.end(), load->access.guards.begin(), load->access.guards.end());
+  }
+  guards.insert(guards.end(), walk.stage.store.guards.begin(), walk.stage.store.guards.end());
+  return guards;
+}
+
+// The guards that depend on one spatial axis alone, as conditions on it that make them hold throughout the reduction.
 std::vector<Guard> guards_along(const Stage& stage, const std::vector<Guard>& guards, int axis) {
   std::vector<Interval> ranges = stage.axis_ranges();
   ranges[axis] = {0, 0};
@@ -78,6 +108,32 @@ std::vector<Guard> guards_along(const Stage& stage, const std::vector<Guard>& gu
     found.push_back({Affine::variable(0) * step + rest.low, guard.extent - (rest.high - rest.low)});
   }
   return found;
+}
+
+void place_from(const NestWalk& walk, const Cursor& at, int axis, const Continuation& next) {
+  if (axis == std::ssize(walk.stage.axes)) return next(at);
+  // A pack's copy leaves alone the axes that the pack does not depend on.
+  const bool unused = walk.destination != nullptr && !depends_on(walk.stage.body.as<Load>()->access, axis);
+  if (walk.stage.axes[axis].reduction || unused) return place_from(walk, at, axis + 1, next);
+  for_each_version(walk, at, axis, [&](const Cursor& placed) { place_from(walk, placed, axis + 1, next); });
+}
+
+}  // namespace
+
+void for_each_version(const NestWalk& walk, const Cursor& at, int axis, const Continuation& next) {
+  const Axis& own = walk.stage.axes[axis];
+  TileAxis tile{walk.origins[axis], at.axes[axis], walk.tile_size(axis), walk.nest.extents[axis], own.extent};
+  if (tile.size > 1 && !own.reduction) tile.guards = guards_along(walk.stage, access_guards(walk), axis);
+  place_in_region(walk.builder, tile, [&](const Affine& start, Interval valid) {
+    Cursor placed = at;
+    placed.axes[axis] = start;
+    placed.valid[axis] = valid;
+    next(placed);
+  });
+}
+
+void for_each_spatial_version(const NestWalk& walk, const Cursor& at, const Continuation& next) {
+  place_from(walk, at, 0, next);
 }
 
 }  // namespace tilesmith

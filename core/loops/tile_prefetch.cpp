@@ -1,10 +1,13 @@
 #include "loops/tile_prefetch.h"
 
+#include <algorithm>
 #include <ranges>
 
 namespace tilesmith {
 namespace {
 
+constexpr int64_t kLine = 64;
+constexpr int64_t kMostPrefetchedLines = 8;          // in one step of the innermost loop
 constexpr int64_t kSmallestTensorBytes = 256 << 10;  // a smaller one is likely in the second-level cache already
 constexpr int64_t kShortestSum = 16;
 constexpr int64_t kDistantRowBytes = 1024;
@@ -23,6 +26,28 @@ void prefetch(PhaseContext& context, Point& point, const Access& access, int64_t
 }
 
 }  // namespace
+
+void prefetch_packed(const NestWalk& walk, size_t position) {
+  const std::vector<Loop>& loops = walk.nest.loops;
+  const auto counted = [](const Loop& loop) { return !loop.in_registers() && loop.count > 1; };
+  if (!counted(loops[position]) || std::any_of(loops.begin() + position + 1, loops.end(), counted)) return;
+  for (const step::Prefetch& step : walk.nest.prefetches) {
+    const PackedView& copy = *walk.packs.at(step.tensor);
+    const size_t first = *walk.nest.position(step.loop);
+    int64_t share = copy.offset.coefficient(loops[first].counter);
+    if (share == 0 || first > position) continue;
+    Affine offset = copy.offset + share * step.distance;
+    for (size_t p = first + 1; p < loops.size(); ++p) {
+      const Affine counter = Affine::variable(loops[p].counter);
+      offset.add(counter, -copy.offset.coefficient(loops[p].counter));
+      if (p <= position && loops[p].count > 1) offset.add(counter, share = ceil_div(share, loops[p].count));
+    }
+    const int64_t line = kLine / byte_size(copy.memory.dtype);
+    for (int64_t part = 0; part < std::min(share, kMostPrefetchedLines * line); part += line) {
+      walk.builder.prefetch(walk.builder.memory(copy.memory), offset.substitute(walk.context.counters) + part);
+    }
+  }
+}
 
 void prefetch_tile_end(PhaseContext& context, const Stage& stage, Point& point) {
   if (stage.reduction_size() < kShortestSum) return;

@@ -1,9 +1,12 @@
-// Prefetches that no step asks for: those of large tensors in patterns that a core's own prefetchers miss.
+// Emits prefetches.
 #pragma once
 
-#include "loops/point.h"
+#include "loops/nest_walk.h"
 
 namespace tilesmith {
+
+// At the start of each counted loop. The innermost spreads each packed copy's prefetch evenly over its iterations.
+void prefetch_packed(const NestWalk& walk, size_t position);
 
 // Before a long sum, for what its end will read and write. Those lines then arrive while the sum runs.
 void prefetch_tile_end(PhaseContext& context, const Stage& stage, Point& point);

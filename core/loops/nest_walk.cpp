@@ -1,0 +1,28 @@
+#include "loops/nest_walk.h"
+
+#include <utility>
+
+namespace tilesmith {
+
+NestWalk::NestWalk(PhaseContext& phase, StageId stage_id, Stage formula, Nest arranged, const PackedView* copy)
+    : context(phase),
+      builder(phase.builder),
+      id(stage_id),
+      stage(std::move(formula)),
+      nest(std::move(arranged)),
+      destination(copy),
+      block(nest.block_start(stage)),
+      sums(block) {
+  for (const Affine& origin : nest.origins) origins.push_back(origin.substitute(context.counters));
+  for (const step::Pack& pack : nest.packs) packs[pack.tensor] = &context.storage.packed(pack);
+  const std::vector<Loop>& loops = nest.loops;
+  while (sums < loops.size() && loops[sums].kind == LoopKind::Unrolled && !is_reduction(loops[sums])) ++sums;
+}
+
+int64_t NestWalk::tile_size(int axis) const {
+  int64_t size = 1;
+  for (const Loop& loop : nest.loops) size *= loop.ref.axis == axis && loop.in_registers() ? loop.count : 1;
+  return size;
+}
+
+}  // namespace tilesmith
