@@ -47,6 +47,22 @@ void explain_misses(const Arguments& arguments, const Model& model, const std::v
   }
 }
 
+void explain_caveats(const Arguments& arguments, const std::vector<Selection>& selections) {
+  const auto only_timed = std::ranges::count_if(selections, [](const Selection& selection) {
+    return selection.source == Selection::Source::Tuned && !selection.searched;
+  });
+  if (only_timed > 0) {
+    print_notice(arguments,
+                 fmt::format("Only the default schedule was timed for {}; a longer `tilesmith tune` searches more.",
+                             counted(only_timed, "task")));
+  }
+  if (const auto inherited = std::ranges::count(selections, true, &Selection::inherited); inherited > 0) {
+    print_notice(arguments,
+                 fmt::format("Schedules from an older version still apply to {}; `tilesmith tune` times them again.",
+                             counted(inherited, "task")));
+  }
+}
+
 Json json_of(const ExportReport& report, const Model& model, const fs::path& folder) {
   Json tasks = Json::array();
   for (size_t task = 0; task < report.selections.size(); ++task) {
@@ -54,6 +70,8 @@ Json json_of(const ExportReport& report, const Model& model, const fs::path& fol
     tasks.push_back({{"key", model.program.tasks[task].key},
                      {"name", model.program.tasks[task].name},
                      {"schedule", to_string(selection.source)},
+                     {"searched", selection.searched},
+                     {"inherited", selection.inherited},
                      {"trial", selection.trial.valid() ? Json(selection.trial.value) : Json()},
                      {"note", selection.note}});
   }
@@ -76,10 +94,10 @@ Json json_of(const ExportReport& report, const Model& model, const fs::path& fol
 
 void print_export(const ExportReport& report, const fs::path& folder) {
   const ExportSummary& summary = report.summary;
-  std::map<Selection::Source, int> counts;
-  for (const Selection& selection : report.selections) ++counts[selection.source];
+  std::map<std::string_view, int, std::greater<>> counts;
+  for (const Selection& selection : report.selections) ++counts[label_of(selection)];
   Lines sources;
-  for (const auto& [source, count] : counts) sources.push_back(fmt::format("{} {}", count, to_string(source)));
+  for (const auto& [label, count] : counts) sources.push_back(fmt::format("{} {}", count, label));
   Lines files;
   for (const fs::path& file : summary.files) files.push_back(file.filename().string());
 
@@ -201,6 +219,7 @@ int export_model_command(const Arguments& arguments) {
     return export_model(session, *model, request, stop, progress);
   });
   explain_misses(arguments, *model, report.selections);
+  explain_caveats(arguments, report.selections);
   if (!report.summary.notice.empty()) print_message(report.summary.notice);
   if (arguments.json) {
     print_json(json_of(report, *model, request.folder));

@@ -26,12 +26,14 @@ Json json_of(const TaskRow& row) {
           {"trial", row.timed() ? Json(row.standing.chosen().value) : Json()}};
 }
 
+bool is_measured(const TaskRow& row) { return row.timed() || !row.inheritance.empty(); }
+
 void print_tasks(const Overview& overview, const std::vector<size_t>& shown) {
   Table table({"key", "task", ">weight", ">work", ">share", ">time", ">trials"});
   for (const size_t position : shown) {
     const TaskRow& row = overview.tasks[position];
     table.add({row.key.substr(0, 8), row.name, fmt::to_string(row.weight), flops_text(row.flops),
-               fmt::format("{:.1f}%", 100 * row.share), (row.timed() ? "" : "~") + time_text(row.chosen_ms),
+               fmt::format("{:.1f}%", 100 * row.share), (is_measured(row) ? "" : "~") + time_text(row.chosen_ms),
                fmt::to_string(row.standing.trials)});
   }
   if (!shown.empty()) table.print();
@@ -42,7 +44,7 @@ void print_tasks(const Overview& overview, const std::vector<size_t>& shown) {
   print_result(fmt::format("{}{}{}: {}, estimated at {}", shown.empty() ? "" : "\n", counted(std::ssize(shown), "task"),
                            hidden > 0 ? fmt::format(", and {} with no reduction that --all adds", hidden) : "",
                            flops_text(flops), time_text(overview.estimated_ms)));
-  if (!std::ranges::all_of(overview.tasks, &TaskRow::timed)) {
+  if (!std::ranges::all_of(overview.tasks, is_measured)) {
     print_result("A time with ~ is a rough guess from the loops; `tilesmith tune` measures it.");
   }
 }

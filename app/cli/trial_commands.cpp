@@ -9,6 +9,7 @@
 #include "session/overview.h"
 #include "session/trials.h"
 #include "terminal.h"
+#include "tune/inheritance.h"
 
 namespace tilesmith::cli {
 namespace {
@@ -269,14 +270,16 @@ int pin_command(const Arguments& arguments) {
   const Trial trial = stored_trial(session, id_of(arguments.trials.front()));
   if (trial.status != TrialStatus::Ok) fail("trial {} failed, so it cannot be pinned", trial.id.value);
   if (trial.platform.from_tvm()) fail("trial {} is TVM's, so no export can use it", trial.id.value);
-  session.writable_store().pin(trial.id);
+  Store store = session.writable_store();
+  pin_trial(store, trial.id);
   return report_pin(arguments, session, trial);
 }
 
 int unpin_command(const Arguments& arguments) {
   const Session session(arguments.settings);
   const Trial trial = stored_trial(session, id_of(arguments.trials.front()));
-  session.writable_store().unpin(trial.task, trial.platform);
+  Store store = session.writable_store();
+  unpin_task(store, trial.task, trial.platform);
   return report_pin(arguments, session, trial);
 }
 

@@ -174,7 +174,7 @@ Json json_of(const TuneProgress& progress, const Overview& overview) {
                      {"new_trials", task.new_trials},
                      {"failures", standing.failures},
                      {"default_ms", row.default_ms},
-                     {"best_ms", row.timed() ? standing.best_ms : row.chosen_ms},
+                     {"best_ms", row.timed() ? row.standing.best_ms : row.chosen_ms},
                      {"timed", row.timed()},
                      {"best_trial", standing.best.valid() ? Json(standing.best.value) : Json()},
                      {"state", to_string(task.state)}});

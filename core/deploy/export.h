@@ -15,7 +15,8 @@ struct ShippedSchedule {
 
   Steps steps;
   Source source = Source::Default;
-  std::string note;  // for the manifest: why it is not tuned, or whose it is
+  std::string note;       // for the manifest: why it is not tuned, or whose it is
+  bool searched = false;  // more than the task's default schedule was timed
 };
 
 std::string_view to_string(ShippedSchedule::Source source);  // "default", "borrowed" or "tuned"

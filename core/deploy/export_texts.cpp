@@ -142,6 +142,7 @@ std::string manifest_text(const Program& program, const std::vector<ShippedSched
                                  {"weight", task.weight},
                                  {"flops", task.dag.flops()},
                                  {"schedule", to_string(schedules[position].source)},
+                                 {"searched", schedules[position].searched},
                                  {"note", schedules[position].note}});
   }
   for (const Call& call : program.calls) manifest["calls"].push_back(call.task.value);

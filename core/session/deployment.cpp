@@ -3,7 +3,6 @@
 #include <fmt/ranges.h>
 
 #include "deploy/loaded_model.h"
-#include "runner/process.h"
 
 namespace tilesmith {
 namespace {
@@ -13,7 +12,7 @@ ShippedSchedule shipped(const Selection& selection) {
   const Source source = !selection.missed()                               ? Source::Tuned
                         : selection.source == Selection::Source::Borrowed ? Source::Borrowed
                                                                           : Source::Default;
-  return {selection.steps, source, selection.note};
+  return {selection.steps, source, selection.note, selection.searched};
 }
 
 void require_no_miss(const Model& model, const std::vector<Selection>& selections, const Platform& platform) {
@@ -25,11 +24,6 @@ void require_no_miss(const Model& model, const std::vector<Selection>& selection
   if (misses.empty()) return;
   fail("{}: {} of {} tasks are not tuned for {}, so a strict export writes nothing:\n{}", model.name(), misses.size(),
        selections.size(), to_text(platform), fmt::join(misses, "\n"));
-}
-
-std::string shell_word(const std::string& text) {
-  constexpr std::string_view kPlain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,:/@";
-  return !text.empty() && text.find_first_not_of(kPlain) == std::string::npos ? text : shell_quoted(text);
 }
 
 }  // namespace
@@ -48,34 +42,6 @@ ExportReport export_model(const Session& session, const Model& model, const Expo
   for (const Selection& selection : report.selections) schedules.push_back(shipped(selection));
   report.summary = export_program(model.program, schedules, request.folder, request.name, options);
   return report;
-}
-
-std::string export_command(const Settings& settings, const Model& model, const ExportRequest& request) {
-  std::vector<std::string> words{"tilesmith", "export"};
-  const auto add = [&](const char* option, const std::string& value) {
-    if (!value.empty()) words.insert(words.end(), {option, shell_word(value)});
-  };
-  const std::string source = model.source.empty() ? model.name() + ".workload" : model.source;
-  words.push_back(shell_word(source.starts_with('-') ? "./" + source : source));
-  add("-o", request.folder.string());
-  add("--name", request.name);
-  const ImportOptions& bindings = model.options.bindings;
-  for (const auto& [name, shape] : bindings.shapes) add("--shape", name + "=" + shape_text(shape));
-  for (const auto& [name, size] : bindings.dims) add("--dim", fmt::format("{}={}", name, size));
-  for (const auto& constant : bindings.constants) add("--const", constant.first + "=FILE");
-  if (settings.store != default_store_path()) add("--db", settings.store.string());
-  add("--target", settings.target);
-  if (settings.threads > 0) add("--threads", fmt::to_string(settings.threads));
-  for (const std::string& runner : settings.runners) add("--runner", runner);
-  if (settings.slurm_tasks > 0) {
-    add("--slurm", fmt::to_string(settings.slurm_tasks));
-    if (!settings.srun_options.empty()) words.push_back(shell_word("--srun=" + settings.srun_options));
-  }
-  if (!model.options.fuse) words.emplace_back("--no-fuse");
-  if (!settings.cache) words.emplace_back("--no-cache");
-  if (request.borrow) words.emplace_back("--borrow");
-  if (request.strict) words.emplace_back("--strict");
-  return fmt::to_string(fmt::join(words, " "));
 }
 
 std::vector<TensorData> run_model(const Session& session, const Model& model, const NamedTensors& inputs,

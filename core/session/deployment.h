@@ -32,9 +32,6 @@ struct ExportReport {
 ExportReport export_model(const Session& session, const Model& model, const ExportRequest& request,
                           std::stop_token stop = {}, const ProgressFunction& progress = {});
 
-// The shell command that does the same. Values that were bound with --const appear as NAME=FILE.
-std::string export_command(const Settings& settings, const Model& model, const ExportRequest& request);
-
 // Gives Program::outputs. A model with symbolic sizes was opened with `inputs` as its bindings' `values`.
 std::vector<TensorData> run_model(const Session& session, const Model& model, const NamedTensors& inputs,
                                   std::stop_token stop = {}, const ProgressFunction& progress = {});

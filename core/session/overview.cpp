@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "tune/inheritance.h"
 #include "tune/selection.h"
 
 namespace tilesmith {
@@ -22,6 +23,8 @@ std::string shapes_of(const Dag& dag) {
 void take_standing(TaskRow& row, const Platform& platform, const Standing& standing) {
   row.platform = platform;
   row.standing = standing;
+  row.searched = was_searched(standing);
+  row.pinned = standing.pinned.valid();
   row.chosen_ms = standing.chosen_ms();
   row.default_ms = standing.default_trial.valid() && standing.default_ms > 0 ? standing.default_ms : row.chosen_ms;
 }
@@ -38,20 +41,48 @@ TaskRow row_of(const Task& task) {
   return row;
 }
 
-void estimate(TaskRow& row, const Task& task, const Session& session) {
-  Program alone;
-  alone.tasks = {task};
-  row.default_ms = row.chosen_ms = select_schedules(alone, session.target(), session.store()).front().ms;
+// The session's own platform, or else the latest older revision of it.
+bool take_own_standing(TaskRow& row, const std::map<Platform, Standing>& standings, const Platform& own) {
+  for (Platform platform = own; !platform.from_tvm(); --platform.revision) {
+    if (!standings.contains(platform)) continue;
+    take_standing(row, platform, standings.at(platform));
+    return true;
+  }
+  row.platform = own;
+  return false;
+}
+
+// Fills in what a standing does not tell: an estimate for a task with no time, and a schedule that is inherited.
+void take_selections(Overview& overview, const std::vector<Task>& tasks, const Session& session) {
+  const bool has_older = std::ranges::any_of(
+      session.store().platforms(), [&](const Platform& platform) { return precedes(platform, overview.platform); });
+  Program open;
+  std::vector<TaskRow*> rows;
+  for (const Task& task : tasks) {
+    TaskRow& row = *std::ranges::find(overview.tasks, task.key, &TaskRow::key);
+    if (row.timed() && !(has_older && same_machine(row.platform, overview.platform))) continue;
+    open.tasks.push_back(task);
+    rows.push_back(&row);
+  }
+  const std::vector<Selection> selections = select_schedules(open, session.target(), session.store());
+  for (size_t i = 0; i < rows.size(); ++i) {
+    TaskRow& row = *rows[i];
+    row.chosen_ms = selections[i].ms;
+    if (!row.timed()) row.default_ms = row.chosen_ms;
+    row.searched = selections[i].searched;
+    row.pinned = selections[i].source == Selection::Source::Pinned;
+    if (selections[i].inherited) row.inheritance = selections[i].note;
+  }
 }
 
 void add_totals(Overview& overview) {
   const auto total_ms = [&](const TaskRow& row, double ms) {
-    return row.platform == overview.platform ? static_cast<double>(row.weight) * ms : 0;
+    return same_machine(row.platform, overview.platform) ? static_cast<double>(row.weight) * ms : 0;
   };
   for (const TaskRow& row : overview.tasks) {
     overview.default_ms += total_ms(row, row.default_ms);
     overview.estimated_ms += total_ms(row, row.chosen_ms);
-    if (row.platform == overview.platform) overview.trials += row.standing.trials;
+    if (same_machine(row.platform, overview.platform)) overview.trials += row.standing.trials;
   }
   if (overview.estimated_ms <= 0) return;
   for (TaskRow& row : overview.tasks) row.share = total_ms(row, row.chosen_ms) / overview.estimated_ms;
@@ -62,11 +93,12 @@ void add_totals(Overview& overview) {
 Overview model_overview(const Session& session, const std::vector<ModelPtr>& models) {
   Overview overview;
   overview.platform = session.platform();
-  for (const Task& task : merged_tasks(models)) {
-    TaskRow& row = overview.tasks.emplace_back(row_of(task));
-    take_standing(row, overview.platform, session.store().standing(task.key, overview.platform));
-    if (!row.timed()) estimate(row, task, session);
+  const std::vector<Task> tasks = merged_tasks(models);
+  for (const Task& task : tasks) {
+    take_own_standing(overview.tasks.emplace_back(row_of(task)), session.store().standings_of(task.key),
+                      overview.platform);
   }
+  take_selections(overview, tasks, session);
   add_totals(overview);
   return overview;
 }
@@ -74,6 +106,7 @@ Overview model_overview(const Session& session, const std::vector<ModelPtr>& mod
 Overview store_overview(const Session& session) {
   Overview overview;
   overview.platform = session.platform();
+  std::vector<Task> tasks;
   for (const StoredTask& stored : session.store().tasks()) {
     const std::optional<Task> task = stored.from_tvm ? std::nullopt : session.store().task(stored.key);
     TaskRow& row = overview.tasks.emplace_back(task ? row_of(*task) : TaskRow());
@@ -84,14 +117,13 @@ Overview store_overview(const Session& session) {
     row.simple = !stored.has_reduction;
 
     const std::map<Platform, Standing> standings = session.store().standings_of(stored.key);
-    auto shown = standings.find(overview.platform);
-    if (shown == standings.end()) {
-      shown = std::ranges::max_element(standings, {}, [](const auto& entry) { return entry.second.trials; });
+    if (!take_own_standing(row, standings, overview.platform) && !standings.empty()) {
+      const auto shown = std::ranges::max_element(standings, {}, [](const auto& entry) { return entry.second.trials; });
+      take_standing(row, shown->first, shown->second);
     }
-    row.platform = overview.platform;
-    if (shown != standings.end()) take_standing(row, shown->first, shown->second);
-    if (task && !row.timed()) estimate(row, *task, session);
+    if (task) tasks.push_back(*task);
   }
+  take_selections(overview, tasks, session);
   add_totals(overview);
   return overview;
 }

@@ -16,16 +16,19 @@ struct TaskRow {
   int64_t weight = 0;
   double flops = 0;
   bool simple = false;  // it has no reduction
-  Platform platform;    // of `standing`; only store_overview() gives one that is not the session's
+  Platform platform;    // of `standing`; an older revision, if the task has no trial under the session's
   Standing standing;
   // Of one call, with the default schedule and with the one that export would use. Until the task is timed(), both
-  // are the analytic estimate.
+  // are the analytic estimate, or its predecessor's time.
   double default_ms = 0;
   double chosen_ms = 0;
   double share = 0;  // of Overview::estimated_ms, from 0 to 1
+  bool searched = false;
+  bool pinned = false;
+  std::string inheritance;  // if export would use an older revision's schedule: "from trial 12 of compiler revision 1"
 
   bool timed() const { return standing.chosen().valid(); }
-  bool tuned() const { return timed() && (standing.trials > 1 || standing.pinned.valid()); }  // beyond its default
+  bool tuned() const { return searched || pinned; }  // beyond its default
 };
 
 struct Overview {
@@ -39,7 +42,7 @@ struct Overview {
 // The models' distinct tasks, with their weights summed.
 Overview model_overview(const Session& session, const std::vector<ModelPtr>& models);
 
-// Every task in the store, with a weight of 1. One that has no trial on the session's platform, such as one of
+// Every task in the store, with a weight of 1. One that has no trial on the session's machine, such as one of
 // TVM's, stands on the platform where it has the most, and is left out of the totals.
 Overview store_overview(const Session& session);
 

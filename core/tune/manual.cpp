@@ -2,6 +2,7 @@
 
 #include "measure/measurer.h"
 #include "search/space.h"
+#include "tune/heirlooms.h"
 #include "tune/recorder.h"
 
 namespace tilesmith {
@@ -18,8 +19,12 @@ Result<Trial> trial_in(BatchOutcome outcome) {
   return outcome.failure.empty() ? refuse("stopped") : refuse("the task's best schedule failed: {}", outcome.failure);
 }
 
-Result<Trial> record(TrialRecorder& recorder, const Candidate& standard, const Steps& steps,
+Result<Trial> record(TrialRecorder& recorder, Heirlooms heirlooms, const Candidate& standard, const Steps& steps,
                      const std::stop_token& stop) {
+  while (!heirlooms.empty()) {
+    Result<Trial> inherited = trial_in(heirlooms.measure_next(stop));
+    if (!inherited) return inherited;
+  }
   if (!recorder.has_default_trial()) {
     Result<Trial> first = trial_in(recorder.measure_one({standard.steps, {}, TrialOrigin::Default}, stop));
     if (!first || steps == standard.steps) return first;
@@ -42,7 +47,8 @@ Result<Trial> measure_schedule(const Task& task, const Steps& steps, Store& stor
   const RunClock clock;
   const RunId id = store.begin_run(run);
   TrialRecorder recorder(subject_of(task, standard.steps, target, program), {store, measurer, clock, id});
-  const Result<Trial> trial = record(recorder, standard, steps, stop);
+  const Result<Trial> trial =
+      record(recorder, {Ancestry(store, target).of(task), store, recorder}, standard, steps, stop);
   store.end_run(id, clock.seconds(), trial ? "measured" : trial.reason());
   return trial ? Result<Trial>(*store.trial(trial->id)) : trial;
 }

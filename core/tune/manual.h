@@ -12,8 +12,8 @@ namespace tilesmith {
 class Measurer;
 
 // Builds, checks and times a schedule, and commits it as a trial, which becomes the best if it is confirmed to be.
-// The default schedule is measured first if it has no trial. Illegal steps, and a stop, are refused and leave no
-// trial. `program`, if given, calls the task, and decides the cache state in which it is timed.
+// The inherited and default schedules are measured first if they have no trials. Illegal steps, and a stop, are refused
+// and leave no trial. `program`, if given, calls the task, and decides the cache state in which it is timed.
 Result<Trial> measure_schedule(const Task& task, const Steps& steps, Store& store, Measurer& measurer,
                                const Program* program = nullptr, std::stop_token stop = {});
 

@@ -47,11 +47,12 @@ class TrialRecorder {
   TrialRecorder(Subject subject, const Run& run);
 
   const Subject& subject() const { return batch_.subject; }
+  const Platform& platform() const { return platform_; }
   Standing standing() const { return run_.store.standing(subject().task.key, platform_); }
   bool has_default_trial() const;
   void note_timed_code(const std::string& code);
 
-  // Measures one schedule, even if its code has been timed before. The first must be the default.
+  // Measures one schedule, even if its code has been timed before. A batch needs the default to have been measured.
   BatchOutcome measure_one(const Attempt& attempt, const std::stop_token& stop);
   BatchOutcome measure_batch(std::span<const Attempt> attempts, const std::stop_token& stop);
 

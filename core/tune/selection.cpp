@@ -9,12 +9,14 @@
 #include "measure/measurer.h"
 #include "schedule/steps_json.h"
 #include "tune/history.h"
+#include "tune/inheritance.h"
 
 namespace tilesmith {
 namespace {
 
 using Source = Selection::Source;
 
+constexpr std::string_view kOnlyTimed = "only its default schedule was timed";
 constexpr size_t kLendersAsked = 3;
 constexpr double kTolerableEstimate = 1.15;  // over the default's, for a schedule that nobody will time
 
@@ -44,18 +46,26 @@ class Selector {
         platform_(platform_of(target)),
         store_(store),
         borrow_(borrow),
-        cold_weights_(weights_are_cold(program, target)) {}
+        cold_weights_(weights_are_cold(program, target)),
+        ancestry_(store, target) {}
 
   Selection select(const Task& task) {
     const std::map<Platform, Standing> standings = store_.standings_of(task.key);
-    const auto here = standings.find(platform_);
+    const Standing standing = standings.contains(platform_) ? standings.at(platform_) : Standing();
+    // A searched task has timed what its predecessor had, but an older trial of its own may be pinned at any time.
+    const std::optional<Inheritance> inheritance =
+        was_searched(standing) ? ancestry_.of_same_key(task) : ancestry_.of(task);
+    if (inheritance) {
+      if (std::optional<Selection> inherited = inherit(task, *inheritance, standing)) return *std::move(inherited);
+    }
     std::string note;
-    if (here != standings.end() && here->second.chosen().valid()) {
-      const Standing& standing = here->second;
+    if (standing.chosen().valid()) {
       Steps steps = steps_of(*store_.trial(standing.chosen()));
       const Result<State> state = apply_steps(task.dag, steps);
       const Source source = standing.pinned.valid() ? Source::Pinned : Source::Tuned;
-      if (state) return {source, std::move(steps), standing.chosen(), standing.chosen_ms()};
+      const bool searched = was_searched(standing) || (inheritance && was_searched(inheritance->standing));
+      if (source == Source::Tuned && !searched) note = kOnlyTimed;
+      if (state) return {source, std::move(steps), standing.chosen(), standing.chosen_ms(), note, searched};
       note = fmt::format("trial {} does not fit the task: {}", standing.chosen().value, state.reason());
     } else {
       note = why_missed(standings, platform_);
@@ -69,6 +79,28 @@ class Selector {
   }
 
  private:
+  std::optional<Selection> inherit(const Task& task, const Inheritance& inheritance, const Standing& standing) const {
+    const auto stands = [&](const std::optional<Heirloom>& heirloom) {
+      if (!heirloom || standing.failures == 0) return heirloom.has_value();
+      const std::optional<TrialRow> trial = find_trial(store_, task.key, platform_, heirloom->steps);
+      return !trial || trial->status == TrialStatus::Ok;
+    };
+    const bool searched = was_searched(inheritance.standing);
+    const auto selection = [&](Source source, const Heirloom& heirloom) {
+      std::string note = "from " + heirloom.provenance;
+      if (source == Source::Tuned && !searched) note += fmt::format("; {}", kOnlyTimed);
+      return Selection{source, heirloom.steps, heirloom.trial, heirloom.ms, std::move(note), searched, true};
+    };
+    if (standing.pinned.valid()) return std::nullopt;
+    if (stands(inheritance.pinned)) return selection(Source::Pinned, *inheritance.pinned);
+    if (was_searched(standing) || !stands(inheritance.best)) return std::nullopt;
+    // Only the default has been timed under this revision, which is enough if the older one found nothing else.
+    if (standing.best.valid() && (!searched || steps_of(*store_.trial(standing.best)) == inheritance.best->steps)) {
+      return std::nullopt;
+    }
+    return selection(Source::Tuned, *inheritance.best);
+  }
+
   // Steps carry over to the same task on the same CPU with as many threads. Anywhere else, only choices do.
   Result<Candidate> adapt(const Precedent& lender, const Task& task, const Signature& signature, const Space& space) {
     if (lender.task == task.key && lender.platform.target == platform_.target &&
@@ -101,6 +133,7 @@ class Selector {
   const Store& store_;
   bool borrow_;
   bool cold_weights_;
+  Ancestry ancestry_;
   std::optional<std::vector<Precedent>> precedents_;
 };
 
@@ -109,6 +142,10 @@ class Selector {
 std::string_view to_string(Source source) {
   constexpr std::array<std::string_view, 4> kNames = {"pinned", "tuned", "borrowed", "default"};
   return kNames.at(static_cast<size_t>(source));
+}
+
+std::string_view label_of(const Selection& selection) {
+  return selection.source == Source::Tuned && !selection.searched ? "timed default" : to_string(selection.source);
 }
 
 std::vector<Selection> select_schedules(const Program& program, const Target& target, const Store& store, bool borrow) {

@@ -13,21 +13,26 @@ namespace tilesmith {
 struct Selection {
   enum class Source {
     Pinned,
-    Tuned,     // the best trial, which may be the default schedule
+    Tuned,     // the best trial, which may be the default schedule, or an older revision's
     Borrowed,  // adapted from a similar task or another platform, and not timed here
     Default,
   };
 
   Source source = Source::Default;
-  Steps steps;       // legal for the task
-  TrialId trial;     // where the steps come from; not valid for Source::Default
-  double ms = 0;     // the trial's time; for a miss, the analytic estimate
-  std::string note;  // for a miss, why: "tuned only for 4 threads; borrowed from conv 3x3 ..."
+  Steps steps;             // legal for the task
+  TrialId trial;           // where the steps come from; not valid for Source::Default
+  double ms = 0;           // the trial's time; for a miss, the analytic estimate
+  std::string note;        // for a miss, why: "tuned only for 4 threads; borrowed from conv 3x3 ..."; else any caveat
+  bool searched = false;   // more than the task's default schedule was timed
+  bool inherited = false;  // `trial` is an older revision's, and perhaps the task's predecessor's
 
   bool missed() const { return source == Source::Borrowed || source == Source::Default; }
 };
 
 std::string_view to_string(Selection::Source source);  // "pinned", "tuned", "borrowed", "default"
+
+// The same, but for people, to whom a default schedule that was only timed is not tuned: it is "timed default".
+std::string_view label_of(const Selection& selection);
 
 // One for each of the program's tasks.
 std::vector<Selection> select_schedules(const Program& program, const Target& target, const Store& store,

@@ -29,8 +29,8 @@ uint64_t seed_for(uint64_t seed, const std::string& key, int64_t trials) {
 
 }  // namespace
 
-TaskTuner::TaskTuner(const Task& task, bool cold_weights, const TuneOptions& options, const TrialRecorder::Run& run,
-                     CostModel& model)
+TaskTuner::TaskTuner(const Task& task, bool cold_weights, const std::optional<Inheritance>& inheritance,
+                     const TuneOptions& options, const TrialRecorder::Run& run, CostModel& model)
     : run_(run),
       model_(model),
       platform_(platform_of(run.measurer.target())),
@@ -38,6 +38,7 @@ TaskTuner::TaskTuner(const Task& task, bool cold_weights, const TuneOptions& opt
       policy_(task.dag, run.measurer.target(), options.rules, cold_weights,
               seed_for(options.seed, task.key, at_start_.trials)),
       recorder_({task, policy_.default_schedule().steps, cold_weights}, run),
+      heirlooms_(inheritance, run.store, recorder_),
       signature_(signature_of(task.dag)) {}
 
 double TaskTuner::roofline_ms(const Ceilings& ceilings) const {
@@ -77,6 +78,22 @@ void TaskTuner::count_failures(const std::string& incumbent_failure, Round& roun
   }
   baseline_failures_ = incumbent_failure.empty() ? 0 : baseline_failures_ + 1;
   if (baseline_failures_ >= kMostBaselineFailures) round.failure = incumbent_failure;
+}
+
+bool TaskTuner::lacks(Groundwork groundwork) const {
+  return groundwork == Groundwork::Heirlooms ? !heirlooms_.empty() : !recorder_.has_default_trial();
+}
+
+Round TaskTuner::measure(Groundwork groundwork, const std::stop_token& stop) {
+  return groundwork == Groundwork::Heirlooms ? measure_heirloom(stop) : measure_default(stop);
+}
+
+Round TaskTuner::measure_heirloom(const std::stop_token& stop) {
+  Round round{.heirloom = heirlooms_.next().provenance};
+  BatchOutcome outcome = heirlooms_.measure_next(stop);
+  if (std::optional<Trial>& trial = outcome.entries[0].trial) round.trials.push_back(std::move(*trial));
+  count_failures(outcome.failure.empty() ? "" : "its best schedule fails: " + outcome.failure, round);
+  return round;
 }
 
 Round TaskTuner::measure_default(const std::stop_token& stop) {

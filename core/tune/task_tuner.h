@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "search/policy.h"
+#include "tune/heirlooms.h"
 #include "tune/history.h"
 #include "tune/options.h"
 #include "tune/recorder.h"
@@ -16,13 +17,17 @@ struct Round {
   std::optional<Choices> winning_changes;  // if there is a new best: how it differs from the last
   bool exhausted = false;                  // the search finds nothing new
   std::string failure;                     // the task cannot be tuned, for this reason
+  std::string heirloom;                    // if it timed an inherited schedule: whose
   double search_seconds = 0;
 };
 
+// The trials that come before a task's search, in their order.
+enum class Groundwork { Heirlooms, Default };
+
 class TaskTuner {
  public:
-  TaskTuner(const Task& task, bool cold_weights, const TuneOptions& options, const TrialRecorder::Run& run,
-            CostModel& model);
+  TaskTuner(const Task& task, bool cold_weights, const std::optional<Inheritance>& inheritance,
+            const TuneOptions& options, const TrialRecorder::Run& run, CostModel& model);
 
   const Task& task() const { return recorder_.subject().task; }
   bool cold_weights() const { return recorder_.subject().cold_weights; }
@@ -31,7 +36,8 @@ class TaskTuner {
   double default_analytic_ms() const { return policy_.default_schedule().features.analytic_ms; }
   double roofline_ms(const Ceilings& ceilings) const;
 
-  Round measure_default(const std::stop_token& stop);
+  bool lacks(Groundwork groundwork) const;
+  Round measure(Groundwork groundwork, const std::stop_token& stop);  // one trial
   Round search(size_t count, SearchPolicy::Mode mode, const std::stop_token& stop);
 
   void learn_from(const Precedent& precedent);
@@ -47,6 +53,8 @@ class TaskTuner {
   bool rescale(double factor);
 
  private:
+  Round measure_heirloom(const std::stop_token& stop);
+  Round measure_default(const std::stop_token& stop);
   void catch_up();
   void digest(const std::vector<Proposal>& proposals, BatchOutcome outcome, const Standing& before, Round& round);
   void count_failures(const std::string& incumbent_failure, Round& round);
@@ -57,6 +65,7 @@ class TaskTuner {
   Standing at_start_;
   SearchPolicy policy_;
   TrialRecorder recorder_;
+  Heirlooms heirlooms_;
   Signature signature_;
 
   TrialId last_read_;

@@ -119,13 +119,5 @@ TEST_F(Opening, ABadNpyFileIsNamedWithItsFault) {
   EXPECT_THAT([&] { read_tensor_file(written("x.npy", as_byte_view("PK\3\4"))); }, fails_with(".npz"));
 }
 
-TEST_F(Opening, TheEquivalentExportCommandQuotesWhatTheShellWouldChange) {
-  const ModelPtr model = open_model("matmul(2, 2, 2)");
-  EXPECT_EQ(export_command({.store = "it's.db", .threads = 2, .runners = {"wrapper --fast"}}, *model,
-                           {"out $dir", "mm", true}),
-            "tilesmith export 'matmul(2,2,2)' -o 'out $dir' --name mm --db 'it'\\''s.db' --threads 2 --runner 'wrapper "
-            "--fast' --strict");
-}
-
 }  // namespace
 }  // namespace tilesmith

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <random>
 
+#include "pages/export_command.h"
 #include "shell/commands.h"
 #include "ui/fixture.h"
 
@@ -97,6 +98,14 @@ TEST(Budget, IsReadAsPeopleTypeIt) {
   for (const char* text : {"", "soon", "0", "-5 s", "5 ms", "3 days", "1e9"})
     EXPECT_EQ(parseBudget(text), std::nullopt) << text;
   for (const double seconds : {1.0, 90.0, 3600.0, 4800.0}) EXPECT_EQ(parseBudget(clockText(seconds)), seconds);
+}
+
+TEST(ExportCommand, QuotesWhatTheShellWouldChange) {
+  const ModelPtr model = open_model("matmul(2, 2, 2)");
+  EXPECT_EQ(exportCommand({.store = "it's.db", .threads = 2, .runners = {"wrapper --fast"}}, *model,
+                          {"out $dir", "mm", true}),
+            "tilesmith export 'matmul(2,2,2)' -o 'out $dir' --name mm --db 'it'\\''s.db' --threads 2 --runner 'wrapper "
+            "--fast' --strict");
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "theme/units.h"
+#include "tune/inheritance.h"
 
 namespace tilesmith::ui {
 namespace {
@@ -91,7 +92,7 @@ bool Focus::canPin() const {
 void Focus::togglePin() {
   picked_ = trial();
   workspace_.write("pin the trial", [task = task_, id = trial()](Store& store) {
-    task.standing.pinned == id ? store.unpin(task.key, task.platform) : store.pin(id);
+    task.standing.pinned == id ? unpin_task(store, task.key, task.platform) : pin_trial(store, id);
   });
 }
 

@@ -41,6 +41,7 @@ class DetailPanel : public Page {
       for (const std::string& op : row->ops) operators << qt(op);
       if (!row->shapes.empty()) details.push_back({"Shapes", qt(row->shapes).replace("->", "→")});
       if (!operators.isEmpty()) details.push_back({"Operators", operators.join(", ")});
+      if (!row->inheritance.empty()) details.push_back({"Schedule", capitalized(qt(row->inheritance))});
       work += ", " + plural(row->weight, "call");
     }
     details.push_back({"Work", work});

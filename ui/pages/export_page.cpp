@@ -8,6 +8,7 @@
 #include <QUrl>
 #include <map>
 
+#include "pages/export_command.h"
 #include "pages/page.h"
 #include "pages/pages.h"
 #include "session/deployment.h"
@@ -25,10 +26,10 @@ struct PlannedTask {
 };
 
 QString countsText(const std::vector<Selection>& selections) {
-  std::map<Selection::Source, int> counts;
-  for (const Selection& selection : selections) ++counts[selection.source];
+  std::map<std::string_view, int, std::greater<>> counts;
+  for (const Selection& selection : selections) ++counts[label_of(selection)];
   QStringList parts;
-  for (const auto& [source, count] : counts) parts << QString::number(count) + ' ' + qt(to_string(source));
+  for (const auto& [label, count] : counts) parts << QString::number(count) + ' ' + qt(label);
   return parts.join(", ");
 }
 
@@ -44,14 +45,15 @@ class ExportPage : public Page {
     plan_->setColumns({
         {.title = "Task", .text = [this](int i) { return plan_->item(i).name; }},
         {.title = "Schedule",
-         .text = [selection](int i) { return qt(to_string(selection(i).source)); },
+         .text = [selection](int i) { return qt(label_of(selection(i))); },
          .tone =
              [selection](int i) {
                return selection(i).missed()                              ? Tone::Warning
                       : selection(i).source == Selection::Source::Pinned ? Tone::Violet
-                                                                         : Tone::Good;
+                      : selection(i).searched                            ? Tone::Good
+                                                                         : Tone::Muted;
              },
-         .width = 9},
+         .width = 12},
         {.title = "Trial",
          .number = [selection](int i) { return known(selection(i).trial.value); },
          .unit = Unit::Id,
@@ -157,7 +159,7 @@ class ExportPage : public Page {
 
   void showCommand() {
     if (!model_ || !workspace.isOpen()) return;
-    command_->setText(model_->source.empty() ? "" : qt(export_command(settings(), *model_, request())));
+    command_->setText(model_->source.empty() ? "" : qt(exportCommand(settings(), *model_, request())));
     command_->setPlaceholderText("Save the workload as a file to export it from the command line.");
     command_->setCursorPosition(0);
     export_->setEnabled(context.isMachineFree() && !request().folder.empty());

@@ -80,7 +80,7 @@ class TaskModel : public ListModel<TaskItem> {
 std::pair<QString, Tone> stateOf(const TaskRow& row, TaskState state, bool tuning) {
   if (state == TaskState::Failed) return {"failed", Tone::Bad};
   if (state == TaskState::Tuning && tuning) return {"tuning", Tone::Accent};
-  if (row.standing.pinned.valid()) return {"pinned", Tone::Violet};
+  if (row.pinned) return {"pinned", Tone::Violet};
   if (state == TaskState::Converged || state == TaskState::Exhausted) return {qt(to_string(state)), Tone::Good};
   if (row.tuned()) return {"tuned", Tone::Good};
   if (tuning) return {state == TaskState::Skipped ? "skipped" : "waiting", Tone::Muted};

@@ -1,0 +1,33 @@
+#include "tune/run_record.h"
+
+namespace tilesmith {
+
+RunRecord::RunRecord(Store& store, std::span<const Program> programs, const Platform& platform,
+                     const TuneOptions& options)
+    : store_(store) {
+  StoredRun run{.kind = "tune", .platform = platform, .options = options_json(options)};
+  store_.transaction([&] {
+    for (const Program& program : programs) {
+      run.models.push_back(store_.add_model(program));
+      run.label += (run.label.empty() ? "" : ", ") + program.name;
+    }
+    id_ = store_.begin_run(run);
+  });
+}
+
+void RunRecord::plot(const TuneProgress& progress) {
+  store_.add_estimate(id_, {clock_.seconds(), progress.trials, progress.estimated_ms});
+}
+
+void RunRecord::rescale_curve(double factor) { store_.rescale_estimates(id_, factor); }
+
+void RunRecord::finish(const TuneProgress& progress, TuneEnd end) {
+  store_.transaction([&] {
+    plot(progress);
+    store_.end_run(id_, clock_.seconds(), std::string(to_string(end)));
+  });
+}
+
+void RunRecord::abandon(const std::string& why) { store_.end_run(id_, clock_.seconds(), why); }
+
+}  // namespace tilesmith

@@ -1,0 +1,47 @@
+#include "pages/export_command.h"
+
+#include <fmt/ranges.h>
+
+#include <vector>
+
+#include "runner/process.h"
+
+namespace tilesmith::ui {
+namespace {
+
+std::string shellWord(const std::string& text) {
+  constexpr std::string_view kPlain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,:/@";
+  return !text.empty() && text.find_first_not_of(kPlain) == std::string::npos ? text : shell_quoted(text);
+}
+
+}  // namespace
+
+std::string exportCommand(const Settings& settings, const Model& model, const ExportRequest& request) {
+  std::vector<std::string> words{"tilesmith", "export"};
+  const auto add = [&](const char* option, const std::string& value) {
+    if (!value.empty()) words.insert(words.end(), {option, shellWord(value)});
+  };
+  const std::string source = model.source.empty() ? model.name() + ".workload" : model.source;
+  words.push_back(shellWord(source.starts_with('-') ? "./" + source : source));
+  add("-o", request.folder.string());
+  add("--name", request.name);
+  const ImportOptions& bindings = model.options.bindings;
+  for (const auto& [name, shape] : bindings.shapes) add("--shape", name + "=" + shape_text(shape));
+  for (const auto& [name, size] : bindings.dims) add("--dim", fmt::format("{}={}", name, size));
+  for (const auto& constant : bindings.constants) add("--const", constant.first + "=FILE");
+  if (settings.store != default_store_path()) add("--db", settings.store.string());
+  add("--target", settings.target);
+  if (settings.threads > 0) add("--threads", fmt::to_string(settings.threads));
+  for (const std::string& runner : settings.runners) add("--runner", runner);
+  if (settings.slurm_tasks > 0) {
+    add("--slurm", fmt::to_string(settings.slurm_tasks));
+    if (!settings.srun_options.empty()) words.push_back(shellWord("--srun=" + settings.srun_options));
+  }
+  if (!model.options.fuse) words.emplace_back("--no-fuse");
+  if (!settings.cache) words.emplace_back("--no-cache");
+  if (request.borrow) words.emplace_back("--borrow");
+  if (request.strict) words.emplace_back("--strict");
+  return fmt::to_string(fmt::join(words, " "));
+}
+
+}  // namespace tilesmith::ui
