@@ -25,8 +25,9 @@ struct Given {};
 // Known before the model runs. Large values are computed on each call, so that they need not stay in memory.
 struct Fixed {
   std::function<TensorData()> value;
-  int deferred_steps = 0;  // how many other deferred values one call computes
-  bool is_table = false;   // part of the structure, as Role::Table is
+  int deferred_steps = 0;    // how many other deferred values one call computes
+  bool is_table = false;     // part of the structure, as Role::Table is
+  double deferred_work = 0;  // the operations that one call takes
 };
 
 // Filled by stages, under the rules of compute/dag.h.
@@ -83,6 +84,7 @@ struct Dataflow {
   std::vector<FlowPort> inputs;
   std::vector<FlowPort> outputs;
   std::vector<FlowPort> watched;  // passes follow these as they do outputs, but do not keep them
+  double folded_work = 0;         // the operations that folding has spent so far: see graph/folding.h
 
   const FlowTensor& operator[](TensorId id) const { return tensors.at(id.index()); }
 };

@@ -53,11 +53,12 @@ struct ImportedModel {
   Graph graph;
   Dataflow flow;  // its inputs leave out the fixed ones, and an output's tensor is invalid where it is unknown
   std::vector<std::string> notices;
+  std::vector<std::string> warnings;  // about options that contradict each other
   std::vector<UnboundSize> unbound;
   std::vector<std::string> unsupported;  // a line for each distinct cause, with the nodes that have it
 
   bool is_complete() const { return unbound.empty() && unsupported.empty(); }
-  // Otherwise throws UserError, which lists all that is unsupported, or else every unbound size with its option.
+  // Otherwise throws UserError, which lists all that is unsupported, or else each unbound size with its option.
   void require_complete() const;
 
   bool is_constant(ValueId value) const;

@@ -60,14 +60,14 @@ auto naming(const std::string& path, Function function) {
 // `parse` fills a ModelProto and says whether it could.
 template <typename Parse>
 ImportedModel import_parsed(const fs::path& path, std::string_view opening, const std::optional<fs::path>& file,
-                            const ImportOptions& options, Parse parse) {
+                            const ImportOptions& options, const ImportProgress& progress, Parse parse) {
   ImportedModel model = naming(path.string(), [&] {
     const auto proto = std::make_shared<onnx::ModelProto>();
     const bool parsed = parse(*proto);
     if (!parsed || !proto->has_graph()) fail("{}", diagnosis(opening, parsed));
     if (proto->graph().output().empty()) fail("its graph has no outputs");
     if (proto->opset_import().empty() && proto->ir_version() >= 3) fail("it names no opset, so it may be truncated");
-    return import_model(*proto, {proto, file}, options);
+    return import_model(*proto, {proto, file}, options, progress);
   });
   model.name = path.stem().string();
   model.path = path.string();
@@ -76,24 +76,26 @@ ImportedModel import_parsed(const fs::path& path, std::string_view opening, cons
 
 }  // namespace
 
-ImportedModel import_onnx(const fs::path& path, const ImportOptions& options) {
+ImportedModel import_onnx(const fs::path& path, const ImportOptions& options, const ImportProgress& progress) {
   std::error_code error;
   const uint64_t size = fs::file_size(path, error);
   if (error) fail("cannot read {}: {}", path.string(), error.message());
   std::ifstream file(path, std::ios::binary);
   std::string opening(std::min<uint64_t>(size, kOpeningBytes), '\0');
   if (!file.read(opening.data(), std::ssize(opening))) fail("cannot read {}: {}", path.string(), std::strerror(errno));
-  return import_parsed(path, opening, fs::absolute(path), options, [&](onnx::ModelProto& proto) {
+  return import_parsed(path, opening, fs::absolute(path), options, progress, [&](onnx::ModelProto& proto) {
     if (size > kLargestFile && opening[0] == '\x08')
       fail("it is over ONNX's limit of 2 GiB; save it with external data");
     return size <= kLargestFile && file.seekg(0) && proto.ParseFromIstream(&file);
   });
 }
 
-ImportedModel import_onnx(ByteView content, const std::string& name, const ImportOptions& options) {
-  return import_parsed(name, as_text(content).substr(0, kOpeningBytes), std::nullopt, options, [&](auto& proto) {
-    return content.size() <= kLargestFile && proto.ParseFromArray(content.data(), static_cast<int>(content.size()));
-  });
+ImportedModel import_onnx(ByteView content, const std::string& name, const ImportOptions& options,
+                          const ImportProgress& progress) {
+  return import_parsed(
+      name, as_text(content).substr(0, kOpeningBytes), std::nullopt, options, progress, [&](auto& proto) {
+        return content.size() <= kLargestFile && proto.ParseFromArray(content.data(), static_cast<int>(content.size()));
+      });
 }
 
 TensorData read_onnx_tensor(const fs::path& path) {

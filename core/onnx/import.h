@@ -2,8 +2,10 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <string>
+#include <string_view>
 
 #include "base/bytes.h"
 #include "graph/model.h"
@@ -22,14 +24,22 @@ struct ImportOptions {
   // What `run` is given. These inputs take their sizes from here, and are fixed only where their value decides a
   // shape or a branch, or replaces an initializer.
   std::map<std::string, TensorData> values;
+  // Whether a size in `dims` outranks an input's entry in `shapes`. Without this, sizes that contradict each other are
+  // an error. With it they give a warning, and a tensor's own shape outranks both.
+  std::function<bool(const std::string& dim, const std::string& input)> dim_outranks_shape;
 };
+
+// Called while constants are folded, once that is slow enough to notice. It may throw to end the import.
+using ImportProgress = std::function<void(std::string_view activity, int64_t done, int64_t total)>;
 
 // Unsupported nodes and unbound sizes do not throw: see ImportedModel::require_complete. Weights are held once,
 // as the file has them, and external data stays on disk until it is used.
-ImportedModel import_onnx(const std::filesystem::path& path, const ImportOptions& options = {});
+ImportedModel import_onnx(const std::filesystem::path& path, const ImportOptions& options = {},
+                          const ImportProgress& progress = {});
 
 // The same from memory, with no external data.
-ImportedModel import_onnx(ByteView content, const std::string& name, const ImportOptions& options = {});
+ImportedModel import_onnx(ByteView content, const std::string& name, const ImportOptions& options = {},
+                          const ImportProgress& progress = {});
 
 // A serialised TensorProto, as in ONNX's test data. A type that Tilesmith does not compute in is Unsupported.
 TensorData read_onnx_tensor(const std::filesystem::path& path);

@@ -342,7 +342,8 @@ class Importer {
 
 }  // namespace
 
-ImportedModel import_model(const onnx::ModelProto& proto, const TensorSource& source, ImportOptions options) {
+ImportedModel import_model(const onnx::ModelProto& proto, const TensorSource& source, ImportOptions options,
+                           const ImportProgress&) {
   for (;;) {
     try {
       return Importer(proto, source, options).run();

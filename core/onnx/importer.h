@@ -11,6 +11,7 @@ class ModelProto;
 namespace tilesmith {
 
 // Throws UserError, which does not name the model. The result has no name or path yet.
-ImportedModel import_model(const onnx::ModelProto& proto, const TensorSource& source, ImportOptions options);
+ImportedModel import_model(const onnx::ModelProto& proto, const TensorSource& source, ImportOptions options,
+                           const ImportProgress& progress);
 
 }  // namespace tilesmith

@@ -63,8 +63,8 @@ void suggest_call(const std::string& name) {
                   UserError::Kind::Usage);
 }
 
-ModelPtr open_onnx(const std::string& source, const OpenOptions& options) {
-  Model model{source, options, import_onnx(fs::path(source), options.bindings), {}};
+ModelPtr open_onnx(const std::string& source, const OpenOptions& options, const ImportProgress& progress) {
+  Model model{source, options, import_onnx(fs::path(source), options.bindings, progress), {}};
   ExtractOptions extraction;
   extraction.fuse = options.fuse;
   model.program = extract_program(*model.imported, extraction);
@@ -102,7 +102,7 @@ void Model::require_complete() const {
   if (imported) imported->require_complete();
 }
 
-ModelPtr open_model(const std::string& source, const OpenOptions& options) {
+ModelPtr open_model(const std::string& source, const OpenOptions& options, const ImportProgress& progress) {
   std::error_code ignored;
   if (is_workload_call(source) && !fs::exists(source, ignored)) {
     const Workload workload = WorkloadRegistry().find(source);
@@ -113,7 +113,7 @@ ModelPtr open_model(const std::string& source, const OpenOptions& options) {
   if (!fs::exists(source, ignored)) suggest_call(source);
   if (has_extension(source, ".workload")) return open_text(source, as_text(read_file(source)), source, options);
   if (has_extension(source, ".json")) return open_task_file(source, options);
-  return open_onnx(source, options);
+  return open_onnx(source, options, progress);
 }
 
 ModelPtr open_workload(Workload workload, const OpenOptions& options) {
@@ -126,19 +126,21 @@ ModelPtr open_workload_text(std::string_view text, const std::string& name, cons
   return open_text("", text, name, options);
 }
 
-std::vector<ModelPtr> open_models(const std::vector<std::string>& sources, const OpenOptions& options) {
-  if (sources.size() == 1) return {open_model(sources.front(), options)};
+std::vector<ModelPtr> open_models(const std::vector<std::string>& sources, const OpenOptions& options,
+                                  const ImportProgress& progress) {
+  if (sources.size() == 1) return {open_model(sources.front(), options, progress)};
   std::set<std::string> dims;
   std::set<std::string> inputs;
   std::vector<ModelPtr> models;
   for (const std::string& source : sources) {
     OpenOptions own;
     own.fuse = options.fuse;
+    own.bindings.dim_outranks_shape = options.bindings.dim_outranks_shape;
     take_known(source, options, &ImportOptions::dims, own, dims);
     take_known(source, options, &ImportOptions::shapes, own, inputs);
     take_known(source, options, &ImportOptions::constants, own, inputs);
     take_known(source, options, &ImportOptions::values, own, inputs);
-    models.push_back(open_model(source, own));
+    models.push_back(open_model(source, own, progress));
   }
   require_taken(options.bindings.dims, dims, "symbolic size");
   require_taken(options.bindings.shapes, inputs, "input");

@@ -36,12 +36,13 @@ using ModelPtr = std::shared_ptr<const Model>;
 
 // These throw UserError, except for unsupported nodes and unbound sizes. A fault in a workload's text is a
 // WorkloadTextError.
-ModelPtr open_model(const std::string& source, const OpenOptions& options = {});
+ModelPtr open_model(const std::string& source, const OpenOptions& options = {}, const ImportProgress& progress = {});
 ModelPtr open_workload(Workload workload, const OpenOptions& options = {});
 ModelPtr open_workload_text(std::string_view text, const std::string& name, const OpenOptions& options = {});
 
 // Each model takes those of the bindings that it has names for, and a name that none has is an error.
-std::vector<ModelPtr> open_models(const std::vector<std::string>& sources, const OpenOptions& options = {});
+std::vector<ModelPtr> open_models(const std::vector<std::string>& sources, const OpenOptions& options = {},
+                                  const ImportProgress& progress = {});
 
 // The distinct tasks of the models, in order of appearance, with their weights summed.
 std::vector<Task> merged_tasks(const std::vector<ModelPtr>& models);
