@@ -1,20 +1,60 @@
-// The element types that kernels compute in.
+// The element types of tensors, and what is true of each.
 #pragma once
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string_view>
 
 namespace tilesmith {
 
-// A Bool is one byte, 0 or 1.
-enum class DType { Float32, Int32, Int64, Bool, UInt8, Int8 };
+// A Bool is one byte, 0 or 1. Float16 and BFloat16 are storage types: they are loaded, stored and cast, and no
+// arithmetic is done in them.
+enum class DType {
+  Float32,
+  Int32,
+  Int64,
+  Bool,
+  UInt8,
+  Int8,
+  Float64,
+  Int16,
+  UInt16,
+  UInt32,
+  UInt64,
+  Float16,
+  BFloat16,
+};
+
+enum class TypeKind { Bool, Signed, Unsigned, Float };
+
+struct TypeTraits {
+  DType dtype;
+  std::string_view name;
+  TypeKind kind;
+  int64_t bytes;
+  int fraction_bits;        // of a float, without the leading one
+  DType computed_in;        // itself, unless it is a storage type
+  std::string_view c_type;  // holds one element in an export's C source
+  std::string_view npy;     // its code in a .npy header
+  int onnx;                 // its number in ONNX's TensorProto.DataType
+};
+
+std::span<const TypeTraits> all_types();
+const TypeTraits& traits_of(DType dtype);
+
+inline bool is_float(DType dtype) { return traits_of(dtype).kind == TypeKind::Float; }  // storage types too
+inline bool is_signed_integer(DType dtype) { return traits_of(dtype).kind == TypeKind::Signed; }
+inline bool is_unsigned_integer(DType dtype) { return traits_of(dtype).kind == TypeKind::Unsigned; }
+inline bool is_integer(DType dtype) { return is_signed_integer(dtype) || is_unsigned_integer(dtype); }  // not Bool
+inline DType computed_in(DType dtype) { return traits_of(dtype).computed_in; }
+inline bool is_storage(DType dtype) { return computed_in(dtype) != dtype; }
 
 int64_t byte_size(DType dtype);
 std::string_view to_string(DType dtype);  // NumPy's names: "float32", "bool", ...
 std::optional<DType> parse_dtype(std::string_view name);
 
-// Calls `function` with a zero of the C++ type that stores `dtype`.
+// Calls `function` with a zero of the C++ type that stores `dtype`. For a storage type that holds only its bits.
 template <typename Function>
 decltype(auto) with_element_type(DType dtype, Function&& function) {
   switch (dtype) {
@@ -23,6 +63,13 @@ decltype(auto) with_element_type(DType dtype, Function&& function) {
     case DType::Bool:
     case DType::UInt8: return function(uint8_t{});
     case DType::Int8: return function(int8_t{});
+    case DType::Float64: return function(double{});
+    case DType::Int16: return function(int16_t{});
+    case DType::Float16:
+    case DType::BFloat16:
+    case DType::UInt16: return function(uint16_t{});
+    case DType::UInt32: return function(uint32_t{});
+    case DType::UInt64: return function(uint64_t{});
     case DType::Float32: break;
   }
   return function(float{});

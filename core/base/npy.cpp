@@ -9,6 +9,7 @@
 #include <cstring>
 #include <string>
 
+#include "base/conversion.h"
 #include "base/error.h"
 
 namespace tilesmith {
@@ -54,7 +55,7 @@ Header parse_header(std::string_view dictionary) {
           value_of(dictionary, "fortran_order").starts_with("True"), parse_shape(value_of(dictionary, "shape"))};
 }
 
-template <typename Stored, typename Element>
+template <typename Stored>
 TensorData convert(const Header& header, ByteView data, DType dtype) {
   const int64_t count = element_count(header.shape);
   if (data.size() % sizeof(Stored) != 0 || std::cmp_not_equal(data.size() / sizeof(Stored), count)) {
@@ -62,7 +63,7 @@ TensorData convert(const Header& header, ByteView data, DType dtype) {
          shape_text(header.shape), sizeof(Stored), data.size());
   }
   const Strides strides = row_major_strides(header.shape);
-  std::vector<Element> values(count);
+  std::vector<Stored> values(count);
   for (int64_t stored = 0; stored < count; ++stored) {
     std::array<std::byte, sizeof(Stored)> raw;
     std::memcpy(raw.data(), data.data() + stored * sizeof(Stored), sizeof(Stored));
@@ -71,22 +72,10 @@ TensorData convert(const Header& header, ByteView data, DType dtype) {
     for (int64_t rest = stored - position, d = 0; rest > 0; rest /= header.shape[d++]) {
       position += rest % header.shape[d] * strides[d];
     }
-    const auto value = static_cast<Element>(std::bit_cast<Stored>(raw));
-    values[position] = dtype == DType::Bool ? static_cast<Element>(value != 0) : value;
+    const auto value = std::bit_cast<Stored>(raw);
+    values[position] = dtype == DType::Bool ? static_cast<Stored>(value != 0) : value;
   }
   return TensorData::of(dtype, header.shape, values);
-}
-
-std::string_view description_of(DType dtype) {
-  switch (dtype) {
-    case DType::Int32: return "<i4";
-    case DType::Int64: return "<i8";
-    case DType::Bool: return "|b1";
-    case DType::UInt8: return "|u1";
-    case DType::Int8: return "|i1";
-    case DType::Float32: break;
-  }
-  return "<f4";
 }
 
 }  // namespace
@@ -106,24 +95,19 @@ TensorData parse_npy(ByteView file) {
   const Header header = parse_header(text.substr(start, length));
   const ByteView data = file.subspan(start + length);
 
-  if (header.type == "f4") return convert<float, float>(header, data, DType::Float32);
-  if (header.type == "f8") return convert<double, float>(header, data, DType::Float32);
-  if (header.type == "f2") return convert<_Float16, float>(header, data, DType::Float32);
-  if (header.type == "i8") return convert<int64_t, int64_t>(header, data, DType::Int64);
-  if (header.type == "u4") return convert<uint32_t, int64_t>(header, data, DType::Int64);
-  if (header.type == "i4") return convert<int32_t, int32_t>(header, data, DType::Int32);
-  if (header.type == "u2") return convert<uint16_t, int32_t>(header, data, DType::Int32);
-  if (header.type == "i2") return convert<int16_t, int32_t>(header, data, DType::Int32);
-  if (header.type == "i1") return convert<int8_t, int8_t>(header, data, DType::Int8);
-  if (header.type == "u1") return convert<uint8_t, uint8_t>(header, data, DType::UInt8);
-  if (header.type == "b1") return convert<uint8_t, uint8_t>(header, data, DType::Bool);
-  fail("the array's type {:?} is not supported; use float32, int32, int64, bool, uint8 or int8", header.type);
+  for (const TypeTraits& type : all_types()) {
+    if (header.type != type.npy) continue;
+    return with_element_type(type.dtype, [&]<typename T>(T) { return convert<T>(header, data, type.dtype); });
+  }
+  fail("the array's type {:?} is not supported; use bool, an integer type, float16, float32 or float64", header.type);
 }
 
 Bytes to_npy(const TensorData& tensor) {
+  if (tensor.dtype() == DType::BFloat16) return to_npy(converted_floats(tensor, DType::Float32));
+  const TypeTraits& type = traits_of(tensor.dtype());
   std::string dictionary =
-      fmt::format("{{'descr': '{}', 'fortran_order': False, 'shape': ({}{}), }}", description_of(tensor.dtype()),
-                  fmt::join(tensor.shape(), ", "), tensor.shape().size() == 1 ? "," : "");
+      fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}", type.bytes == 1 ? '|' : '<',
+                  type.npy, fmt::join(tensor.shape(), ", "), tensor.shape().size() == 1 ? "," : "");
   const size_t start = kMagic.size() + 4;
   dictionary.resize(round_up(start + dictionary.size() + 1, kHeaderAlignment) - start, ' ');
   dictionary.back() = '\n';

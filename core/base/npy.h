@@ -6,10 +6,10 @@
 
 namespace tilesmith {
 
-// Reads either byte order and either memory order. float16 and float64 become Float32, and the integer types that
-// kernels lack become the next wider one. Throws UserError, which does not name the file.
+// Reads either byte order and either memory order. Throws UserError, which does not name the file.
 TensorData parse_npy(ByteView file);
 
+// NumPy has no bfloat16, so that is written as float32, which holds it exactly.
 Bytes to_npy(const TensorData& tensor);
 
 }  // namespace tilesmith

@@ -4,9 +4,12 @@
 #include <type_traits>
 #include <vector>
 
+#include "base/conversion.h"
+
 namespace tilesmith {
 
 TensorData random_tensor(DType dtype, const Shape& shape, uint64_t seed) {
+  if (is_storage(dtype)) return converted_floats(random_tensor(computed_in(dtype), shape, seed), dtype);
   std::mt19937_64 random(seed);
   return with_element_type(dtype, [&]<typename T>(T) {
     std::vector<T> values(element_count(shape));

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "codegen/approximations.h"
+#include "codegen/conversions.h"
 
 namespace tilesmith {
 namespace {
@@ -16,7 +17,7 @@ int lanes_of(const Value* value) {
   return vector != nullptr ? static_cast<int>(vector->getNumElements()) : 1;
 }
 
-// Float32 operations on one vector type.
+// Operations on one vector type of floats or doubles.
 class RealOps {
  public:
   RealOps(llvm::IRBuilder<>& builder, llvm::Type* type) : b_(builder), type_(type) {}
@@ -35,7 +36,7 @@ class RealOps {
       case Op::Sub: return b_.CreateFSub(x, y);
       case Op::Mul: return b_.CreateFMul(x, y);
       case Op::Div: return b_.CreateFDiv(x, y);
-      case Op::Rem: return library_call("fmodf", operands);
+      case Op::Rem: return library_call("fmod", operands);
       case Op::Min: return min(x, y);
       case Op::Max: return max(x, y);
       case Op::Equal: return b_.CreateFCmpOEQ(x, y);
@@ -45,7 +46,7 @@ class RealOps {
       default: break;
     }
     Value* approximation = emit_approximation(b_, op, x);
-    return approximation != nullptr ? approximation : library_call(fmt::format("{}f", to_string(op)), operands);
+    return approximation != nullptr ? approximation : library_call(to_string(op), operands);
   }
 
  private:
@@ -53,11 +54,13 @@ class RealOps {
   Value* max(Value* x, Value* y) { return b_.CreateSelect(b_.CreateFCmpOLT(x, y), y, x); }
   Value* fma(Value* x, Value* y, Value* z) { return b_.CreateIntrinsic(Intrinsic::fma, {type_}, {x, y, z}); }
 
-  // A libm function, lane by lane.
-  Value* library_call(const std::string& name, std::span<Value* const> operands) {
-    const std::vector<llvm::Type*> parameters(operands.size(), b_.getFloatTy());
+  // A libm function, lane by lane. `stem` is its name for doubles.
+  Value* library_call(std::string_view stem, std::span<Value* const> operands) {
+    llvm::Type* element = type_->getScalarType();
+    const std::string name = fmt::format("{}{}", stem, element->isFloatTy() ? "f" : "");
+    const std::vector<llvm::Type*> parameters(operands.size(), element);
     const llvm::FunctionCallee function = b_.GetInsertBlock()->getModule()->getOrInsertFunction(
-        name, llvm::FunctionType::get(b_.getFloatTy(), parameters, false));
+        name, llvm::FunctionType::get(element, parameters, false));
     if (!type_->isVectorTy()) return b_.CreateCall(function, {operands.data(), operands.size()});
     Value* result = llvm::PoisonValue::get(type_);
     for (int lane = 0; lane < lanes_of(result); ++lane) {
@@ -71,8 +74,6 @@ class RealOps {
   llvm::IRBuilder<>& b_;
   llvm::Type* type_;
 };
-
-bool is_signed(DType dtype) { return dtype != DType::UInt8 && dtype != DType::Bool; }
 
 // Neither a zero divisor nor the lowest value over -1 reaches the instruction, which would trap.
 Value* divide(llvm::IRBuilder<>& b, bool remainder, bool sign, Value* x, Value* y) {
@@ -115,40 +116,30 @@ Value* integer_op(llvm::IRBuilder<>& b, Op op, bool sign, Value* x, Value* y) {
   }
 }
 
-Value* convert(llvm::IRBuilder<>& b, DType from, DType to, Value* x) {
-  llvm::Type* type = register_type(b.getContext(), to, lanes_of(x));
-  if (to == DType::Bool) {
-    return from == DType::Float32 ? b.CreateFCmpUNE(x, llvm::Constant::getNullValue(x->getType()))
-                                  : b.CreateIsNotNull(x);
-  }
-  if (to == DType::Float32) return is_signed(from) ? b.CreateSIToFP(x, type) : b.CreateUIToFP(x, type);
-  if (from == DType::Float32) {
-    x = b.CreateIntrinsic(Intrinsic::fptosi_sat, {type->getWithNewBitWidth(64), x->getType()}, {x});
-  }
-  return b.CreateIntCast(x, type, is_signed(from));
-}
-
 }  // namespace
 
 llvm::Type* register_type(llvm::LLVMContext& context, DType dtype, int lanes) {
-  llvm::Type* element = dtype == DType::Float32
-                            ? llvm::Type::getFloatTy(context)
-                            : llvm::Type::getIntNTy(context, dtype == DType::Bool ? 1 : 8 * byte_size(dtype));
+  llvm::Type* element = llvm::Type::getIntNTy(context, dtype == DType::Bool ? 1 : 8 * byte_size(dtype));
+  if (dtype == DType::Float32) element = llvm::Type::getFloatTy(context);
+  if (dtype == DType::Float64) element = llvm::Type::getDoubleTy(context);
   return lanes == 1 ? element : llvm::FixedVectorType::get(element, lanes);
 }
 
 llvm::Constant* constant_value(llvm::LLVMContext& context, DType dtype, Scalar value, int lanes) {
   llvm::Type* type = register_type(context, dtype, lanes);
-  return dtype == DType::Float32 ? llvm::ConstantFP::get(type, value.real)
-                                 : llvm::ConstantInt::get(type, value.integer, is_signed(dtype));
+  return type->isFPOrFPVectorTy() ? llvm::ConstantFP::get(type, to_double(dtype, value))
+                                  : llvm::ConstantInt::get(type, value.integer, is_signed_integer(dtype));
 }
 
 Value* emit_op(llvm::IRBuilder<>& builder, Op op, DType operand_type, DType result_type,
                std::span<Value* const> operands) {
-  if (op == Op::Cast) return convert(builder, operand_type, result_type, operands[0]);
+  if (op == Op::Cast) return emit_cast(builder, operand_type, result_type, operands[0]);
+  if (op == Op::BitCast) {
+    return builder.CreateBitCast(operands[0], register_type(builder.getContext(), result_type, lanes_of(operands[0])));
+  }
   if (op == Op::Select) return builder.CreateSelect(operands[0], operands[1], operands[2]);
-  if (operand_type == DType::Float32) return RealOps(builder, operands[0]->getType()).apply(op, operands);
-  return integer_op(builder, op, is_signed(operand_type), operands.front(), operands.back());
+  if (is_float(operand_type)) return RealOps(builder, operands[0]->getType()).apply(op, operands);
+  return integer_op(builder, op, is_signed_integer(operand_type), operands.front(), operands.back());
 }
 
 }  // namespace tilesmith

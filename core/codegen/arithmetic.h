@@ -9,7 +9,7 @@
 
 namespace tilesmith {
 
-// In a register a Bool is one bit.
+// In a register a Bool is one bit, and a storage type is an integer that holds its bits.
 llvm::Type* register_type(llvm::LLVMContext& context, DType dtype, int lanes);
 
 llvm::Constant* constant_value(llvm::LLVMContext& context, DType dtype, Scalar value, int lanes);

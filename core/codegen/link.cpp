@@ -27,9 +27,12 @@ constexpr const char* kLibcFunctions[] = {
     "madvise",          "memcmp",        "memcpy",         "memmove",      "memset",          "mmap",  "mprotect",
     "munmap",           "open",          "pthread_create", "pthread_join", "pthread_sigmask", "read",  "sched_yield",
     "sigdelset",        "sigfillset",    "syscall"};
-constexpr const char* kLibmFunctions[] = {"acosf", "acoshf",  "asinf",  "asinhf", "atanf", "atanhf", "cbrtf",  "cosf",
-                                          "coshf", "erff",    "exp10f", "exp2f",  "expf",  "fmodf",  "ldexpf", "logf",
-                                          "powf",  "sincosf", "sinf",   "sinhf",  "sqrtf", "tanf",   "tanhf"};
+constexpr const char* kLibmFunctions[] = {
+    "acosf",  "acoshf", "asinf", "asinhf", "atanf",  "atanhf", "cbrtf", "cosf",    "coshf", "erff",
+    "exp10f", "exp2f",  "expf",  "fmodf",  "ldexpf", "logf",   "powf",  "sincosf", "sinf",  "sinhf",
+    "sqrtf",  "tanf",   "tanhf", "expm1f", "log1pf", "acos",   "acosh", "asin",    "asinh", "atan",
+    "atanh",  "cbrt",   "cos",   "cosh",   "erf",    "exp",    "exp10", "exp2",    "expm1", "fmod",
+    "ldexp",  "log",    "log1p", "pow",    "sin",    "sincos", "sinh",  "sqrt",    "tan",   "tanh"};
 
 // Links `inputs`. LLD works on files, so they pass through a temporary folder.
 Bytes run_lld(const std::vector<ByteView>& inputs, std::vector<std::string> arguments,

@@ -15,7 +15,7 @@ double operations(const Expr& expr) {
   double count = 0;
   visit(expr, [&](const Expr& part) {
     const auto* apply = part.as<Apply>();
-    if (apply == nullptr || apply->op == Op::Cast || apply->op == Op::Select) return;
+    if (apply == nullptr || apply->op == Op::Cast || apply->op == Op::BitCast || apply->op == Op::Select) return;
     count += apply->op == Op::MulAdd ? 2 : 1;
   });
   return count;

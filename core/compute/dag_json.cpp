@@ -22,14 +22,17 @@ constexpr size_t kMostNodes = 10'000;  // walks of an expression recurse
 
 // JSON has no infinities or NaN, so those are strings.
 json scalar_json(DType dtype, Scalar value) {
-  if (dtype != DType::Float32) return value.integer;
-  if (std::isnan(value.real)) return "nan";
-  return std::isfinite(value.real) ? json(value.real) : json(fmt::to_string(value.real));
+  if (dtype == DType::UInt64) return static_cast<uint64_t>(value.integer);
+  if (!is_float(dtype)) return value.integer;
+  const double real = to_double(dtype, value);
+  if (std::isnan(real)) return "nan";
+  return std::isfinite(real) ? json(real) : json(fmt::to_string(real));
 }
 
 Scalar read_scalar_json(DType dtype, const json& value) {
-  if (dtype != DType::Float32) return {.integer = value.get<int64_t>()};
-  return {.real = value.is_string() ? std::strtof(value.get<std::string>().c_str(), nullptr) : value.get<float>()};
+  if (!is_float(dtype)) return {.integer = value.get<int64_t>()};
+  return make_scalar(dtype,
+                     value.is_string() ? std::strtod(value.get<std::string>().c_str(), nullptr) : value.get<double>());
 }
 
 // [constant, axis, coefficient, axis, coefficient, ...]
@@ -148,9 +151,11 @@ class NodeReader {
     const Op op = read_op(node.at("op"));
     std::vector<Expr> operands;
     for (const json& position : node.at("of")) operands.push_back(at(position));
-    if (!accepts(op, operands)) fail("{} has the wrong operands", to_string(op));
+    if (!accepts(op, operands) || (op == Op::BitCast && !can_bit_cast(operands[0].dtype(), dtype))) {
+      fail("{} has the wrong operands", to_string(op));
+    }
     // Built as stored: folding literals here would change the key.
-    const DType result = op == Op::Cast ? dtype : compute(op, operands).dtype();
+    const DType result = op == Op::Cast || op == Op::BitCast ? dtype : compute(op, operands).dtype();
     return Expr({result, Apply{op, std::move(operands)}});
   }
 

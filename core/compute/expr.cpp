@@ -55,21 +55,35 @@ Expr reduced(DType dtype) { return Expr({dtype, Reduced{}}); }
 
 Expr cast(DType dtype, const Expr& value) { return value.dtype() == dtype ? value : folded(Op::Cast, dtype, {value}); }
 
+bool can_bit_cast(DType from, DType to) {
+  return from == to || (byte_size(from) == byte_size(to) && from != DType::Bool && to != DType::Bool);
+}
+
+Expr bit_cast(DType dtype, const Expr& value) {
+  check(can_bit_cast(value.dtype(), dtype), "a bit cast keeps the size");
+  return value.dtype() == dtype ? value : folded(Op::BitCast, dtype, {value});
+}
+
 bool accepts(Op op, std::span<const Expr> operands) {
   if (std::ssize(operands) != operand_count(op)) return false;
   if (!std::ranges::all_of(operands, [](const Expr& operand) { return static_cast<bool>(operand); })) return false;
   const DType dtype = operands.back().dtype();
   if (op == Op::Select) return operands[0].dtype() == DType::Bool && operands[1].dtype() == dtype;
   if (!std::ranges::all_of(operands, [&](const Expr& operand) { return operand.dtype() == dtype; })) return false;
-  if ((op >= Op::Sqrt && op <= Op::Atanh) || op == Op::Pow || op == Op::MulAdd) return dtype == DType::Float32;
-  if (op == Op::Not || op == Op::And || op == Op::Or || op == Op::Xor) return dtype != DType::Float32;
-  if (op == Op::ShiftLeft || op == Op::ShiftRight) return dtype != DType::Float32 && dtype != DType::Bool;
-  return op == Op::Cast || op == Op::Min || op == Op::Max || op >= Op::Equal || dtype != DType::Bool;
+  if (op == Op::Cast || op == Op::BitCast) return true;
+  if (is_storage(dtype)) return false;
+  if ((op >= Op::Sqrt && op <= Op::Atanh) || op == Op::Log1p || op == Op::Expm1 || op == Op::Pow || op == Op::MulAdd) {
+    return is_float(dtype);
+  }
+  if (op == Op::Not || op == Op::And || op == Op::Or || op == Op::Xor) return !is_float(dtype);
+  if (op == Op::ShiftLeft || op == Op::ShiftRight) return is_integer(dtype);
+  return op == Op::Min || op == Op::Max || is_comparison(op) || dtype != DType::Bool;
 }
 
 Expr compute(Op op, std::vector<Expr> operands) {
-  if (op == Op::Cast || !accepts(op, operands)) broken(fmt::format("wrong operands for {}", to_string(op)));
-  const DType dtype = op >= Op::Equal && op <= Op::LessEqual ? DType::Bool : operands.back().dtype();
+  if (op == Op::Cast || op == Op::BitCast || !accepts(op, operands))
+    broken(fmt::format("wrong operands for {}", to_string(op)));
+  const DType dtype = is_comparison(op) ? DType::Bool : operands.back().dtype();
   return folded(op, dtype, std::move(operands));
 }
 

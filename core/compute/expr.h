@@ -81,6 +81,8 @@ Expr literal(DType dtype, double value);
 Expr axis_value(Affine value);
 Expr reduced(DType dtype);
 Expr cast(DType dtype, const Expr& value);
+Expr bit_cast(DType dtype, const Expr& value);
+bool can_bit_cast(DType from, DType to);
 // Checks the operands' types, and folds literals.
 Expr compute(Op op, std::vector<Expr> operands);
 bool accepts(Op op, std::span<const Expr> operands);

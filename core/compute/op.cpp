@@ -2,47 +2,96 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <limits>
+#include <type_traits>
 
+#include "base/conversion.h"
 #include "base/error.h"
 
 namespace tilesmith {
 namespace {
 
 constexpr auto kNames = std::to_array<std::string_view>(
-    {"cast",  "neg",        "abs",         "not",   "sqrt", "exp",        "log",    "tanh",   "erf",  "floor", "ceil",
-     "round", "sin",        "cos",         "tan",   "asin", "acos",       "atan",   "sinh",   "cosh", "asinh", "acosh",
-     "atanh", "add",        "sub",         "mul",   "div",  "rem",        "pow",    "min",    "max",  "and",   "or",
-     "xor",   "shift_left", "shift_right", "equal", "less", "less_equal", "select", "mul_add"});
-static_assert(kNames.size() == static_cast<size_t>(Op::MulAdd) + 1);
+    {"cast",  "neg",  "abs",        "not",    "sqrt",    "exp",   "log",   "tanh",       "erf",
+     "floor", "ceil", "round",      "sin",    "cos",     "tan",   "asin",  "acos",       "atan",
+     "sinh",  "cosh", "asinh",      "acosh",  "atanh",   "add",   "sub",   "mul",        "div",
+     "rem",   "pow",  "min",        "max",    "and",     "or",    "xor",   "shift_left", "shift_right",
+     "equal", "less", "less_equal", "select", "mul_add", "log1p", "expm1", "bit_cast"});
+static_assert(kNames.size() == static_cast<size_t>(Op::BitCast) + 1);
+
+// T is a type that with_element_type() gives.
+template <typename T>
+Scalar scalar_of(T value) {
+  if constexpr (std::is_same_v<T, float>) {
+    return {.real = value};
+  } else if constexpr (std::is_same_v<T, double>) {
+    return {.integer = std::bit_cast<int64_t>(value)};
+  } else {
+    return {.integer = static_cast<int64_t>(value)};
+  }
+}
+
+template <typename T>
+T value_of(Scalar value) {
+  if constexpr (std::is_same_v<T, float>) {
+    return value.real;
+  } else if constexpr (std::is_same_v<T, double>) {
+    return std::bit_cast<double>(value.integer);
+  } else {
+    return static_cast<T>(value.integer);
+  }
+}
 
 int64_t wrap(DType dtype, int64_t value) {
   if (dtype == DType::Bool) return value & 1;
-  if (dtype == DType::Float32) return value;
   return with_element_type(dtype, [&]<typename T>(T) { return static_cast<int64_t>(static_cast<T>(value)); });
 }
 
-int64_t truncate(double value) {
+int64_t truncate(DType to, double value) {
   if (std::isnan(value)) return 0;
+  if (to == DType::UInt64 && value >= 0x1p63) {
+    return static_cast<int64_t>(value >= 0x1p64 ? std::numeric_limits<uint64_t>::max() : static_cast<uint64_t>(value));
+  }
   if (value >= 0x1p63) return std::numeric_limits<int64_t>::max();
   return value <= -0x1p63 ? std::numeric_limits<int64_t>::min() : static_cast<int64_t>(value);
 }
 
-Scalar convert(DType from, DType to, Scalar value) {
-  const bool real = from == DType::Float32;
-  if (to == DType::Float32) return {.real = real ? value.real : static_cast<float>(value.integer)};
-  if (to == DType::Bool) return {.integer = real ? value.real != 0 : value.integer != 0};
-  return {.integer = wrap(to, real ? truncate(value.real) : value.integer)};
+// Where a double cannot hold it, the low bits become one bit that says whether any was set. Rounding that to a narrower
+// float gives what rounding the integer itself would.
+double sticky_double(DType from, int64_t value) {
+  const bool negative = value < 0 && is_signed_integer(from);
+  uint64_t size = negative ? -static_cast<uint64_t>(value) : static_cast<uint64_t>(value);
+  if (size >> 53 != 0 && (size & 0x7ff) != 0) size = (size & ~uint64_t{0x7ff}) | 0x800;
+  return negative ? -static_cast<double>(size) : static_cast<double>(size);
 }
 
-float real_op(Op op, float a, float b) {
+Scalar convert(DType from, DType to, Scalar value) {
+  if (is_float(to)) {
+    const bool is_direct = is_float(from) || to == DType::Float64;
+    return make_scalar(to, is_direct ? to_double(from, value) : sticky_double(from, value.integer));
+  }
+  if (to == DType::Bool) return {.integer = to_double(from, value) != 0};
+  return {.integer = wrap(to, is_float(from) ? truncate(to, to_double(from, value)) : value.integer)};
+}
+
+Scalar same_bits(DType from, DType to, Scalar value) {
+  const int64_t bits = from == DType::Float32 ? std::bit_cast<int32_t>(value.real) : value.integer;
+  if (to == DType::Float32) return {.real = std::bit_cast<float>(static_cast<int32_t>(bits))};
+  return {.integer = to == DType::Float64 ? bits : wrap(to, bits)};
+}
+
+template <typename T>
+T real_op(Op op, T a, T b) {
   switch (op) {
     case Op::Neg: return -a;
     case Op::Abs: return std::abs(a);
     case Op::Sqrt: return std::sqrt(a);
     case Op::Exp: return std::exp(a);
     case Op::Log: return std::log(a);
+    case Op::Log1p: return std::log1p(a);
+    case Op::Expm1: return std::expm1(a);
     case Op::Tanh: return std::tanh(a);
     case Op::Erf: return std::erf(a);
     case Op::Floor: return std::floor(a);
@@ -72,25 +121,27 @@ float real_op(Op op, float a, float b) {
 }
 
 // Unsigned arithmetic wraps, where signed overflow would be undefined.
-int64_t integer_op(Op op, int64_t bits, int64_t a, int64_t b) {
+int64_t integer_op(Op op, const TypeTraits& type, int64_t a, int64_t b) {
+  const int64_t bits = 8 * type.bytes;
+  const bool sign = type.kind == TypeKind::Signed;
   const auto x = static_cast<uint64_t>(a);
   const auto y = static_cast<uint64_t>(b);
   switch (op) {
     case Op::Neg: return static_cast<int64_t>(-x);
-    case Op::Abs: return static_cast<int64_t>(a < 0 ? -x : x);
+    case Op::Abs: return static_cast<int64_t>(sign && a < 0 ? -x : x);
     case Op::Not: return ~a;
     case Op::Add: return static_cast<int64_t>(x + y);
     case Op::Sub: return static_cast<int64_t>(x - y);
     case Op::Mul: return static_cast<int64_t>(x * y);
-    case Op::Div: return b == 0 ? 0 : b == -1 ? static_cast<int64_t>(-x) : a / b;
-    case Op::Rem: return b == 0 || b == -1 ? 0 : a % b;
-    case Op::Min: return std::min(a, b);
-    case Op::Max: return std::max(a, b);
+    case Op::Div: return b == 0 ? 0 : sign && b != -1 ? a / b : static_cast<int64_t>(sign ? -x : x / y);
+    case Op::Rem: return b == 0 || (sign && b == -1) ? 0 : sign ? a % b : static_cast<int64_t>(x % y);
+    case Op::Min: return (sign ? b < a : y < x) ? b : a;
+    case Op::Max: return (sign ? a < b : x < y) ? b : a;
     case Op::And: return a & b;
     case Op::Or: return a | b;
     case Op::Xor: return a ^ b;
     case Op::ShiftLeft: return b < 0 || b >= bits ? 0 : static_cast<int64_t>(x << y);
-    case Op::ShiftRight: return b < 0 || b >= bits ? 0 : a >> b;
+    case Op::ShiftRight: return b < 0 || b >= bits ? 0 : sign ? a >> b : static_cast<int64_t>(x >> y);
     default: broken("not an operation on integers");
   }
 }
@@ -100,9 +151,26 @@ bool compare(Op op, T a, T b) {
   return op == Op::Equal ? a == b : op == Op::Less ? a < b : a <= b;
 }
 
+template <typename T>
+void apply_real_op(Op op, const Scalar* a, const Scalar* b, const Scalar* c, std::span<Scalar> result) {
+  const auto each = [&](auto function) {
+    for (size_t i = 0; i < result.size(); ++i)
+      result[i] = scalar_of<T>(function(value_of<T>(a[i]), value_of<T>(b[i]), i));
+  };
+  if (op == Op::MulAdd) {
+    each([&](T x, T y, size_t i) { return std::fma(x, y, value_of<T>(c[i])); });
+  } else if (op == Op::Mul) {  // the commonest, spared the dispatch on each element
+    each([](T x, T y, size_t) { return x * y; });
+  } else {
+    each([&](T x, T y, size_t) { return real_op(op, x, y); });
+  }
+}
+
 }  // namespace
 
-int operand_count(Op op) { return op < Op::Add ? 1 : op < Op::Select ? 2 : 3; }
+int operand_count(Op op) { return op < Op::Add || op > Op::MulAdd ? 1 : op < Op::Select ? 2 : 3; }
+
+bool is_comparison(Op op) { return op == Op::Equal || op == Op::Less || op == Op::LessEqual; }
 
 std::string_view to_string(Op op) { return kNames.at(static_cast<size_t>(op)); }
 
@@ -113,30 +181,32 @@ std::optional<Op> parse_op(std::string_view name) {
 }
 
 Scalar make_scalar(DType dtype, double value) {
-  if (dtype == DType::Float32) return {.real = static_cast<float>(value)};
   if (dtype == DType::Bool) return {.integer = std::isinf(value) ? value > 0 : value != 0};
+  if (is_storage(dtype)) return {.integer = to_storage_bits(dtype, value)};
+  if (dtype == DType::UInt64) return {.integer = truncate(dtype, std::max(value, 0.0))};
   return with_element_type(dtype, [&]<typename T>(T) {
-    using Limits = std::numeric_limits<std::conditional_t<std::is_integral_v<T>, T, int>>;
-    return Scalar{.integer = std::clamp<int64_t>(truncate(value), Limits::lowest(), Limits::max())};
-  });
-}
-
-Scalar read_scalar(DType dtype, const void* base, int64_t position) {
-  return with_element_type(dtype, [&]<typename T>(T) {
-    const T value = static_cast<const T*>(base)[position];
+    using Limits = std::numeric_limits<T>;
     if constexpr (std::is_floating_point_v<T>) {
-      return Scalar{.real = value};
+      return scalar_of(static_cast<T>(value));
     } else {
-      return Scalar{.integer = dtype == DType::Bool ? value != 0 : value};
+      return scalar_of(std::clamp(truncate(dtype, value), static_cast<int64_t>(Limits::lowest()),
+                                  static_cast<int64_t>(Limits::max())));
     }
   });
 }
 
+double to_double(DType dtype, Scalar value) {
+  if (is_storage(dtype)) return from_storage_bits(dtype, value_of<uint16_t>(value));
+  return with_element_type(dtype, [&]<typename T>(T) { return static_cast<double>(value_of<T>(value)); });
+}
+
+Scalar read_scalar(DType dtype, const void* base, int64_t position) {
+  if (dtype == DType::Bool) return {.integer = static_cast<const uint8_t*>(base)[position] != 0};
+  return with_element_type(dtype, [&]<typename T>(T) { return scalar_of(static_cast<const T*>(base)[position]); });
+}
+
 void write_scalar(DType dtype, void* base, int64_t position, Scalar value) {
-  with_element_type(dtype, [&]<typename T>(T) {
-    static_cast<T*>(base)[position] =
-        std::is_floating_point_v<T> ? static_cast<T>(value.real) : static_cast<T>(value.integer);
-  });
+  with_element_type(dtype, [&]<typename T>(T) { static_cast<T*>(base)[position] = value_of<T>(value); });
 }
 
 void apply_op(Op op, DType operand_type, DType result_type, std::span<const Scalar* const> operands,
@@ -144,30 +214,27 @@ void apply_op(Op op, DType operand_type, DType result_type, std::span<const Scal
   const Scalar* a = operands.front();
   const Scalar* b = operands[operands.size() > 1 ? 1 : 0];
   const Scalar* c = operands.back();
-  const bool real = operand_type == DType::Float32;
   const auto each = [&](auto function) {
     for (size_t i = 0; i < result.size(); ++i) result[i] = function(i);
   };
   if (op == Op::Cast) {
     each([&](size_t i) { return convert(operand_type, result_type, a[i]); });
+  } else if (op == Op::BitCast) {
+    each([&](size_t i) { return same_bits(operand_type, result_type, a[i]); });
   } else if (op == Op::Select) {
     each([&](size_t i) { return a[i].integer != 0 ? b[i] : c[i]; });
-  } else if (op == Op::MulAdd) {
-    // The product is exact in double precision.
-    each([&](size_t i) { return Scalar{.real = static_cast<float>(double{a[i].real} * b[i].real + c[i].real)}; });
-  } else if (op >= Op::Equal) {
-    each([&](size_t i) {
-      return Scalar{.integer = real ? compare(op, a[i].real, b[i].real) : compare(op, a[i].integer, b[i].integer)};
+  } else if (is_comparison(op)) {
+    with_element_type(operand_type, [&]<typename T>(T) {
+      each([&](size_t i) { return Scalar{.integer = compare(op, value_of<T>(a[i]), value_of<T>(b[i]))}; });
     });
-  } else if (real && op == Op::Mul) {  // the commonest, spared the dispatch on each element
-    each([&](size_t i) { return Scalar{.real = a[i].real * b[i].real}; });
-  } else if (real) {
-    each([&](size_t i) { return Scalar{.real = real_op(op, a[i].real, b[i].real)}; });
+  } else if (operand_type == DType::Float32) {
+    apply_real_op<float>(op, a, b, c, result);
+  } else if (operand_type == DType::Float64) {
+    apply_real_op<double>(op, a, b, c, result);
   } else {
-    const int64_t bits = 8 * byte_size(operand_type);
-    each([&](size_t i) {
-      return Scalar{.integer = wrap(result_type, integer_op(op, bits, a[i].integer, b[i].integer))};
-    });
+    const TypeTraits& type = traits_of(operand_type);
+    check(type.kind != TypeKind::Float, "no arithmetic is done in a storage type");
+    each([&](size_t i) { return scalar_of(wrap(result_type, integer_op(op, type, a[i].integer, b[i].integer))); });
   }
 }
 

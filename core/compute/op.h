@@ -11,14 +11,16 @@
 namespace tilesmith {
 
 // Operands share one type, which is also the result's, except as noted. No operation traps: integers wrap, and
-// division by zero gives zero.
+// division by zero gives zero. Only Cast, BitCast and Select take a storage type.
 enum class Op {
   // One operand.
-  Cast,  // to the result's type; float to integer truncates and saturates at int64, then wraps; NaN gives 0
+  // To the result's type, rounding once. Float to integer truncates and saturates at int64 (upwards at uint64, for that
+  // type), then wraps; NaN gives 0.
+  Cast,
   Neg,
   Abs,
   Not,  // logical on Bool, bitwise on integers
-  // One Float32 operand. Compiled Exp, Log, Tanh and Erf are polynomials, within 1e-6 relative or absolute.
+  // One float operand. Compiled for Float32, some are approximations, whose errors the manual gives.
   Sqrt,
   Exp,
   Log,
@@ -44,7 +46,7 @@ enum class Op {
   Mul,
   Div,  // integers truncate
   Rem,  // takes the dividend's sign, as in C
-  Pow,  // Float32 only
+  Pow,  // floats only
   Min,  // b < a ? b : a, so a NaN passes through from the first operand only
   Max,  // a < b ? b : a
   And,  // these three: Bool and integers
@@ -58,14 +60,20 @@ enum class Op {
   LessEqual,
   // Three operands.
   Select,  // the first is Bool; both others are evaluated
-  MulAdd,  // a * b + c in Float32, rounded once; lowering makes these
+  MulAdd,  // a * b + c in floats, rounded once; lowering makes these
+  // One operand again.
+  Log1p,    // log(1 + a) of a float
+  Expm1,    // exp(a) - 1 of a float
+  BitCast,  // the same bits as the result's type, which has the same size and is not Bool
 };
 
 int operand_count(Op op);
+bool is_comparison(Op op);
 std::string_view to_string(Op op);
 std::optional<Op> parse_op(std::string_view name);
 
-// A value of any type: `real` serves Float32 and `integer` the rest. The other field is zero.
+// A value of any type: `real` serves Float32 and `integer` the rest. The other field is zero. Of the other floats, and
+// of UInt64, `integer` holds the bits.
 struct Scalar {
   float real = 0;
   int64_t integer = 0;
@@ -74,6 +82,8 @@ struct Scalar {
 
 // Converts to `dtype`. An infinity becomes an integer type's limit.
 Scalar make_scalar(DType dtype, double value);
+// The nearest double, for any type.
+double to_double(DType dtype, Scalar value);
 
 Scalar read_scalar(DType dtype, const void* base, int64_t position);
 void write_scalar(DType dtype, void* base, int64_t position, Scalar value);

@@ -33,6 +33,7 @@ Text application(Op op, DType dtype, const std::vector<Text>& operands) {
     case Op::Equal: return infix(operands[0], "==", operands[1], 1);
     case Op::Less: return infix(operands[0], "<", operands[1], 1);
     case Op::LessEqual: return infix(operands[0], "<=", operands[1], 1);
+    case Op::BitCast: return {fmt::format("bit_cast<{}>({})", to_string(dtype), operands[0].text)};
     default: break;
   }
   std::vector<std::string> texts;
@@ -67,7 +68,9 @@ std::string to_text(const Affine& affine, std::span<const std::string> variable_
 
 std::string to_text(DType dtype, Scalar value) {
   if (dtype == DType::Bool) return fmt::to_string(value.integer != 0);
-  return dtype == DType::Float32 ? fmt::to_string(value.real) : fmt::to_string(value.integer);
+  if (dtype == DType::Float32) return fmt::to_string(value.real);
+  if (is_float(dtype)) return fmt::to_string(to_double(dtype, value));
+  return dtype == DType::UInt64 ? fmt::to_string(static_cast<uint64_t>(value.integer)) : fmt::to_string(value.integer);
 }
 
 std::string to_text(const Dag& dag, const Access& access, std::span<const std::string> axis_values) {

@@ -54,18 +54,6 @@ std::string upper_case(std::string text) {
   return text;
 }
 
-std::string_view c_type(DType dtype) {
-  switch (dtype) {
-    case DType::Int32: return "int";
-    case DType::Int64: return "long";
-    case DType::Bool:
-    case DType::UInt8: return "unsigned char";
-    case DType::Int8: return "signed char";
-    case DType::Float32: break;
-  }
-  return "float";
-}
-
 // `side` is "input" or "output".
 void describe_tensors(const Program& program, const std::vector<BufferId>& tensors, const std::string& side,
                       Fields& fields) {
@@ -81,7 +69,7 @@ void describe_tensors(const Program& program, const std::vector<BufferId>& tenso
     allocations += fmt::format("calloc({}_{}_BYTES{}, 1), ", macro, index, buffer.bytes() == 0 ? " + 1" : "");
     if (buffer.bytes() > 0) {
       prints += fmt::format("    printf(\"%s starts with %g\\n\", {}, (double)*(const {}*){}s[{}]);\n",
-                            c_string(buffer.name), c_type(buffer.dtype), side, index);
+                            c_string(buffer.name), traits_of(buffer.dtype).c_type, side, index);
     }
     tuples.push_back(fmt::format("({}, \"{}\", {})", json_text(buffer.name), to_string(buffer.dtype), buffer.shape));
   }

@@ -6,8 +6,10 @@
 #include <cmath>
 #include <cstring>
 
+#include "base/conversion.h"
 #include "base/random_tensor.h"
 #include "compute/evaluator.h"
+#include "compute/rounding.h"
 #include "deploy/staging.h"
 #include "runner/statistics.h"
 #include "runner/trial_data.h"
@@ -30,9 +32,12 @@ double deadline_of(const Program& program) {
 }
 
 bool holds_nan(const Tensor& tensor, ByteView bytes) {
-  if (tensor.dtype != DType::Float32 || tensor.span_bytes() != element_count(tensor.shape) * 4) return false;
-  const std::span values(reinterpret_cast<const float*>(bytes.data()), bytes.size() / sizeof(float));
-  return std::ranges::any_of(values, [](float value) { return std::isnan(value); });
+  const int64_t size = element_count(tensor.shape);
+  if (!is_float(tensor.dtype) || tensor.span_bytes() != size * byte_size(tensor.dtype)) return false;
+  const TensorData wide = converted_floats({tensor.dtype, {size}, bytes, {}}, computed_in(tensor.dtype));
+  const auto is_nan = [](auto value) { return std::isnan(value); };
+  return wide.dtype() == DType::Float32 ? std::ranges::any_of(wide.values<float>(), is_nan)
+                                        : std::ranges::any_of(wide.values<double>(), is_nan);
 }
 
 // `fetched` has each argument as it was after the call, except for those that are constant buffers.
@@ -41,11 +46,12 @@ std::string difference_in(const Program& program, const Call& call, const std::v
   const std::vector<TensorId> tensors = dag.arguments();
   std::vector<TensorData> constants;
   std::vector<const void*> inputs;
-  std::vector<float> tolerances;
+  std::vector<double> tolerances;
   for (size_t position = 0; position < tensors.size(); ++position) {
     const Tensor& tensor = dag.tensor(tensors[position]);
     const Buffer& buffer = program.buffer(call.arguments[position].buffer);
-    tolerances.push_back(tensor.role == Role::Output ? tolerance_for(fetched[position]) : 0);
+    const bool is_inexact = tensor.role == Role::Output && is_float(tensor.dtype);
+    tolerances.push_back(is_inexact ? tolerance_for(tensor.dtype, fetched[position], rounding_step(dag)) : 0);
     if (buffer.kind == Buffer::Kind::Constant) {
       const int64_t start = call.arguments[position].offset * byte_size(buffer.dtype);
       inputs.push_back(constants.emplace_back(buffer.value()).bytes().data() + start);
@@ -56,7 +62,7 @@ std::string difference_in(const Program& program, const Call& call, const std::v
   }
   for (const OutputSample& sample : sample_outputs(dag, inputs, kCheckedPoints, 0)) {
     const DType dtype = dag.tensor(tensors[sample.argument]).dtype;
-    if (!std::isfinite(sample.value.real)) continue;
+    if (!std::isfinite(to_double(dtype, sample.value))) continue;
     Bytes expected(byte_size(dtype));
     write_scalar(dtype, expected.data(), 0, sample.value);
     const ByteView actual =

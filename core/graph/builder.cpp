@@ -309,6 +309,10 @@ Array FlowBuilder::channels_last(const Array& x) {
   return x;
 }
 
+void FlowBuilder::check_in_each_run(const Array& indices, Interval allowed) {
+  flow_.checks.push_back({indices.id, allowed, origins_.at(0)});
+}
+
 Array FlowBuilder::add(FlowTensor tensor) {
   check_limits(tensor);
   if (tensor.origins.empty()) tensor.origins = origins_;

@@ -86,6 +86,9 @@ class FlowBuilder {
   Array titled(const Array& x, Title title);
   Array channels_last(const Array& x);
 
+  // Has each run report an element of `indices` that is not `allowed`, as a fault of the node that is being lowered.
+  void check_in_each_run(const Array& indices, Interval allowed);
+
   // What all the above come to.
   Array add(FlowTensor tensor);
 

@@ -79,12 +79,20 @@ struct FlowPort {
   TensorId tensor;
 };
 
+// Indices that come from data, and the values that the model allows them. A run reports any other.
+struct FlowCheck {
+  TensorId tensor;
+  Interval allowed;
+  int node = 0;  // of the imported graph
+};
+
 struct Dataflow {
   std::vector<FlowTensor> tensors;
   std::vector<FlowPort> inputs;
   std::vector<FlowPort> outputs;
   std::vector<FlowPort> watched;  // passes follow these as they do outputs, but do not keep them
   double folded_work = 0;         // the operations that folding has spent so far: see graph/folding.h
+  std::vector<FlowCheck> checks;  // passes keep these tensors in memory
 
   const FlowTensor& operator[](TensorId id) const { return tensors.at(id.index()); }
 };

@@ -6,6 +6,8 @@
 #include <cmath>
 #include <limits>
 
+#include "base/conversion.h"
+
 namespace tilesmith {
 namespace {
 
@@ -14,7 +16,7 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 double error_at(const TensorData& actual, const TensorData& expected, int64_t position) {
   const double a = actual.real_at(position);
   const double b = expected.real_at(position);
-  if (expected.dtype() != DType::Float32) {  // large integers that differ can be one double
+  if (!is_float(expected.dtype())) {  // large integers that differ can be one double
     return actual.integer_at(position) == expected.integer_at(position) ? 0 : std::max(std::abs(a - b), 1.0);
   }
   if (a == b || (std::isnan(a) && std::isnan(b))) return 0;
@@ -22,17 +24,20 @@ double error_at(const TensorData& actual, const TensorData& expected, int64_t po
 }
 
 double allowed_error(const TensorData& expected, const Tolerance& tolerance) {
-  if (expected.dtype() != DType::Float32) return 0;
-  float largest = 0;
-  for (const float value : expected.values<float>()) {
-    if (std::isfinite(value)) largest = std::max(largest, std::abs(value));
+  const DType dtype = expected.dtype();
+  if (!is_float(dtype)) return 0;
+  double largest = 0;
+  for (int64_t i = 0, size = expected.size(); i < size; ++i) {
+    if (const double value = expected.real_at(i); std::isfinite(value)) largest = std::max(largest, std::abs(value));
   }
-  return tolerance.absolute + tolerance.relative * largest;
+  const double step = is_storage(dtype) ? std::ldexp(1, -traits_of(dtype).fraction_bits) : 0;
+  return tolerance.absolute + (tolerance.relative + step) * largest;
 }
 
 std::string element_text(const TensorData& tensor, int64_t position) {
-  return tensor.dtype() == DType::Float32 ? fmt::format("{:.7g}", tensor.real_at(position))
-                                          : fmt::to_string(tensor.integer_at(position));
+  if (is_float(tensor.dtype())) return fmt::format("{:.7g}", tensor.real_at(position));
+  const int64_t value = tensor.integer_at(position);
+  return is_unsigned_integer(tensor.dtype()) ? fmt::to_string(static_cast<uint64_t>(value)) : fmt::to_string(value);
 }
 
 Shape indices_of(int64_t position, Shape shape) {
@@ -46,8 +51,9 @@ Shape indices_of(int64_t position, Shape shape) {
 
 }  // namespace
 
-TensorCheck check_tensor(const std::string& name, const TensorData& actual, const TensorData& expected,
+TensorCheck check_tensor(const std::string& name, const TensorData& actual, const TensorData& reference,
                          const Tolerance& tolerance) {
+  const TensorData expected = fitted(reference, actual.dtype());
   TensorCheck result{name, 0, allowed_error(expected, tolerance), {}};
   if (actual.dtype() != expected.dtype() || actual.shape() != expected.shape()) {
     result.error = kInfinity;

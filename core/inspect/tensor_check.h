@@ -22,7 +22,7 @@ struct TensorCheck {
   bool passed() const { return fault.empty(); }
 };
 
-TensorCheck check_tensor(const std::string& name, const TensorData& actual, const TensorData& expected,
+TensorCheck check_tensor(const std::string& name, const TensorData& actual, const TensorData& reference,
                          const Tolerance& tolerance = {});
 
 }  // namespace tilesmith

@@ -98,7 +98,7 @@ class Interpreter {
     Lanes& result = at(s.result);
     if (!s.address.guards.empty()) std::ranges::fill(result, s.fill);
     each_lane(s.address, std::ssize(result), [&]<typename T>(int64_t lane, T& element) {
-      if constexpr (std::is_floating_point_v<T>) {
+      if constexpr (std::is_same_v<T, float>) {
         result[lane] = {.real = element};
       } else {
         result[lane] = read_scalar(dtype(s.result), &element, 0);
@@ -109,7 +109,11 @@ class Interpreter {
   void run(const ir::Write& s) {
     const Lanes& source = at(s.source);
     each_lane(s.address, std::ssize(source), [&]<typename T>(int64_t lane, T& element) {
-      element = std::is_floating_point_v<T> ? static_cast<T>(source[lane].real) : static_cast<T>(source[lane].integer);
+      if constexpr (std::is_same_v<T, float>) {
+        element = source[lane].real;
+      } else {
+        write_scalar(dtype(s.source), &element, 0, source[lane]);
+      }
     });
   }
 

@@ -5,6 +5,7 @@
 
 #include "compute/dag_json.h"
 #include "compute/evaluator.h"
+#include "compute/rounding.h"
 #include "runner/trial_data.h"
 
 namespace tilesmith {
@@ -33,7 +34,8 @@ std::vector<message::TrialArgument> arguments_of(const Dag& dag, bool positive) 
                          .data = to_bytes(tensor.table.bytes()),
                          .seed = arguments.size(),
                          .scale = tensor.role == Role::Constant ? weight_scale(dag, id) : 1,
-                         .positive = positive});
+                         .positive = positive,
+                         .rounding = rounding_step(dag)});
   }
   return arguments;
 }
@@ -56,7 +58,10 @@ message::SetTask describe_task(const Task& task) {
   message::SetTask setup{.task = structural_key(dag), .arguments = arguments_of(dag, false)};
   std::vector<OutputSample> samples = samples_on(dag, setup.arguments);
   // A root or a logarithm needs positive inputs, or its output would be mostly NaN and prove little.
-  if (!std::ranges::all_of(samples, [](const OutputSample& sample) { return std::isfinite(sample.value.real); })) {
+  const auto is_finite = [&](const OutputSample& sample) {
+    return std::isfinite(to_double(setup.arguments[sample.argument].dtype, sample.value));
+  };
+  if (!std::ranges::all_of(samples, is_finite)) {
     setup.arguments = arguments_of(dag, true);
     samples = samples_on(dag, setup.arguments);
   }

@@ -9,6 +9,7 @@
 #include <unordered_map>
 
 #include "onnx/inputs.h"
+#include "onnx/storage_types.h"
 #include "onnx/structure.h"
 #include "onnx/unsupported_list.h"
 #include "ops/operator.h"
@@ -111,7 +112,8 @@ class Importer {
 
   void note_conversion(const OnnxType& type) {
     const std::string text = fmt::format("{} weights are converted to float32", type.name);
-    if (type.converted && std::ranges::count(model_.notices, text) == 0) model_.notices.push_back(text);
+    if (type.dtype && is_storage(*type.dtype) && std::ranges::count(model_.notices, text) == 0)
+      model_.notices.push_back(text);
   }
 
   void add_inputs(Scope& scope) {
@@ -241,9 +243,9 @@ class Importer {
     for (const std::string& name : proto.output()) wanted.push_back(!name.empty());
     builder_.set_origins({static_cast<int>(model_.graph.nodes.size())});
     OpContext context(builder_, model_.notices, static_cast<int>(std::min<int64_t>(scope.opset, kNewestOpset)),
-                      node.attributes, std::move(inputs), std::move(wanted));
+                      node.attributes, storage_types_.widened(builder_, node, inputs), std::move(wanted));
     op.lower(context);
-    return context.outputs();
+    return storage_types_.narrowed(builder_, node, inputs, context.outputs());
   }
 
   // Says why a value that must be known now is not, or starts again if the options can give it.
@@ -334,6 +336,7 @@ class Importer {
   const Functions functions_;
   ImportedModel model_;
   FlowBuilder builder_;
+  StorageTypes storage_types_;
   UnsupportedList unsupported_;
   std::map<ValueId, std::string> faults_;
   std::unordered_map<std::string, const onnx::TypeProto*> declared_;

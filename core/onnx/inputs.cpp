@@ -9,6 +9,7 @@
 #include <set>
 #include <string_view>
 
+#include "base/conversion.h"
 #include "ops/onnx_type.h"
 
 namespace tilesmith {
@@ -133,10 +134,11 @@ BoundInputs bind_inputs(const onnx::GraphProto& graph, const ImportOptions& opti
     result.dtype = *dtype;
     result.shape = given_shape(input, options, symbols);
     if (value == nullptr) continue;
-    if (value->dtype() != result.dtype) {
+    const TensorData typed = fitted(*value, result.dtype);
+    if (typed.dtype() != result.dtype) {
       fail("the input '{}' is {}, but is given {}", input.name(), to_string(result.dtype), to_string(value->dtype()));
     }
-    if (has_initializer || options.constants.contains(input.name())) result.fixed = value->reshaped(*result.shape);
+    if (has_initializer || options.constants.contains(input.name())) result.fixed = typed.reshaped(*result.shape);
   }
   for (size_t i = 0; i < declarations.size(); ++i) {
     BoundInput& input = bound.inputs[i];
@@ -151,7 +153,7 @@ std::string unsupported_port_type(const onnx::TypeProto& type) {
   if (!type.has_tensor_type()) return "a sequence, map, optional or sparse tensor";
   if (type.tensor_type().elem_type() == onnx::TensorProto::UNDEFINED) return {};
   const OnnxType element = describe_onnx_type(type.tensor_type().elem_type());
-  return element.dtype && !element.converted ? "" : fmt::format("the type {}", element.name);
+  return element.dtype ? "" : fmt::format("the type {}", element.name);
 }
 
 std::optional<Shape> static_shape(const onnx::TypeProto& type) {

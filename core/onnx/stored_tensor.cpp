@@ -4,7 +4,6 @@
 #include <onnx/onnx_pb.h>
 
 #include <algorithm>
-#include <bit>
 #include <charconv>
 #include <cstring>
 #include <fstream>
@@ -20,11 +19,6 @@ namespace {
 namespace fs = std::filesystem;
 using onnx::AttributeProto;
 using onnx::TensorProto;
-
-int64_t stored_size(int type, DType dtype) {
-  if (type == TensorProto::FLOAT16 || type == TensorProto::BFLOAT16) return 2;
-  return type == TensorProto::DOUBLE ? 8 : byte_size(dtype);
-}
 
 template <typename From, typename Convert>
 Bytes converted(ByteView bytes, Convert convert) {
@@ -42,16 +36,8 @@ Bytes converted(ByteView bytes, Convert convert) {
 // `bytes` are the values as raw_data has them.
 TensorData decoded(int type, const Shape& shape, ByteView bytes, std::shared_ptr<const void> owner) {
   const DType dtype = describe_onnx_type(type).dtype.value();
-  switch (type) {
-    case TensorProto::FLOAT16:
-      return {dtype, shape, converted<_Float16>(bytes, [](_Float16 value) { return static_cast<float>(value); })};
-    case TensorProto::BFLOAT16:
-      return {dtype, shape, converted<uint16_t>(bytes, [](uint32_t bits) { return std::bit_cast<float>(bits << 16); })};
-    case TensorProto::DOUBLE:
-      return {dtype, shape, converted<double>(bytes, [](double value) { return static_cast<float>(value); })};
-    case TensorProto::BOOL: return {dtype, shape, converted<uint8_t>(bytes, [](uint8_t byte) { return byte != 0; })};
-    default: return {dtype, shape, bytes, std::move(owner)};
-  }
+  if (dtype == DType::Bool) return {dtype, shape, converted<uint8_t>(bytes, [](uint8_t byte) { return byte != 0; })};
+  return {dtype, shape, bytes, std::move(owner)};
 }
 
 TensorData decoded(int type, const Shape& shape, Bytes bytes) {
@@ -67,19 +53,24 @@ ByteView bytes_of(const Field& field) {
 std::function<TensorData()> inner_reader(const TensorProto& proto, const Shape& shape, int64_t element_bytes,
                                          const std::shared_ptr<const void>& owner) {
   const int type = proto.data_type();
-  const bool widened = !proto.has_raw_data() && element_bytes < 4;  // each value has an int32 to itself
+  const bool in_uint64 = type == TensorProto::UINT32 || type == TensorProto::UINT64;
   const ByteView bytes = proto.has_raw_data()          ? bytes_of(proto.raw_data())
                          : type == TensorProto::FLOAT  ? bytes_of(proto.float_data())
                          : type == TensorProto::DOUBLE ? bytes_of(proto.double_data())
                          : type == TensorProto::INT64  ? bytes_of(proto.int64_data())
+                         : in_uint64                   ? bytes_of(proto.uint64_data())
                                                        : bytes_of(proto.int32_data());
-  const int64_t each = widened ? 4 : element_bytes;
+  // Outside raw_data, a short value has a whole entry to itself.
+  const int64_t each = proto.has_raw_data() ? element_bytes : std::max<int64_t>(element_bytes, in_uint64 ? 8 : 4);
   if (std::ssize(bytes) % each != 0 || std::ssize(bytes) / each != element_count(shape)) {
     fail("the tensor '{}' has the shape {} but holds {} values", proto.name(), shape_text(shape),
          std::ssize(bytes) / each);
   }
   return [=] {
-    if (!widened) return decoded(type, shape, bytes, owner);
+    if (each == element_bytes) return decoded(type, shape, bytes, owner);
+    if (in_uint64) {
+      return decoded(type, shape, converted<uint64_t>(bytes, [](uint64_t v) { return static_cast<uint32_t>(v); }));
+    }
     return decoded(type, shape,
                    element_bytes == 2 ? converted<int32_t>(bytes, [](int32_t v) { return static_cast<uint16_t>(v); })
                                       : converted<int32_t>(bytes, [](int32_t v) { return static_cast<uint8_t>(v); }));
@@ -174,7 +165,7 @@ int attribute_type(const AttributeProto& proto) {
 StoredTensor stored_tensor(const TensorProto& proto, const TensorSource& source) {
   StoredTensor tensor{describe_onnx_type(proto.data_type()), Shape(proto.dims().begin(), proto.dims().end())};
   if (!tensor.type.dtype) return tensor;
-  const int64_t element_bytes = stored_size(proto.data_type(), *tensor.type.dtype);
+  const int64_t element_bytes = byte_size(*tensor.type.dtype);
   tensor.read = proto.data_location() == TensorProto::EXTERNAL
                     ? external_reader(proto, tensor.shape, element_bytes, source)
                     : inner_reader(proto, tensor.shape, element_bytes, source.owner);

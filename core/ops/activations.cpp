@@ -4,6 +4,7 @@
 #include <cctype>
 #include <numbers>
 
+#include "ops/casts.h"
 #include "ops/families.h"
 #include "ops/formulas.h"
 #include "ops/operands.h"
@@ -75,8 +76,8 @@ void activate(OpContext& op, const Activation& activation, const Array& x) {
     return parameter.attribute.empty() ? 0 : op.real(parameter.attribute, parameter.fallback);
   };
   op.set_output(op.map(std::string(activation.name), {x}, [&](const Elements& e) {
-    return cast(x.dtype,
-                activation.formula(cast(DType::Float32, e[0]), value(activation.first), value(activation.second)));
+    return cast(x.dtype, activation.formula(cast(float_type_for(x.dtype), e[0]), value(activation.first),
+                                            value(activation.second)));
   }));
 }
 

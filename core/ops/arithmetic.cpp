@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/casts.h"
 #include "ops/families.h"
 #include "ops/formulas.h"
 #include "ops/operands.h"
@@ -74,7 +75,7 @@ void extreme(OpContext& op, Op operation) {
   Array best = operands[0];
   for (size_t i = 1; i < operands.size(); ++i) {
     const std::optional<float> bound = known_real(op, operands[i]);
-    const bool may_be_nan = best.dtype == DType::Float32 && (!bound || std::isnan(*bound));
+    const bool may_be_nan = is_float(best.dtype) && (!bound || std::isnan(*bound));
     best = op.map(std::string(to_string(operation)), {best, operands[i]}, [&](const Elements& e) {
       return may_be_nan ? select(equal(e[1], e[1]), compute(operation, e), e[1]) : compute(operation, e);
     });
@@ -111,14 +112,16 @@ void power(OpContext& op) {
   const DType dtype = operands[0].dtype;
   const std::optional<TensorData> fixed = operands[1].size() == 1 ? op.known(operands[1]) : std::nullopt;
   op.set_output(op.map("pow", operands, [&](const Elements& e) {
-    if (dtype != DType::Float32 && e[1].dtype() != DType::Float32) return integer_power(e[0], e[1]);
+    if (!is_float(dtype) && !is_float(e[1].dtype())) return integer_power(e[0], e[1]);
     const double exponent = fixed ? fixed->real_at(0) : kInfinity;
     if (exponent == std::floor(exponent) && std::abs(exponent) <= kLargestUnrolled) {
       return whole_power(e[0], static_cast<int>(exponent));
     }
-    const Expr base = cast(DType::Float32, e[0]);
+    // Float32 would round a long integer.
+    const bool in_float32 = dtype == DType::Float32 && e[1].dtype() != DType::Float64;
+    const Expr base = cast(in_float32 ? DType::Float32 : DType::Float64, e[0]);
     if (std::abs(exponent) == 0.5) return cast(dtype, exponent > 0 ? square_root(base) : 1 / square_root(base));
-    return cast(dtype, compute(Op::Pow, {base, cast(DType::Float32, e[1])}));
+    return cast(dtype, compute(Op::Pow, {base, cast(base.dtype(), e[1])}));
   }));
 }
 
@@ -131,7 +134,7 @@ void mod(OpContext& op) {
 
 void bit_shift(OpContext& op) {
   if (!op.has("direction")) fail("the attribute direction is missing");
-  if (op.input(0).dtype != DType::UInt8) unsupported("an input of type {}", to_string(op.input(0).dtype));
+  if (!is_unsigned_integer(op.input(0).dtype)) unsupported("an input of type {}", to_string(op.input(0).dtype));
   const bool left = op.choice("direction", {"LEFT", "RIGHT"}) == "LEFT";
   apply_checked(op, left ? Op::ShiftLeft : Op::ShiftRight, operand_pair(op));
 }
@@ -167,13 +170,10 @@ void where(OpContext& op) {
                        [](const Elements& e) { return select(e[0], e[1], e[2]); }));
 }
 
-void convert(OpContext& op, DType dtype) {
-  const Array& x = op.input(0);
-  op.set_output(x.dtype == dtype ? x : op.map("cast", {x}, [&](const Elements& e) { return cast(dtype, e[0]); }));
-}
+void convert(OpContext& op, DType dtype) { op.set_output(cast_array(op, op.input(0), dtype)); }
 
 constexpr std::string_view kLegacy = "axis broadcast";
-constexpr std::string_view kCastLimits = "float16, bfloat16 and double are computed in float32";
+constexpr std::string_view kCastLimits = "no strings, and no floats or integers of under 16 and 8 bits";
 
 // `saturate` and `round_mode` bear only on 8-bit floats, which are refused as types.
 constexpr Operator kOperators[] = {

@@ -56,9 +56,9 @@ Array add_mask(OpContext& op, const Array& scores) {
       if (mask.shape[d] == 1) entry[d] = 0;
     }
     const Expr score = scores.at(at);
-    const Expr element = mask.padded(stage, entry, mask.dtype == DType::Float32 ? -kInfinity : 0);
+    const Expr element = mask.padded(stage, entry, is_float(mask.dtype) ? -kInfinity : 0);
     if (mask.dtype == DType::Bool) return select(element, score, like(score, -kInfinity));
-    return score + cast(DType::Float32, element);
+    return score + cast(scores.dtype, element);
   });
 }
 
@@ -75,14 +75,15 @@ Array hide_by_position(OpContext& op, const Array& scores) {
       end = cast(DType::Int32, op.input(kValidKeys).at({at[0]}));
       if (op.flag("is_causal")) end = end + position(at[3] + 1 - scores.shape[3]);
     }
-    return select(less(position(at[4]), end), scores.at(at), literal(DType::Float32, -kInfinity));
+    return select(less(position(at[4]), end), scores.at(at), literal(scores.dtype, -kInfinity));
   });
 }
 
 // A query that may see no key gives zeros, where Softmax would give NaN.
 Array masked_softmax(OpContext& op, const Array& scores) {
   const Array largest = op.reduce("max", scores, {4}, Op::Max, {}, [](const Expr& e) {
-    return maximum(e, like(e, std::numeric_limits<float>::lowest()));
+    return maximum(e, like(e, e.dtype() == DType::Float32 ? std::numeric_limits<float>::lowest()
+                                                          : std::numeric_limits<double>::lowest()));
   });
   const Array powers = op.map("exp", {scores, largest}, [](const Elements& e) { return exponential(e[0] - e[1]); });
   // Any other row holds exp(0), so its sum is at least 1.
@@ -97,7 +98,7 @@ void attention(OpContext& op) {
   if (op.has_input(kPastKey) != op.has_input(kPastValue)) fail("past_key and past_value must be given together");
   if (op.has_input(kPastKey) && op.has_input(kValidKeys)) fail("nonpad_kv_seqlen cannot be given with past_key");
   const int64_t precision = op.integer("softmax_precision", 1);
-  if (op.dtype_of(precision) != DType::Float32) unsupported("softmax_precision = {}", precision);
+  if (!is_float(op.dtype_of(precision))) unsupported("softmax_precision = {}", precision);
   const int64_t shown = op.integer("qk_matmul_output_mode", 0);
   if (shown < 0 || shown > 3) unsupported("qk_matmul_output_mode = {}", shown);
   const Array q = split_heads(op, kQuery, "q_num_heads");
@@ -108,7 +109,8 @@ void attention(OpContext& op) {
   require_shape(k, {q.shape[0], k.shape[1], k.shape[2], q.shape[3]}, "the keys");
   require_shape(v, {q.shape[0], k.shape[1], k.shape[2], v.shape[3]}, "the values");
 
-  const float scale = op.real("scale", 1 / std::sqrt(static_cast<float>(q.shape[3])));
+  double scale = op.real("scale", 1 / std::sqrt(static_cast<float>(q.shape[3])));
+  if (q.dtype == DType::Float64 && !op.has("scale")) scale = 1 / std::sqrt(static_cast<double>(q.shape[3]));
   const int64_t groups = k.shape[1];
   const Array product = op.call("MatMul", {grouped(op, q, groups), grouped(op, op.transpose(k, {0, 1, 3, 2}), groups)});
   const Array scaled = op.map("scale", {product}, [&](const Elements& e) { return e[0] * scale; });

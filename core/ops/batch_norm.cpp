@@ -1,15 +1,15 @@
 // BatchNormalization, as a scale and a shift that passes can fold into weights.
+#include "ops/casts.h"
 #include "ops/families.h"
 
 namespace tilesmith {
 namespace {
 
-Expr real(double value) { return literal(DType::Float32, value); }
-
 // Lines a parameter up with the input's channels. Before opset 9 it may instead have a value for each position.
 Array parameter(OpContext& op, int position) {
   const Array& x = op.input(0);
-  const Array& values = op.float_input(position);
+  if (!is_float(op.input(position).dtype)) fail("input {} must hold floats", position + 1);
+  const Array values = cast_array(op, op.input(position), x.dtype);
   Shape shape = x.shape;
   for (int d = 0; d < x.rank(); ++d) {
     if (d == 0 || (d > 1 && (op.flag("spatial", true) || values.size() == x.shape[1]))) shape[d] = 1;
@@ -29,14 +29,19 @@ void use_batch_statistics(OpContext& op, Array& mean, Array& variance) {
     if (d != 1) axes.push_back(d);
     if (d != 1) count *= static_cast<double>(x.shape[d]);
   }
-  const auto average = [&](const Expr& sum) { return sum / real(count); };
+  const auto average = [&](const Expr& sum) { return sum / literal(x.dtype, count); };
   const Array batch_mean = op.reduce("mean", x, axes, Op::Add, {}, average);
   const Array batch_variance = op.reduce(
       "variance", op.apply(Op::Sub, {x, batch_mean}), axes, Op::Add, [](const Expr& e) { return e * e; }, average);
   const float momentum = op.real("momentum", 0.9F);
-  const auto blend = [&](const std::vector<Expr>& e) { return e[0] * real(momentum) + e[1] * real(1 - momentum); };
-  op.set_output(1, op.reshape(op.map("running_mean", {mean, batch_mean}, blend), op.input(3).shape));
-  op.set_output(2, op.reshape(op.map("running_variance", {variance, batch_variance}, blend), op.input(4).shape));
+  const auto blend = [&](const std::vector<Expr>& e) {
+    return e[0] * literal(x.dtype, momentum) + e[1] * literal(x.dtype, 1.0 - momentum);
+  };
+  const auto like_input = [&](int position, const Array& running) {
+    return op.reshape(cast_array(op, running, op.input(position).dtype), op.input(position).shape);
+  };
+  op.set_output(1, like_input(3, op.map("running_mean", {mean, batch_mean}, blend)));
+  op.set_output(2, like_input(4, op.map("running_variance", {variance, batch_variance}, blend)));
   mean = batch_mean;
   variance = batch_variance;
 }
@@ -51,7 +56,7 @@ void batch_normalization(OpContext& op) {
     unsupported("training before opset 14");
   }
   const Array scale = op.map("scale", {parameter(op, 1), variance}, [&](const std::vector<Expr>& e) {
-    return e[0] / compute(Op::Sqrt, {e[1] + real(op.real("epsilon", 1e-5F))});
+    return e[0] / compute(Op::Sqrt, {e[1] + literal(x.dtype, op.real("epsilon", 1e-5F))});
   });
   const Array shift =
       op.map("shift", {parameter(op, 2), mean, scale}, [](const auto& e) { return e[0] - e[1] * e[2]; });

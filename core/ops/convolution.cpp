@@ -94,7 +94,7 @@ void convolution(OpContext& op) {
   at[1] = group * channels + in_weights[1];
   stage.body = source.at(at) * weights.at(in_weights);
   const Shape shape = output_shape(image.shape[0], weights.shape[0], window);
-  finish(op, "conv", window, groups, op.define("conv", DType::Float32, shape, {stage}));
+  finish(op, "conv", window, groups, op.define("conv", image.dtype, shape, {stage}));
 }
 
 // Along one dimension of a transposed convolution, the outputs `stride * q + p` form phase p. They all meet the same
@@ -210,7 +210,7 @@ Stage phase_stage(const Array& source, const Array& weights, const Window& windo
   at[1] = in_weights[0] * weights.shape[2] + in_weights[2];
   stage.store.indices.assign(at.begin(), at.end());
   if (std::ranges::any_of(runs, [](const PhaseRun* run) { return run->phase.taps == 0; })) {
-    stage.body = literal(DType::Float32, 0.0);
+    stage.body = literal(source.dtype, 0.0);
     return stage;
   }
   for (size_t d = 0; d < axes.size(); ++d) {
@@ -257,7 +257,7 @@ void transposed_convolution(OpContext& op) {
     if (choice > 0) stages.back().name = fmt::format("deconv_{}", choice);
   }
   const Shape shape = output_shape(image.shape[0], element_count({groups, weights.shape[1]}), window);
-  finish(op, "transposed conv", window, groups, op.define("deconv", DType::Float32, shape, std::move(stages)));
+  finish(op, "transposed conv", window, groups, op.define("deconv", image.dtype, shape, std::move(stages)));
 }
 
 constexpr Operator kOperators[] = {

@@ -1,5 +1,6 @@
 // Operators that ONNX listed as experimental until opset 9, and that CNTK, Caffe2, Core ML and early PyTorch wrote.
 #include "ops/activations.h"
+#include "ops/casts.h"
 #include "ops/families.h"
 #include "ops/formulas.h"
 #include "ops/operands.h"
@@ -35,8 +36,10 @@ void image_scaler(OpContext& op) {
   require_rank(x, 4, 4, "the input");
   const auto bias = op.get<std::vector<float>>("bias", std::vector<float>(x.shape[1]));
   if (std::ssize(bias) != x.shape[1]) fail("there are {} biases for {} channels", bias.size(), x.shape[1]);
-  op.set_output(op.map("image_scaler", {x, op.constant(TensorData::of(DType::Float32, {x.shape[1], 1, 1}, bias))},
-                       [&](const Elements& e) { return e[0] * op.real("scale", 1) + e[1]; }));
+  op.set_output(
+      op.map("image_scaler",
+             {x, cast_array(op, op.constant(TensorData::of(DType::Float32, {x.shape[1], 1, 1}, bias)), x.dtype)},
+             [&](const Elements& e) { return e[0] * op.real("scale", 1) + e[1]; }));
 }
 
 // The border is left, top, right and bottom. A `scale` of height and width overrides the last two.

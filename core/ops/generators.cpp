@@ -18,12 +18,15 @@ void range(OpContext& op) {
   // A long double holds every int64.
   const auto value = [&](int position) -> long double {
     const TensorData data = op.input_value(position);
-    if (dtype == DType::Float32) return data.real_at(0);
+    if (is_float(dtype)) return data.real_at(0);
     return static_cast<long double>(data.integer_at(0));
   };
   if (value(2) == 0) fail("delta is zero");
   const long double span = dtype == DType::Float32 ? static_cast<float>(value(1) - value(0)) : value(1) - value(0);
-  const long double count = std::ceil(span / value(2));
+  // As NumPy has it: in more digits, 0.3 / 0.1 or the like would pass a whole number.
+  const long double count = dtype == DType::Float64
+                                ? std::ceil(static_cast<double>(span) / static_cast<double>(value(2)))
+                                : std::ceil(span / value(2));
   if (!(count < kMaxTensorBytes)) fail("the range is too long");
   op.set_output(op.compute("range", {static_cast<int64_t>(std::max(count, 0.0L))}, [&](Stage&, const Indices& at) {
     return bounds[0].at({}) + cast(dtype, axis_value(at[0])) * bounds[2].at({});

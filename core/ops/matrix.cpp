@@ -58,7 +58,7 @@ void matmul(OpContext& op) {
 
 Array scaled(OpContext& op, const Array& x, float factor) {
   if (factor == 1) return x;
-  if (x.dtype != DType::Float32) unsupported("alpha or beta with the type {}", to_string(x.dtype));
+  if (!is_float(x.dtype)) unsupported("alpha or beta with the type {}", to_string(x.dtype));
   return op.map("scale", {x, op.scalar(x.dtype, factor)}, [](const auto& e) { return e[0] * e[1]; });
 }
 

@@ -2,38 +2,20 @@
 
 #include <fmt/format.h>
 
+#include <map>
+#include <string_view>
+
 namespace tilesmith {
 
 OnnxType describe_onnx_type(int64_t number) {
-  static const OnnxType kTypes[] = {
-      {"undefined"},
-      {"float32", DType::Float32},
-      {"uint8", DType::UInt8},
-      {"int8", DType::Int8},
-      {"uint16"},
-      {"int16"},
-      {"int32", DType::Int32},
-      {"int64", DType::Int64},
-      {"string"},
-      {"bool", DType::Bool},
-      {"float16", DType::Float32, true},
-      {"double", DType::Float32, true},
-      {"uint32"},
-      {"uint64"},
-      {"complex64"},
-      {"complex128"},
-      {"bfloat16", DType::Float32, true},
-      {"float8e4m3fn"},
-      {"float8e4m3fnuz"},
-      {"float8e5m2"},
-      {"float8e5m2fnuz"},
-      {"uint4"},
-      {"int4"},
-      {"float4e2m1"},
-      {"float8e8m0"},
-  };
-  if (number < 0 || number >= std::ssize(kTypes)) return {fmt::format("number {}", number)};
-  return kTypes[number];
+  static const std::map<int64_t, std::string_view> kOthers = {
+      {0, "undefined"},       {8, "string"},      {14, "complex64"},      {15, "complex128"}, {17, "float8e4m3fn"},
+      {18, "float8e4m3fnuz"}, {19, "float8e5m2"}, {20, "float8e5m2fnuz"}, {21, "uint4"},      {22, "int4"},
+      {23, "float4e2m1"},     {24, "float8e8m0"}, {25, "uint2"},          {26, "int2"}};
+  for (const TypeTraits& type : all_types()) {
+    if (type.onnx == number) return {std::string(type.name), type.dtype};
+  }
+  return {kOthers.contains(number) ? std::string(kOthers.at(number)) : fmt::format("number {}", number)};
 }
 
 }  // namespace tilesmith

@@ -10,8 +10,7 @@ namespace tilesmith {
 
 struct OnnxType {
   std::string name;
-  std::optional<DType> dtype;  // what it is computed in, if it can be
-  bool converted = false;      // a float of another width
+  std::optional<DType> dtype;  // if it is supported
 };
 
 OnnxType describe_onnx_type(int64_t number);

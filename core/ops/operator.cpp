@@ -29,7 +29,10 @@ const Array& OpContext::input(int position) const {
 
 const Array& OpContext::float_input(int position) const {
   const Array& array = input(position);
-  if (array.dtype != DType::Float32) unsupported("an input of type {}", to_string(array.dtype));
+  if (!is_float(array.dtype)) unsupported("an input of type {}", to_string(array.dtype));
+  if (has_input(0) && is_float(input(0).dtype) && input(0).dtype != array.dtype) {
+    unsupported("inputs of both {} and {}", to_string(input(0).dtype), to_string(array.dtype));
+  }
   return array;
 }
 
@@ -49,7 +52,7 @@ TensorData OpContext::input_value(int position) const {
 }
 
 std::vector<int64_t> OpContext::input_integers(int position) const {
-  if (input(position).dtype == DType::Float32 && input(position).size() > 0) {
+  if (is_float(input(position).dtype) && input(position).size() > 0) {
     fail("input {} must hold integers", position + 1);
   }
   const TensorData data = input_value(position);
@@ -90,7 +93,6 @@ std::optional<std::vector<int64_t>> OpContext::attribute_or_input(std::string_vi
 DType OpContext::dtype_of(int64_t onnx_type) {
   const OnnxType type = describe_onnx_type(onnx_type);
   if (!type.dtype) unsupported("the type {}", type.name);
-  if (type.converted) notice(fmt::format("{} values are computed in float32", type.name));
   return *type.dtype;
 }
 
@@ -104,6 +106,7 @@ Array OpContext::call(std::string_view op, OptionalArrays inputs, const Attribut
   const Operator* callee = find_operator(op);
   check(callee != nullptr, "an operator is composed of ones that exist");
   OpContext inner(*this, notices_, kNewestOpset, attributes, std::move(inputs), {true});
+  inner.is_called_ = true;
   callee->lower(inner);
   return inner.outputs_[0].value();
 }

@@ -39,7 +39,7 @@ class OpContext : public FlowBuilder {
   int input_count() const { return static_cast<int>(inputs_.size()); }
   bool has_input(int position) const;
   const Array& input(int position) const;
-  const Array& float_input(int position) const;  // any other type is unsupported
+  const Array& float_input(int position) const;  // Float32 or Float64; any other type is unsupported
   std::vector<Array> inputs() const;
   // For an input that must be known now. These throw ValueNeeded otherwise.
   TensorData input_value(int position) const;
@@ -64,7 +64,8 @@ class OpContext : public FlowBuilder {
   std::string choice(std::string_view name, std::initializer_list<std::string_view> choices) const;
   // A list that was an attribute in older opsets and is an input in newer ones.
   std::optional<std::vector<int64_t>> attribute_or_input(std::string_view name, int position) const;
-  // The type that computes an ONNX TensorProto.DataType. Other floats give Float32, with a notice.
+  // The type with this number in ONNX's TensorProto.DataType. It may be a storage type, which inputs never are, except
+  // those of the casts.
   DType dtype_of(int64_t onnx_type);
 
   int output_count() const { return static_cast<int>(wanted_outputs_.size()); }
@@ -75,6 +76,7 @@ class OpContext : public FlowBuilder {
 
   // Lowers another operator, by the rules of the newest opset, and gives its first output.
   Array call(std::string_view op, OptionalArrays inputs, const Attributes& attributes = {});
+  bool is_called() const { return is_called_; }  // by another operator, and not for a node of the model
 
  private:
   std::vector<std::string>& notices_;
@@ -83,6 +85,7 @@ class OpContext : public FlowBuilder {
   OptionalArrays inputs_;
   std::vector<bool> wanted_outputs_;
   OptionalArrays outputs_;
+  bool is_called_ = false;
 };
 
 // A dimension of a tensor of `rank`; a negative one counts from the end.

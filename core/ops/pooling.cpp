@@ -5,6 +5,7 @@
 #include <limits>
 #include <numeric>
 
+#include "base/conversion.h"
 #include "ops/families.h"
 #include "ops/window.h"
 
@@ -12,8 +13,6 @@ namespace tilesmith {
 namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
-
-Expr real(double value) { return literal(DType::Float32, value); }
 
 // Gives `stage` the window's taps, and returns their place in the padded image.
 Indices add_taps(Stage& stage, Indices at, const Window& window) {
@@ -76,14 +75,14 @@ void max_pool(OpContext& op) {
 }
 
 // For each output along one dimension, one over the number of taps that count. Those past the padding never do.
-std::vector<float> tap_shares(const WindowAxis& axis, bool with_padding) {
+std::vector<double> tap_shares(const WindowAxis& axis, bool with_padding) {
   const int64_t low = with_padding ? 0 : axis.before;
   const int64_t end = axis.before + axis.input + (with_padding ? axis.after : 0);
-  std::vector<float> shares;
+  std::vector<double> shares;
   for (int64_t start = 0; std::ssize(shares) < axis.output; start += axis.stride) {
     const int64_t taps = std::min(axis.kernel, ceil_div(end - start, axis.dilation)) -
                          std::max<int64_t>(0, ceil_div(low - start, axis.dilation));
-    shares.push_back(taps > 0 ? 1 / static_cast<float>(taps) : 0);
+    shares.push_back(taps > 0 ? 1 / static_cast<double>(taps) : 0);
   }
   return shares;
 }
@@ -93,17 +92,18 @@ void average_pool(OpContext& op) {
   const Array source = padded_for(op, op.input(0), window, 0);
   op.set_output(pool(op, "average", window, Op::Add, [&](Stage& stage, const Indices& at, const Indices& tap) {
     double common = 1;
-    stage.epilogue = reduced(DType::Float32);
+    stage.epilogue = reduced(source.dtype);
     for (size_t d = 0; d < window.size() && source.size() > 0; ++d) {
-      const std::vector<float> shares = tap_shares(window[d], op.flag("count_include_pad"));
+      const std::vector<double> shares = tap_shares(window[d], op.flag("count_include_pad"));
       if (std::ranges::min(shares) == std::ranges::max(shares)) {
-        common *= shares[0];
+        common *= to_double(source.dtype, make_scalar(source.dtype, shares[0]));
       } else {
-        const Array table = op.table(TensorData::of(DType::Float32, {window[d].output}, shares));
+        const Array table =
+            op.table(converted_floats(TensorData::of(DType::Float64, {window[d].output}, shares), source.dtype));
         stage.epilogue = stage.epilogue * table.at({at[d + 2]});
       }
     }
-    if (common != 1) stage.epilogue = stage.epilogue * real(common);
+    if (common != 1) stage.epilogue = stage.epilogue * literal(source.dtype, common);
     return source.at(tap);
   }));
 }
@@ -118,7 +118,7 @@ double norm_order(const OpContext& op) {
 Expr power(const Expr& x, double p) {
   if (p == 2) return x * x;
   if (p == 0.5) return compute(Op::Sqrt, {compute(Op::Abs, {x})});
-  return p == 1 ? compute(Op::Abs, {x}) : compute(Op::Pow, {compute(Op::Abs, {x}), real(p)});
+  return p == 1 ? compute(Op::Abs, {x}) : compute(Op::Pow, {compute(Op::Abs, {x}), literal(x.dtype(), p)});
 }
 
 void lp_pool(OpContext& op) {
@@ -126,7 +126,7 @@ void lp_pool(OpContext& op) {
   const Window window = sliding_window(op, op.float_input(0), op.integers("kernel_shape"));
   const Array source = padded_for(op, op.input(0), window, 0);
   op.set_output(pool(op, "lp", window, Op::Add, [&](Stage& stage, const Indices&, const Indices& tap) {
-    stage.epilogue = power(reduced(DType::Float32), 1 / p);
+    stage.epilogue = power(reduced(source.dtype), 1 / p);
     return power(source.at(tap), p);
   }));
 }
@@ -146,7 +146,7 @@ void global_max_pool(OpContext& op) { global_pool(op, "max", Op::Max, {}, {}); }
 
 void global_average_pool(OpContext& op) {
   const auto count = static_cast<double>(element_count(spatial_shape(op.input(0))));
-  global_pool(op, "average", Op::Add, {}, [&](const Expr& sum) { return sum * real(1 / count); });
+  global_pool(op, "average", Op::Add, {}, [&](const Expr& sum) { return sum * literal(sum.dtype(), 1 / count); });
 }
 
 void global_lp_pool(OpContext& op) {

@@ -43,7 +43,7 @@ class Direction {
 
   // The input's biases for each gate, and then the state's.
   Array biases(int64_t first, int64_t count) const {
-    if (!op_.has_input(kBiases)) return op_.expand(op_.scalar(DType::Float32, 0), {count * hidden()});
+    if (!op_.has_input(kBiases)) return op_.expand(op_.scalar(sequence_.dtype, 0), {count * hidden()});
     return op_.slice(parameter(kBiases), 0, first * hidden(), count * hidden());
   }
 
@@ -110,7 +110,7 @@ Step gru_step(OpContext& op, const Direction& layer) {
 
 // With linear_before_reset one product serves all three gates, but the candidate's input is added after the reset.
 Step gru_step_with_late_reset(OpContext& op, const Direction& layer) {
-  const Array inputs = layer.projected(op.scalar(DType::Float32, 0));
+  const Array inputs = layer.projected(op.scalar(op.input(kSequence).dtype, 0));
   const Array weights = layer.state_weights(0, 3);
   const Array biases = layer.biases(3, 3);
   return [=, &op, &layer](int64_t time, const State& state) {
@@ -222,7 +222,7 @@ Array unroll(OpContext& op, const Step& step, State& state, int64_t steps, bool 
   }
   const Array joined = op.concat(outputs, 0);
   if (!running) return joined;
-  return op.call("Where", {op.reshape(*running, {steps, 1, shape[2], 1}), joined, op.scalar(DType::Float32, 0)});
+  return op.call("Where", {op.reshape(*running, {steps, 1, shape[2], 1}), joined, op.scalar(joined.dtype, 0)});
 }
 
 void recurrent_layer(OpContext& op, const LayerKind& kind) {
@@ -247,7 +247,7 @@ void recurrent_layer(OpContext& op, const LayerKind& kind) {
     State state;
     for (int position = kInitialState; position < kInitialState + kind.states; ++position) {
       const Array initial = op.has_input(position) ? turned(op.float_input(position))
-                                                   : op.expand(op.scalar(DType::Float32, 0), states_shape);
+                                                   : op.expand(op.scalar(sequence.dtype, 0), states_shape);
       require_shape(initial, states_shape, "an initial state");
       state.push_back(entry(op, initial, d));
     }

@@ -1,6 +1,7 @@
 // The Reduce operators, ArgMax and its kin, and CumSum.
 #include <algorithm>
 
+#include "ops/casts.h"
 #include "ops/families.h"
 #include "ops/formulas.h"
 #include "ops/operands.h"
@@ -63,7 +64,7 @@ void reduce(OpContext& op, const std::string& name, Op reducer, const Formula& e
 
 template <Op kOperation>
 Expr in_float(const Expr& x) {
-  return cast(x.dtype(), compute(kOperation, {cast(DType::Float32, x)}));
+  return cast(x.dtype(), compute(kOperation, {cast(float_type_for(x.dtype()), x)}));
 }
 
 void reduce_mean(OpContext& op) {
@@ -73,14 +74,14 @@ void reduce_mean(OpContext& op) {
 
 // The shift keeps the exponentials in range. It is finite, so that infinities do not meet in a subtraction.
 void reduce_log_sum_exp(OpContext& op) {
-  constexpr double kLargest = std::numeric_limits<float>::max();
   const Array& x = number_input(op, 0);
+  const DType real = float_type_for(x.dtype);
+  const double limit = real == DType::Float32 ? std::numeric_limits<float>::max() : std::numeric_limits<double>::max();
   const Reduction reduction(op);
-  const Array shift = reduction.combine("max", x, Op::Max, {}, [](const Expr& largest) {
-    return clamped(cast(DType::Float32, largest), -kLargest, kLargest);
-  });
+  const Array shift = reduction.combine(
+      "max", x, Op::Max, {}, [&](const Expr& largest) { return clamped(cast(real, largest), -limit, limit); });
   const Array powers =
-      op.map("exp", {x, shift}, [](const Elements& e) { return exponential(cast(DType::Float32, e[0]) - e[1]); });
+      op.map("exp", {x, shift}, [&](const Elements& e) { return exponential(cast(real, e[0]) - e[1]); });
   reduction.set_output(op.map("log", {reduction.combine("sum", powers, Op::Add), shift},
                               [&](const Elements& e) { return cast(x.dtype, logarithm(e[0]) + e[1]); }));
 }
@@ -128,7 +129,7 @@ void hardmax(OpContext& op) {
   const Array x = op.reshape(input, shape);
   const Array first = position_of_extreme(op, x, axis, Op::Max, false);
   const auto is_first = [&](const Indices& at, const Expr& position) {
-    return cast(DType::Float32, equal(position, first.broadcast(at)));
+    return cast(x.dtype, equal(position, first.broadcast(at)));
   };
   op.set_output(op.reshape(positions_along(op, x, axis, is_first, "hardmax"), input.shape));
 }

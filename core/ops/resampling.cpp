@@ -64,7 +64,7 @@ void add_taps(Resampling& result, const ResampleRule& rule, const ResizedAxis& a
     total += weights.emplace_back(counts ? filter_weight(rule, (static_cast<double>(source) - centre) / stretch) : 0);
     result.sources.push_back(std::clamp<int64_t>(source, 0, axis.input - 1));
   }
-  for (const double weight : weights) result.weights.push_back(static_cast<float>(total == 0 ? 0 : weight / total));
+  for (const double weight : weights) result.weights.push_back(total == 0 ? 0 : weight / total);
 }
 
 }  // namespace

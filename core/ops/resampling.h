@@ -39,7 +39,7 @@ struct ResizedAxis {
 struct Resampling {
   int64_t taps = 1;
   std::vector<int64_t> sources;  // output x taps, all inside the input
-  std::vector<float> weights;    // likewise
+  std::vector<double> weights;   // likewise
   std::vector<uint8_t> outside;  // for each output position, whether it takes the extrapolation value
 };
 

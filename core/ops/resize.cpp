@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/conversion.h"
 #include "ops/families.h"
 #include "ops/formulas.h"
 #include "ops/operands.h"
@@ -164,7 +165,9 @@ void lower(OpContext& op, const ResampleRule& rule, const Geometry& geometry) {
     const Resampling taps = resample(rule, axis);
     const Shape entries = {axis.output, taps.taps};
     tables.push_back({d, op.table(TensorData::of(DType::Int64, entries, taps.sources))});
-    if (!nearest) tables.back().weights = op.table(TensorData::of(DType::Float32, entries, taps.weights));
+    if (!nearest)
+      tables.back().weights =
+          op.table(converted_floats(TensorData::of(DType::Float64, entries, taps.weights), x.dtype));
     if (std::ranges::count(taps.outside, 1) == 0) continue;
     Shape along(x.rank() - d, 1);
     along[0] = axis.output;

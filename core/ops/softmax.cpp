@@ -20,7 +20,7 @@ void softmax(OpContext& op) {
   const Array largest = op.reduce("max", x, axes, Op::Max);
   const Array powers = op.map("exp", {x, largest}, [](const auto& e) { return exponential(e[0] - e[1]); });
   const Array share =
-      op.reduce("sum", powers, axes, Op::Add, {}, [](const Expr& sum) { return literal(DType::Float32, 1.0) / sum; });
+      op.reduce("sum", powers, axes, Op::Add, {}, [](const Expr& sum) { return literal(sum.dtype(), 1.0) / sum; });
   op.titled(share, {"softmax", shape_text(x.shape), {}, Title::Kind::Softmax});
   op.set_output(op.map("softmax", {powers, share}, [](const auto& e) { return e[0] * e[1]; }));
 }

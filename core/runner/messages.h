@@ -70,9 +70,10 @@ struct TrialArgument {
   uint64_t seed = 0;
   float scale = 1;
   bool positive = false;
+  float rounding = 0;  // of an output: the task's rounding_step()
 
   int64_t bytes() const { return span * byte_size(dtype); }
-  auto fields() { return std::tie(dtype, span, elements, output, constant, data, seed, scale, positive); }
+  auto fields() { return std::tie(dtype, span, elements, output, constant, data, seed, scale, positive, rounding); }
 };
 
 // What the reference evaluator gives for one element of an output.
@@ -157,7 +158,8 @@ struct FinishModel {
 
 struct Tensors {
   std::vector<Bytes> tensors;
-  auto fields() { return std::tie(tensors); }
+  std::string bad_index;  // of a whole run: in words, the first index from data that was out of range
+  auto fields() { return std::tie(tensors, bad_index); }
 };
 
 struct SetInputs {

@@ -12,14 +12,14 @@ namespace tilesmith {
 // comparison or a rounding after a sum gives the same under every schedule. Other types are as in random_tensor().
 void fill_argument(const message::TrialArgument& argument, std::span<std::byte> into);
 
-// How far a float may be from its expected value: 1e-5 + 1e-3 x the largest finite magnitude among `floats`.
-float tolerance_for(ByteView floats);
+// How far a float may be from its expected value: 1e-5 + (1e-3 + rounding) x the largest finite magnitude in `floats`.
+double tolerance_for(DType dtype, ByteView floats, float rounding);
 
 // The first element that differs, in words, or nothing. Integers must be equal. A NaN matches any other, but poison
 // matches only poison. `first` is the number of the first element.
-std::string first_difference(DType dtype, ByteView actual, ByteView expected, float tolerance, int64_t first = 0);
+std::string first_difference(DType dtype, ByteView actual, ByteView expected, double tolerance, int64_t first = 0);
 
 // How many of `floats` are not poison.
-int64_t written_floats(ByteView floats);
+int64_t written_floats(DType dtype, ByteView floats);
 
 }  // namespace tilesmith

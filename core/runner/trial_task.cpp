@@ -47,9 +47,10 @@ std::string TrialTask::adopt_answer(LoadedKernel& kernel, const std::vector<mess
   for (Argument& argument : arguments_) {
     if (!argument.form.output) continue;
     argument.answer = to_bytes(argument.buffer.bytes());
-    if (argument.form.dtype != DType::Float32) continue;
-    argument.tolerance = tolerance_for(argument.answer);
-    if (const int64_t written = written_floats(argument.answer); written != argument.form.elements) {
+    const DType dtype = argument.form.dtype;
+    if (!is_float(dtype)) continue;
+    argument.tolerance = tolerance_for(dtype, argument.answer, argument.form.rounding);
+    if (const int64_t written = written_floats(dtype, argument.answer); written != argument.form.elements) {
       return fmt::format("{} elements of an output were written, not {}", written, argument.form.elements);
     }
   }

@@ -34,7 +34,7 @@ class TrialTask {
     message::TrialArgument form;
     GuardedBuffer buffer;
     Bytes answer;
-    float tolerance = 0;
+    double tolerance = 0;
 
     bool is_input() const { return !form.output && !form.constant; }
   };

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/conversion.h"
 #include "base/files.h"
 #include "base/npy.h"
 #include "base/random_tensor.h"
@@ -105,8 +106,8 @@ std::vector<TensorData> ordered_inputs(const Model& model, const NamedTensors& g
                                   buffer.name, to_string(buffer.dtype), shape_text(buffer.shape)),
                       UserError::Kind::Usage);
     }
-    const TensorData value =
-        found != given.end() ? found->second : random_tensor(buffer.dtype, buffer.shape, *seed + inputs.size());
+    const TensorData value = found != given.end() ? fitted(found->second, buffer.dtype)
+                                                  : random_tensor(buffer.dtype, buffer.shape, *seed + inputs.size());
     require_fit(model.program, buffer, value);
     inputs.push_back(value);
   }

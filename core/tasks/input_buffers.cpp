@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/conversion.h"
+
 namespace tilesmith {
 namespace {
 
@@ -26,12 +28,13 @@ void carry_inputs(Program& program, const std::map<std::string, TensorData>& val
     const Buffer& buffer = program.buffer(input);
     const auto given = values.find(buffer.name);
     if (given == values.end()) continue;
-    require_fit(program, buffer, given->second);
-    if (given->second.size() > kMaxBufferElements) {
+    const TensorData value = fitted(given->second, buffer.dtype);
+    require_fit(program, buffer, value);
+    if (value.size() > kMaxBufferElements) {
       fail("{}: the value of '{}' would be stored with its tasks, so it may have at most {} elements", program.name,
            buffer.name, kMaxBufferElements);
     }
-    carry_input(program, input, given->second);
+    carry_input(program, input, value);
   }
 }
 

@@ -44,11 +44,21 @@ struct Argument {
   int64_t offset = 0;  // in elements; the task's tensor has the strides
 };
 
+// Indices that come from data. Kernels clamp them, and a run reports one that is not `allowed`.
+struct IndexCheck {
+  std::string node;  // for people: "the Gather node 'embedding'"
+  Argument indices;  // Int32 or Int64
+  Shape shape;
+  Strides strides;
+  Interval allowed;
+};
+
 struct Call {
   TaskId task;
   std::vector<Argument> arguments;  // follows Dag::arguments(); a Role::Constant tensor gets a constant buffer
   std::vector<int> origins;         // the nodes of the imported graph that this call computes
   bool keeps_subnormals = false;    // otherwise they are flushed to zero, which some cores need to stay fast
+  std::vector<IndexCheck> checks;   // made before it runs
 };
 
 struct Program {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/conversion.h"
 #include "base/random_tensor.h"
 #include "compute/dag_json.h"
 #include "tasks/input_buffers.h"
@@ -76,13 +77,14 @@ void mark_constant(Workload& workload, const std::string& argument) {
 void set_constant(Workload& workload, const std::string& argument, TensorData value) {
   Tensor& tensor = readable_argument(workload, argument);
   const Shape shape = shape_in_memory(tensor);
+  value = fitted(value, tensor.dtype);
   if (value.dtype() != tensor.dtype || value.shape() != shape) {
     fail("{}: {} is {} {}, but its value is {} {}", workload.name, argument, to_string(tensor.dtype), shape_text(shape),
          to_string(value.dtype()), shape_text(value.shape()));
   }
   tensor.role = Role::Constant;
   // Indices and masks decide what a kernel reads, so its trials need the real ones. Weights may be random.
-  if (tensor.dtype != DType::Float32 && value.size() <= kMaxBufferElements) tensor.table = value;
+  if (!is_float(tensor.dtype) && value.size() <= kMaxBufferElements) tensor.table = value;
   workload.values.insert_or_assign(argument, std::move(value));
 }
 

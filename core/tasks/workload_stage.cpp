@@ -182,7 +182,7 @@ class Formula {
         continue;
       }
       const Expr loaded = value(node, DType::Int64);
-      if (loaded.dtype() == DType::Float32 || loaded.dtype() == DType::Bool) fault(node, "an index is a whole number");
+      if (!is_integer(loaded.dtype())) fault(node, "an index is a whole number");
       if (padded) fault(node, "inside pad(), an index is a sum of multiples of axes");
       result.emplace_back(Affine(), cast(DType::Int64, loaded));
     }
@@ -197,7 +197,7 @@ class Formula {
     const Expr fill = value(call.operands[1], dtype);
     if (fill.as<Literal>() == nullptr) fault(call.operands[1], "the padding is a number");
     const Scalar scalar = fill.as<Literal>()->value;
-    const double number = scalar.real + static_cast<double>(scalar.integer);
+    const double number = to_double(fill.dtype(), scalar);
     std::vector<Index> at = indices(call.operands[0], true);
     if (!stage_.reducer) return scope_.dag.load_padded(stage_, source, at, number);
 
@@ -255,13 +255,14 @@ class Formula {
     if (is_pad(node)) return padded_load(node);
     if (const std::optional<DType> dtype = parse_dtype(node.text)) {
       if (node.operands.size() != 1) fault(node, "{} takes one value", node.text);
-      return cast(*dtype, value(node.operands[0], *dtype));
+      return cast(*dtype, value(node.operands[0], computed_in(*dtype)));
     }
     if (node.text == "sum" || node.text == "product") {
       fault(node, "a reduction comes straight after the '='; give this one a line of its own");
     }
     const std::optional<Op> op = parse_op(node.text);
-    if (!op || *op == Op::Cast || *op == Op::MulAdd) fault(node, "there is no function {}", node.text);
+    if (!op || *op == Op::Cast || *op == Op::BitCast || *op == Op::MulAdd)
+      fault(node, "there is no function {}", node.text);
     return apply(node, *op, wanted);
   }
 
@@ -288,7 +289,7 @@ class Formula {
     }
     const std::optional<double> number = number_of<double>(node.text);
     if (!number) fault(node, "{} is not a number", node.text);
-    return literal(number_of<int64_t>(node.text) ? wanted : DType::Float32, *number);
+    return literal(number_of<int64_t>(node.text) || is_float(wanted) ? wanted : DType::Float32, *number);
   }
 
   Scope& scope_;

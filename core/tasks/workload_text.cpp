@@ -1,5 +1,7 @@
 #include "tasks/workload_text.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <filesystem>
 
@@ -33,7 +35,11 @@ void add_argument(Scope& scope, const Line& line, Role role) {
     fault(tensor, "write `{0} A[64, 64]` or `{0} int64 A[64]`, one to a line", line.left.front().text);
   }
   const std::optional<DType> dtype = line.left.size() == 3 ? parse_dtype(line.left[1].text) : DType::Float32;
-  if (!dtype) fault(line.left[1], "the types are float32, int32, int64, bool, uint8 and int8");
+  if (!dtype) {
+    std::vector<std::string_view> names;
+    for (const TypeTraits& type : all_types()) names.push_back(type.name);
+    fault(line.left[1], "the types are {}", fmt::join(names, ", "));
+  }
   Shape shape;
   for (const Node& size : tensor.operands) shape.push_back(scope.size(size));
   scope.add_tensor(tensor, role, *dtype, shape);

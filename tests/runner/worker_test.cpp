@@ -164,7 +164,7 @@ TEST(TrialData, FloatsMatchWithinTheToleranceAndIntegersExactly) {
   constexpr float kInfinity = std::numeric_limits<float>::infinity();
   const auto difference = [](std::vector<float> actual, std::vector<float> expected, DType dtype = DType::Float32) {
     const ByteView wanted = std::as_bytes(std::span(expected));
-    return first_difference(dtype, std::as_bytes(std::span(actual)), wanted, tolerance_for(wanted));
+    return first_difference(dtype, std::as_bytes(std::span(actual)), wanted, tolerance_for(dtype, wanted, 0));
   };
   EXPECT_EQ(difference({100, 0.09F, kInfinity, -NAN}, {100, 0, kInfinity, NAN}), "");
   EXPECT_EQ(difference({100, 0.11F, kInfinity}, {100, 0, kInfinity}), "element 1 is 0.11, not 0");

@@ -15,17 +15,7 @@ namespace {
 using onnx::AttributeProto;
 using onnx::TensorProto;
 
-int onnx_type(DType dtype) {
-  switch (dtype) {
-    case DType::Int32: return TensorProto::INT32;
-    case DType::Int64: return TensorProto::INT64;
-    case DType::Bool: return TensorProto::BOOL;
-    case DType::UInt8: return TensorProto::UINT8;
-    case DType::Int8: return TensorProto::INT8;
-    case DType::Float32: break;
-  }
-  return TensorProto::FLOAT;
-}
+int onnx_type(DType dtype) { return traits_of(dtype).onnx; }
 
 void write_tensor(TensorProto& proto, const TensorData& value) {
   proto.set_data_type(onnx_type(value.dtype()));

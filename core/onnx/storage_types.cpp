@@ -1,0 +1,57 @@
+#include "onnx/storage_types.h"
+
+#include <optional>
+
+#include "ops/casts.h"
+
+namespace tilesmith {
+namespace {
+
+// These need the types themselves, or only pass a value on.
+bool takes_storage_types(const GraphNode& node) {
+  return node.op == "Cast" || node.op == "CastLike" || node.op == "BitCast" || node.op == "Identity";
+}
+
+// The type that ONNX gives to an output that was computed as float32. For most, that of the first float input.
+DType declared_type(const GraphNode& node, const OptionalArrays& inputs, size_t output) {
+  for (const char* names_the_type : {"dtype", "output_dtype", "output_datatype"}) {
+    if (node.attributes.contains(names_the_type)) return DType::Float32;
+  }
+  if (node.op == "LayerNormalization" && output > 0) return DType::Float32;
+  size_t first = 0;
+  if (node.op == "RMSNormalization") first = 1;
+  if (node.op == "OneHot") first = 2;
+  if (node.op == "BatchNormalization" && output > 0) first = 3;
+  for (size_t i = first; i < inputs.size(); ++i) {
+    if (inputs[i] && is_float(inputs[i]->dtype)) return inputs[i]->dtype;
+  }
+  return DType::Float32;
+}
+
+}  // namespace
+
+OptionalArrays StorageTypes::widened(FlowBuilder& builder, const GraphNode& node, OptionalArrays inputs) {
+  if (takes_storage_types(node)) return inputs;
+  for (std::optional<Array>& input : inputs) {
+    if (!input || !is_storage(input->dtype)) continue;
+    TensorId& wide = wide_[input->id];
+    if (!wide.valid()) wide = cast_array(builder, *input, computed_in(input->dtype)).id;
+    input = builder.array(wide);
+  }
+  return inputs;
+}
+
+OptionalArrays StorageTypes::narrowed(FlowBuilder& builder, const GraphNode& node, const OptionalArrays& inputs,
+                                      OptionalArrays outputs) {
+  if (takes_storage_types(node)) return outputs;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const DType declared = declared_type(node, inputs, i);
+    if (!outputs[i] || !is_storage(declared) || outputs[i]->dtype != computed_in(declared)) continue;
+    const TensorId wide = outputs[i]->id;
+    outputs[i] = cast_array(builder, *outputs[i], declared);
+    wide_[outputs[i]->id] = wide;
+  }
+  return outputs;
+}
+
+}  // namespace tilesmith

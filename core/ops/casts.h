@@ -1,0 +1,14 @@
+// Tensors converted between element types.
+#pragma once
+
+#include "graph/builder.h"
+
+namespace tilesmith {
+
+// `x` itself if it has the type already.
+Array cast_array(FlowBuilder& builder, const Array& x, DType dtype);
+
+// The type in which a function of floats is computed for elements of `dtype`.
+DType float_type_for(DType dtype);
+
+}  // namespace tilesmith
