@@ -43,6 +43,7 @@ struct UnboundSize {
   int axis = -1;         // -1 when even the rank is unknown
   std::string symbol;    // what --dim sets; empty when it has no name, and then only --shape can
   std::string declared;  // the input's shape with its symbols: "batch x 3 x ? x ?"
+  Shape known;           // the same, with -1 for each size that is open
 };
 
 struct ImportedModel {
