@@ -69,6 +69,13 @@ std::string unsupported_form(const GraphNode& node, const Operator* op, int64_t 
   return {};
 }
 
+// An operator or attribute that a newer opset adds has been refused by now. So must an input that it adds.
+void accept_newer_opset(OpContext& op, int64_t opset) {
+  if (const std::optional<int> input = op.unread_input()) unsupported("its input {} in opset {}", *input + 1, opset);
+  op.notice(fmt::format("warning: opset {} is newer than Tilesmith knows, and is read by the rules of opset {}", opset,
+                        kNewestOpset));
+}
+
 class Importer {
  public:
   Importer(const onnx::ModelProto& proto, const TensorSource& source, const ImportOptions& options)
@@ -79,9 +86,6 @@ class Importer {
     model_.opset = onnx_opset(proto_.opset_import(), 1);
     model_.producer = proto_.producer_name();
     if (!proto_.producer_version().empty()) model_.producer += " " + proto_.producer_version();
-    if (model_.opset > kNewestOpset) {
-      unsupported_.add(fmt::format("opset {}: the newest that is supported is {}", model_.opset, kNewestOpset));
-    }
     for (const auto& info : graph.value_info()) declared_[info.name()] = &info.type();
     Scope scope{.opset = model_.opset};
     add_inputs(scope);
@@ -245,6 +249,7 @@ class Importer {
     OpContext context(builder_, model_.notices, static_cast<int>(std::min<int64_t>(scope.opset, kNewestOpset)),
                       node.attributes, storage_types_.widened(builder_, node, inputs), std::move(wanted));
     op.lower(context);
+    if (scope.opset > kNewestOpset) accept_newer_opset(context, scope.opset);
     return storage_types_.narrowed(builder_, node, inputs, context.outputs());
   }
 

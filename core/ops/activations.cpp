@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <limits>
 #include <numbers>
 
 #include "ops/casts.h"
@@ -115,18 +116,20 @@ void prelu(OpContext& op) {
       op.map("prelu", {x, slope}, [](const Elements& e) { return select(is_negative(e[0]), e[0] * e[1], e[0]); }));
 }
 
-// The bounds are attributes before opset 11. Where they cross, the upper one wins.
+// The bounds are attributes before opset 11. Where they cross, the upper one wins. One that is left out is the type's
+// finite limit, so no infinity passes.
 void clip(OpContext& op) {
   std::vector<Array> operands = {number_input(op, 0)};
+  const DType dtype = operands[0].dtype;
   std::vector<Op> limits;
-  const auto add_bound = [&](std::string_view attribute, int position, Op limit) {
-    if (!op.has(attribute) && !op.has_input(position)) return;
-    operands.push_back(op.has(attribute) ? op.scalar(operands[0].dtype, op.real(attribute))
-                                         : scalar_input(op, position));
+  const auto add_bound = [&](std::string_view attribute, int position, Op limit, float fallback) {
+    if (!op.has(attribute) && !op.has_input(position) && dtype != DType::Float32) return;
+    operands.push_back(op.has_input(position) ? scalar_input(op, position)
+                                              : op.scalar(dtype, op.real(attribute, fallback)));
     limits.push_back(limit);
   };
-  add_bound("min", 1, Op::Max);
-  add_bound("max", 2, Op::Min);
+  add_bound("min", 1, Op::Max, std::numeric_limits<float>::lowest());
+  add_bound("max", 2, Op::Min, std::numeric_limits<float>::max());
   require_same_type(operands);
   op.set_output(op.map("clip", operands, [&](const Elements& e) {
     Expr value = e[0];

@@ -128,15 +128,27 @@ void power(OpContext& op) {
 void mod(OpContext& op) {
   const std::vector<Array> operands = operand_pair(op);
   require_operands(Op::Rem, operands);
-  op.set_output(op.map("mod", operands,
-                       [&](const Elements& e) { return op.flag("fmod") ? compute(Op::Rem, e) : modulo(e[0], e[1]); }));
+  const int64_t truncates = op.integer("fmod", 0);
+  if (truncates != 0 && truncates != 1) fail("fmod cannot be {}", truncates);
+  op.set_output(op.map("mod", operands, [&](const Elements& e) {
+    if (truncates == 1) return compute(Op::Rem, e);
+    const Expr rest = modulo(e[0], e[1]);
+    // A float's zero has the divisor's sign too.
+    return rest.dtype() != DType::Float32 ? rest : select(is_negative(e[1]), -magnitude(rest), magnitude(rest));
+  }));
 }
 
+// A count that is negative or too large shifts every bit out, which leaves -1 of a negative number shifted right.
 void bit_shift(OpContext& op) {
   if (!op.has("direction")) fail("the attribute direction is missing");
-  if (!is_unsigned_integer(op.input(0).dtype)) unsupported("an input of type {}", to_string(op.input(0).dtype));
   const bool left = op.choice("direction", {"LEFT", "RIGHT"}) == "LEFT";
-  apply_checked(op, left ? Op::ShiftLeft : Op::ShiftRight, operand_pair(op));
+  const std::vector<Array> operands = operand_pair(op);
+  if (left) return apply_checked(op, Op::ShiftLeft, operands);
+  require_operands(Op::ShiftRight, operands);
+  op.set_output(op.map("shift_right", operands, [](const Elements& e) {
+    const Expr sign = -cast(e[0].dtype(), is_negative(e[0]));
+    return select(within(e[1], 8 * byte_size(e[0].dtype())), compute(Op::ShiftRight, e), sign);
+  }));
 }
 
 void reciprocal(OpContext& op) {
@@ -224,7 +236,7 @@ constexpr Operator kOperators[] = {
     {"BitwiseAnd", 18, binary<Op::And>},
     {"BitwiseOr", 18, binary<Op::Or>},
     {"BitwiseXor", 18, binary<Op::Xor>},
-    {"BitShift", 11, bit_shift, "direction", "uint8"},
+    {"BitShift", 11, bit_shift, "direction"},
     {"Where", 9, where},
     {"Cast", 6, [](OpContext& op) { convert(op, op.dtype_of(op.integer("to"))); }, "to saturate round_mode",
      kCastLimits},

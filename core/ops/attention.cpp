@@ -42,10 +42,11 @@ Array grouped(OpContext& op, const Array& x, int64_t groups) {
 
 Shape ungrouped(const Shape& shape) { return {shape[0], shape[1] * shape[2], shape[3], shape[4]}; }
 
-// A mask that is shorter than the keys hides the rest of them.
+// A mask that is shorter than the keys hides the rest of them. Before opset 24, one of width 1 is broadcast instead.
 Array add_mask(OpContext& op, const Array& scores) {
-  const Array& mask = op.input(kMask);
-  require_rank(mask, 1, 4, "attn_mask");
+  Array mask = op.input(kMask);
+  require_rank(mask, 0, 4, "attn_mask");
+  if (mask.rank() == 0 || (op.opset() < 24 && mask.shape.back() == 1)) mask = op.expand(mask, {scores.shape.back()});
   Shape covered = ungrouped(scores.shape);
   covered.back() = std::min(covered.back(), mask.shape.back());
   require_broadcast(mask, covered, "attn_mask");
@@ -62,20 +63,43 @@ Array add_mask(OpContext& op, const Array& scores) {
   });
 }
 
+// Positions are compared in 32 bits, which fill as many lanes as the scores do.
+Expr position(const Affine& value) { return cast(DType::Int32, axis_value(value)); }
+
+int64_t past_length(const OpContext& op) { return op.has_input(kPastKey) ? op.input(kPastKey).shape[2] : 0; }
+
 // Hides keys that are padding, or that come after their query.
 Array hide_by_position(OpContext& op, const Array& scores) {
   const bool padded = op.has_input(kValidKeys);
   if (padded) require_shape(index_input(op, kValidKeys), {scores.shape[0]}, "nonpad_kv_seqlen");
   return op.compute("causal", scores.shape, [&](Stage&, const Indices& at) {
-    // Positions are compared in 32 bits, which fill as many lanes as the scores do.
-    const auto position = [](const Affine& value) { return cast(DType::Int32, axis_value(value)); };
-    const int64_t past = op.has_input(kPastKey) ? op.input(kPastKey).shape[2] : 0;
-    Expr end = position(at[3] + past + 1);
+    Expr end = position(at[3] + past_length(op) + 1);
     if (padded) {
       end = cast(DType::Int32, op.input(kValidKeys).at({at[0]}));
       if (op.flag("is_causal")) end = end + position(at[3] + 1 - scores.shape[3]);
     }
     return select(less(position(at[4]), end), scores.at(at), literal(scores.dtype, -kInfinity));
+  });
+}
+
+// How many keys a query sees on one side of its own position. Nothing if that is all of them.
+std::optional<int64_t> window_size(const OpContext& op, std::string_view attribute, const Array& scores) {
+  const int64_t size = op.integer(attribute, -1);
+  if (size < -1) fail("{} cannot be {}", attribute, size);
+  return size == -1 || size >= scores.shape[3] + scores.shape[4] ? std::nullopt : std::optional(size);
+}
+
+Array hide_outside_window(OpContext& op, const Array& scores, std::optional<int64_t> left,
+                          std::optional<int64_t> right) {
+  return op.compute("window", scores.shape, [&](Stage&, const Indices& at) {
+    // With padding, the queries are the last of the valid positions.
+    const Expr query = op.has_input(kValidKeys)
+                           ? cast(DType::Int32, op.input(kValidKeys).at({at[0]})) + position(at[3] - scores.shape[3])
+                           : position(at[3] + past_length(op));
+    Expr score = scores.at(at);
+    if (left) score = select(at_most(query, position(at[4] + *left)), score, like(score, -kInfinity));
+    if (right) score = select(at_most(position(at[4] - *right), query), score, like(score, -kInfinity));
+    return score;
   });
 }
 
@@ -119,7 +143,10 @@ void attention(OpContext& op) {
   const Array capped = cap > 0 ? op.map("softcap", {scaled}, soft_cap) : scaled;
   Array masked = op.has_input(kMask) ? add_mask(op, capped) : capped;
   if (op.flag("is_causal") || op.has_input(kValidKeys)) masked = hide_by_position(op, masked);
-  const bool may_hide_all = op.has_input(kMask) || op.has_input(kValidKeys);
+  const std::optional<int64_t> left = window_size(op, "left_window_size", scaled);
+  const std::optional<int64_t> right = window_size(op, "right_window_size", scaled);
+  if (left || right) masked = hide_outside_window(op, masked, left, right);
+  const bool may_hide_all = op.has_input(kMask) || op.has_input(kValidKeys) || left;
   const Array weights = may_hide_all ? masked_softmax(op, masked) : op.call("Softmax", {masked});
 
   const Array y = op.call("MatMul", {weights, grouped(op, v, groups)});
@@ -176,7 +203,8 @@ void rotary_embedding(OpContext& op) {
 
 constexpr Operator kOperators[] = {
     {"Attention", 23, attention,
-     "is_causal kv_num_heads q_num_heads qk_matmul_output_mode scale softcap softmax_precision"},
+     "is_causal kv_num_heads left_window_size q_num_heads qk_matmul_output_mode right_window_size scale softcap "
+     "softmax_precision"},
     {"RotaryEmbedding", 23, rotary_embedding, "interleaved num_heads rotary_embedding_dim"},
 };
 

@@ -52,7 +52,7 @@ void batch_normalization(OpContext& op) {
   Array variance = parameter(op, 4);
   if (op.flag("training_mode")) {
     use_batch_statistics(op, mean, variance);
-  } else if (op.opset() < 14 && op.wants_output(1) && !op.flag("is_test")) {
+  } else if (op.opset() < 14 && !op.flag("is_test", !op.wants_output(1))) {
     unsupported("training before opset 14");
   }
   const Array scale = op.map("scale", {parameter(op, 1), variance}, [&](const std::vector<Expr>& e) {

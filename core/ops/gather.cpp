@@ -118,25 +118,58 @@ void gather_selection(OpContext& op, const Selection& selection) {
 }
 
 // A copy of the data, and then the updates one by one, so that of two with the same index the later one stays.
-void scatter(OpContext& op, const Selection& selection) {
-  const Array& x = op.input(0);
-  const Array& updates = op.input(2);
-  require_same_type({x, updates});
-  require_shape(updates, selection.shape, "the updates");
-  const std::string reduction = op.choice("reduction", {"none", "add", "mul", "min", "max"});
-  if (updates.size() == 0) return op.set_output(x);
+Array scattered(OpContext& op, const Array& x, const Array& updates, const Selection& selection,
+                std::optional<Op> combine) {
   Stage copy{.name = "copy"};
   copy.body = x.at(cover(copy, x.shape));
   Stage update{.name = "scatter", .ordered = true};
   const Indices at = cover(update, updates.shape);
   update.store.indices = selection.place(at);
   update.body = updates.at(at);
-  if (std::optional<Op> combine = parse_op(reduction)) {
+  if (combine) {
     if (x.dtype == DType::Bool) combine = combine == Op::Add || combine == Op::Max ? Op::Or : Op::And;
     update.body = compute(*combine, {Array{{}, x.dtype, x.shape}.gather(update.store.indices), update.body});
   }
   const Array y = op.define("scatter", x.dtype, x.shape, {copy, update});
-  op.set_output(op.titled(y, {"scatter", shape_text(updates.shape) + ">" + shape_text(x.shape)}));
+  return op.titled(y, {"scatter", shape_text(updates.shape) + ">" + shape_text(x.shape)});
+}
+
+// The mean of each element and its updates. Their sum may overflow where the mean does not, so each term is also
+// divided by its group's size first.
+Array scattered_mean(OpContext& op, const Array& x, const Array& updates, const Selection& selection) {
+  const Array one = op.scalar(DType::Int64, 1);
+  const Array counts = scattered(op, op.expand(one, x.shape), op.expand(one, updates.shape), selection, Op::Add);
+  const Array update_counts =
+      op.compute("count", updates.shape, [&](Stage&, const Indices& at) { return counts.gather(selection.place(at)); });
+  const DType wide = x.dtype == DType::Float32 ? x.dtype : DType::Int64;
+  const auto sum_of = [&](const std::function<Expr(const Expr& value, const Expr& count)>& term) {
+    const auto body = [&](const Elements& e) { return term(cast(wide, e[0]), cast(wide, e[1])); };
+    return scattered(op, op.map("share", {x, counts}, body), op.map("share", {updates, update_counts}, body), selection,
+                     Op::Add);
+  };
+  if (x.dtype == DType::Float32) {
+    const Array shares = sum_of([](const Expr& value, const Expr& count) { return value / count; });
+    return op.map("mean", {scattered(op, x, updates, selection, Op::Add), shares, counts}, [&](const Elements& e) {
+      return select(less(magnitude(e[0]), like(e[0], kInfinity)), e[0] / cast(wide, e[2]), e[1]);
+    });
+  }
+  // Integers are rounded down.
+  const Array wholes = sum_of([&](const Expr& value, const Expr& count) {
+    return value / count - cast(wide, is_negative(compute(Op::Rem, {value, count})));
+  });
+  return op.map("mean", {wholes, sum_of(modulo), counts},
+                [&](const Elements& e) { return cast(x.dtype, e[0] + e[1] / cast(wide, e[2])); });
+}
+
+void scatter(OpContext& op, const Selection& selection) {
+  const std::string reduction = op.choice("reduction", {"none", "add", "mul", "min", "max", "mean"});
+  const Array& x = reduction == "mean" ? number_input(op, 0) : op.input(0);
+  const Array& updates = op.input(2);
+  require_same_type({x, updates});
+  require_shape(updates, selection.shape, "the updates");
+  if (updates.size() == 0) return op.set_output(x);
+  op.set_output(reduction == "mean" ? scattered_mean(op, x, updates, selection)
+                                    : scattered(op, x, updates, selection, parse_op(reduction)));
 }
 
 void scatter_elements(OpContext& op) { scatter(op, select_elements(op)); }

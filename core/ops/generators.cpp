@@ -76,7 +76,7 @@ void one_hot(OpContext& op) {
 }
 
 constexpr Operator kOperators[] = {
-    {"Range", 11, range, "", "all inputs are constant"},
+    {"Range", 11, range, "stash_type", "all inputs are constant"},
     {"EyeLike", 9, eye_like, "dtype k"},
     {"Trilu", 14, trilu, "upper"},
     {"OneHot", 9, one_hot, "axis", "`depth` is constant"},

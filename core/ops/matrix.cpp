@@ -62,12 +62,20 @@ Array scaled(OpContext& op, const Array& x, float factor) {
   return op.map("scale", {x, op.scalar(x.dtype, factor)}, [](const auto& e) { return e[0] * e[1]; });
 }
 
-void gemm(OpContext& op) {
-  if (op.input(0).rank() != 2 || op.input(1).rank() != 2) {
-    fail("the shapes {} and {} are not both matrices", shape_text(op.input(0).shape), shape_text(op.input(1).shape));
+// From opset 29 the first operand may be a vector, or a batch of matrices.
+Array gemm_product(OpContext& op) {
+  const Array& a = op.input(0);
+  const Array& b = op.input(1);
+  if (b.rank() != 2 || a.rank() == 0 || (a.rank() != 2 && op.opset() < 29)) {
+    fail("the shapes {} and {} are not both matrices", shape_text(a.shape), shape_text(b.shape));
   }
-  const Array result =
-      scaled(op, product(op, {op.input(0), op.flag("transA")}, {op.input(1), op.flag("transB")}), op.real("alpha", 1));
+  if (a.rank() > 1) return product(op, {a, op.flag("transA")}, {b, op.flag("transB")});
+  const Array row = product(op, {op.reshape(a, {1, a.shape[0]})}, {b, op.flag("transB")});
+  return op.reshape(row, {row.shape[1]});
+}
+
+void gemm(OpContext& op) {
+  const Array result = scaled(op, gemm_product(op), op.real("alpha", 1));
   if (!op.has_input(2) || op.real("beta", 1) == 0) return op.set_output(result);
   const Array bias = scaled(op, op.input(2), op.real("beta", 1));
   if (bias.dtype != result.dtype || broadcast_shapes(result.shape, bias.shape) != result.shape) {

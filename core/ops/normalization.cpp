@@ -120,9 +120,10 @@ void mean_variance_normalization(OpContext& op) {
   const Array& x = op.float_input(0);
   // Before opset 9 there is no `axes`, only across_channels.
   const Shape usual = op.flag("across_channels") ? Shape{0, 1, 2, 3} : Shape{0, 2, 3};
-  const std::vector<int> axes = resolve_axes(op.integers("axes", usual), x.rank());
+  std::vector<int> axes = resolve_axes(op.integers("axes", usual), x.rank());
+  if (axes.empty()) axes = axis_range(0, x.rank());
   const auto deviation = [&](const Expr& variance) {
-    return op.flag("normalize_variance", true) ? square_root(variance) + 1e-9 : like(variance, 1);
+    return op.flag("normalize_variance", true) ? square_root(variance) + op.real("epsilon", 1e-9F) : like(variance, 1);
   };
   op.set_output(standardized(op, x, moments(op, "mean variance norm", x, axes, deviation), {}));
 }
@@ -171,7 +172,7 @@ constexpr Operator kOperators[] = {
     {"RMSNormalization", 23, rms_normalization, "axis epsilon stash_type"},
     {"InstanceNormalization", 1, instance_normalization, "epsilon"},
     {"GroupNormalization", 18, group_normalization, "epsilon num_groups stash_type"},
-    {"MeanVarianceNormalization", 1, mean_variance_normalization, "axes across_channels normalize_variance"},
+    {"MeanVarianceNormalization", 1, mean_variance_normalization, "axes across_channels epsilon normalize_variance"},
     {"LpNormalization", 1, lp_normalization, "axis p"},
     {"LRN", 1, local_response_normalization, "alpha beta bias size"},
 };

@@ -20,7 +20,17 @@ void OpContext::notice(std::string text) {
   if (std::ranges::find(notices_, text) == notices_.end()) notices_.push_back(std::move(text));
 }
 
-bool OpContext::has_input(int position) const { return position < input_count() && inputs_[position].has_value(); }
+bool OpContext::has_input(int position) const {
+  last_asked_ = std::max(last_asked_, position);
+  return position < input_count() && inputs_[position].has_value();
+}
+
+std::optional<int> OpContext::unread_input() const {
+  for (int position = last_asked_ + 1; position < input_count(); ++position) {
+    if (inputs_[position]) return position;
+  }
+  return std::nullopt;
+}
 
 const Array& OpContext::input(int position) const {
   if (!has_input(position)) fail("input {} is missing", position + 1);

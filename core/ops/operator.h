@@ -13,7 +13,7 @@
 
 namespace tilesmith {
 
-constexpr int kNewestOpset = 24;
+constexpr int kNewestOpset = 29;
 
 template <typename... Args>
 [[noreturn]] void unsupported(fmt::format_string<Args...> format, Args&&... args) {
@@ -41,6 +41,8 @@ class OpContext : public FlowBuilder {
   const Array& input(int position) const;
   const Array& float_input(int position) const;  // Float32 or Float64; any other type is unsupported
   std::vector<Array> inputs() const;
+  // The first input that is given past the last that the operator has asked about.
+  std::optional<int> unread_input() const;
   // For an input that must be known now. These throw ValueNeeded otherwise.
   TensorData input_value(int position) const;
   std::vector<int64_t> input_integers(int position) const;
@@ -83,6 +85,7 @@ class OpContext : public FlowBuilder {
   int opset_;
   const Attributes& attributes_;
   OptionalArrays inputs_;
+  mutable int last_asked_ = -1;
   std::vector<bool> wanted_outputs_;
   OptionalArrays outputs_;
   bool is_called_ = false;

@@ -141,7 +141,10 @@ void space_to_depth(OpContext& op) {
   const int64_t b = bounded(op.integer("blocksize"), 1, "blocksize");
   if (x.shape[2] % b != 0 || x.shape[3] % b != 0) fail("blocks of {}x{} do not fill {}", b, b, shape_text(x.shape));
   const auto [n, c, h, w] = std::tuple(x.shape[0], x.shape[1], x.shape[2] / b, x.shape[3] / b);
-  op.set_output(op.reshape(op.transpose(op.reshape(x, {n, c, h, b, w, b}), {0, 3, 5, 1, 2, 4}), {n, c * b * b, h, w}));
+  const Array blocks = op.reshape(x, {n, c, h, b, w, b});
+  const Array moved = op.choice("mode", {"DCR", "CRD"}) == "DCR" ? op.transpose(blocks, {0, 3, 5, 1, 2, 4})
+                                                                 : op.transpose(blocks, {0, 1, 3, 5, 2, 4});
+  op.set_output(op.reshape(moved, {n, c * b * b, h, w}));
 }
 
 // Each pixel sums, over the offsets in a block, the block that has it at that offset, if there is one.
@@ -194,7 +197,7 @@ constexpr Operator kOperators[] = {
     {"CenterCropPad", 18, center_crop_pad, "axes", "`shape` is constant"},
     {"Tile", 6, tile, "", "`repeats` is constant"},
     {"DepthToSpace", 1, depth_to_space, "blocksize mode"},
-    {"SpaceToDepth", 1, space_to_depth, "blocksize"},
+    {"SpaceToDepth", 1, space_to_depth, "blocksize mode"},
     {"Col2Im", 18, col2im, "dilations pads strides", "`image_shape` and `block_shape` are constant"},
 };
 

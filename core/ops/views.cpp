@@ -19,6 +19,7 @@ void dropout(OpContext& op) {
     return op.input_reals(position)[0];
   };
   if (scalar(2, 0) != 0 && scalar(1, 0.5F) != 0) unsupported("training_mode with a ratio above 0");
+  if (!op.flag("is_test", true) && op.real("ratio", 0.5F) != 0) unsupported("is_test = 0 with a ratio above 0");
   const Array& x = op.input(0);
   op.set_output(x);
   if (op.wants_output(1)) op.set_output(1, op.expand(op.scalar(op.opset() < 10 ? x.dtype : DType::Bool, 1), x.shape));

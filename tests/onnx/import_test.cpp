@@ -142,13 +142,13 @@ TEST(Unsupported, EverythingMissingIsInOneListAndTheRestCanBeTuned) {
   EXPECT_THAT(names, ElementsAre("matmul 2x3>4", "exp 2x3"));
 }
 
-TEST(Unsupported, NewerOpsetsOtherDomainsAndOtherPortTypesAreNamed) {
-  ModelBuilder model(99);
+TEST(Unsupported, OtherDomainsAndOtherPortTypesAreNamed) {
+  ModelBuilder model;
   model.output(model.node("Gelu", {model.input("x", {2})}));
   graph_of(model).mutable_node(0)->set_domain("com.microsoft");
   graph_of(model).mutable_input(0)->mutable_type()->mutable_tensor_type()->set_elem_type(TensorProto::FLOAT16);
-  EXPECT_THAT(model.import().unsupported, ElementsAre(StartsWith("opset 99"), "an input of the type float16 ('x')",
-                                                      StartsWith("com.microsoft.Gelu: ")));
+  EXPECT_THAT(model.import().unsupported,
+              ElementsAre("an input of the type float16 ('x')", StartsWith("com.microsoft.Gelu: ")));
 }
 
 TEST(Structure, NodesMayBeListedInAnyOrder) {
