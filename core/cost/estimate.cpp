@@ -4,38 +4,11 @@
 #include <cmath>
 #include <utility>
 
+#include "compute/product.h"
+#include "cost/machine_model.h"
+
 namespace tilesmith {
 namespace {
-
-// A typical core of the last ten years.
-constexpr double kCyclesPerMs = 3.2e6;
-constexpr double kArithmeticPorts = 2;
-constexpr double kLoadPorts = 2;
-constexpr double kIssueWidth = 4.5;
-constexpr double kReducerLatency = 4;
-constexpr double kLoopEntryCycles = 3;
-constexpr double kBarrierCycles = 1200;
-constexpr double kChunkCycles = 12;
-constexpr double kL2BytesPerCycle = 32;
-constexpr double kL3BytesPerCycle = 14;
-constexpr double kMemoryBytesPerCycle = 6;
-constexpr double kCopyBytesPerCycle = 12;
-constexpr double kUsableCache = 0.75;
-constexpr double kLineBytes = 64;
-
-double instructions_of(Op op, double lanes) {
-  switch (op) {
-    case Op::Div:
-    case Op::Sqrt: return 8;
-    case Op::Exp: return 14;
-    case Op::Log:
-    case Op::Tanh:
-    case Op::Erf: return 20;
-    default: break;
-  }
-  const bool library_call = op == Op::Pow || (op >= Op::Sin && op <= Op::Atanh);
-  return library_call ? 60 * lanes : 1;
-}
 
 double nonzero_share(const TensorData& table) {
   const auto zeros = std::ranges::count(table.values<float>(), 0.0F);
@@ -55,8 +28,8 @@ struct Operand {
 
 class StageAnalysis {
  public:
-  StageAnalysis(const State& state, StageId id, const Target& target)
-      : state_(state), stage_(state.stage(id)), nest_(state.nest(id)), target_(target) {
+  StageAnalysis(const State& state, StageId id, const MachineModel& machine)
+      : state_(state), stage_(state.stage(id)), nest_(state.nest(id)), machine_(machine) {
     cost_.stage = id;
   }
 
@@ -94,7 +67,7 @@ class StageAnalysis {
       largest_share *= loop.ref.level == 0 ? std::min(1.0, static_cast<double>(loop.stride) / extent)
                                            : 1 / static_cast<double>(loop.count);
     }
-    const double threads = target_.threads;
+    const double threads = machine_.threads;
     cost_.thread_use = 1 / (threads * std::min(1.0, std::ceil(cost_.chunks / threads) * largest_share));
   }
 
@@ -108,7 +81,7 @@ class StageAnalysis {
       const bool reduction = stage_.axes[loop.ref.axis].reduction;
       if (loop.kind == LoopKind::Vector) {
         vector_axis_ = loop.ref.axis;
-        lanes_ = std::min<double>(count, target_.lanes());
+        lanes_ = std::min<double>(count, machine_.lanes);
         tile_[loop.ref.axis] *= std::ceil(count / lanes_);
       } else if (loop.kind == LoopKind::Unrolled) {
         tile_[loop.ref.axis] *= count;
@@ -131,7 +104,7 @@ class StageAnalysis {
                                                    : cost_.rows;
       side *= tile_[axis];
     }
-    cost_.lane_use = points_ / (steps * target_.lanes());
+    cost_.lane_use = points_ / (steps * machine_.lanes);
     cost_.tile_fill = steps / (passes_ * tile_steps());
   }
 
@@ -167,7 +140,7 @@ class StageAnalysis {
         }
       }
       if (const auto* apply = expr.as<Apply>()) {
-        instructions += instructions_of(apply->op, lanes_);
+        instructions += machine_.instructions(apply->op, lanes_);
         if (!in_epilogue) cost_.flops += points_;
       }
     });
@@ -178,9 +151,7 @@ class StageAnalysis {
   void read_expressions() {
     body_instructions_ = read_expression(stage_.body, false);
     if (stage_.reducer) {
-      const auto* top = stage_.body.as<Apply>();
-      const bool fused = *stage_.reducer == Op::Add && top != nullptr && top->op == Op::Mul;
-      body_instructions_ += fused ? 0 : 1;
+      body_instructions_ += match_product(stage_) ? 0 : 1;  // a multiply-add is one
       cost_.flops += points_;
     }
     cost_.flops *= density_;
@@ -199,7 +170,7 @@ class StageAnalysis {
       for (int axis = 0; axis < std::ssize(tile_); ++axis) distinct *= operand.moves_with(axis) ? tile_[axis] : 1;
       const bool gathers = vector_axis_ >= 0 && operand.moves_with(vector_axis_) && !operand.packed &&
                            operand.offset.coefficient(vector_axis_) != 1;
-      const double count = distinct * (gathers ? 2 * lanes_ : 1);
+      const double count = distinct * (gathers ? machine_.gather_loads_per_lane * lanes_ : 1);
       const double times = passes_ / (operand.in_epilogue ? cost_.block_trips : 1);
       (operand.in_epilogue ? end_accesses : body_loads) += count;
       (operand.is_store ? cost_.stores : cost_.loads) += count * times;
@@ -210,20 +181,22 @@ class StageAnalysis {
       streamed = std::max(streamed, distinct / cost_.reduction_unroll);
     }
     cost_.registers = stage_.reducer ? accumulators() + std::max(0.0, held - streamed) + 1 : 1;
-    const double spills = std::max(0.0, cost_.registers - target_.vector_registers()) * cost_.reduction_unroll;
+    const double spills = std::max(0.0, cost_.registers - machine_.vector_registers) * cost_.reduction_unroll;
     const double arithmetic = body_instructions_ * tile_steps();
-    cost_.tile_instructions = arithmetic + body_loads + 2 * spills;
+    cost_.tile_instructions = arithmetic + body_loads + machine_.spill_instructions * spills;
     cost_.arithmetic = arithmetic * cost_.tile_fill * passes_;
 
-    const double throughput = std::max({arithmetic / kArithmeticPorts, (body_loads + spills) / kLoadPorts, spills,
-                                        (cost_.tile_instructions + 2) / kIssueWidth});
-    const double latency = cost_.block_trips > 1 ? kReducerLatency * cost_.reduction_unroll : 0;
+    const double throughput = std::max({arithmetic / machine_.arithmetic_ports,
+                                        (body_loads + spills) / machine_.load_ports, spills * machine_.store_cycles,
+                                        (cost_.tile_instructions + machine_.loop_instructions) / machine_.issue_width});
+    const double latency = cost_.block_trips > 1 ? machine_.sum_latency_cycles * cost_.reduction_unroll : 0;
     const double partial_sums = cost_.reduction_passes > 1 ? accumulators() : 0;
     const double epilogue = epilogue_instructions_ * accumulators() / cost_.reduction_passes;
-    const double block_end = (end_accesses + partial_sums + epilogue) / kLoadPorts + (stage_.reducer ? 8 : 0);
+    const double block_end = (end_accesses + partial_sums + epilogue) / machine_.load_ports +
+                             (stage_.reducer ? machine_.sum_start_cycles : 0);
     cost_.core_cycles = passes_ * (std::max(throughput * cost_.tile_fill, latency) + block_end / cost_.block_trips +
-                                   kLoopEntryCycles / cost_.inner_trips) +
-                        cost_.guarded_loads / kIssueWidth;
+                                   machine_.loop_entry_cycles / cost_.inner_trips) +
+                        cost_.guarded_loads / machine_.issue_width;
   }
 
   // The bytes of the cache lines that an operand touches while each axis moves over `spans`.
@@ -244,7 +217,7 @@ class StageAnalysis {
       if (tensor.strides[dim] == 1) run = std::max(run, size);
     }
     const double run_bytes = run * static_cast<double>(byte_size(tensor.dtype));
-    const double lines = operand.packed ? run_bytes : std::ceil(run_bytes / kLineBytes) * kLineBytes;
+    const double lines = operand.packed ? run_bytes : std::ceil(run_bytes / machine_.line_bytes) * machine_.line_bytes;
     return std::min(elements / run * lines, static_cast<double>(tensor.span_bytes()));
   }
 
@@ -272,8 +245,8 @@ class StageAnalysis {
         all += bytes[i] * outer_trips;
         if (operands_[i].constant) constants += bytes[i] * outer_trips;
       }
-      if (inner_resident <= kUsableCache * static_cast<double>(target_.l1_bytes)) cost_.l1_traffic = all;
-      if (inner_resident > kUsableCache * static_cast<double>(target_.l2_bytes)) continue;
+      if (inner_resident <= machine_.nest_share * machine_.l1_bytes) cost_.l1_traffic = all;
+      if (inner_resident > machine_.nest_share * machine_.l2_bytes) continue;
       cost_.l2_traffic = all;
       cost_.constant_traffic = constants;
     }
@@ -306,21 +279,22 @@ class StageAnalysis {
   }
 
   void add_up(bool cold_weights) {
-    const double core = cost_.core_cycles + cost_.prefetches / kIssueWidth;
-    const double streamed = cold_weights ? cost_.constant_bytes / kMemoryBytesPerCycle : 0;
-    const double memory = cost_.l1_traffic / kL2BytesPerCycle + cost_.l2_traffic / kL3BytesPerCycle +
-                          streamed * (cost_.prefetches > 0 ? 0.8 : 1);
-    const double work = overlapped(core, memory) + cost_.packed_bytes / kCopyBytesPerCycle;
-    cost_.cycles = work / (cost_.thread_use * target_.threads) + kLoopEntryCycles * cost_.invocations;
+    const double core = cost_.core_cycles + cost_.prefetches / machine_.issue_width;
+    const double streamed = cold_weights ? cost_.constant_bytes / machine_.memory_bytes_per_cycle : 0;
+    const double memory = cost_.l1_traffic / machine_.l2_bytes_per_cycle +
+                          cost_.l2_traffic / machine_.l3_bytes_per_cycle +
+                          streamed * (cost_.prefetches > 0 ? machine_.prefetched_share : 1);
+    const double work = machine_.overlapped(core, memory) + cost_.packed_bytes / machine_.copy_bytes_per_cycle;
+    cost_.cycles = work / (cost_.thread_use * machine_.threads) + machine_.loop_entry_cycles * cost_.invocations;
     if (!nest_.attachment && cost_.chunks > 1) {
-      cost_.cycles += kBarrierCycles + kChunkCycles * cost_.chunks / target_.threads;
+      cost_.cycles += machine_.barrier_cycles + machine_.item_cycles * cost_.chunks / machine_.threads;
     }
   }
 
   const State& state_;
   const Stage& stage_;
   const Nest& nest_;
-  const Target& target_;
+  const MachineModel& machine_;
   StageCost cost_;
 
   std::vector<Operand> operands_;
@@ -337,23 +311,25 @@ class StageAnalysis {
 }  // namespace
 
 std::vector<StageCost> stage_costs(const State& state, const Target& target, bool cold_weights) {
+  const MachineModel machine(target);
   std::vector<StageCost> costs;
   for (const StageId id : state.order) {
     if (!state.is_constant(state.stage(id).store.tensor)) {
-      costs.push_back(StageAnalysis(state, id, target).analyse(cold_weights));
+      costs.push_back(StageAnalysis(state, id, machine).analyse(cold_weights));
     }
   }
   return costs;
 }
 
-double analytic_ms(const std::vector<StageCost>& costs) {
-  double cycles = 50;  // the call
+double analytic_ms(const std::vector<StageCost>& costs, const Target& target) {
+  const MachineModel machine(target);
+  double cycles = machine.call_cycles;
   for (const StageCost& cost : costs) cycles += cost.cycles;
-  return cycles / kCyclesPerMs;
+  return cycles / machine.cycles_per_ms;
 }
 
 double analytic_ms(const State& state, const Target& target, bool cold_weights) {
-  return analytic_ms(stage_costs(state, target, cold_weights));
+  return analytic_ms(stage_costs(state, target, cold_weights), target);
 }
 
 }  // namespace tilesmith

@@ -1,8 +1,7 @@
-// What a schedule should cost on an idealised core, worked out from its loops alone. It ranks schedules before
+// What a schedule should cost on the MachineModel, worked out from its loops alone. It ranks schedules before
 // anything has been timed, and is only a rough guide to real times.
 #pragma once
 
-#include <algorithm>
 #include <vector>
 
 #include "schedule/state.h"
@@ -50,13 +49,10 @@ struct StageCost {
   double cycles = 0;  // elapsed, with memory and threads
 };
 
-// The cycles of arithmetic and of the transfers that run beside it.
-inline double overlapped(double a, double b) { return std::max(a, b) + 0.3 * std::min(a, b); }
-
 // One for each stage that runs when the kernel does. With `cold_weights`, constants come from memory.
 std::vector<StageCost> stage_costs(const State& state, const Target& target, bool cold_weights);
 
-double analytic_ms(const std::vector<StageCost>& costs);
+double analytic_ms(const std::vector<StageCost>& costs, const Target& target);
 double analytic_ms(const State& state, const Target& target, bool cold_weights = false);
 
 }  // namespace tilesmith

@@ -8,6 +8,8 @@
 namespace tilesmith {
 namespace {
 
+constexpr double kFinestShare = 256;  // counts down to the work over this are told apart
+
 double scaled(double value) { return std::log2(1 + value); }
 
 // The sums over all stages but the main one.
@@ -34,7 +36,7 @@ StageCost sum_of_others(const std::vector<StageCost>& costs, const StageCost& ma
 
 Features features_of(const State& state, const Target& target, bool cold_weights) {
   const std::vector<StageCost> costs = stage_costs(state, target, cold_weights);
-  Features features{.analytic_ms = analytic_ms(costs)};
+  Features features{.analytic_ms = analytic_ms(costs, target)};
   if (costs.empty()) return features;
   features.stage_cycles.resize(state.nests.size());
   for (const StageCost& cost : costs) features.stage_cycles[cost.stage.index()] = static_cast<float>(cost.cycles);
@@ -43,7 +45,7 @@ Features features_of(const State& state, const Target& target, bool cold_weights
   const StageCost others = sum_of_others(costs, main);
   features.flops = main.flops + others.flops;
   const double work = std::max({1.0, main.arithmetic, main.stores});
-  const auto per_work = [&](double count) { return scaled(256 * count / work); };
+  const auto per_work = [&](double count) { return scaled(kFinestShare * count / work); };
   const auto at_root = [&](const StageCost& cost) { return !state.nest(cost.stage).attachment; };
 
   const double values[] = {std::log2(features.analytic_ms),

@@ -102,6 +102,13 @@ Step read_step(const json& fields) {
 
 }  // namespace
 
+std::string_view step_name(const Step& step) {
+  constexpr std::string_view kNames[] = {"rewrite", "inline",     "fuse", "split_reduction", "tile", "reorder",
+                                         "mark",    "compute_at", "pack", "prefetch"};
+  static_assert(std::size(kNames) == std::variant_size_v<Step>);
+  return kNames[step.index()];
+}
+
 json steps_to_json(const Steps& steps) {
   json array = json::array();
   for (const Step& step : steps) array.push_back(step_json(step));

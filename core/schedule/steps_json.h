@@ -4,10 +4,14 @@
 
 #include <nlohmann/json_fwd.hpp>
 #include <string>
+#include <string_view>
 
 #include "schedule/steps.h"
 
 namespace tilesmith {
+
+// The value of its "step" field.
+std::string_view step_name(const Step& step);
 
 // Equal steps give equal JSON, so its digest identifies a schedule.
 nlohmann::json steps_to_json(const Steps& steps);

@@ -2,11 +2,18 @@
 
 #include <algorithm>
 
+#include "cost/machine_model.h"
+#include "search/decisions.h"
+
 namespace tilesmith {
 namespace {
 
-constexpr double kSmallestParallelCycles = 4000;
-constexpr double kSmallestItemCycles = 400;
+// Items for each thread.
+constexpr double kWantedItems = 32;
+constexpr int64_t kLeastEvenItems = 4;     // of panels, if the threads get as many each
+constexpr int64_t kLeastUnevenItems = 12;  // if they do not
+// The use of threads is a decision within this factor of the work that repays them.
+constexpr double kParallelRange = 8;
 // With this many rows on each thread, the wait for weights from memory is an eighth of the time.
 constexpr int64_t kRowsPerLane = 16;
 
@@ -15,14 +22,13 @@ class CacheRule {
   CacheRule(Sketch& sketch, const StageProfile& profile, const RegisterTile& tile, const Spans& group_tile,
             const std::vector<bool>& followed)
       : sketch_(sketch),
-        target_(sketch.target()),
+        machine_(sketch.target()),
         profile_(profile),
         tile_(tile),
         followed_(followed),
         grouped_(!group_tile.empty()),
         root_(!sketch.state().nest(profile.id).attachment),
-        spans_(grouped_ ? group_tile : profile.extents),
-        second_level_(static_cast<double>(target_.l2_bytes)) {}
+        spans_(grouped_ ? group_tile : profile.extents) {}
 
   CacheTiles run() {
     result_.inner_counts.assign(spans_.size(), 0);
@@ -57,16 +63,18 @@ class CacheRule {
       int64_t rows = 1;
       for (const int axis : profile_.rows) rows *= spans_[axis];
       const bool stays =
-          root_ && !grouped_ && profile_.batch.empty() && rows >= kRowsPerLane * target_.lanes() * target_.threads;
-      const double room = stays ? second_level_ / 4 : static_cast<double>(target_.l1_bytes) / 2;
-      result_.panel_first =
-          sketch_.choose(profile_.id, "panel_first", panel_bytes(tile_.narrowed(spans_, profile_.batch)) > room);
+          root_ && !grouped_ && profile_.batch.empty() && rows >= kRowsPerLane * machine_.lanes * machine_.threads;
+      const double room =
+          stays ? machine_.tensor_share * machine_.l2_bytes : machine_.l1_kept_share * machine_.l1_bytes;
+      result_.panel_first = sketch_.decide({profile_.id, DecisionKind::PanelFirst},
+                                           panel_bytes(tile_.narrowed(spans_, profile_.batch)) > room);
       // Where all the groups' panels stay in the cache, memory is best walked in order.
-      by_kind_ = result_.panel_first || profile_.batch.empty() || panel_bytes(profile_.extents) > second_level_ / 4;
+      by_kind_ = result_.panel_first || profile_.batch.empty() ||
+                 panel_bytes(profile_.extents) > machine_.tensor_share * machine_.l2_bytes;
       if (by_kind_) order = by_kind(result_.panel_first);
     } else if (!profile_.columns.empty()) {
       result_.panel_first = true;
-    } else if (profile_.panels >= 0 && order.size() > 2 && sketch_.choose(profile_.id, "swap", false)) {
+    } else if (profile_.panels >= 0 && order.size() > 2 && sketch_.decide({profile_.id, DecisionKind::Swap}, false)) {
       std::swap(order.back(), order[order.size() - 2]);
     }
     std::erase_if(order, [&](int axis) { return profile_.in_table[axis]; });
@@ -78,7 +86,7 @@ class CacheRule {
     const std::vector<int>& order = result_.inner_order;
     double cycles = tile_.cycles;
     for (const int axis : order) cycles /= static_cast<double>(tiles(axis));
-    const double wanted = std::max(tile_.cycles / (32 * target_.threads), kSmallestItemCycles);
+    const double wanted = std::max(tile_.cycles / (kWantedItems * machine_.threads), machine_.least_item_cycles);
     Spans spans = spans_;
     for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
       const std::vector<int64_t> sizes = part_sizes(tiles(*axis));
@@ -99,8 +107,9 @@ class CacheRule {
     const auto suits = [&] {
       int64_t items = 1;
       for (const int axis : by_rows ? profile_.rows : profile_.spatial) items *= ceil_div(spans_[axis], spans[axis]);
-      const bool even = items >= (by_rows ? 1 : 4) * target_.threads && items % target_.threads == 0;
-      return (even || items >= 12 * target_.threads) && bytes(rows, spans) <= 0.6 * second_level_;
+      const bool even = items >= (by_rows ? 1 : kLeastEvenItems) * machine_.threads && items % machine_.threads == 0;
+      return (even || items >= kLeastUnevenItems * machine_.threads) &&
+             bytes(rows, spans) <= machine_.l2_kept_share * machine_.l2_bytes;
     };
     for (const int axis : profile_.rows) {
       for (const int64_t size : part_sizes(tiles(axis))) {
@@ -117,29 +126,29 @@ class CacheRule {
       int64_t count = ceil_div(tiles(axis), ceil_div(profile_.extents[axis], preferred[axis]));
       // Without reuse, the size of an item hardly matters.
       if (!grouped_ && !profile_.columns.empty()) {
-        count = sketch_.choose(profile_.id, fmt::format("block{}", axis), part_sizes(tiles(axis)), count);
+        count = sketch_.decide({profile_.id, DecisionKind::Block, axis}, part_sizes(tiles(axis)), count);
       }
       // A group's producers need an outer loop to be computed in, even if it runs once.
       if (count < tiles(axis) || (grouped_ && axis == result_.inner_order[0])) result_.inner_counts[axis] = count;
     }
-    result_.outer_order = by_kind_ ? by_kind(sketch_.choose(profile_.id, "columns_first", false)) : result_.inner_order;
+    result_.outer_order =
+        by_kind_ ? by_kind(sketch_.decide({profile_.id, DecisionKind::ColumnsFirst}, false)) : result_.inner_order;
   }
 
   bool choose_threads() {
-    if (target_.threads == 1) return false;
-    if (grouped_ || tile_.cycles >= 8 * kSmallestParallelCycles) return true;
-    return tile_.cycles > kSmallestParallelCycles / 8 &&
-           sketch_.choose(profile_.id, "parallel", tile_.cycles > kSmallestParallelCycles);
+    if (machine_.threads == 1) return false;
+    if (grouped_ || tile_.cycles >= kParallelRange * machine_.least_parallel_cycles) return true;
+    return tile_.cycles > machine_.least_parallel_cycles / kParallelRange &&
+           sketch_.decide({profile_.id, DecisionKind::Parallel}, tile_.cycles > machine_.least_parallel_cycles);
   }
 
   Sketch& sketch_;
-  const Target& target_;
+  const MachineModel machine_;
   const StageProfile& profile_;
   const RegisterTile& tile_;
   const std::vector<bool>& followed_;
   bool grouped_, root_;
   Spans spans_;
-  double second_level_;
   bool by_kind_ = false;  // the loops go batch, rows and columns, not as the result lies in memory
   CacheTiles result_;
 };

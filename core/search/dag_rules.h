@@ -11,6 +11,7 @@ void merge_elementwise(Sketch& sketch);
 // Inlines padding and other cheap stages into readers that then repeat them.
 void inline_cheap_stages(Sketch& sketch);
 
+// Decides which convolutions use Winograd, and with what tile.
 void choose_algorithms(Sketch& sketch);
 
 // Splits a long reduction that has too few results to occupy the threads and the vector units.

@@ -6,24 +6,23 @@
 #include <map>
 #include <ranges>
 
-#include "cost/estimate.h"
+#include "cost/machine_model.h"
+#include "search/decisions.h"
 
 namespace tilesmith {
 namespace {
 
-// Cycles for each byte that moves between a core and a level of memory, beyond what arithmetic hides.
-// Constants are packed and prefetched, so the third level costs them no more than the second, within its bandwidth.
-constexpr double kSecondLevel = 0.008;
-constexpr double kThirdLevel = 0.05;
-constexpr double kOtherCore = 0.13;
-constexpr double kMemory = 0.15;
-constexpr double kBarrier = 800;
-constexpr double kStageStart = 30;
+// The limits of the space.
 constexpr size_t kMostMembers = 24;
+constexpr double kWorstOfferedDepth = 1.5;  // times the best plan's cycles
+constexpr double kWorstTileTried = 1.6;     // likewise: tiles stop shrinking here
+constexpr int64_t kSpanRange = 4;           // spans are offered within this factor of the preferred one
+
+constexpr double kShortestVectorSum = 2;  // in vectors; a longer sum can take the lanes, and waste none on a short row
 
 class Planner {
  public:
-  Planner(const State& state, const Target& target) : state_(state), target_(target) {}
+  Planner(const State& state, const Target& target) : state_(state), machine_(target) {}
 
   const StageProfile& profile(StageId id) { return profiles_.try_emplace(id, state_, id).first->second; }
 
@@ -66,7 +65,7 @@ class Planner {
   // The sizes that a root's tile may have along an axis, descending.
   std::vector<int64_t> span_options(StageId root, int axis) {
     const StageProfile& own = profile(root);
-    const int64_t unit = axis == own.spatial.back() ? target_.lanes() : 1;
+    const int64_t unit = axis == own.spatial.back() ? machine_.lanes : 1;
     std::vector<int64_t> spans = part_sizes(ceil_div(own.extents[axis], unit));
     for (int64_t& span : spans) span = std::min(span * unit, own.extents[axis]);
     return spans;
@@ -92,7 +91,7 @@ class Planner {
         trial.cycles = cycles(root, members, trial.spans);
         if (!next || trial.cycles < next->cycles) next = std::move(trial);
       }
-      if (!next || next->cycles > 1.6 * best.cycles) return best;
+      if (!next || next->cycles > kWorstTileTried * best.cycles) return best;
       now = *next;
       if (now.cycles < best.cycles) best = now;
     }
@@ -107,28 +106,36 @@ class Planner {
       const StageProfile& follower = profile(member.stage);
       total += work(follower, follower.extents) + reads(follower, follower.extents, members);
     }
-    return total < 4 * kBarrier ? total : total / target_.threads + kBarrier;
+    return total < machine_.serial_barriers * machine_.barrier_cycles
+               ? total
+               : total / machine_.threads + machine_.barrier_cycles;
   }
 
  private:
   double work(const StageProfile& stage, const Spans& spans) const {
-    const double lanes = target_.lanes();
+    const double lanes = machine_.lanes;
     const double width = stage.spatial.empty() ? 1 : static_cast<double>(spans[stage.spatial.back()]);
     const double rows = stage.size(spans, false) / width;
     const double depth = stage.size(spans, true);
+    const double epilogue = stage.epilogue_ops / machine_.arithmetic_ports;
     if (stage.panels < 0 || stage.columns.empty()) {
-      const double each = std::max<double>(stage.body_ops, std::ssize(stage.body)) * (stage.has_table ? 0.35 : 0.5);
-      const double vectors =
-          depth > 2 * lanes && !stage.has_table ? rows * width / lanes : rows * std::ceil(width / lanes);
-      return vectors *
-             (depth * each * (depth > 1 && rows * width < 4 ? 4 / (rows * width) : 1) + 1 + stage.epilogue_ops / 2);
+      const double each = std::max(stage.body_ops / machine_.arithmetic_ports,
+                                   static_cast<double>(stage.body.size()) / machine_.load_ports) *
+                          (stage.has_table ? machine_.table_density : 1);
+      const double vectors = depth > kShortestVectorSum * lanes && !stage.has_table ? rows * width / lanes
+                                                                                    : rows * std::ceil(width / lanes);
+      const double waiting = depth > 1 ? std::max(1.0, machine_.sum_latency_cycles / (rows * width)) : 1;
+      return vectors * (depth * each * waiting + machine_.store_cycles + epilogue);
     }
     double tile_rows = 1;
     for (const int axis : stage.rows) tile_rows *= static_cast<double>(spans[axis]);
     const double columns = std::ceil(width / lanes);
     // A small region leaves the register tile short of sums, and of reuse.
-    const double slowdown = std::max(1 + 0.3 / tile_rows + 0.1 / columns, 9 / (tile_rows * columns));
-    return rows * columns * (depth * stage.body_ops / 2 * slowdown + 1 + stage.epilogue_ops / 2);
+    const double slowdown =
+        std::max(1 + machine_.few_rows_slowdown / tile_rows + machine_.few_columns_slowdown / columns,
+                 machine_.sums_to_fill_ports / (tile_rows * columns));
+    return rows * columns *
+           (depth * stage.body_ops / machine_.arithmetic_ports * slowdown + machine_.store_cycles + epilogue);
   }
 
   // Arithmetic goes no faster than the weights arrive, if they are too many to stay in the second level.
@@ -136,22 +143,24 @@ class Planner {
     const double arithmetic = work(stage, spans);
     if (stage.panels < 0 || !stage.body[stage.panels].constant) return arithmetic;
     const Access& weights = stage.body[stage.panels].access;
-    if (state_.dag.tensor(weights.tensor).span_bytes() < target_.l2_bytes) return arithmetic;
-    return overlapped(arithmetic, footprint_bytes(state_.dag, weights, spans) / target_.l3_bytes_per_cycle());
+    if (static_cast<double>(state_.dag.tensor(weights.tensor).span_bytes()) < machine_.l2_bytes) return arithmetic;
+    return machine_.overlapped(arithmetic, footprint_bytes(state_.dag, weights, spans) / machine_.l3_bytes_per_cycle);
   }
 
   double traffic(const Operand& operand, const Spans& spans) const {
     const Tensor& tensor = state_.dag.tensor(operand.access.tensor);
-    const int64_t whole = tensor.span_bytes();
-    double rate = whole > target_.l2_bytes / 4 && !operand.constant ? kThirdLevel : kSecondLevel;
-    if (tensor.role == Role::Temporary && !operand.constant && target_.threads > 1) rate = kOtherCore;
-    if (whole > target_.l3_bytes / 4) rate = kMemory;
+    const auto whole = static_cast<double>(tensor.span_bytes());
+    double rate = whole > machine_.tensor_share * machine_.l2_bytes && !operand.constant ? machine_.exposed_l3_cycles
+                                                                                         : machine_.exposed_l2_cycles;
+    if (tensor.role == Role::Temporary && !operand.constant && machine_.threads > 1)
+      rate = machine_.exposed_other_core_cycles;
+    if (whole > machine_.tensor_share * machine_.l3_bytes) rate = machine_.exposed_memory_cycles;
     double bytes = footprint_bytes(state_.dag, operand.access, spans);
     if (!operand.constant && !tensor.shape.empty()) {
       // Each short run of memory costs about one more cache line.
       const size_t inner = memory_order(tensor.strides).back();
       const int64_t run = footprint(tensor, operand.access, spans)[inner];
-      if (run < tensor.shape[inner]) bytes *= 1 + 16.0 / static_cast<double>(run);
+      if (run < tensor.shape[inner]) bytes *= 1 + machine_.line_bytes / sizeof(float) / static_cast<double>(run);
     }
     return bytes * rate;
   }
@@ -206,21 +215,23 @@ class Planner {
     }
     double each = traffic(last.store, spans);
     for (const auto& [stage, covered] : known)
-      each += paced_work(*stage, covered) + reads(*stage, covered, members) + kStageStart;
+      each += paced_work(*stage, covered) + reads(*stage, covered, members) + machine_.stage_start_cycles;
     const auto share_beyond = [&](double bytes) { return std::max(0.0, 1 - bytes / std::max(buffers, 1.0)); };
-    each += 2 * buffers *
-            (kSecondLevel * share_beyond(0.5 * static_cast<double>(target_.l1_bytes)) +
-             0.5 * kThirdLevel * share_beyond(0.55 * static_cast<double>(target_.l2_bytes)) +
-             kMemory * share_beyond(0.1 * static_cast<double>(target_.l3_bytes)));
+    const double written_and_read = 2 * buffers;
+    each += written_and_read *
+            (machine_.exposed_l2_cycles * share_beyond(machine_.l1_kept_share * machine_.l1_bytes) +
+             machine_.buffer_l3_share * machine_.exposed_l3_cycles *
+                 share_beyond(machine_.l2_buffer_share * machine_.l2_bytes) +
+             machine_.exposed_memory_cycles * share_beyond(machine_.l3_buffer_share * machine_.l3_bytes));
     double items = 1;
     for (const int axis : last.spatial) items *= static_cast<double>(ceil_div(last.extents[axis], spans[axis]));
-    // Threads drift apart, and the last item then keeps the others waiting.
-    return target_.threads == 1 || items == 1 ? each * items
-                                              : each * (std::ceil(items / target_.threads) + 0.05) + kBarrier;
+    return machine_.threads == 1 || items == 1
+               ? each * items
+               : each * (std::ceil(items / machine_.threads) + machine_.drift_items) + machine_.barrier_cycles;
   }
 
   const State& state_;
-  const Target& target_;
+  const MachineModel machine_;
   std::map<StageId, StageProfile> profiles_;
 };
 
@@ -271,14 +282,16 @@ Group choose_group(Sketch& sketch, StageId root) {
   const auto best = std::ranges::min_element(plans, {}, &Planner::Plan::cycles);
   std::vector<int64_t> depths;
   for (int64_t depth = 0; depth < std::ssize(plans); ++depth) {
-    if (plans[depth].cycles < 1.5 * best->cycles) depths.push_back(depth);
+    if (plans[depth].cycles < kWorstOfferedDepth * best->cycles) depths.push_back(depth);
   }
-  const int64_t depth = sketch.choose(root, "producers", depths, best - plans.begin());
+  const int64_t depth = sketch.decide({root, DecisionKind::Producers}, depths, best - plans.begin());
   Group group{Planner::first(all, root, depth), plans[depth].spans};
   for (const int axis : depth > 0 ? axes : std::vector<int>()) {
     std::vector<int64_t> options = planner.span_options(root, axis);
-    std::erase_if(options, [&](int64_t span) { return span > 4 * group.spans[axis] || 4 * span < group.spans[axis]; });
-    group.spans[axis] = sketch.choose(root, fmt::format("span{}", axis), options, group.spans[axis]);
+    std::erase_if(options, [&](int64_t span) {
+      return span > kSpanRange * group.spans[axis] || kSpanRange * span < group.spans[axis];
+    });
+    group.spans[axis] = sketch.decide({root, DecisionKind::Span, axis}, options, group.spans[axis]);
   }
   return group;
 }

@@ -11,7 +11,9 @@
 #include <map>
 #include <numeric>
 
+#include "cost/machine_model.h"
 #include "search/cache_tiles.h"
+#include "search/decisions.h"
 #include "search/groups.h"
 #include "search/pack_rules.h"
 
@@ -19,6 +21,10 @@ namespace tilesmith {
 namespace {
 
 constexpr int64_t kMostUnrolledTerms = 112;
+constexpr int64_t kMostTermsOfALongSum = 56;
+constexpr int64_t kLongSumFactors[] = {2, 4};
+constexpr double kCrowdedShare = 0.75;  // of the registers, for a tile's sums
+constexpr int64_t kFewestStepsInAPass = 16;
 constexpr double kSmallestPanel = 8192;  // bytes that are worth a pass over the results
 
 // Neighbours in memory become one long axis, which wastes less on partial tiles.
@@ -35,6 +41,7 @@ class NestRule {
   // `group_tile` is the tile of a group's root, and otherwise empty.
   NestRule(Sketch& sketch, StageId id, const Spans& group_tile, std::vector<bool> followed)
       : sketch_(sketch),
+        machine_(sketch.target()),
         id_(id),
         profile_(sketch.state(), id),
         extents_(profile_.extents),
@@ -71,8 +78,8 @@ class NestRule {
     std::optional<LoopRef> outer, inner, unrolled, vector;
   };
 
-  int64_t choose(const std::string& name, std::vector<int64_t> options, int64_t preferred) {
-    return sketch_.choose(id_, name, std::move(options), preferred);
+  int64_t choose(DecisionKind kind, std::vector<int64_t> options, int64_t preferred) {
+    return sketch_.decide({id_, kind}, std::move(options), preferred);
   }
 
   // A guard on a tap folds away only if the position that it also depends on is in the register tile.
@@ -92,19 +99,19 @@ class NestRule {
     int64_t terms = 1;
     for (const int64_t count : tile_.unroll) terms *= count;
     // LLVM overlaps the end of one unrolled term with the next, which spills a tile that leaves it no registers.
-    const bool crowded = 4 * terms > 3 * sketch_.target().vector_registers();
+    const bool crowded = static_cast<double>(terms) > kCrowdedShare * machine_.vector_registers;
     terms *= static_cast<int64_t>(std::max(profile_.body_ops, 1.0));
 
     const int last = axes.back();
     const bool is_long = extents_[last] > kLongestWindow || last == tile_.vector_axis;
     if (is_long) {
       std::vector<int64_t> factors{1};
-      for (const int64_t factor : {2, 4}) {
-        if (extents_[last] % (factor * tile_.size(last)) == 0 && terms * factor <= kMostUnrolledTerms / 2)
+      for (const int64_t factor : kLongSumFactors) {
+        if (extents_[last] % (factor * tile_.size(last)) == 0 && terms * factor <= kMostTermsOfALongSum)
           factors.push_back(factor);
       }
       terms *= tile_.unroll[last] =
-          choose("unroll_reduction", factors, profile_.columns.empty() || crowded ? 1 : factors.back());
+          choose(DecisionKind::UnrollReduction, factors, profile_.columns.empty() || crowded ? 1 : factors.back());
     }
     std::vector<int> taps;
     for (auto axis = axes.rbegin() + is_long; axis != axes.rend() && extents_[*axis] <= kLongestWindow; ++axis) {
@@ -113,7 +120,7 @@ class NestRule {
     }
     std::vector<int64_t> counts(taps.size() + 1);
     std::iota(counts.begin(), counts.end(), 0);
-    taps.resize(choose("taps", counts, is_long ? 0 : std::ssize(taps)));
+    taps.resize(choose(DecisionKind::Taps, counts, is_long ? 0 : std::ssize(taps)));
     for (const int axis : taps) whole_[axis] = true;
   }
 
@@ -130,11 +137,13 @@ class NestRule {
                                          tile_.narrowed(extents_, profile_.spatial));
     std::vector<int64_t> options{1};
     int64_t preferred = 1;
-    for (int64_t count = 2; panel / static_cast<double>(count) >= kSmallestPanel && steps >= 16 * count; count *= 2) {
+    for (int64_t count = 2;
+         panel / static_cast<double>(count) >= kSmallestPanel && steps >= kFewestStepsInAPass * count; count *= 2) {
       options.push_back(count);
-      if (8 * panel > static_cast<double>(count * sketch_.target().l2_bytes)) preferred = count;
+      const int64_t fewer = count / 2;
+      if (panel / static_cast<double>(fewer) > machine_.l2_panel_share * machine_.l2_bytes) preferred = count;
     }
-    const int64_t passes = choose("passes", options, preferred);
+    const int64_t passes = choose(DecisionKind::Passes, options, preferred);
     if (passes > 1) cache_.inner_counts[axis] = ceil_div(steps, passes);
   }
 
@@ -205,6 +214,7 @@ class NestRule {
   }
 
   Sketch& sketch_;
+  const MachineModel machine_;
   StageId id_;
   const StageProfile profile_;
   const Spans& extents_;

@@ -20,6 +20,8 @@ constexpr int kGenerations = 2;
 constexpr size_t kMostChildren = 64;  // in a generation
 constexpr size_t kPopulation = 32;
 constexpr double kCrossoverShare = 0.4;  // of the pairs of unlike parents
+constexpr double kBestParentShare = 0.35;
+constexpr double kTimedParentShare = 0.6;  // of the others
 constexpr int kRandomAttempts = 60;
 
 // Scores are logarithms, so each of these is about a share of the time.
@@ -46,16 +48,18 @@ bool chance(double probability, std::mt19937_64& random) { return std::bernoulli
 }  // namespace
 
 SearchPolicy::SearchPolicy(const Dag& dag, const Target& target, std::vector<Rule> rules, bool cold_weights,
-                           uint64_t seed)
-    : space_(dag, target, std::move(rules)),
+                           uint64_t seed, bool winograd)
+    : space_(dag, target, std::move(rules), winograd),
       target_(target),
       cold_weights_(cold_weights),
       random_(seed),
-      least_flops_(dag.flops()),
-      default_(proposal_of(space_.default_candidate(), Source::Random)),
-      structures_{default_.structure},
-      fastest_{{default_.choices, 0}},
-      best_(default_.choices) {
+      least_flops_(dag.flops()) {
+  Candidate standard = space_.default_candidate();
+  fallback_ = standard.fallback;
+  default_ = proposal_of(std::move(standard), Source::Random);
+  structures_ = {default_.structure};
+  fastest_ = {{default_.choices, 0}};
+  best_ = default_.choices;
   tried_.insert(steps_text(default_.steps));
 }
 
@@ -143,8 +147,9 @@ void SearchPolicy::evolve(size_t children, const CostModel& model) {
     return std::min(first, place(random_));
   };
   const auto parent = [&]() -> const Choices& {
-    if (chance(0.35, random_)) return best_;
-    if (population_.empty() || chance(0.6, random_)) return fastest_[among_first(fastest_.size())].choices;
+    if (chance(kBestParentShare, random_)) return best_;
+    if (population_.empty() || chance(kTimedParentShare, random_))
+      return fastest_[among_first(fastest_.size())].choices;
     return population_[among_first(population_.size())].choices;
   };
 

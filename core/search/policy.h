@@ -35,13 +35,18 @@ class SearchPolicy {
     Random,
   };
 
-  SearchPolicy(const Dag& dag, const Target& target, std::vector<Rule> rules, bool cold_weights, uint64_t seed);
+  SearchPolicy(const Dag& dag, const Target& target, std::vector<Rule> rules, bool cold_weights, uint64_t seed,
+               bool winograd = true);
 
   const Proposal& default_schedule() const { return default_; }
   const Choices& best_choices() const { return best_; }
   const Choices& fastest_choices() const { return fastest_.front().choices; }
   // Of the cheapest algorithm that the search has come across.
   double least_flops() const { return least_flops_; }
+
+  // Why the default schedule is plain loops, if it is.
+  const std::string& fallback() const { return fallback_; }
+  const RefusalCounts& refusals() const { return space_.refusals(); }
 
   // Up to `count` schedules that have not been tried, and count as tried from now on. None, if it can find no more.
   std::vector<Proposal> propose(size_t count, Mode mode, const CostModel& model);
@@ -85,6 +90,7 @@ class SearchPolicy {
   bool cold_weights_;
   std::mt19937_64 random_;
   double least_flops_;
+  std::string fallback_;
   Proposal default_;
 
   FingerprintSet tried_;                   // steps

@@ -1,29 +1,39 @@
-// The model is a core that starts two vector operations and two loads in each cycle, and four instructions in all.
-// Broadcast loads are slower.
 #include "search/register_tile.h"
 
 #include <algorithm>
 #include <cmath>
 #include <numeric>
 
+#include "cost/machine_model.h"
+#include "search/decisions.h"
+
 namespace tilesmith {
 namespace {
 
-constexpr double kLatency = 4.6;           // of an FMA, with some slack
+// The limits of the space.
 constexpr double kWorstOffered = 1.3;      // times the best tile's cycles
 constexpr double kMostInstructions = 120;  // in the unrolled body of a stage with no reduction
 constexpr size_t kMostAxes = 4;
+constexpr int kMostUnrolledAxes = 2;  // beside the vector's
 constexpr int64_t kMostVectors = 8;
-constexpr int64_t kPageFloats = 1024;
-constexpr int64_t kWays = 7;  // that rows may take, of a set with 8 or 12
+constexpr int64_t kMostMapCopies = 4;             // of a body with no reduction
+constexpr int64_t kMostUnsharedSums = 8;          // with nothing to reuse, more sums only lengthen the code
+constexpr int64_t kMostTableElements = 16;        // along the vector axis of a table's transform
+constexpr int64_t kShortestSureVector = 4;        // along a shorter axis, scalars are offered too
+constexpr int64_t kMostLoopsWithoutInterior = 2;  // an axis this short is all edges, so its guards fold away
+
+// The registers that a tile needs beside its sums and operands.
+constexpr double kMostTemporaries = 4;
+constexpr int64_t kMostHeldTaps = 5;
+constexpr double kSlidingRegistersPerTap = 0.5;
 
 class TileModel {
  public:
-  TileModel(const StageProfile& profile, const Target& target, const Spans& limits, std::vector<int> axes,
+  TileModel(const StageProfile& profile, const MachineModel& machine, const Spans& limits, std::vector<int> axes,
             int vector_axis)
-      : profile_(profile), target_(target), extents_(profile.extents), limits_(limits), axes_(std::move(axes)) {
+      : profile_(profile), machine_(machine), extents_(profile.extents), limits_(limits), axes_(std::move(axes)) {
     tile_.vector_axis = vector_axis;
-    tile_.lanes = vector_axis < 0 ? 1 : std::min<int64_t>(target_.lanes(), extents_[vector_axis]);
+    tile_.lanes = vector_axis < 0 ? 1 : std::min<int64_t>(machine_.lanes, extents_[vector_axis]);
     tile_.unroll.assign(extents_.size(), 1);
     across_ = vector_axis >= 0 && profile.is_reduction(vector_axis);
     for (int axis = 0; axis < std::ssize(extents_); ++axis) {
@@ -31,8 +41,10 @@ class TileModel {
     }
     steps_ = profile.size(counts_, true);
     for (const Operand& operand : profile.body) load_costs_.push_back(load_cost(operand, true));
-    finish_ = profile.epilogue_ops / 2 + (across_ ? 5 : spread(profile.store) ? 3 * lanes() : 1);
-    for (const Operand& operand : profile.epilogue) finish_ += across_ ? 0.5 : load_cost(operand, false) / 2;
+    const double store = spread(profile.store) ? machine_.scatter_cycles_per_lane * lanes() : machine_.store_cycles;
+    finish_ = profile.epilogue_ops / machine_.arithmetic_ports + (across_ ? machine_.lane_sum_cycles : store);
+    for (const Operand& operand : profile.epilogue)
+      finish_ += (across_ ? 1 : load_cost(operand, false)) / machine_.load_ports;
   }
 
   void add_tiles(std::vector<RegisterTile>& tiles, size_t next = 0, int64_t copies = 1, int unrolled = 0) {
@@ -44,8 +56,8 @@ class TileModel {
     const int axis = axes_[next];
     const bool is_vector = axis == tile_.vector_axis;
     const int64_t most =
-        is_vector || unrolled < 2
-            ? std::min({counts_[axis], target_.vector_registers() / copies, is_vector ? kMostVectors : counts_[axis]})
+        is_vector || unrolled < kMostUnrolledAxes
+            ? std::min({counts_[axis], machine_.vector_registers / copies, is_vector ? kMostVectors : counts_[axis]})
             : 1;
     for (int64_t& count = tile_.unroll[axis]; count <= most; ++count) {
       if (count > 1 && (count - 1) * (is_vector ? tile_.lanes : 1) >= limits_[axis]) break;
@@ -61,12 +73,13 @@ class TileModel {
 
   double load_cost(const Operand& operand, bool in_body) {
     if (operand.packable && operand.constant) return 1;
-    const double guard = tile_.vector_axis >= 0 && operand.guarded_along(tile_.vector_axis) ? 1.2 : 1;
+    const double guard =
+        tile_.vector_axis >= 0 && operand.guarded_along(tile_.vector_axis) ? machine_.guarded_load_factor : 1;
     if (!spread(operand)) return guard;
     double reuse = 1;
     for (const int axis : profile_.spatial) reuse *= operand.varies(axis) ? 1 : static_cast<double>(extents_[axis]);
-    const double gather = 2 * lanes() * guard;
-    if (!operand.packable || !in_body || reuse < 8) return gather;
+    const double gather = machine_.gather_loads_per_lane * lanes() * guard;
+    if (!operand.packable || !in_body || reuse < kLeastReuseToPack) return gather;
     double vectors = 1;
     for (int axis = 0; axis < std::ssize(counts_); ++axis)
       vectors *= operand.varies(axis) ? static_cast<double>(counts_[axis]) : 1;
@@ -82,11 +95,12 @@ class TileModel {
 
   bool fits(int64_t copies) const {
     if (profile_.store.constant) return false;  // it runs once, so compiling is what costs
-    if (profile_.has_table) return copies == tile_.unroll[std::max(tile_.vector_axis, 0)] && copies * tile_.lanes <= 16;
+    if (profile_.has_table)
+      return copies == tile_.unroll[std::max(tile_.vector_axis, 0)] && copies * tile_.lanes <= kMostTableElements;
     const double size = static_cast<double>(copies);
     if (size * (profile_.body_ops + std::ssize(profile_.body)) > kMostInstructions) return false;
-    if (profile_.reductions.empty()) return copies <= 4;
-    if (profile_.panels < 0 && copies > 8) return false;  // with nothing to reuse, more sums only lengthen the code
+    if (profile_.reductions.empty()) return copies <= kMostMapCopies;
+    if (profile_.panels < 0 && copies > kMostUnsharedSums) return false;
     // The operand with the most values passes through one register, and the others stay in theirs.
     double held = 0;
     double largest = 0;
@@ -95,10 +109,12 @@ class TileModel {
       largest = std::max(largest, distinct(operand, tile_.unroll));
     }
     held -= largest;
-    if (sliding_axis(profile_, tile_) >= 0)
-      held = (held + 0.5) * static_cast<double>(std::min<int64_t>(extents_[profile_.reductions.back()], 5));
-    const int early_loads = target_.isa == Isa::Neon ? 2 : 0;  // LLVM starts these ahead of their use
-    return size + held + std::min(profile_.body_ops, 4.0) + early_loads <= target_.vector_registers();
+    if (sliding_axis(profile_, tile_) >= 0) {
+      const int64_t taps = std::min(extents_[profile_.reductions.back()], kMostHeldTaps);
+      held = (held + kSlidingRegistersPerTap) * static_cast<double>(taps);
+    }
+    return size + held + std::min(profile_.body_ops, kMostTemporaries) + machine_.early_load_registers <=
+           machine_.vector_registers;
   }
 
   double one_tile(const Spans& unroll, int sliding) const {
@@ -120,12 +136,22 @@ class TileModel {
       if (tile_.vector_axis >= 0 && operand.varies(tile_.vector_axis)) streamed += count;
     }
     const double ops = copies * profile_.body_ops;
-    if (profile_.reductions.empty() || profile_.has_table)
-      return steps_ * std::max(ops, loads) / 2 + copies * finish_ + 2;
-    const double latency = steps_ < 16 ? kLatency / 2 : kLatency;  // the core overlaps short sums from two tiles
-    return steps_ * (std::max({ops / 2, streamed / 2 + (loads - streamed) / 1.4, (ops + loads + 2) / 4, latency}) +
-                     0.02 * loads + 0.07 * streamed) +
-           copies * finish_ + 12;
+    if (profile_.reductions.empty() || profile_.has_table) {
+      return steps_ * std::max(ops / machine_.arithmetic_ports, loads / machine_.load_ports) + copies * finish_ +
+             machine_.loop_entry_cycles;
+    }
+    return steps_ * term_cycles(ops, loads, streamed) + copies * finish_ +
+           (machine_.loop_entry_cycles + machine_.sum_start_cycles);
+  }
+
+  // Of one step of all the tile's sums. The loads that are not streamed are broadcasts.
+  double term_cycles(double ops, double loads, double streamed) const {
+    const double tiles_at_once = steps_ < machine_.short_sum_terms ? 2 : 1;
+    return std::max({ops / machine_.arithmetic_ports,
+                     streamed / machine_.load_ports + (loads - streamed) / machine_.broadcasts_per_cycle,
+                     (ops + loads + machine_.loop_instructions) / machine_.issue_width,
+                     machine_.sum_latency_cycles * machine_.latency_slack / tiles_at_once}) +
+           machine_.cycles_lost_per_load * loads + machine_.cycles_lost_per_streamed_load * streamed;
   }
 
   // Sums over the full tile and each partial one.
@@ -135,7 +161,8 @@ class TileModel {
     const int64_t full = unroll[axis];
     const int64_t full_tiles = counts_[axis] / full;
     double total = static_cast<double>(full_tiles) * all_tiles(unroll, next + 1, sliding);
-    if ((unroll[axis] = counts_[axis] % full) > 0) total += 1.02 * all_tiles(unroll, next + 1, sliding);
+    if ((unroll[axis] = counts_[axis] % full) > 0)
+      total += machine_.edge_tile_factor * all_tiles(unroll, next + 1, sliding);
     unroll[axis] = full;
     return total;
   }
@@ -143,8 +170,9 @@ class TileModel {
   // Rows whose distance is a multiple of the page size compete for one set of the first-level cache.
   bool crowds_a_set(int axis) const {
     if (profile_.other < 0 || !profile_.body[profile_.other].varies(axis)) return false;
-    const int64_t sets = kPageFloats / std::gcd(kPageFloats, profile_.body[profile_.other].steps[axis]);
-    return tile_.unroll[axis] > kWays * sets;
+    const int64_t page_floats = machine_.page_bytes / byte_size(DType::Float32);
+    const int64_t sets = page_floats / std::gcd(page_floats, profile_.body[profile_.other].steps[axis]);
+    return tile_.unroll[axis] > machine_.l1_ways * sets;
   }
 
   double cycles() {
@@ -153,25 +181,25 @@ class TileModel {
       if (std::ranges::count(axes_, axis) == 0) total *= static_cast<double>(counts_[axis]);
     }
     // Each unrolled axis adds versions of the code and streams of memory, the more so the further out it lies.
-    double penalty = 1.005;
+    double penalty = machine_.unrolled_axis_factor;
     bool guard_inside = false;
-    for (auto axis = axes_.rbegin(); axis != axes_.rend(); ++axis, penalty += 0.005) {
+    for (auto axis = axes_.rbegin(); axis != axes_.rend(); ++axis, penalty += machine_.outer_axis_increment) {
       if (*axis == tile_.vector_axis) continue;
       const bool guarded =
           std::ranges::any_of(profile_.body, [&](const Operand& operand) { return operand.guarded_along(*axis); });
-      if (crowds_a_set(*axis)) total *= 1.15;
+      if (crowds_a_set(*axis)) total *= machine_.crowded_set_factor;
       if (tile_.unroll[*axis] > 1) {
-        total *= profile_.reductions.empty() ? 1.3 * penalty : penalty;
+        total *= profile_.reductions.empty() ? machine_.unrolled_map_factor * penalty : penalty;
         if (guarded && guard_inside)
-          total *= profile_.columns.empty() ? 1.2 : 1.04;  // its guards are tested as it runs
+          total *= profile_.columns.empty() ? machine_.tested_guard_factor : machine_.tested_guard_product_factor;
       }
-      guard_inside |= guarded && counts_[*axis] > 2;
+      guard_inside |= guarded && counts_[*axis] > kMostLoopsWithoutInterior;
     }
     return total + packing_;
   }
 
   const StageProfile& profile_;
-  const Target& target_;
+  const MachineModel& machine_;
   const Spans& extents_;
   const Spans& limits_;
   std::vector<int> axes_;  // that may be unrolled
@@ -186,13 +214,12 @@ class TileModel {
 
 // Decides one property, and keeps the tiles that have it. They are sorted, best first.
 template <typename Property>
-void narrow(Sketch& sketch, StageId stage, const std::string& name, std::vector<RegisterTile>& tiles,
-            Property property) {
+void narrow(Sketch& sketch, DecisionKey key, std::vector<RegisterTile>& tiles, Property property) {
   std::vector<int64_t> options;
   for (const RegisterTile& tile : tiles) {
     if (tile.cycles <= kWorstOffered * tiles[0].cycles) options.push_back(property(tile));
   }
-  const int64_t chosen = sketch.choose(stage, name, std::move(options), property(tiles[0]));
+  const int64_t chosen = sketch.decide(std::move(key), std::move(options), property(tiles[0]));
   std::erase_if(tiles, [&](const RegisterTile& tile) { return property(tile) != chosen; });
 }
 
@@ -223,17 +250,18 @@ RegisterTile choose_register_tile(Sketch& sketch, const StageProfile& profile, c
   std::vector<int> vector_axes(axes.rbegin(), axes.rend());
   if (!profile.reductions.empty() && usable(profile.reductions.back()))
     vector_axes.push_back(profile.reductions.back());
-  if (vector_axes.empty() || limits[vector_axes[0]] < 4) vector_axes.push_back(-1);
+  if (vector_axes.empty() || limits[vector_axes[0]] < kShortestSureVector) vector_axes.push_back(-1);
 
+  const MachineModel machine(sketch.target());
   std::vector<RegisterTile> tiles;
-  for (const int axis : vector_axes) TileModel(profile, sketch.target(), limits, axes, axis).add_tiles(tiles);
+  for (const int axis : vector_axes) TileModel(profile, machine, limits, axes, axis).add_tiles(tiles);
   const double best = std::ranges::min(tiles, {}, &RegisterTile::cycles).cycles;
   std::erase_if(tiles, [&](const RegisterTile& tile) { return tile.cycles > kWorstOffered * kWorstOffered * best; });
   std::ranges::stable_sort(tiles, {}, &RegisterTile::cycles);
 
-  narrow(sketch, profile.id, "vector", tiles, [](const RegisterTile& tile) { return tile.vector_axis; });
+  narrow(sketch, {profile.id, DecisionKind::Vector}, tiles, [](const RegisterTile& tile) { return tile.vector_axis; });
   for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
-    narrow(sketch, profile.id, fmt::format("unroll{}", *axis), tiles,
+    narrow(sketch, {profile.id, DecisionKind::Unroll, *axis}, tiles,
            [&](const RegisterTile& tile) { return tile.unroll[*axis]; });
   }
   return tiles[0];

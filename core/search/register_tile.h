@@ -1,4 +1,4 @@
-// Chooses a stage's vector axis and how far each spatial axis is unrolled, from a count of cycles in the core.
+// Chooses a stage's vector axis and how far each spatial axis is unrolled, from its cycles on the MachineModel.
 #pragma once
 
 #include <algorithm>
@@ -33,5 +33,8 @@ int sliding_axis(const StageProfile& profile, const RegisterTile& tile);
 
 // A reduction axis up to this long may be unrolled whole.
 constexpr int64_t kLongestWindow = 7;
+
+// An input whose elements are used fewer times than this is never packed.
+constexpr double kLeastReuseToPack = 8;
 
 }  // namespace tilesmith

@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "search/dag_rules.h"
+#include "search/decisions.h"
 #include "search/loop_rules.h"
 
 namespace tilesmith {
@@ -31,13 +32,6 @@ Choices departures(const Sketch& sketch) {
   return choices;
 }
 
-Result<Candidate> finish(const Sketch& sketch) {
-  if (const auto refusal = check_legal(sketch.state())) return *refusal;
-  Candidate candidate{.steps = sketch.steps(), .state = sketch.state(), .departures = departures(sketch)};
-  for (const Decision& decision : sketch.decisions()) candidate.choices[decision.name] = decision.chosen;
-  return candidate;
-}
-
 // Decisions on the stages with the most work matter most, and those that shape several stages matter as much.
 std::vector<double> importance(const Sketch& sketch) {
   const State& state = sketch.state();
@@ -48,9 +42,7 @@ std::vector<double> importance(const Sketch& sketch) {
   for (const Decision& decision : sketch.decisions()) most = std::max(most, points(decision.stage));
   std::vector<double> weights;
   for (const Decision& decision : sketch.decisions()) {
-    const auto is = [&](std::string_view word) { return decision.name.find(word) != std::string::npos; };
-    const bool structural = is(".winograd") || is(".producers") || is(".span") || is(".inline");
-    weights.push_back(structural ? 1 : std::sqrt(points(decision.stage) / most));
+    weights.push_back(is_structural(decision.key.kind) ? 1 : std::sqrt(points(decision.stage) / most));
   }
   return weights;
 }
@@ -59,9 +51,11 @@ bool happens(double probability, std::mt19937_64& random) { return std::bernoull
 
 }  // namespace
 
-Space::Space(Dag dag, Target target, std::vector<Rule> rules)
+Space::Space(Dag dag, Target target, std::vector<Rule> rules, bool winograd)
     : start_(std::move(dag), std::move(target)), rules_(std::move(rules)) {
+  if (!winograd) start_.forbid_winograd();
   merge_elementwise(start_);
+  for (const RefusedStep& refused : start_.refusals()) refusals_.add(refused);
   rules_.insert(rules_.end(), {tile_sparse_product, tile_stage});
 }
 
@@ -81,10 +75,25 @@ Sketch Space::run(Sketch::Chooser chooser) const {
   return sketch;
 }
 
+Result<Candidate> Space::finish(const Sketch& sketch) const {
+  for (const RefusedStep& refused : sketch.refusals() | std::views::drop(start_.refusals().size()))
+    refusals_.add(refused);
+  if (const auto refusal = check_legal(sketch.state())) {
+    refusals_.add_schedule(refusal->reason);
+    return *refusal;
+  }
+  Candidate candidate{.steps = sketch.steps(), .state = sketch.state(), .departures = departures(sketch)};
+  for (const Decision& decision : sketch.decisions()) candidate.choices[decision.name] = decision.chosen;
+  return candidate;
+}
+
 Candidate Space::default_candidate() const {
   Result<Candidate> preferred = finish(run({}));
+  if (preferred) return *std::move(preferred);
   // A user's rule, or a pack beyond the size limit, can make that illegal. Plain loops never are.
-  return preferred ? *std::move(preferred) : *finish(start_);
+  Candidate plain = *finish(start_);
+  plain.fallback = preferred.reason();
+  return plain;
 }
 
 Result<Candidate> Space::realize(const Choices& choices) const { return finish(run(following(choices))); }

@@ -6,26 +6,30 @@
 #pragma once
 
 #include <random>
+#include <string>
 #include <vector>
 
+#include "search/refusals.h"
 #include "search/sketch.h"
 
 namespace tilesmith {
 
 struct Candidate {
   Steps steps;
-  Choices choices;     // every decision that had more than one option
-  State state;         // legal
-  Choices departures;  // those of `choices` that are not the preferred option, and give the same steps
+  Choices choices;       // every decision that had more than one option
+  State state;           // legal
+  Choices departures;    // those of `choices` that are not the preferred option, and give the same steps
+  std::string fallback;  // for a default that is plain loops: why the rules' schedule was not legal
 };
 
-// Immutable. Making one candidate takes about 1 ms. Different choices can give the same steps.
+// For one thread at a time, as it counts refusals. Making one candidate takes about 1 ms. Different choices can give
+// the same steps.
 class Space {
  public:
   // `rules` are tried before the built-in ones.
-  Space(Dag dag, Target target, std::vector<Rule> rules = {});
+  Space(Dag dag, Target target, std::vector<Rule> rules = {}, bool winograd = true);
 
-  // Every preferred option. There is one for every DAG that verifies.
+  // Every preferred option. There is one for every DAG that verifies: see Candidate::fallback.
   Candidate default_candidate() const;
 
   Result<Candidate> realize(const Choices& choices) const;
@@ -37,11 +41,16 @@ class Space {
   // Every legal candidate with one decision moved to an adjacent option.
   std::vector<Candidate> neighbours(const Choices& choices) const;
 
+  // Of all the calls so far.
+  const RefusalCounts& refusals() const { return refusals_; }
+
  private:
   Sketch run(Sketch::Chooser chooser) const;
+  Result<Candidate> finish(const Sketch& sketch) const;
 
   Sketch start_;  // after the rules that take no decisions
   std::vector<Rule> rules_;
+  mutable RefusalCounts refusals_;
 };
 
 }  // namespace tilesmith

@@ -8,6 +8,8 @@
 
 namespace tilesmith {
 
+constexpr int64_t kMostVectors = 3;  // of columns in a register tile
+
 bool tile_sparse_product(Sketch& sketch, StageId stage) {
   const StageProfile profile(sketch.state(), stage);
   const auto dense =
@@ -21,7 +23,7 @@ bool tile_sparse_product(Sketch& sketch, StageId stage) {
     return false;
 
   const int64_t lanes = std::min<int64_t>(sketch.target().lanes(), profile.extents[column]);
-  const int64_t vectors = std::min<int64_t>(ceil_div(profile.extents[column], lanes), 3);
+  const int64_t vectors = std::min<int64_t>(ceil_div(profile.extents[column], lanes), kMostVectors);
   const int64_t most = (sketch.target().vector_registers() - 1 - vectors) / vectors;
   const int64_t rows = sketch.choose(stage, "rows", {most / 2, most - 2, most - 1}, most);
   const int64_t tiles = sketch.choose(stage, "row_tiles", {2, 4}, 1);

@@ -1,18 +1,16 @@
 #include "search/stage_profile.h"
 
 #include <algorithm>
+#include <array>
+#include <optional>
+
+#include "compute/product.h"
+#include "cost/machine_model.h"
 
 namespace tilesmith {
 namespace {
 
 constexpr int64_t kLargestUnrolledTable = 40;
-
-double instructions(Op op) {
-  if (op == Op::Exp) return 13;
-  if (op == Op::Log || op == Op::Tanh || op == Op::Erf) return 22;
-  if (op == Op::Div || op == Op::Sqrt) return 8;
-  return (op >= Op::Sin && op <= Op::Atanh) || op == Op::Pow || op == Op::Rem ? 200 : 1;
-}
 
 Operand operand_of(const State& state, const Stage& stage, const Access& access) {
   const Affine offset = flat_offset(state.dag.tensor(access.tensor), access);
@@ -32,7 +30,7 @@ Operand operand_of(const State& state, const Stage& stage, const Access& access)
 std::vector<Operand> operands_of(const State& state, const Stage& stage, const Expr& expr) {
   std::vector<Operand> operands;
   visit(expr, [&](const Expr& part) {
-    if (const auto* load = part.as<Load>()) operands.push_back(operand_of(state, stage, load->access));
+    if (const auto* load = part.as<Load>()) operands.emplace_back(operand_of(state, stage, load->access)).load = part;
   });
   return operands;
 }
@@ -58,18 +56,38 @@ void find_tables(const Dag& dag, StageProfile& profile) {
   });
 }
 
-void find_reuse(StageProfile& profile) {
-  if (profile.reductions.empty() || profile.body.size() != 2) return;
-  const auto is_panels = [&](const Operand& operand) {
+// The positions in the body of a product's two operands, whatever scales and zero points it also reads. Any other
+// reduction over two loads, such as a distance, reuses them in the same way.
+std::optional<std::array<int, 2>> reused_operands(const std::optional<Product>& product,
+                                                  const std::vector<Operand>& body) {
+  if (body.size() == 2) return std::array{0, 1};
+  if (!product || !product->has_two_operands()) return std::nullopt;
+  std::array<int, 2> positions{};
+  for (size_t f = 0; f < positions.size(); ++f) {
+    const auto found = std::ranges::find(body, product->factors[f].read.node(),
+                                         [](const Operand& operand) { return operand.load.node(); });
+    if (found == body.end() || !found->access.is_affine()) return std::nullopt;
+    positions[f] = static_cast<int>(found - body.begin());
+  }
+  return positions;
+}
+
+void find_reuse(const Dag& dag, const std::optional<Product>& product, StageProfile& profile) {
+  const std::optional<std::array<int, 2>> pair = reused_operands(product, profile.body);
+  if (profile.reductions.empty() || !pair) return;
+  const auto is_panels = [&](int position) {
+    const Operand& operand = profile.body[position];
     return std::pair(operand.constant, !profile.spatial.empty() && operand.varies(profile.spatial.back()));
   };
-  profile.panels = is_panels(profile.body[0]) > is_panels(profile.body[1]) ? 0 : 1;
-  profile.other = 1 - profile.panels;
+  const auto [first, second] = *pair;
+  profile.panels = is_panels(first) > is_panels(second) ? first : second;
+  profile.other = profile.panels == first ? second : first;
+  const std::vector<AxisRole> roles =
+      axis_roles(profile.stage, profile.body[profile.other].load, profile.body[profile.panels].load, &dag);
   for (const int axis : profile.spatial) {
-    const bool in_panels = profile.body[profile.panels].varies(axis);
-    (!in_panels                                 ? profile.rows
-     : profile.body[profile.other].varies(axis) ? profile.batch
-                                                : profile.columns)
+    (roles[axis] == AxisRole::Batch    ? profile.batch
+     : roles[axis] == AxisRole::Column ? profile.columns
+                                       : profile.rows)
         .push_back(axis);
   }
 }
@@ -83,7 +101,7 @@ bool Operand::guarded_along(int axis) const {
 double instruction_count(const Expr& expr) {
   double count = 0;
   visit(expr, [&](const Expr& part) {
-    if (const auto* apply = part.as<Apply>()) count += instructions(apply->op);
+    if (const auto* apply = part.as<Apply>()) count += MachineModel::instructions(apply->op);
   });
   return count;
 }
@@ -97,14 +115,14 @@ StageProfile::StageProfile(const State& state, StageId stage_id)
       store(operand_of(state, stage, stage.store)),
       body_ops(instruction_count(stage.body)),
       epilogue_ops(instruction_count(stage.epilogue)) {
-  const auto* top = stage.body.as<Apply>();
-  if (stage.reducer && !(stage.reducer == Op::Add && top != nullptr && top->op == Op::Mul)) ++body_ops;
+  const std::optional<Product> product = match_product(stage);
+  if (stage.reducer && !product) ++body_ops;  // a multiply-add is one
   for (int axis = 0; axis < std::ssize(extents); ++axis) {
     if (extents[axis] > 1) (is_reduction(axis) ? reductions : spatial).push_back(axis);
   }
   sort_by_step(spatial, store);
   find_tables(state.dag, *this);
-  find_reuse(*this);
+  find_reuse(state.dag, product, *this);
   if (!body.empty()) sort_by_step(reductions, other >= 0 ? body[other] : body.back());
 }
 

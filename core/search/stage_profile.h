@@ -14,6 +14,7 @@ struct Operand {
   std::vector<int64_t> steps;  // in elements, by axis; kIrregular where a loaded index changes
   bool constant = false;
   bool packable = false;
+  Expr load;  // empty for the store
 
   static constexpr int64_t kIrregular = int64_t{1} << 40;
   bool varies(int axis) const { return steps[axis] != 0; }

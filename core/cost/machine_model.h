@@ -1,0 +1,120 @@
+// What the estimate and the rules believe about a machine. It is the only place that says what something costs.
+//
+// Each quantity names its source:
+//   target   the Target gives it
+//   assumed  a round figure for server and desktop cores of the last ten years, the same for every target
+//   fitted   chosen because the schedules that it favours timed well on x86 machines; never measured by itself
+// Cycles, ports and rates are those of one core, and an instruction works on a whole vector.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "compute/op.h"
+#include "target/target.h"
+
+namespace tilesmith {
+
+struct MachineModel {
+  explicit MachineModel(const Target& target);
+
+  // Sizes.
+  int lanes;                  // floats in a vector; target
+  int vector_registers;       // target
+  int threads;                // target
+  double l1_bytes;            // target
+  double l2_bytes;            // target
+  double l3_bytes;            // for all cores; target
+  double line_bytes = 64;     // assumed
+  int64_t page_bytes = 4096;  // addresses this far apart share a set of the first level; assumed
+  int64_t l1_ways = 7;        // that one operand's rows may take, of a set with 8 or 12; assumed
+
+  // The core.
+  double cycles_per_ms = 3.2e6;       // assumed
+  double arithmetic_ports = 2;        // instructions a cycle; assumed
+  double load_ports = 2;              // loads a cycle; assumed
+  double store_cycles = 1;            // assumed
+  double broadcasts_per_cycle = 1.4;  // loads of one element into every lane; fitted
+  double issue_width = 4;             // instructions of all kinds a cycle; assumed
+  double sum_latency_cycles = 4;      // from one term of a sum to the next; assumed
+  double latency_slack = 1.15;        // times that, for a tile with barely enough sums to hide it; fitted
+  double sums_to_fill_ports = 9;      // independent vector sums; about ports x latency x slack; fitted
+  double rows_to_fill_ports = 4;      // of a product, for its loads to keep up; fitted
+  double short_sum_terms = 16;        // below this many, the core runs the sums of two tiles at once; fitted
+  int early_load_registers;           // that LLVM fills ahead of their use: 2 on NEON; fitted
+
+  // What code costs beyond its arithmetic.
+  double loop_instructions = 2;          // in each iteration: a count and a branch; assumed
+  double loop_entry_cycles = 2;          // fitted
+  double sum_start_cycles = 10;          // to clear a tile's sums, and for their last terms to drain; fitted
+  double sum_start_terms = 8;            // the same with the stores, as more terms of each sum; fitted
+  double stage_start_cycles = 30;        // of each stage of a group, in each item; fitted
+  double call_cycles = 50;               // of a kernel; assumed
+  double gather_loads_per_lane = 2;      // where a vector's lanes lie apart; assumed
+  double scatter_cycles_per_lane = 3;    // likewise for a store; fitted
+  double lane_sum_cycles = 5;            // to combine the lanes of a vector; fitted
+  double loaded_index_instructions = 8;  // to clamp an index and load through it; assumed
+  double spill_instructions = 2;         // a store and a load; assumed
+  double guarded_load_factor = 1.2;      // times a plain load, with a guard along the lanes; fitted
+  double table_density = 0.7;            // the share of a small table's terms that are not 0, on average; fitted
+
+  // How a register tile falls short of the ports' pace. All are fitted.
+  double cycles_lost_per_load = 0.02;
+  double cycles_lost_per_streamed_load = 0.07;  // more for a whole vector, which may come from beyond the first level
+  double few_rows_slowdown = 0.3;               // the share of its time that a product loses with one row
+  double few_columns_slowdown = 0.1;            // and with one vector of columns
+  double edge_tile_factor = 1.02;               // these multiply the time: of a partial tile
+  double crowded_set_factor = 1.15;             // of more rows in a set than l1_ways
+  double unrolled_axis_factor = 1.005;          // of each unrolled axis, for its versions of code and its streams
+  double outer_axis_increment = 0.005;          // added to that for each axis further out
+  double unrolled_map_factor = 1.3;             // and again, in a stage with no sums to share loads among
+  double tested_guard_factor = 1.2;             // of guards that are tested as the tile runs
+  double tested_guard_product_factor = 1.04;    // the same in a product, which has more work for each test
+
+  // Winograd. Both are fitted.
+  double transform_cycles_per_window = 2;  // for each vector that is transformed
+  double transform_move_cycles = 2;        // to load and store that vector
+
+  // Transfers, in bytes a cycle.
+  double l2_bytes_per_cycle = 32;     // assumed
+  double l3_bytes_per_cycle;          // target: low where the third level lies on a mesh; fitted
+  double memory_bytes_per_cycle = 4;  // with all cores reading; assumed
+  double copy_bytes_per_cycle = 12;   // of a pack; assumed
+  double prefetched_share = 0.8;      // of the wait for memory that remains with prefetches; assumed
+  double unhidden_share = 0.3;        // of the shorter of arithmetic and transfers, when both run at once; fitted
+
+  // What is left of a transfer once arithmetic has hidden its part, in cycles a byte. All are fitted. Constants are
+  // packed and prefetched, so the third level costs them no more than the second, within its bandwidth.
+  double exposed_l2_cycles = 0.008;
+  double exposed_l3_cycles = 0.05;
+  double exposed_other_core_cycles = 0.13;
+  double exposed_memory_cycles = 0.15;
+  double buffer_l3_share = 0.5;  // of exposed_l3_cycles, for a group's buffers, which one core writes and reads
+
+  // The bytes that stay in a cache, as shares of it.
+  double nest_share = 0.75;       // of either private level, for all that a nest of loops touches; assumed
+  double l1_kept_share = 0.5;     // for what is reused while the rest streams past; fitted
+  double l2_kept_share = 0.6;     // likewise; fitted
+  double l2_buffer_share = 0.55;  // for a group's buffers; fitted
+  double l3_buffer_share = 0.1;   // likewise, for each core; fitted
+  double tensor_share = 0.25;     // of the second or third level, for a tensor to stay whole among others; fitted
+  double l2_panel_share = 0.25;   // for one panel, beside the next one and the rows; fitted
+
+  // Threads.
+  double barrier_cycles = 800;          // to open a parallel phase and see its end; fitted
+  double item_cycles = 12;              // to start an item; assumed
+  double drift_items = 0.05;            // for which the last thread keeps the others waiting; fitted
+  double least_parallel_cycles = 4000;  // of a stage that repays a barrier and the move of its data; fitted
+  double serial_barriers = 4;      // in weighing a group, a stage with less work than these is taken as serial; fitted
+  double least_item_cycles = 400;  // of an item that repays its start; fitted
+
+  // The instructions of one operation on a whole vector; assumed.
+  static double instructions(Op op);
+  // The same on `used` lanes. It is less for a function that is called once for each lane.
+  double instructions(Op op, double used) const;
+
+  // The cycles of arithmetic and of the transfers that run beside it.
+  double overlapped(double a, double b) const { return std::max(a, b) + unhidden_share * std::min(a, b); }
+};
+
+}  // namespace tilesmith

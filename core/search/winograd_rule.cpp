@@ -1,0 +1,156 @@
+// Offers a convolution the Winograd tiles that should be about as fast as the best way to compute it.
+#include <algorithm>
+#include <optional>
+#include <vector>
+
+#include "cost/machine_model.h"
+#include "schedule/winograd.h"
+#include "search/dag_rules.h"
+#include "search/decisions.h"
+#include "search/stage_profile.h"
+
+namespace tilesmith {
+namespace {
+
+constexpr double kFewestChannels = 8;   // and filters, to repay the transforms
+constexpr double kGainToPrefer = 1.15;  // over the direct algorithm, which is more exact
+constexpr double kWorstOffered = 1.6;   // times the preferred algorithm's cycles
+// Winograd's weights are up to eight times a layer's own, and the export holds them for as long as it runs.
+constexpr double kBulkyWeightBytes = 48 << 20;
+constexpr double kGainForBulk = 1.4;
+
+struct Variant {
+  int64_t option;     // the decision's value, which stores hold
+  WinogradTile tile;  // none for the direct algorithm
+
+  bool is_direct() const { return tile.outputs.empty(); }
+};
+
+const Variant kDirect{0, {}};
+const std::vector<Variant> kForOneWindow{{2, {{2}}}, {3, {{3}}}, {4, {{4}}}, {5, {{5}}}};
+const std::vector<Variant> kForMoreWindows{{22, {{2, 2}}}, {24, {{2, 4}}},     {33, {{3, 3}}},     {44, {{4, 4}}},
+                                           {55, {{5, 5}}}, {222, {{2, 2, 2}}}, {244, {{2, 4, 4}}}, {444, {{4, 4, 4}}}};
+
+// A convolution, as the sizes that decide whether Winograd pays.
+struct Convolution {
+  std::vector<int64_t> outputs, taps;  // by window
+  double images = 1, channels = 1, filters = 1, groups = 1;
+  double unpadded = 1;  // the share of its terms that the direct algorithm does not skip
+
+  bool suits(const std::vector<int64_t>& tile) const {
+    const auto fits = [](int64_t size, int64_t tap_count) { return size + tap_count - 1 <= kMostWinogradPoints; };
+    return tile.size() <= taps.size() && std::equal(tile.rbegin(), tile.rend(), taps.rbegin(), fits);
+  }
+
+  double weight_bytes(const std::vector<int64_t>& tile) const {
+    double bytes = groups * channels * filters * sizeof(float);
+    for (size_t w = 0, first = taps.size() - tile.size(); w < taps.size(); ++w)
+      bytes *= static_cast<double>(w < first ? taps[w] : taps[w] + tile[w - first] - 1);
+    return bytes;
+  }
+
+  // With no tile, the direct algorithm. Weights are taken to come from memory, as they do in most models.
+  double cycles(const std::vector<int64_t>& tile, const MachineModel& machine) const {
+    double tiles = images, points = 1, depth = channels;
+    for (size_t w = 0, first = taps.size() - tile.size(); w < taps.size(); ++w) {
+      tiles *= static_cast<double>(w < first ? outputs[w] : ceil_div(outputs[w], tile[w - first]));
+      (w < first ? depth : points) *= static_cast<double>(w < first ? taps[w] : taps[w] + tile[w - first] - 1);
+    }
+    const double vectors = groups * points * tiles / machine.lanes;
+    const double products = vectors * filters * (depth + machine.sum_start_terms) / machine.arithmetic_ports *
+                            std::max(1.0, machine.rows_to_fill_ports / tiles);
+    const double weights = weight_bytes(tile);
+    const double fetching = weights / machine.memory_bytes_per_cycle;
+    if (tile.empty()) return machine.overlapped(unpadded * products, fetching);
+    const double transforms =
+        vectors * (channels + filters) *
+        (machine.transform_cycles_per_window * static_cast<double>(tile.size()) + machine.transform_move_cycles);
+    const double total = machine.overlapped(products, fetching) + transforms;
+
+    // Unless the weights stay in the second level, the transformed input goes out to the third and comes back. So do
+    // the products, or else the weights are read again for each cacheful of them.
+    const double room = machine.l2_kept_share * machine.l2_bytes;
+    const double channel_bytes = groups * points * tiles * sizeof(float);
+    const double each_side = channel_bytes * (channels + filters) / 2;  // the mean of the input and the products
+    if (weights < room || each_side < room * machine.threads) return total;
+    const double rate = machine.l3_bytes_per_cycle;
+    const auto out_and_back = [&](double count) { return 2 * channel_bytes * count / rate; };
+    const double reading_again = std::max(0.0, weights * channel_bytes * filters / room / rate - products);
+    return total + out_and_back(channels) + std::min(out_and_back(filters), reading_again);
+  }
+};
+
+// The share of a window's positions and taps that lie inside the input.
+double unpadded_share(const StageProfile& profile, const Window& window) {
+  const int64_t positions = profile.extents[window.position], taps = profile.extents[window.tap];
+  for (const Guard& guard : profile.body[profile.other].access.guards) {
+    if (guard.value.coefficient(window.position) != 1) continue;
+    int64_t inside = 0;
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      const int64_t first = guard.value.constant() + tap * guard.value.coefficient(window.tap);
+      inside += std::max<int64_t>(std::min(first + positions, guard.extent) - std::max<int64_t>(first, 0), 0);
+    }
+    return static_cast<double>(inside) / static_cast<double>(positions * taps);
+  }
+  return 1;
+}
+
+std::optional<Convolution> as_convolution(const State& state, StageId id) {
+  const std::vector<Window> windows = winograd_windows(state, id);
+  if (windows.empty()) return std::nullopt;
+  const StageProfile profile(state, id);
+  if (profile.panels < 0) return std::nullopt;
+  const auto product = [&](const std::vector<int>& axes) {
+    double size = 1;
+    for (const int axis : axes) size *= static_cast<double>(profile.extents[axis]);
+    return size;
+  };
+  Convolution conv{.images = product(profile.rows),
+                   .channels = product(profile.reductions),
+                   .filters = product(profile.columns),
+                   .groups = product(profile.batch)};
+  for (const Window& window : windows) {
+    conv.images /= static_cast<double>(conv.outputs.emplace_back(profile.extents[window.position]));
+    conv.channels /= static_cast<double>(conv.taps.emplace_back(profile.extents[window.tap]));
+    if (&window != &windows.back())
+      conv.unpadded *= unpadded_share(profile, window);  // the last is in the register tile
+  }
+  return conv;
+}
+
+void choose_winograd(Sketch& sketch, StageId id) {
+  const std::optional<Convolution> conv = as_convolution(sketch.state(), id);
+  if (!conv || std::min(conv->channels, conv->filters) < kFewestChannels) return;
+  std::vector<Variant> variants{kDirect};
+  for (const Variant& variant : conv->taps.size() == 1 ? kForOneWindow : kForMoreWindows) {
+    if (conv->suits(variant.tile.outputs)) variants.push_back(variant);
+  }
+
+  const MachineModel machine(sketch.target());
+  const auto cycles = [&](const Variant& variant) { return conv->cycles(variant.tile.outputs, machine); };
+  const auto is_bulky = [&](const Variant& variant) {
+    return !variant.is_direct() && conv->weight_bytes(variant.tile.outputs) > kBulkyWeightBytes;
+  };
+  const double lean =
+      cycles(std::ranges::min(variants, {}, [&](const Variant& one) { return std::pair(is_bulky(one), cycles(one)); }));
+  std::erase_if(variants, [&](const Variant& one) { return is_bulky(one) && kGainForBulk * cycles(one) > lean; });
+  const Variant best = std::ranges::min(
+      variants, {}, [&](const Variant& one) { return cycles(one) * (one.is_direct() ? 1 : kGainToPrefer); });
+  std::vector<int64_t> options;
+  for (const Variant& variant : variants) {
+    if (cycles(variant) <= kWorstOffered * cycles(best)) options.push_back(variant.option);
+  }
+  const int64_t option = sketch.decide({id, DecisionKind::Winograd}, options, best.option);
+  const auto chosen = std::ranges::find(variants, option, &Variant::option);
+  check(chosen != variants.end(), "a chooser returns one of the options");
+  if (!chosen->is_direct()) sketch.apply(winograd_step(id, chosen->tile));
+}
+
+}  // namespace
+
+void choose_algorithms(Sketch& sketch) {
+  if (!sketch.allows_winograd()) return;
+  for (const std::vector<StageId> order = sketch.state().order; const StageId id : order) choose_winograd(sketch, id);
+}
+
+}  // namespace tilesmith
