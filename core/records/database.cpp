@@ -1,13 +1,10 @@
 #include "records/database.h"
 
-#include <SQLiteCpp/Backup.h>
 #include <SQLiteCpp/Transaction.h>
 #include <sqlite3.h>
-#include <unistd.h>
 
-#include <chrono>
+#include <algorithm>
 #include <nlohmann/json.hpp>
-#include <thread>
 #include <utility>
 
 #include "base/error.h"
@@ -18,7 +15,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int kBusyMilliseconds = 30'000;
 constexpr uintmax_t kSmallestPage = 512;
 
 int current_version() { return static_cast<int>(store_migrations().size()); }
@@ -26,27 +22,6 @@ int current_version() { return static_cast<int>(store_migrations().size()); }
 bool is_there(const fs::path& path) {
   std::error_code ignored;
   return fs::exists(path, ignored);
-}
-
-bool may_write(const fs::path& file) {
-  return access(file.parent_path().c_str(), W_OK) == 0 && access(file.c_str(), W_OK) == 0;
-}
-
-// With no lock and no -shm file, which is the only way to read a WAL file where nothing may be written.
-std::string immutable_uri(const fs::path& path) {
-  std::string uri = "file:";
-  for (const char c : path.string()) uri += c == '/' ? "/" : fmt::format("%{:02x}", static_cast<unsigned char>(c));
-  return uri + "?immutable=1";
-}
-
-// Two processes that make one store race for this change, and SQLite's busy handler does not cover it.
-void switch_to_wal(SQLite::Database& connection) {
-  const auto deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(kBusyMilliseconds);
-  const char* const sql = "PRAGMA journal_mode = WAL";
-  while (connection.tryExec(sql) == SQLITE_BUSY && std::chrono::steady_clock::now() < deadline) {
-    std::this_thread::sleep_for(std::chrono::milliseconds(5));
-  }
-  connection.exec(sql);
 }
 
 }  // namespace
@@ -78,16 +53,20 @@ void Database::connect() {
     const int version = writes_ || is_there(path_) ? open_file() : 0;
     awaiting_file_ = version == 0 && !writes_;
     if (version < current_version()) {
-      if (writes_) {
-        switch_to_wal(*connection_);
+      if (writes_ && writable_) {
+        if (version == 0 && !on_network_) switch_to_wal(*connection_);
         migrate();
       } else {
         stand_in(version);
       }
     }
-    // With NORMAL, a commit survives the death of the process. A power cut may lose the last few, but harms no more.
-    connection_->exec("PRAGMA foreign_keys = ON; PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 16777216");
-    if (!writes_) connection_->exec("PRAGMA query_only = ON");
+    // With a log and NORMAL, a commit survives the death of the process. A power cut may lose the last few, but harms
+    // no more. A rollback journal needs FULL for that.
+    const bool logs = connection_->execAndGet("PRAGMA journal_mode").getString() == "wal";
+    connection_->exec(logs ? "PRAGMA synchronous = NORMAL" : "PRAGMA synchronous = FULL");
+    connection_->exec("PRAGMA foreign_keys = ON; PRAGMA journal_size_limit = 16777216");
+    if (!writes_ || (!writable_ && (copied_ || version < current_version())))
+      connection_->exec("PRAGMA query_only = ON");
   } catch (const SQLite::Exception& error) {
     report(error);
   }
@@ -106,16 +85,15 @@ int Database::open_file() {
     if (size > 0 && size < kSmallestPage) fail("{}: not a Tilesmith store", path_.string());
   }
 
-  const bool has_log = is_there(file.string() + "-wal");
-  if (is_there(file) && !has_log && !may_write(file)) {
-    connection_ = std::make_unique<SQLite::Database>(immutable_uri(file), SQLite::OPEN_READONLY | SQLite::OPEN_URI);
-  } else {
-    const int flags = SQLite::OPEN_READWRITE | (writes_ ? SQLite::OPEN_CREATE : 0);
-    connection_ = std::make_unique<SQLite::Database>(file.string(), flags, kBusyMilliseconds);
-  }
+  const bool had_log = has_log(file);
+  StoreFile opened = open_store_file(file, writes_);
+  connection_ = std::move(opened.connection);
+  writable_ = opened.writable;
+  on_network_ = opened.on_network;
+  copied_ = opened.copied;
 
   // Closing would otherwise fold the log of a refused file into it.
-  sqlite3_db_config(connection_->getHandle(), SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, has_log ? 1 : 0, nullptr);
+  sqlite3_db_config(connection_->getHandle(), SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, had_log ? 1 : 0, nullptr);
   SQLite::Statement identity(*connection_,
                              "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master) "
                              "FROM pragma_application_id, pragma_user_version");
@@ -147,9 +125,8 @@ void Database::migrate() {
 
 // A reader may not migrate the file, so it migrates a copy in memory.
 void Database::stand_in(int version) {
-  auto copy = std::make_unique<SQLite::Database>(":memory:", SQLite::OPEN_READWRITE);
-  if (version > 0) SQLite::Backup(*copy, *connection_).executeStep();
-  connection_ = std::move(copy);
+  connection_ = version > 0 ? copy_in_memory(*connection_)
+                            : std::make_unique<SQLite::Database>(":memory:", SQLite::OPEN_READWRITE);
   migrate();
 }
 
@@ -166,7 +143,7 @@ int64_t Database::version() {
 void Database::transact(bool writing, const std::function<void()>& work) {
   const std::lock_guard lock(mutex_);
   if (in_transaction_) return work();
-  if (awaiting_file_ && is_there(path_)) connect();
+  if ((awaiting_file_ || (copied_ && copied_->has_changed())) && is_there(path_)) connect();
   const auto undo = [&] {
     in_transaction_ = false;
     connection_->tryExec("ROLLBACK");  // fails harmlessly where the error has already ended the transaction
@@ -174,6 +151,7 @@ void Database::transact(bool writing, const std::function<void()>& work) {
   try {
     execute(writing ? "BEGIN IMMEDIATE" : "BEGIN");
     in_transaction_ = true;
+    if (!writable_ && !writing) await_readable_log(*connection_);
     work();
     execute("COMMIT");
     in_transaction_ = false;
@@ -200,6 +178,10 @@ Database::Query Database::prepare(std::string_view sql) {
 
 void Database::report(const SQLite::Exception& error) const {
   const std::string file = path_.string();
+  if (const int code = std::max(error.getErrorCode(), error.getExtendedErrorCode());
+      code == SQLITE_IOERR_LOCK || code == SQLITE_IOERR_RDLOCK) {
+    fail("{}: cannot lock the store; keep it on a file system that has locks", file);
+  }
   switch (error.getErrorCode() & 0xff) {
     case SQLITE_NOTADB: fail("{}: not a Tilesmith store", file);
     case SQLITE_CORRUPT: fail("{}: the store is damaged: {}", file, error.what());

@@ -15,6 +15,7 @@
 #include <string>
 
 #include "base/id.h"
+#include "records/store_file.h"
 
 namespace tilesmith {
 
@@ -106,6 +107,9 @@ class Database {
   std::filesystem::path path_;
   bool writes_;
   bool awaiting_file_ = false;  // an empty store in memory stands in for a file that is not there yet
+  bool writable_ = false;
+  bool on_network_ = false;
+  std::optional<CopiedFile> copied_;  // if the connection is to a copy
   std::recursive_mutex mutex_;
   std::unique_ptr<SQLite::Database> connection_;
   Statements statements_;  // after the connection, which must outlive them
