@@ -5,6 +5,8 @@
 #include "commands.h"
 #include "inspect/units.h"
 #include "interruption.h"
+#include "machine_notices.h"
+#include "measure/restart_log.h"
 #include "opening.h"
 #include "session/overview.h"
 #include "terminal.h"
@@ -82,11 +84,13 @@ class Display {
  public:
   Display(const Arguments& arguments, const Session& session)
       : arguments_(arguments), session_(session), live_(arguments) {
+    if (const auto notice = store_notice(session)) print_notice(arguments, *notice);
     if (!session.runner_commands().empty()) print_notice(arguments, "Waiting for a runner.");
   }
 
   void show(const TuneProgress& progress) {
-    report_lost_workers();
+    if (!std::exchange(started_, true)) report_threads();
+    report_workers();
     const bool new_phase = std::exchange(phase_, progress.phase) != progress.phase;
     if (progress.phase == TunePhase::Done) return;
     if (live_.is_live()) {
@@ -104,8 +108,19 @@ class Display {
   }
 
  private:
-  void report_lost_workers() {
-    for (const WorkerStatus& worker : session_.workers()) {
+  void report_threads() const {
+    const auto notice = threads_notice(session_.cpu_counts().value_or(CpuCounts()), arguments_.settings.threads);
+    if (notice) print_notice(arguments_, *notice);
+  }
+
+  void report_workers() {
+    const std::vector<WorkerStatus> workers = session_.workers();
+    // These also come to tell(), but on a terminal the next message would replace them.
+    for (const std::string& line : live_.is_live() ? restarts_.news(workers) : Lines()) {
+      live_.draw({});
+      print_notice(arguments_, line);
+    }
+    for (const WorkerStatus& worker : workers) {
       if (worker.activity != WorkerStatus::Activity::Lost || !lost_.insert(worker.name).second) continue;
       live_.draw({});
       print_message(fmt::format("Lost {}: {}", worker.name, worker.detail));
@@ -132,6 +147,8 @@ class Display {
   double printed_at_ = 0;
   std::string last_message_;
   std::set<std::string> lost_;
+  RestartLog restarts_;
+  bool started_ = false;
 };
 
 TuneOptions options_of(const Arguments& arguments, const std::vector<ModelPtr>& models) {

@@ -20,7 +20,7 @@ class KernelModule {
     for (const int64_t bytes : kernel.prepared_bytes) sizes.push_back(number(bytes));
     llvm::Constant* content = llvm::ConstantStruct::getAnon(
         {phase_list(kernel.run), phase_list(with_prepare ? kernel.prepare : ir::PhaseList()), array(sizes),
-         number(std::ssize(sizes))});
+         number(std::ssize(sizes)), number(static_cast<int64_t>(features_.bits))});
     global(content, symbol)->setLinkage(llvm::GlobalValue::ExternalLinkage);
     machine_.optimize(*module_, kPipeline);
   }
@@ -50,7 +50,7 @@ class KernelModule {
     std::vector<llvm::Constant*> fields;
     for (const ir::Phase& phase : list.phases) {
       llvm::Function* function = emit_phase(*module_, phase, isa_);
-      machine_.enable_vectors(*function);
+      features_ = features_ | machine_.enable_vectors(*function);
       fields.insert(fields.end(), {function, number(phase.items())});
     }
     return llvm::ConstantStruct::getAnon(
@@ -58,6 +58,7 @@ class KernelModule {
   }
 
   Isa isa_;
+  CpuFeatures features_;  // of the phases emitted so far
   llvm::LLVMContext context_;
   Machine machine_;
   std::unique_ptr<llvm::Module> module_;

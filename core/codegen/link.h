@@ -1,4 +1,5 @@
-// Objects to libraries, with LLD in this process, so users need no toolchain. Callable from several threads.
+// Objects to libraries, with LLD in this process, so users need no toolchain. No file is made on any disk.
+// LLD installs signal handlers and may end the process, so only builders call this.
 #pragma once
 
 #include <string>

@@ -1,5 +1,6 @@
 #include "codegen/machine.h"
 
+#include <fmt/ranges.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Verifier.h>
 #include <llvm/MC/TargetRegistry.h>
@@ -9,6 +10,7 @@
 #include <mutex>
 
 #include "base/error.h"
+#include "codegen/features.h"
 
 namespace tilesmith {
 namespace {
@@ -59,13 +61,17 @@ std::unique_ptr<llvm::Module> Machine::new_module(llvm::LLVMContext& context, co
   return module;
 }
 
-void Machine::enable_vectors(llvm::Function& function) const {
+CpuFeatures Machine::enable_vectors(llvm::Function& function) const {
   const char* level = target_.isa == Isa::Neon ? "generic" : target_.isa == Isa::Avx512 ? "x86-64-v4" : "x86-64-v3";
   function.addFnAttr("target-cpu", level);
   function.addFnAttr("tune-cpu", target_.cpu);
   // Without these, a core that prefers 256 bits has each 512-bit operation split in two.
   function.addFnAttr("min-legal-vector-width", std::to_string(32 * target_.lanes()));
   function.addFnAttr("prefer-vector-width", std::to_string(32 * target_.lanes()));
+  // LLVM would find uses of its own for any other, and the code would then need it too.
+  const CpuFeatures used = features_used(function, target_);
+  if (!used.empty()) function.addFnAttr("target-features", fmt::format("+{}", fmt::join(used.names(), ",+")));
+  return used;
 }
 
 void Machine::optimize(llvm::Module& module, const std::string& pipeline) const {

@@ -18,8 +18,9 @@ class Machine {
   explicit Machine(const Target& target);
 
   std::unique_ptr<llvm::Module> new_module(llvm::LLVMContext& context, const std::string& name) const;
-  // Lets a function use the target's instructions. One without this runs on any CPU of the architecture.
-  void enable_vectors(llvm::Function& function) const;
+  // Lets a finished function use the target's instruction set, and the features that it needs, which are returned.
+  // One without this runs on any CPU of the architecture.
+  CpuFeatures enable_vectors(llvm::Function& function) const;
   // Verifies the module, then runs passes in the syntax of `opt -passes`.
   void optimize(llvm::Module& module, const std::string& pipeline) const;
   Bytes object(llvm::Module& module) const;

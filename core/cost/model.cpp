@@ -1,10 +1,11 @@
 #include "cost/model.h"
 
-#include <xgboost/c_api.h>
-
 #include <algorithm>
 #include <cmath>
 #include <utility>
+
+#include "cost/xgboost.h"
+#include "target/affinity.h"
 
 namespace tilesmith {
 namespace {
@@ -24,15 +25,15 @@ constexpr std::pair<const char*, const char*> kParameters[] = {
     {"base_score", "0"}, {"seed", "1"},           {"seed_per_iteration", "1"}, {"verbosity", "0"}};
 
 void call(int status) {
-  if (status != 0) broken(XGBGetLastError());
+  if (status != 0) broken(xgboost().last_error());
 }
 
-using Matrix = std::unique_ptr<void, decltype(&XGDMatrixFree)>;
+using Matrix = std::unique_ptr<void, decltype(Xgboost::free_matrix)>;
 
 Matrix matrix_of(const std::vector<float>& cells) {
   DMatrixHandle handle = nullptr;
-  call(XGDMatrixCreateFromMat_omp(cells.data(), cells.size() / kColumns, kColumns, NAN, &handle, 1));
-  return {handle, XGDMatrixFree};
+  call(xgboost().create_matrix(cells.data(), cells.size() / kColumns, kColumns, NAN, &handle, 1));
+  return {handle, xgboost().free_matrix};
 }
 
 void append_row(std::vector<float>& cells, const Features& default_schedule, const Features& schedule) {
@@ -52,7 +53,7 @@ const float* corrections_of(BoosterHandle booster, const Matrix& matrix) {
   const bst_ulong* shape = nullptr;
   bst_ulong rank = 0;
   const float* corrections = nullptr;
-  call(XGBoosterPredictFromDMatrix(booster, matrix.get(), options, &shape, &rank, &corrections));
+  call(xgboost().predict(booster, matrix.get(), options, &shape, &rank, &corrections));
   return corrections;
 }
 
@@ -88,7 +89,7 @@ Gradients gradients(const std::vector<std::vector<Label>>& tasks, const float* p
 
 }  // namespace
 
-void CostModel::FreeBooster::operator()(void* booster) const { XGBoosterFree(booster); }
+void CostModel::FreeBooster::operator()(void* booster) const { xgboost().free_booster(booster); }
 
 void CostModel::add(const std::string& task, const Features& default_schedule, const Features& schedule,
                     double speedup) {
@@ -117,15 +118,16 @@ void CostModel::train() {
       own.push_back({std::log(clipped) - prior(task.default_schedule, schedule), clipped / best});
     }
   }
+  const KeptAffinity affinity;
   const Matrix matrix = matrix_of(cells);
   DMatrixHandle examples = matrix.get();
   BoosterHandle booster = nullptr;
-  call(XGBoosterCreate(&examples, 1, &booster));
+  call(xgboost().create_booster(&examples, 1, &booster));
   booster_.reset(booster);
-  for (const auto& [name, value] : kParameters) call(XGBoosterSetParam(booster, name, value));
+  for (const auto& [name, value] : kParameters) call(xgboost().set_parameter(booster, name, value));
   for (int tree = 0; tree < kTrees; ++tree) {
     auto [slopes, curvatures] = gradients(labels, corrections_of(booster, matrix));
-    call(XGBoosterBoostOneIter(booster, examples, slopes.data(), curvatures.data(), slopes.size()));
+    call(xgboost().add_tree(booster, examples, slopes.data(), curvatures.data(), slopes.size()));
   }
   untrained_ = 0;
 }
@@ -146,6 +148,7 @@ std::vector<double> CostModel::predict(const Features& default_schedule, std::sp
   }
   if (!trained() || schedules.empty()) return result;
   append_row(cells, default_schedule, default_schedule);
+  const KeptAffinity affinity;
   const Matrix matrix = matrix_of(cells);
   const float* corrections = corrections_of(booster_.get(), matrix);
   for (size_t i = 0; i < result.size(); ++i) result[i] += corrections[i] - corrections[result.size()];

@@ -5,11 +5,11 @@
 
 #include "base/cancel.h"
 #include "base/hash.h"
-#include "codegen/link.h"
 #include "codegen/wrapper.h"
 #include "deploy/kernels.h"
 #include "deploy/weights.h"
 #include "deploy/workspace.h"
+#include "runner/worker.h"
 
 namespace tilesmith {
 namespace {
@@ -95,6 +95,15 @@ uint64_t checksum_seed(const ModelPlan& plan) {
   return std::stoull(digest(identity).substr(0, 16), nullptr, 16);
 }
 
+message::ModelLibraries link_in_builder(const message::LinkModel& request, const std::stop_token& stop) {
+  constexpr double kDeadlineSeconds = 300;
+  try {
+    return Worker({.program = kBuilderProgram}).call(request, kDeadlineSeconds, stop);
+  } catch (const WorkerFault& fault) {
+    fail("cannot link lib{}.so: {}", request.prefix, fault.what());
+  }
+}
+
 }  // namespace
 
 BuiltLibrary build_library(const Program& program, const std::vector<Steps>& schedules, const std::string& prefix,
@@ -117,9 +126,11 @@ BuiltLibrary build_library(const Program& program, const std::vector<Steps>& sch
   for (const ModelKernel& kernel : kernels) {
     if (symbols.insert(kernel.symbol).second) objects.push_back(kernel.object);
   }
+  message::ModelLibraries linked =
+      link_in_builder({std::move(objects), wrapper.functions, prefix, target}, options.stop);
   return {.prefix = prefix,
-          .shared_library = link_shared_library(objects, wrapper.functions, target, fmt::format("lib{}.so", prefix)),
-          .static_library = link_static_library(objects, wrapper.functions, prefix + ".o"),
+          .shared_library = std::move(linked.shared),
+          .static_library = std::move(linked.archive),
           .weights_bytes = weights.bytes(),
           .workspace_bytes = workspace.bytes,
           .peak_live_bytes = workspace.peak_live_bytes,

@@ -5,22 +5,15 @@
 
 #include "base/hash.h"
 #include "codegen/compile.h"
-#include "codegen/link.h"
 #include "compute/dag_json.h"
 #include "deploy/compile_cache.h"
 #include "deploy/in_parallel.h"
 #include "loops/lower.h"
-#include "runner/loaded_kernel.h"
+#include "runner/wire.h"
 #include "schedule/steps_json.h"
 
 namespace tilesmith {
 namespace {
-
-ir::Kernel lower_steps(const Dag& dag, const Steps& steps, std::string_view task) {
-  const Result<State> state = apply_steps(dag, steps);
-  if (!state) fail("the schedule does not fit {}: {}", task, state.reason());
-  return lower(*state);
-}
 
 ModelKernel build_kernel(const Task& task, const Steps& steps, const Target& target,
                          const std::optional<CompileCache>& cache) {
@@ -42,12 +35,10 @@ ModelKernel build_kernel(const Task& task, const Steps& steps, const Target& tar
 
 }  // namespace
 
-message::TrialLibrary build_trial(const Dag& dag, const Steps& steps, const Target& target) {
-  const ir::Kernel kernel = lower_steps(dag, steps, "the task");
-  const Bytes object = compile_kernel(kernel, target, kTrialSymbol);
-  return {digest(object),
-          link_shared_library({object}, {kTrialSymbol}, target),
-          {kernel.run_uses.begin(), kernel.run_uses.end()}};
+ir::Kernel lower_steps(const Dag& dag, const Steps& steps, std::string_view task) {
+  const Result<State> state = apply_steps(dag, steps);
+  if (!state) fail("the schedule does not fit {}: {}", task, state.reason());
+  return lower(*state);
 }
 
 std::vector<ModelKernel> build_kernels(const Program& program, const std::vector<Steps>& schedules,

@@ -2,16 +2,16 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "deploy/build.h"
 #include "loops/kernel.h"
-#include "runner/messages.h"
 
 namespace tilesmith {
 
-// A library for a runner, which packs the weights itself. Throws UserError if the steps are refused.
-message::TrialLibrary build_trial(const Dag& dag, const Steps& steps, const Target& target);
+// Throws UserError, which names `task`, if the steps are refused.
+ir::Kernel lower_steps(const Dag& dag, const Steps& steps, std::string_view task);
 
 // The code has only the run phases, because an export's weights are packed beforehand.
 struct ModelKernel {

@@ -9,6 +9,7 @@
 #include "deploy/in_parallel.h"
 #include "loops/interpreter.h"
 #include "runner/descriptor.h"
+#include "runner/wire.h"
 #include "runtime/plan.h"
 
 namespace tilesmith {

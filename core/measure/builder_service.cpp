@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "compute/dag_json.h"
-#include "deploy/kernels.h"
+#include "deploy/linking.h"
 #include "runner/worker.h"
 #include "schedule/steps_json.h"
 
@@ -20,6 +20,7 @@ Service builder_service() {
     if (request.dag != last->json) *last = {request.dag, dag_from_json(nlohmann::json::parse(request.dag))};
     return build_trial(last->dag, steps_from_json(nlohmann::json::parse(request.steps)), request.target);
   });
+  service.on<message::LinkModel>(link_model);
   return service;
 }
 

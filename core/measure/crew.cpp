@@ -51,6 +51,10 @@ struct Crew::Lane {
   std::optional<message::Greeting> greeting;
 
   bool lost() const { return status.activity == Activity::Lost; }
+  void note_restart(const std::string& reason) {
+    ++status.faults;
+    status.last_fault = reason;
+  }
 };
 
 Crew::Crew(const std::vector<Member>& members, Activity work, int jobs_per_worker)
@@ -223,12 +227,14 @@ void Crew::perform(Lane& lane, std::unique_ptr<Entry> entry) {
   }
   if (!lane_failed) lane.strikes = 0;
   if (lane_failed) strike(lane, fault->what());
+  if (!lane_failed && fault && fault->cause() != Cause::Refused) lane.note_restart(fault->what());
   changed_.notify_all();
 }
 
 void Crew::strike(Lane& lane, const std::string& reason, bool last) {
   lane.status.activity = last || ++lane.strikes >= kMaxStrikes ? Activity::Lost : Activity::Starting;
   lane.status.detail = reason;
+  if (!lane.lost()) lane.note_restart(reason);
   fail_if_all_lost();
   changed_.notify_all();
 }

@@ -9,6 +9,7 @@
 #include "deploy/loaded_model.h"
 #include "runner/probe.h"
 #include "schedule/steps.h"
+#include "target/cpu_counts.h"
 #include "target/target.h"
 #include "tasks/program.h"
 
@@ -67,7 +68,9 @@ struct WorkerStatus {
   Activity activity = Activity::Idle;
   std::string detail;  // the task's name, or why the worker is lost
   int64_t jobs = 0;
-  int64_t restarts = 0;
+  int64_t restarts = 0;  // also the planned ones
+  int64_t faults = 0;    // how often it crashed, hung or lost its connection, and was started again
+  std::string last_fault;
 };
 
 // measure() and compare() block, and serve one thread at a time. A stop request ends them within a second, with what
@@ -78,6 +81,8 @@ class Measurer {
 
   // What code is built for and timed on.
   virtual Target target() const = 0;
+  // Of the first runner.
+  virtual CpuCounts cpu_counts() const { return {}; }
   // How many candidates are timed at once. A batch should hold several times as many.
   virtual int runner_count() const { return 1; }
 

@@ -9,6 +9,7 @@
 #include "runner/service.h"
 #include "runner/statistics.h"
 #include "schedule/steps_json.h"
+#include "target/limits.h"
 #include "tasks/input_buffers.h"
 
 namespace tilesmith {
@@ -24,8 +25,14 @@ constexpr size_t kLibrariesAhead = 8;
 
 double seconds_of(std::chrono::milliseconds duration) { return std::chrono::duration<double>(duration).count(); }
 
+// A container may have all of a server's cores and little of its memory.
+int default_builders() {
+  constexpr int64_t kBytesForEach = int64_t{256} << 20;
+  return static_cast<int>(std::clamp<int64_t>(usable_memory_bytes() / kBytesForEach, 1, host_target().threads));
+}
+
 std::vector<Crew::Member> builder_members(const PoolOptions& options) {
-  std::vector<Crew::Member> members(options.builders > 0 ? options.builders : host_target().threads);
+  std::vector<Crew::Member> members(options.builders > 0 ? options.builders : default_builders());
   for (size_t number = 0; number < members.size(); ++number) {
     members[number] = {fmt::format("builder {}", number + 1), {kBuilderProgram, options.builder, options.memory_limit}};
   }
@@ -176,7 +183,8 @@ double TrialJobs::allowance_seconds() const {
 
 void TrialJobs::ensure_task(Worker& runner, Holdings& holdings, bool essential) const {
   if (holdings.tasks.contains(key_)) return;
-  const int64_t limit = workshop_.options.memory_limit;
+  const int64_t given = workshop_.options.memory_limit;
+  const int64_t limit = given > 0 ? given : runner.last_greeting().memory_bytes / 2;
   holdings.task_bytes += bytes_in_runner(*setup_);
   if (holdings.task_bytes > (limit > 0 ? std::min(limit / 4, kTaskBytesInRunner) : kTaskBytesInRunner) &&
       !holdings.tasks.empty()) {

@@ -43,7 +43,9 @@ std::vector<double> thinned(const std::vector<double>& samples, size_t count) {
 class WorkerPool : public Measurer {
  public:
   WorkerPool(const PoolOptions& options, const std::stop_token& stop) : workshop_(options) {
-    const Target first = workshop_.runners.await_first(stop).target;
+    const message::Greeting greeting = workshop_.runners.await_first(stop);
+    const Target& first = greeting.target;
+    counts_ = greeting.counts;
     Target& target = workshop_.target = options.target.value_or(first);
     target.threads = options.threads > 0 ? options.threads : first.threads;
     if (!can_run(first, target)) {
@@ -56,6 +58,7 @@ class WorkerPool : public Measurer {
   }
 
   Target target() const override { return workshop_.target; }
+  CpuCounts cpu_counts() const override { return counts_; }
   int runner_count() const override { return std::max(workshop_.runners.size(), 1); }
 
   std::vector<WorkerStatus> workers() const override {
@@ -74,6 +77,7 @@ class WorkerPool : public Measurer {
 
  private:
   Workshop workshop_;
+  CpuCounts counts_;
 };
 
 // Alone first, so that a crash is laid at the right schedule's door.
@@ -178,14 +182,6 @@ Ceilings WorkerPool::ceilings(std::stop_token stop) {
 
 std::unique_ptr<Measurer> start_workers(const PoolOptions& options, std::stop_token stop) {
   return std::make_unique<WorkerPool>(options, stop);
-}
-
-// Without -u, srun holds data back until a newline. With --exact, each step takes only its own part of an allocation.
-std::vector<std::string> slurm_runners(int count, const std::string& srun_options) {
-  const std::string command =
-      fmt::format("srun -u --quiet --nodes=1 --ntasks=1 --exact --job-name=tilesmith {}{}{}", srun_options,
-                  srun_options.empty() ? "" : " ", worker_program(kRunnerProgram));
-  return std::vector<std::string>(static_cast<size_t>(std::max(count, 0)), command);
 }
 
 }  // namespace tilesmith

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "runner/statistics.h"
+#include "target/limits.h"
 
 namespace tilesmith {
 namespace {
@@ -117,7 +118,8 @@ message::Rates time_bare_loops(const Target& target) {
   const ts_step read{{read_items, items}, nullptr, &reading};
   rates.cache_bytes = items_per_second(pool, read, locals) * static_cast<double>(reading.item_bytes);
 
-  reading.item_bytes = std::clamp<int64_t>(4 * host.l3_bytes, 32 << 20, 1 << 30) / items / 256 * 256;
+  const int64_t beyond_caches = std::clamp<int64_t>(4 * host.l3_bytes, 32 << 20, 1 << 30);
+  reading.item_bytes = std::min(beyond_caches, usable_memory_bytes() / 4) / items / 256 * 256;
   GuardedBuffer large(reading.item_bytes * items);
   large.poison();
   reading.shared = large.data();

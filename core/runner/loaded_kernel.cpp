@@ -1,10 +1,14 @@
 #include "runner/loaded_kernel.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "base/error.h"
 #include "base/shape.h"
+#include "runtime/cpu.h"
 #include "runtime/plan.h"
+#include "target/target.h"
 
 namespace tilesmith {
 namespace {
@@ -33,7 +37,12 @@ std::vector<int64_t> ThreadPool::run(std::span<const ts_step> steps, std::span<v
 void LoadedKernel::load(ByteView library, std::span<void* const> arguments, const std::string& symbol) {
   kernel_ = nullptr;
   library_.emplace(library);
-  kernel_ = static_cast<const ts_kernel*>(library_->symbol(symbol));
+  const auto* kernel = static_cast<const ts_kernel*>(library_->symbol(symbol));
+  // Asking the processor takes microseconds in a virtual machine.
+  if (const CpuFeatures lacking{kernel->features == 0 ? 0 : kernel->features & ~ts_cpu_features()}; !lacking.empty()) {
+    fail("the code needs {}, which the runner's CPU lacks", fmt::join(lacking.names(), " and "));
+  }
+  kernel_ = kernel;
   arguments_.assign(arguments.begin(), arguments.end());
   prepared_count_ = static_cast<size_t>(kernel_->prepared_count);
   prepared_.resize(std::max(prepared_.size(), prepared_count_));

@@ -6,11 +6,12 @@
 #include <vector>
 
 #include "runner/wire.h"
+#include "target/cpu_counts.h"
 
 namespace tilesmith::message {
 
 // Raised whenever a message, or what runtime/kernel.h describes, changes.
-constexpr int64_t kProtocolVersion = 1;
+constexpr int64_t kProtocolVersion = 2;
 
 struct Nothing {
   static auto fields() { return std::tie(); }
@@ -22,7 +23,9 @@ struct Greeting {
   std::string machine;         // differs between machines, even if their names do not
   std::vector<int64_t> cores;  // those that the worker may use
   Target target;
-  auto fields() { return std::tie(program, host, machine, cores, target); }
+  CpuCounts counts;
+  int64_t memory_bytes = 0;  // that the worker's machine, or its container, has
+  auto fields() { return std::tie(program, host, machine, cores, target, counts, memory_bytes); }
 };
 
 // The first request of a worker's life. Its layout never changes, so that versions can be told apart.
@@ -30,7 +33,7 @@ struct Hello {
   static constexpr MessageKind kKind = MessageKind::Hello;
   using Answer = Greeting;
   int64_t version = kProtocolVersion;
-  int64_t memory_limit = 0;  // 0: half of the machine's memory
+  int64_t memory_limit = 0;  // 0: half of Greeting::memory_bytes
   auto fields() { return std::tie(version, memory_limit); }
 };
 
@@ -128,6 +131,23 @@ struct TimeKernels {
 };
 
 // Whole models, which a runner knows by number
+
+struct ModelLibraries {
+  Bytes shared;
+  Bytes archive;
+  auto fields() { return std::tie(shared, archive); }
+};
+
+// For builders.
+struct LinkModel {
+  static constexpr MessageKind kKind = MessageKind::LinkModel;
+  using Answer = ModelLibraries;
+  std::vector<Bytes> objects;
+  std::vector<std::string> visible;  // symbols
+  std::string prefix;
+  Target target;
+  auto fields() { return std::tie(objects, visible, prefix, target); }
+};
 
 // The weights file follows in pieces, and then FinishModel.
 struct BeginModel {

@@ -10,7 +10,7 @@ RunnerInfo probe_runner(const std::string& command, std::stop_token stop) {
   runner.greet(stop);
   const Stopwatch round_trip;
   const message::Greeting& greeting = runner.greet(stop);
-  return {greeting.host, greeting.target, round_trip.seconds()};
+  return {greeting.host, greeting.target, round_trip.seconds(), greeting.counts};
 }
 
 Ceilings measure_ceilings(const Target& target, const std::string& command, std::stop_token stop) {

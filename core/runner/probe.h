@@ -5,6 +5,7 @@
 #include <stop_token>
 #include <string>
 
+#include "target/cpu_counts.h"
 #include "target/target.h"
 
 namespace tilesmith {
@@ -13,8 +14,9 @@ class Worker;
 
 struct RunnerInfo {
   std::string host;
-  Target target;  // with as many threads as the runner has cores
+  Target target;  // with as many threads as the runner can keep busy
   double round_trip_seconds = 0;
+  CpuCounts counts;
 };
 
 // The connection test.

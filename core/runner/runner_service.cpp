@@ -55,7 +55,13 @@ void serve_models(Service& service) {
 }  // namespace
 
 Service runner_service() {
-  Service service(local_greeting(kRunnerProgram));
+  const Greeting greeting = local_greeting(kRunnerProgram);
+  Service service(
+      greeting,
+      host_can_run(greeting.target)
+          ? ""
+          : fmt::format("the CPU of {} lacks AVX2, FMA or another part of x86-64-v3, which all our code needs",
+                        greeting.host));
   const auto trials = std::make_shared<TrialHost>();
   service.on<SetTask>([=](const SetTask& request) { return trials->set_task(request); });
   service.on<TimeKernels>([=](TimeKernels request) { return trials->time_kernels(std::move(request)); });

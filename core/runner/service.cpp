@@ -1,7 +1,6 @@
 #include "runner/service.h"
 
 #include <poll.h>
-#include <sched.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/time.h>
@@ -14,6 +13,9 @@
 
 #include "base/error.h"
 #include "runner/process.h"
+#include "target/affinity.h"
+#include "target/limits.h"
+#include "target/topology.h"
 
 namespace tilesmith {
 namespace {
@@ -25,7 +27,7 @@ constexpr int kGotRubbish = 76;
 // The cap is on top of what is mapped already, which under a sanitizer is terabytes.
 void limit_memory(int64_t bytes) {
   const int64_t page = sysconf(_SC_PAGESIZE);
-  if (bytes <= 0) bytes = sysconf(_SC_PHYS_PAGES) / 2 * page;
+  if (bytes <= 0) bytes = usable_memory_bytes() / 2;
   std::ifstream statistics("/proc/self/statm");
   int64_t data_pages = 0;
   for (int field = 0; field < 6; ++field) statistics >> data_pages;
@@ -63,21 +65,20 @@ message::Greeting local_greeting(const std::string& program) {
   gethostname(host, sizeof host - 1);
   greeting.host = greeting.machine = host;
   std::ifstream("/proc/sys/kernel/random/boot_id") >> greeting.machine;
-  cpu_set_t cores;
-  CPU_ZERO(&cores);
-  sched_getaffinity(0, sizeof cores, &cores);
-  for (int core = 0; core < CPU_SETSIZE; ++core) {
-    if (CPU_ISSET(core, &cores)) greeting.cores.push_back(core);
-  }
+  const std::vector<int> cpus = allowed_cpus();
+  greeting.cores.assign(cpus.begin(), cpus.end());
+  greeting.counts = count_cpus(cpus);
+  greeting.memory_bytes = usable_memory_bytes();
   return greeting;
 }
 
-Service::Service(message::Greeting greeting) : program_(greeting.program) {
-  on<message::Hello>([greeting = std::move(greeting)](const message::Hello& hello) {
+Service::Service(message::Greeting greeting, const std::string& unfit) : program_(greeting.program) {
+  on<message::Hello>([greeting = std::move(greeting), unfit](const message::Hello& hello) {
     if (hello.version != message::kProtocolVersion) {
       fail("it speaks protocol {}, not {}; install the same Tilesmith on both machines", message::kProtocolVersion,
            hello.version);
     }
+    if (!unfit.empty()) throw UserError(unfit);
     limit_memory(hello.memory_limit);
     return greeting;
   });

@@ -19,7 +19,8 @@ message::Greeting local_greeting(const std::string& program);
 
 class Service {
  public:
-  explicit Service(message::Greeting greeting);
+  // `unfit` says why this machine cannot do the work, if it cannot, and is then the answer to each Hello.
+  explicit Service(message::Greeting greeting, const std::string& unfit = {});
 
   // An exception from `handler` refuses the request.
   template <typename Request, typename Handler>

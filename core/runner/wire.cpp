@@ -41,6 +41,7 @@ void Encoder::put(const Target& target) {
   put(target.isa);
   put(target.cpu);
   for (const int64_t size : {target.l1_bytes, target.l2_bytes, target.l3_bytes, int64_t{target.threads}}) put(size);
+  put(target.features.bits);
 }
 
 void Encoder::append(ByteView bytes) { bytes_.insert(bytes_.end(), bytes.begin(), bytes.end()); }
@@ -58,6 +59,7 @@ void Decoder::get(Target& target) {
   get(target.cpu);
   for (int64_t* size : {&target.l1_bytes, &target.l2_bytes, &target.l3_bytes}) *size = number_in(1, int64_t{1} << 36);
   target.threads = static_cast<int>(number_in(1, TS_MAX_THREADS));
+  get(target.features.bits);
 }
 
 void Decoder::expect_end() const {

@@ -33,6 +33,7 @@ enum class MessageKind : uint32_t {
   RunCalls,
   TimeModel,
   MeasureCeilings,
+  LinkModel,
 };
 
 struct FrameHeader {

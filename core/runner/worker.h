@@ -65,6 +65,7 @@ class Worker {
   void retire(const std::stop_token& stop);
   void disconnect();
 
+  const message::Greeting& last_greeting() const { return greeting_; }
   bool connected() const { return process_ != nullptr; }
   // Counts the workers that have ended, each taking with it all that it was sent.
   int64_t restarts() const { return restarts_; }

@@ -27,4 +27,5 @@ typedef struct ts_kernel {
   ts_phase_list prepare; /* run once: fills the prepared buffers from the constant arguments */
   const int64_t* prepared_bytes;
   int64_t prepared_count;
+  uint64_t features; /* what its code needs of ts_cpu_features() */
 } ts_kernel;

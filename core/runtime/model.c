@@ -153,11 +153,19 @@ void ts_entry_destroy(model* self) {
   free(self);
 }
 
+static bool cpu_has_all_that_is_used(void) {
+  uint64_t used = 0;
+  for (int64_t call = 0; call < ts_export_plan.call_count; ++call) {
+    used |= ts_export_kernels[ts_export_calls[call].kernel]->features;
+  }
+  return ts_cpu_supports((ts_isa)ts_export_plan.isa) && (used & ~ts_cpu_features()) == 0;
+}
+
 int ts_entry_create(const char* weights_path, int threads, model** result) {
   if (result == NULL) return kBadArgument;
   *result = NULL;
   if (weights_path == NULL || threads < 0 || threads > TS_MAX_THREADS) return kBadArgument;
-  if (!ts_cpu_supports((ts_isa)ts_export_plan.isa)) return kWrongCpu;
+  if (!cpu_has_all_that_is_used()) return kWrongCpu;
   model* self = calloc(1, sizeof(model));
   if (self == NULL) return kNoMemory;
   const int status = start(self, weights_path, threads != 0 ? threads : (int)ts_export_plan.threads);

@@ -3,8 +3,11 @@
 #include <chrono>
 
 #include "base/files.h"
+#include "measure/restart_log.h"
 #include "measure/worker_pool.h"
 #include "runner/probe.h"
+#include "target/affinity.h"
+#include "target/topology.h"
 #include "tasks/input_buffers.h"
 
 namespace tilesmith {
@@ -34,6 +37,17 @@ void adopt_stored_buffers(Task& task, const Store& store) {
     task.dag = stored->dag;
 }
 
+// Adds the workers' restarts to its messages.
+TuneListener telling_restarts(const TuneListener& listener, const Measurer& measurer) {
+  if (!listener.on_message) return listener;
+  TuneListener telling = listener;
+  telling.on_progress = [&, restarts = RestartLog()](const TuneProgress& progress) mutable {
+    for (const std::string& line : restarts.news(measurer.workers())) listener.on_message(line);
+    if (listener.on_progress) listener.on_progress(progress);
+  };
+  return telling;
+}
+
 }  // namespace
 
 Session::Session(Settings settings)
@@ -48,13 +62,22 @@ Target Session::target(std::stop_token stop) const {
   }
   const std::vector<std::string> runners = runner_commands();
   const bool is_given = !settings_.target.empty() && settings_.threads > 0;
-  const Target machine = runners.empty() || is_given ? host_target() : probe_runner(runners.front(), stop).target;
+  std::optional<RunnerInfo> runner;
+  if (!runners.empty() && !is_given) runner = probe_runner(runners.front(), stop);
+  const Target machine = runner ? runner->target : host_target();
   Target target = settings_.target.empty() ? machine : parse_target(settings_.target);
   target.threads = settings_.threads > 0 ? settings_.threads : machine.threads;
 
   const std::scoped_lock lock(mutex_);
   if (!target_) target_ = target;
+  if (runner) counts_ = runner->counts;
   return *target_;
+}
+
+std::optional<CpuCounts> Session::cpu_counts() const {
+  const std::scoped_lock lock(mutex_);
+  if (!counts_ && runner_commands().empty()) counts_ = count_cpus(allowed_cpus());
+  return counts_;
 }
 
 TuneProgress Session::tune(const std::vector<ModelPtr>& models, const TuneOptions& options, TuneControl& control,
@@ -69,7 +92,7 @@ TuneProgress Session::tune(const std::vector<ModelPtr>& models, const TuneOption
       allowed.confirm_in_model = false;
   }
   const std::shared_ptr<Measurer> measurer = start_measurer(control.stop_token());
-  return tilesmith::tune(programs, store, *measurer, allowed, control, listener);
+  return tilesmith::tune(programs, store, *measurer, allowed, control, telling_restarts(listener, *measurer));
 }
 
 std::vector<WorkerStatus> Session::workers() const {
@@ -116,6 +139,7 @@ std::shared_ptr<Measurer> Session::start_measurer(std::stop_token stop) const {
   const Target target = measurer->target();
   const std::scoped_lock lock(mutex_);
   if (!target_) target_ = target;
+  counts_ = measurer->cpu_counts();
   measurer_ = measurer.get();
   return measurer;
 }

@@ -19,6 +19,7 @@
 #include "records/store.h"
 #include "session/model.h"
 #include "session/settings.h"
+#include "target/cpu_counts.h"
 #include "tune/tuner.h"
 
 namespace tilesmith {
@@ -41,6 +42,8 @@ class Session {
   // With runners, the first call connects to one, unless the settings give both the target and the threads.
   Target target(std::stop_token stop = {}) const;
   Platform platform(std::stop_token stop = {}) const { return platform_of(target(stop)); }
+  // Of the machine that times trials. It never waits, so a runner's are not known until it has been connected.
+  std::optional<CpuCounts> cpu_counts() const;
 
   // Continues from what the store holds. Stopping through `control` returns normally, with every trial kept.
   TuneProgress tune(const std::vector<ModelPtr>& models, const TuneOptions& options, TuneControl& control,
@@ -62,6 +65,7 @@ class Session {
   Store reader_;
   mutable std::mutex mutex_;
   mutable std::optional<Target> target_;
+  mutable std::optional<CpuCounts> counts_;
   mutable Measurer* measurer_ = nullptr;  // not owned, so that workers() is never the one to stop its processes
 };
 

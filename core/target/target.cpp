@@ -1,20 +1,21 @@
 #include "target/target.h"
 
 #include <fmt/ranges.h>
-#include <sched.h>
 
 #if defined(__x86_64__)
 #include <cpuid.h>
 #endif
 
 #include <algorithm>
-#include <fstream>
 #include <optional>
 #include <vector>
 
 #include "base/error.h"
 #include "runtime/cpu.h"
-#include "runtime/pool.h"
+#include "target/affinity.h"
+#include "target/features.h"
+#include "target/limits.h"
+#include "target/topology.h"
 
 namespace tilesmith {
 namespace {
@@ -22,46 +23,59 @@ namespace {
 static_assert(static_cast<int>(Isa::Avx2) == TS_ISA_AVX2 && static_cast<int>(Isa::Avx512) == TS_ISA_AVX512 &&
               static_cast<int>(Isa::Neon) == TS_ISA_NEON);
 
+using enum CpuFeature;
+
+// What each generation adds to the one before it.
+constexpr CpuFeatures kHaswell = CpuFeatures::of({F16c});
+constexpr CpuFeatures kAlderLake = kHaswell | CpuFeatures::of({AvxVnni});
+constexpr CpuFeatures kCascadeLake = kHaswell | CpuFeatures::of({Avx512Vnni});
+constexpr CpuFeatures kZen4 = kCascadeLake | CpuFeatures::of({Avx512Bf16});
+constexpr CpuFeatures kZen5 = kZen4 | CpuFeatures::of({AvxVnni});
+constexpr CpuFeatures kSapphireRapids = kZen5 | CpuFeatures::of({Avx512Fp16});
+constexpr CpuFeatures kCortexA55 = CpuFeatures::of({ArmDotProduct, ArmFp16});
+constexpr CpuFeatures kNeoverseV1 = kCortexA55 | CpuFeatures::of({ArmBf16, ArmI8mm});
+
 struct KnownCpu {
   std::string_view name;
   Isa isa;
+  CpuFeatures features;
   int64_t l1_kib, l2_kib, l3_mib;  // typical; a machine that we run on reports its own
   bool mesh = false;  // the third level is spread over a mesh, and gives one core little more than memory does
 };
 
 // The first of each instruction set stands for any core that has it.
 constexpr KnownCpu kKnownCpus[] = {
-    {"x86-64-v3", Isa::Avx2, 32, 512, 8},
-    {"haswell", Isa::Avx2, 32, 256, 8},
-    {"broadwell", Isa::Avx2, 32, 256, 8},
-    {"skylake", Isa::Avx2, 32, 256, 8},
-    {"alderlake", Isa::Avx2, 48, 1280, 24},
-    {"znver1", Isa::Avx2, 32, 512, 8},
-    {"znver2", Isa::Avx2, 32, 512, 16},
-    {"znver3", Isa::Avx2, 32, 512, 32},
-    {"x86-64-v4", Isa::Avx512, 32, 1024, 16, true},
-    {"skylake-avx512", Isa::Avx512, 32, 1024, 32, true},
-    {"cascadelake", Isa::Avx512, 32, 1024, 32, true},
-    {"icelake-client", Isa::Avx512, 48, 512, 8},
-    {"icelake-server", Isa::Avx512, 48, 1280, 48, true},
-    {"tigerlake", Isa::Avx512, 48, 1280, 12},
-    {"sapphirerapids", Isa::Avx512, 48, 2048, 64, true},
-    {"emeraldrapids", Isa::Avx512, 48, 2048, 128, true},
-    {"graniterapids", Isa::Avx512, 48, 2048, 128, true},
-    {"znver4", Isa::Avx512, 32, 1024, 32},
-    {"znver5", Isa::Avx512, 48, 1024, 32},
-    {"generic", Isa::Neon, 32, 512, 2},
-    {"cortex-a53", Isa::Neon, 32, 512, 1},
-    {"cortex-a55", Isa::Neon, 32, 128, 2},
-    {"cortex-a57", Isa::Neon, 32, 1024, 2},
-    {"cortex-a72", Isa::Neon, 32, 1024, 1},
-    {"cortex-a76", Isa::Neon, 64, 512, 2},
-    {"cortex-a78", Isa::Neon, 64, 256, 2},
-    {"neoverse-n1", Isa::Neon, 64, 1024, 32, true},
-    {"neoverse-n2", Isa::Neon, 64, 1024, 32, true},
-    {"neoverse-v1", Isa::Neon, 64, 1024, 32, true},
-    {"neoverse-v2", Isa::Neon, 64, 2048, 32, true},
-    {"apple-m1", Isa::Neon, 128, 3072, 12},
+    {"x86-64-v3", Isa::Avx2, kHaswell, 32, 512, 8},
+    {"haswell", Isa::Avx2, kHaswell, 32, 256, 8},
+    {"broadwell", Isa::Avx2, kHaswell, 32, 256, 8},
+    {"skylake", Isa::Avx2, kHaswell, 32, 256, 8},
+    {"alderlake", Isa::Avx2, kAlderLake, 48, 1280, 24},
+    {"znver1", Isa::Avx2, kHaswell, 32, 512, 8},
+    {"znver2", Isa::Avx2, kHaswell, 32, 512, 16},
+    {"znver3", Isa::Avx2, kHaswell, 32, 512, 32},
+    {"x86-64-v4", Isa::Avx512, kHaswell, 32, 1024, 16, true},
+    {"skylake-avx512", Isa::Avx512, kHaswell, 32, 1024, 32, true},
+    {"cascadelake", Isa::Avx512, kCascadeLake, 32, 1024, 32, true},
+    {"icelake-client", Isa::Avx512, kCascadeLake, 48, 512, 8},
+    {"icelake-server", Isa::Avx512, kCascadeLake, 48, 1280, 48, true},
+    {"tigerlake", Isa::Avx512, kCascadeLake, 48, 1280, 12},
+    {"sapphirerapids", Isa::Avx512, kSapphireRapids, 48, 2048, 64, true},
+    {"emeraldrapids", Isa::Avx512, kSapphireRapids, 48, 2048, 128, true},
+    {"graniterapids", Isa::Avx512, kSapphireRapids, 48, 2048, 128, true},
+    {"znver4", Isa::Avx512, kZen4, 32, 1024, 32},
+    {"znver5", Isa::Avx512, kZen5, 48, 1024, 32},
+    {"generic", Isa::Neon, {}, 32, 512, 2},
+    {"cortex-a53", Isa::Neon, {}, 32, 512, 1},
+    {"cortex-a55", Isa::Neon, kCortexA55, 32, 128, 2},
+    {"cortex-a57", Isa::Neon, {}, 32, 1024, 2},
+    {"cortex-a72", Isa::Neon, {}, 32, 1024, 1},
+    {"cortex-a76", Isa::Neon, kCortexA55, 64, 512, 2},
+    {"cortex-a78", Isa::Neon, kCortexA55, 64, 256, 2},
+    {"neoverse-n1", Isa::Neon, kCortexA55, 64, 1024, 32, true},
+    {"neoverse-n2", Isa::Neon, kNeoverseV1, 64, 1024, 32, true},
+    {"neoverse-v1", Isa::Neon, kNeoverseV1, 64, 1024, 32, true},
+    {"neoverse-v2", Isa::Neon, kNeoverseV1, 64, 2048, 32, true},
+    {"apple-m1", Isa::Neon, kCortexA55, 128, 3072, 12},
 };
 
 const KnownCpu* find_cpu(std::string_view name) {
@@ -70,13 +84,10 @@ const KnownCpu* find_cpu(std::string_view name) {
   return found == std::end(kKnownCpus) ? nullptr : found;
 }
 
-int affinity_count() {
-  cpu_set_t cores;
-  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? std::min<int>(CPU_COUNT(&cores), TS_MAX_THREADS) : 1;
-}
-
 Target target_of(const KnownCpu& cpu) {
-  return {cpu.isa, std::string(cpu.name), cpu.l1_kib << 10, cpu.l2_kib << 10, cpu.l3_mib << 20, affinity_count()};
+  const CpuCounts counts{.cpus = std::ssize(allowed_cpus()), .limit = group_limits().cpus.value_or(0)};
+  return {cpu.isa,          std::string(cpu.name),    cpu.l1_kib << 10, cpu.l2_kib << 10,
+          cpu.l3_mib << 20, counts.default_threads(), cpu.features};
 }
 
 #if defined(__x86_64__)
@@ -101,7 +112,8 @@ std::string_view intel_core_name(unsigned model) {
   return {};
 }
 
-const KnownCpu& host_cpu() {
+// A processor's cores all have one name, even if they are of two kinds.
+const KnownCpu& host_cpu(int /*cpu*/) {
   const Isa isa = ts_cpu_supports(TS_ISA_AVX512) ? Isa::Avx512 : Isa::Avx2;
   unsigned signature = 0, b = 0, c = 0, d = 0;
   __get_cpuid(1, &signature, &b, &c, &d);
@@ -119,37 +131,9 @@ const KnownCpu& host_cpu() {
 
 #else
 
-const KnownCpu& host_cpu() {
-  constexpr std::pair<uint64_t, std::string_view> kArmParts[] = {
-      {0xd03, "cortex-a53"},  {0xd05, "cortex-a55"},  {0xd07, "cortex-a57"},  {0xd08, "cortex-a72"},
-      {0xd0b, "cortex-a76"},  {0xd41, "cortex-a78"},  {0xd42, "cortex-a78"},  {0xd0c, "neoverse-n1"},
-      {0xd49, "neoverse-n2"}, {0xd40, "neoverse-v1"}, {0xd4f, "neoverse-v2"},
-  };
-  constexpr uint64_t kArmLimited = 0x41;
-  uint64_t identity = 0;
-  std::ifstream("/sys/devices/system/cpu/cpu0/regs/identification/midr_el1") >> std::hex >> identity;
-  for (const auto& [part, name] : kArmParts) {
-    if ((identity >> 24 & 0xff) == kArmLimited && (identity >> 4 & 0xfff) == part) return *find_cpu(name);
-  }
-  return *find_cpu("generic");
-}
+const KnownCpu& host_cpu(int cpu) { return *find_cpu(arm_core_name(cpu)); }
 
 #endif
-
-void read_cache_sizes(Target& target) {
-  for (int index = 0;; ++index) {
-    const std::string folder = fmt::format("/sys/devices/system/cpu/cpu0/cache/index{}/", index);
-    int level = 0;
-    int64_t kib = 0;
-    std::string type;
-    std::ifstream(folder + "level") >> level;
-    std::ifstream(folder + "size") >> kib;
-    std::ifstream(folder + "type") >> type;
-    if (level == 0) return;
-    if (kib <= 0 || level > 3 || type == "Instruction") continue;
-    (level == 1 ? target.l1_bytes : level == 2 ? target.l2_bytes : target.l3_bytes) = kib << 10;
-  }
-}
 
 [[noreturn]] void refuse_target(std::string_view text) {
   std::string known;
@@ -174,20 +158,7 @@ std::optional<bool> triple_is_arm(std::string_view triple) {
   return std::nullopt;
 }
 
-}  // namespace
-
-double Target::l3_bytes_per_cycle() const {
-  const KnownCpu* known = find_cpu(cpu);
-  return known != nullptr && known->mesh ? 5 : 16;
-}
-
-Target host_target() {
-  Target target = target_of(host_cpu());
-  read_cache_sizes(target);
-  return target;
-}
-
-Target parse_target(std::string_view text) {
+Target parse_cpu(std::string_view text) {
   if (text == "native") return host_target();
   const size_t colon = text.find(':');
   const std::optional<bool> arm = triple_is_arm(text.substr(0, colon));
@@ -198,7 +169,30 @@ Target parse_target(std::string_view text) {
   if (arm == false && name == "generic") name = "x86-64-v3";
   const KnownCpu* cpu = find_cpu(name);
   if (cpu == nullptr || (arm && *arm != (cpu->isa == Isa::Neon))) refuse_target(text);
-  return cpu == &host_cpu() ? host_target() : target_of(*cpu);
+  return cpu == &host_cpu(0) && ts_cpu_supports(static_cast<ts_isa>(cpu->isa)) ? host_target() : target_of(*cpu);
+}
+
+}  // namespace
+
+double Target::l3_bytes_per_cycle() const {
+  const KnownCpu* known = find_cpu(cpu);
+  return known != nullptr && known->mesh ? 5 : 16;
+}
+
+Target host_target() {
+  const int fastest = fastest_cpu(allowed_cpus());
+  Target target = target_of(host_cpu(fastest));
+  target.cpu = host_cpu(0).name;  // stored trials are found by the name, so it does not follow the mask
+  read_cache_sizes(target, fastest);
+  if (host_can_run(target)) target.features = CpuFeatures{ts_cpu_features()} & possible_features(target.isa);
+  return target;
+}
+
+Target parse_target(std::string_view text) {
+  const std::string_view cpu = text.substr(0, text.find('+'));
+  Target target = parse_cpu(cpu);
+  change_features(target, text.substr(cpu.size()));
+  return target;
 }
 
 bool host_can_run(const Target& target) { return ts_cpu_supports(static_cast<ts_isa>(target.isa)); }

@@ -1,11 +1,14 @@
 #include "tune/run_record.h"
 
+#include <nlohmann/json.hpp>
+
 namespace tilesmith {
 
-RunRecord::RunRecord(Store& store, std::span<const Program> programs, const Platform& platform,
-                     const TuneOptions& options)
+RunRecord::RunRecord(Store& store, std::span<const Program> programs, const Target& target, const TuneOptions& options)
     : store_(store) {
-  StoredRun run{.kind = "tune", .platform = platform, .options = options_json(options)};
+  nlohmann::json described = nlohmann::json::parse(options_json(options));
+  described["features"] = target.features.names();
+  StoredRun run{.kind = "tune", .platform = platform_of(target), .options = described.dump()};
   store_.transaction([&] {
     for (const Program& program : programs) {
       run.models.push_back(store_.add_model(program));

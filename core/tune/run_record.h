@@ -5,6 +5,7 @@
 #include <string>
 
 #include "records/store.h"
+#include "target/target.h"
 #include "tune/run_clock.h"
 #include "tune/tuner.h"
 
@@ -13,7 +14,7 @@ namespace tilesmith {
 class RunRecord {
  public:
   // Adds the programs and the run to the store, and starts the clock.
-  RunRecord(Store& store, std::span<const Program> programs, const Platform& platform, const TuneOptions& options);
+  RunRecord(Store& store, std::span<const Program> programs, const Target& target, const TuneOptions& options);
 
   RunId id() const { return id_; }
   RunClock& clock() { return clock_; }

@@ -204,7 +204,7 @@ class Tuner {
   TuneControl& control_;
   Target target_ = measurer_.target();
   Budget budget_{options_, variant_build_seconds(programs_)};
-  RunRecord record_{store_, programs_, platform_of(target_), options_};
+  RunRecord record_{store_, programs_, target_, options_};
   ProgressReport report_;
   CostModel model_;
   std::deque<TaskTuner> tuners_;  // follows the report's tasks

@@ -42,7 +42,7 @@ set(CPACK_DEBIAN_RUNNER_DESCRIPTION "The program that times kernels, alone: for 
 
 set(CPACK_DEBIAN_CLI_PACKAGE_NAME tilesmith-cli)
 set(CPACK_DEBIAN_CLI_DESCRIPTION "The command line, which tunes a model and exports it as a library. It needs no Qt.")
-set(CPACK_DEBIAN_CLI_PACKAGE_DEPENDS "tilesmith-runner (= ${PROJECT_VERSION})")
+set(CPACK_DEBIAN_CLI_PACKAGE_DEPENDS "tilesmith-runner (= ${PROJECT_VERSION}), libxgboost0")
 
 set(CPACK_DEBIAN_WORKBENCH_PACKAGE_NAME tilesmith)
 set(CPACK_DEBIAN_WORKBENCH_DESCRIPTION "The desktop workbench, which shows tuning live and compares schedules.")

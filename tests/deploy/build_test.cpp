@@ -8,6 +8,7 @@
 #include "base/files.h"
 #include "deploy/compile_cache.h"
 #include "deploy/kernels.h"
+#include "deploy/linking.h"
 #include "deploy/loaded_model.h"
 #include "deploy/networks.h"
 #include "deploy/workspace.h"
