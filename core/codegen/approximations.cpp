@@ -11,6 +11,8 @@ namespace {
 using llvm::Value;
 using Intrinsic = llvm::Intrinsic::IndependentIntrinsics;
 
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
 // Functions of one vector type. The coefficients are minimax fits of the relative error.
 class Approximations {
  public:
@@ -20,7 +22,9 @@ class Approximations {
   Value* apply(Op op, Value* x) {
     switch (op) {
       case Op::Exp: return exp(x);
+      case Op::Expm1: return expm1(x);
       case Op::Log: return log(x);
+      case Op::Log1p: return log1p(x);
       case Op::Tanh:
         return saturating(x, 9, {0.999999979, 0.133810199, 0.00349558138, 2.06089719e-05, 1.3354509e-08},
                           {1, 0.467143355, 0.0258769565, 0.000328562382, 7.77649581e-07});
@@ -56,33 +60,81 @@ class Approximations {
     return clamp(ratio, -1, 1);
   }
 
-  // e^x = 2^(n - 1) * 2 e^r. So written, the exponent field runs from 0, which gives zero, to 254, which overflows.
-  Value* exp(Value* x) {
-    constexpr double kRounder = 0x1.8p23 + 126;  // adding it rounds, and leaves n + 126 in the low bits
-    constexpr double kLn2High = 0x1.63p-1;
-    x = clamp(x, -87.5, 89);
-    Value* shifted = fma(x, real(std::numbers::log2e), real(kRounder));
-    Value* n = b_.CreateFSub(shifted, real(kRounder));
-    Value* r = fma(n, real(kLn2High - std::numbers::ln2), fma(n, real(-kLn2High), x));
-    Value* twice = polynomial(r, {2, 1.999999414, 0.999982982, 0.33335273, 0.0837959646, 0.01658063126});
-    return b_.CreateFMul(twice, b_.CreateBitCast(b_.CreateShl(b_.CreateBitCast(shifted, bits_), 23), type_));
+  // x = n * step + rest.
+  struct Split {
+    Value* n;
+    Value* rest;
+    Value* power;  // 2^n times 2^shift, or exactly 0 where that is 2^-127
+  };
+
+  // One product is enough: `step` is a multiple of log 2, whose float32 value is only 3e-9 off.
+  Split split(Value* x, double step, int shift) {
+    Value* rounder = real(0x1.8p23 + 127 + shift);  // adding it rounds, and leaves the exponent field in the low bits
+    Value* shifted = fma(x, real(1 / step), rounder);
+    Value* n = b_.CreateFSub(shifted, rounder);
+    return {n, fma(n, real(-step), x), b_.CreateBitCast(b_.CreateShl(b_.CreateBitCast(shifted, bits_), 23), type_)};
   }
 
-  // log x = n log 2 + 2 atanh((m - 1) / (m + 1)), with m between 1 / sqrt 2 and sqrt 2.
-  Value* log(Value* x) {
+  // The square of e^(x / 2), which is always in range, so that the last product rounds a subnormal result rightly.
+  // Far below that, as under a mask, the root is exactly 0 and nothing underflows, which some cores are slow at.
+  Value* exp(Value* x) {
+    const Split parts = split(clamp(x, -176, 89), 2 * std::numbers::ln2, 0);
+    Value* series =
+        polynomial(parts.rest, {1, 0.5, 0.124999985, 0.0208331496, 0.00260427454, 0.000261524518, 2.15851287e-05});
+    Value* root = b_.CreateFMul(series, parts.power);
+    return b_.CreateFMul(root, root);
+  }
+
+  // e^x - 1 = 2 (h (e^r - 1) + h - 1/2) with h = 2^(n - 1), since 2^n itself may overflow.
+  Value* expm1(Value* x) {
+    const Split parts = split(clamp(x, -20, 89), std::numbers::ln2, -1);
+    Value* small = b_.CreateFMul(
+        parts.rest, polynomial(parts.rest, {1, 0.49999997, 0.166665435, 0.0416672006, 0.00836658478, 0.00138825213}));
+    Value* half = fma(parts.power, small, b_.CreateFSub(parts.power, real(0.5)));
+    return b_.CreateSelect(b_.CreateFCmpOEQ(parts.n, real(0)), small, b_.CreateFAdd(half, half));
+  }
+
+  // A normal x = 2^n (1 + excess), where 1 + excess is between 1 / sqrt 2 and sqrt 2.
+  struct Binade {
+    Value* n;
+    Value* excess;
+  };
+
+  Binade binade(Value* x) {
     constexpr int32_t kRootHalf = 0x3f3504f3;
-    constexpr double kInfinity = std::numeric_limits<double>::infinity();
-    Value* tiny = b_.CreateFCmpOLT(x, real(0x1p-126));
-    Value* bits = b_.CreateBitCast(b_.CreateSelect(tiny, b_.CreateFMul(x, real(0x1p24)), x), bits_);
+    Value* bits = b_.CreateBitCast(x, bits_);
     Value* n = b_.CreateAShr(b_.CreateSub(bits, integer(kRootHalf)), 23);
-    Value* m = b_.CreateBitCast(b_.CreateSub(bits, b_.CreateShl(n, 23)), type_);
-    Value* s = b_.CreateFDiv(b_.CreateFSub(m, real(1)), b_.CreateFAdd(m, real(1)));
-    Value* series = b_.CreateFMul(s, polynomial(b_.CreateFMul(s, s), {2, 2. / 3, 2. / 5, 2. / 7, 2. / 9}));
-    n = b_.CreateSIToFP(b_.CreateSelect(tiny, b_.CreateSub(n, integer(24)), n), type_);
-    Value* result = fma(n, real(std::numbers::ln2), series);
+    return {n, b_.CreateFSub(b_.CreateBitCast(b_.CreateSub(bits, b_.CreateShl(n, 23)), type_), real(1))};
+  }
+
+  // log(1 + f) = 2 atanh(q / 2), with q = f / (1 + f / 2).
+  Value* log_of_excess(Value* f) {
+    Value* q = b_.CreateFDiv(f, fma(f, real(0.5), real(1)));
+    return b_.CreateFMul(q, polynomial(b_.CreateFMul(q, q), {1, 1. / 12, 1. / 80, 1. / 448, 1. / 2304}));
+  }
+
+  // `result` is the logarithm of `x` wherever that is positive and finite.
+  Value* with_log_edges(Value* x, Value* result) {
     result = b_.CreateSelect(b_.CreateFCmpOLT(x, real(kInfinity)), result, x);
     result = b_.CreateSelect(b_.CreateFCmpOEQ(x, real(0)), real(-kInfinity), result);
     return b_.CreateSelect(b_.CreateFCmpOLT(x, real(0)), llvm::ConstantFP::getNaN(type_), result);
+  }
+
+  Value* log(Value* x) {
+    Value* tiny = b_.CreateFCmpOLT(x, real(0x1p-126));
+    const Binade parts = binade(b_.CreateSelect(tiny, b_.CreateFMul(x, real(0x1p24)), x));
+    Value* n = b_.CreateSIToFP(b_.CreateSelect(tiny, b_.CreateSub(parts.n, integer(24)), parts.n), type_);
+    return with_log_edges(x, fma(n, real(std::numbers::ln2), log_of_excess(parts.excess)));
+  }
+
+  // Near 0 the excess is x itself, with the digits that 1 + x has lost.
+  Value* log1p(Value* x) {
+    Value* sum = b_.CreateFAdd(x, real(1));
+    const Binade parts = binade(sum);
+    Value* series = log_of_excess(b_.CreateSelect(b_.CreateIsNull(parts.n), x, parts.excess));
+    // Written so, the first term is -0 when n is 0, and keeps the sign of a zero.
+    Value* minus_n = b_.CreateSIToFP(b_.CreateNeg(parts.n), type_);
+    return with_log_edges(sum, fma(minus_n, real(-std::numbers::ln2), series));
   }
 
   llvm::IRBuilder<>& b_;

@@ -9,6 +9,7 @@
 
 #include "codegen/arithmetic.h"
 #include "codegen/held_lanes.h"
+#include "codegen/reducer.h"
 
 namespace tilesmith {
 namespace {
@@ -230,6 +231,9 @@ class PhaseEmitter {
     for (const ir::Register operand : s.operands) {
       operands.push_back(operand == s.result ? held(operand) : get(operand, held_lanes_[s.result.index()]));
     }
+    if (kind(s.result).accumulator && (s.op == Op::Min || s.op == Op::Max)) {
+      return set(s.result, emit_combine(b_, s.op, kind(s.result).dtype, isa_, operands[0], operands[1]));
+    }
     // This lets a sum's first term replace its zero.
     llvm::FastMathFlags flags;
     flags.setNoSignedZeros(kind(s.result).accumulator);
@@ -254,7 +258,8 @@ class PhaseEmitter {
     int lanes = static_cast<int>(std::bit_ceil(static_cast<unsigned>(have)));
     Value* rest = lanes_from(get(s.source), 0, lanes, constant_value(context_, dtype, identity_of(s.op, dtype), have));
     while ((lanes /= 2) > 0) {
-      rest = emit_op(b_, s.op, dtype, dtype, std::array{lanes_from(rest, 0, lanes), lanes_from(rest, lanes, lanes)});
+      Value* low = lanes_from(rest, 0, lanes);
+      rest = emit_combine(b_, s.op, dtype, isa_, low, lanes_from(rest, lanes, lanes));
     }
     set(s.result, rest);
   }

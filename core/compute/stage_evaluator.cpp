@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "base/overloaded.h"
+#include "compute/reducer.h"
 
 namespace tilesmith {
 namespace {
@@ -154,8 +155,7 @@ class StageEvaluator {
         if (real_sum) {
           sums_[slot] += values[i].real;
         } else {
-          apply_op(*stage_.reducer, dtype, dtype, std::array<const Scalar*, 2>{&totals_[slot], &values[i]},
-                   {&totals_[slot], 1});
+          totals_[slot] = combine(*stage_.reducer, dtype, totals_[slot], values[i]);
         }
       }
     });

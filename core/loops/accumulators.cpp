@@ -12,6 +12,7 @@
 #include <map>
 
 #include "loops/register_block.h"
+#include "loops/softmax_peak.h"
 #include "loops/tile_prefetch.h"
 
 namespace tilesmith {
@@ -83,8 +84,10 @@ class ReductionTile {
   }
 
   void add_terms() {
-    for_each_copy(walk_, at_, walk_.sums, loops_.size(),
-                  [&](const Cursor& inner) { walk_.point(inner).accumulate(sum_at(inner), reducer_, stage_.body); });
+    const bool may_drop_nan = is_softmax_peak(walk_.context.state.dag, stage_);
+    for_each_copy(walk_, at_, walk_.sums, loops_.size(), [&](const Cursor& inner) {
+      walk_.point(inner).accumulate(sum_at(inner), reducer_, stage_.body, may_drop_nan);
+    });
   }
 
   void store(const Expr& epilogue) {

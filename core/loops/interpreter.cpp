@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/error.h"
+#include "compute/reducer.h"
 
 namespace tilesmith {
 namespace {
@@ -54,6 +55,10 @@ class Interpreter {
         rows[i] = broadcasts_[i].data();
       }
     }
+    if (phase_.registers[s.result.index()].accumulator && (s.op == Op::Min || s.op == Op::Max)) {
+      for (size_t i = 0; i < result.size(); ++i) result[i] = combine(s.op, dtype(s.result), rows[0][i], rows[1][i]);
+      return;
+    }
     apply_op(s.op, dtype(s.operands.back()), dtype(s.result), {rows.data(), s.operands.size()}, result);
   }
 
@@ -67,9 +72,7 @@ class Interpreter {
     const Lanes& source = at(s.source);
     Lanes& result = at(s.result);
     result[0] = source[0];
-    for (size_t i = 1; i < source.size(); ++i) {
-      apply_op(s.op, dtype(s.source), dtype(s.source), std::array<const Scalar*, 2>{result.data(), &source[i]}, result);
-    }
+    for (size_t i = 1; i < source.size(); ++i) result[0] = combine(s.op, dtype(s.source), result[0], source[i]);
   }
 
   // Calls `touch(lane, element)` for each lane that passes the guards.

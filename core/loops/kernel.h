@@ -70,7 +70,7 @@ struct SetIndex {  // lane i gets value + i * lane_step
   Affine value;
   int64_t lane_step = 0;
 };
-struct Compute {  // an operand with one lane is broadcast
+struct Compute {  // an operand with one lane is broadcast; into an accumulator, Min and Max are the reducers
   Register result;
   Op op;
   std::vector<Register> operands;

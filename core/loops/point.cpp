@@ -1,11 +1,19 @@
 #include "loops/point.h"
 
+#include <algorithm>
+
 #include "base/overloaded.h"
 #include "compute/product.h"
 
 namespace tilesmith {
 
 using ir::Register;
+
+namespace {
+
+bool is_gathered(const Expr& expr) { return expr.as<Load>() != nullptr && !expr.as<Load>()->access.is_affine(); }
+
+}  // namespace
 
 std::span<const Expr> factors_of(const Expr& expr) {
   const std::optional<Product> product = match_product(Op::Add, expr);
@@ -64,15 +72,17 @@ ir::Address Point::address(const PackedView& copy) {
 }
 
 // A factor that is known to be zero, from a table or from padding, drops the term even if the other is not finite.
+// Not beside a gathered element: a resize's weights are known only in some schedules.
 bool Point::add_product(Register accumulator, const Expr& body) {
   const std::span<const Expr> factors = factors_of(body);
   if (factors.empty()) return false;
+  const bool drops_zeros = std::ranges::none_of(factors, is_gathered);
   Register a = value(factors[0]);
-  if (builder_.known_value(a) == Scalar{}) return true;
+  if (drops_zeros && builder_.known_value(a) == Scalar{}) return true;
   Register b = value(factors[1]);
   if (builder_.known_value(b)) std::swap(a, b);
   const std::optional<Scalar> known = builder_.known_value(a);
-  if (known == Scalar{}) return true;
+  if (drops_zeros && known == Scalar{}) return true;
   if (lanes() != builder_.type(accumulator).lanes) return false;
   if (known && std::abs(known->real) == 1) {
     builder_.update(accumulator, known->real > 0 ? Op::Add : Op::Sub, {accumulator, b});
@@ -82,12 +92,14 @@ bool Point::add_product(Register accumulator, const Expr& body) {
   return true;
 }
 
-void Point::accumulate(Register accumulator, Op reducer, const Expr& body) {
+void Point::accumulate(Register accumulator, Op reducer, const Expr& body, bool may_drop_nan) {
   if (reducer == Op::Add && add_product(accumulator, body)) return;
   const Scalar identity = identity_of(reducer, body.dtype());
   const Register term = value(body);
   if (builder_.known_value(term) == identity) return;
   const Register widened = builder_.resize(builder_.resize(term, lanes()), builder_.type(accumulator).lanes, identity);
+  if (may_drop_nan)
+    return builder_.assign(accumulator, builder_.compute(reducer, body.dtype(), {accumulator, widened}));
   builder_.update(accumulator, reducer, {accumulator, widened});
 }
 

@@ -37,7 +37,7 @@ class Point {
   ir::Address address(const PackedView& copy);
 
   // Combines the body into an accumulator, which may have more lanes than this point.
-  void accumulate(ir::Register accumulator, Op reducer, const Expr& body);
+  void accumulate(ir::Register accumulator, Op reducer, const Expr& body, bool may_drop_nan = false);
 
  private:
   ir::Register index(const Affine& value);

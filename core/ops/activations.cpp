@@ -19,9 +19,9 @@ Expr rectified(const Expr& x) { return maximum(x, like(x, 0)); }
 Expr sigmoid(const Expr& x) { return 1 / (exponential(-x) + 1); }
 Expr hyperbolic_tangent(const Expr& x) { return compute(Op::Tanh, {x}); }
 Expr hard_sigmoid(const Expr& x, double alpha, double beta) { return clamped(x * alpha + beta, 0, 1); }
-Expr elu(const Expr& x, double alpha) { return select(is_negative(x), (exponential(x) - 1) * alpha, x); }
+Expr elu(const Expr& x, double alpha) { return select(is_negative(x), compute(Op::Expm1, {x}) * alpha, x); }
 // In this form the exponential cannot overflow.
-Expr softplus(const Expr& x) { return rectified(x) + logarithm(exponential(-magnitude(x)) + 1); }
+Expr softplus(const Expr& x) { return rectified(x) + compute(Op::Log1p, {exponential(-magnitude(x))}); }
 
 // tanh(log(1 + e)) is n / (n + 2) with n = e * (e + 2). From 20 on that is 1 in float32.
 Expr mish(const Expr& x, double, double) {
@@ -55,10 +55,11 @@ constexpr Activation kThresholdedRelu = {
     [](const Expr& x, double alpha, double) { return select(less(like(x, alpha), x), x, like(x, 0)); },
     {"alpha", 1}};
 constexpr Activation kElu = {"elu", [](const Expr& x, double alpha, double) { return elu(x, alpha); }, {"alpha", 1}};
-constexpr Activation kCelu = {
-    "celu",
-    [](const Expr& x, double alpha, double) { return select(is_negative(x), (exponential(x / alpha) - 1) * alpha, x); },
-    {"alpha", 1}};
+constexpr Activation kCelu = {"celu",
+                              [](const Expr& x, double alpha, double) {
+                                return select(is_negative(x), compute(Op::Expm1, {x / alpha}) * alpha, x);
+                              },
+                              {"alpha", 1}};
 constexpr Activation kSelu = {"selu",
                               [](const Expr& x, double alpha, double gamma) { return elu(x, alpha) * gamma; },
                               {"alpha", 1.67326319F},
@@ -96,9 +97,9 @@ void gelu(OpContext& op) {
   op.set_output(op.map("gelu", {op.float_input(0)}, [&](const Elements& e) {
     constexpr double kSlope = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
     const Expr& x = e[0];
-    const Expr step = exact ? compute(Op::Erf, {x * (1 / std::numbers::sqrt2)})
-                            : hyperbolic_tangent(x * (square(x) * (0.044715 * kSlope) + kSlope));
-    return x * (step * 0.5 + 0.5);
+    if (exact) return x * (compute(Op::Erf, {x * (1 / std::numbers::sqrt2)}) * 0.5 + 0.5);
+    // (1 + tanh u) / 2 is the sigmoid of 2u, which keeps its digits far below zero.
+    return x / (exponential(x * (square(x) * (-2 * 0.044715 * kSlope) - 2 * kSlope)) + 1);
   }));
 }
 

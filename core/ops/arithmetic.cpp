@@ -91,6 +91,9 @@ Expr whole_power(const Expr& x, int exponent) {
   return exponent % 2 == 0 ? even : even * x;
 }
 
+// Unlike a square root, it is +0 at -0 and infinite at minus infinity.
+Expr half_power(const Expr& x) { return square_root(select(equal(x, like(x, -kInfinity)), -x, x + 0)); }
+
 // Exact, where float32 would round. A negative exponent truncates to zero unless the base is 1 or -1.
 Expr integer_power(const Expr& base, const Expr& exponent) {
   constexpr int kBits = 6;  // a larger exponent overflows any base but 0, 1 and -1
@@ -120,7 +123,7 @@ void power(OpContext& op) {
     // Float32 would round a long integer.
     const bool in_float32 = dtype == DType::Float32 && e[1].dtype() != DType::Float64;
     const Expr base = cast(in_float32 ? DType::Float32 : DType::Float64, e[0]);
-    if (std::abs(exponent) == 0.5) return cast(dtype, exponent > 0 ? square_root(base) : 1 / square_root(base));
+    if (std::abs(exponent) == 0.5) return cast(dtype, exponent > 0 ? half_power(base) : 1 / half_power(base));
     return cast(dtype, compute(Op::Pow, {base, cast(base.dtype(), e[1])}));
   }));
 }
@@ -158,7 +161,8 @@ void reciprocal(OpContext& op) {
 void sign(OpContext& op) {
   op.set_output(op.map("sign", {number_input(op, 0)}, [](const Elements& e) {
     const Expr& x = e[0];
-    return select(less(like(x, 0), x), like(x, 1), select(is_negative(x), like(x, -1), x));
+    const Expr rest = is_float(x.dtype()) ? magnitude(x) : x;  // +0 or NaN
+    return select(less(like(x, 0), x), like(x, 1), select(is_negative(x), like(x, -1), rest));
   }));
 }
 

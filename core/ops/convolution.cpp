@@ -2,7 +2,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
+#include <optional>
 
 #include "ops/families.h"
 #include "ops/window.h"
@@ -12,6 +14,7 @@ namespace {
 
 constexpr int64_t kMostPhases = 1 << 16;  // along one dimension
 constexpr size_t kMostStages = 256;
+constexpr int64_t kMostInspectedWeights = 1 << 16;
 
 // An axis that would have one position is left out.
 Affine spatial_axis(Stage& stage, std::string name, int64_t extent) {
@@ -65,6 +68,15 @@ void finish(OpContext& op, std::string_view kind, const Window& window, int64_t 
       op.compute("bias", result.shape, [&](Stage&, const Indices& at) { return result.at(at) + bias.at({at[1]}); }));
 }
 
+// Zero times such a weight is NaN. Large tensors are not read when a model opens.
+bool has_non_finite(const OpContext& op, const Array& weights) {
+  const std::optional<TensorData> values = weights.size() <= kMostInspectedWeights ? op.known(weights) : std::nullopt;
+  for (int64_t i = 0; values && i < values->size(); ++i) {
+    if (!std::isfinite(values->real_at(i))) return true;
+  }
+  return false;
+}
+
 void convolution(OpContext& op) {
   const Array& image = op.float_input(0);
   const Array& weights = op.float_input(1);
@@ -76,7 +88,11 @@ void convolution(OpContext& op) {
     fail("an input of shape {} does not fit weights of shape {} in {} group{}", shape_text(image.shape),
          shape_text(weights.shape), groups, groups == 1 ? "" : "s");
   }
-  const Array source = padded_for(op, image, window, 0);
+  Array source = padded_for(op, image, window, 0);
+  // Schedules skip the taps that fall on padding, unless it is computed.
+  if (source.id != image.id && has_non_finite(op, weights)) {
+    source = op.map("pad", {source}, [](const auto& e) { return e[0] + literal(e[0].dtype(), 0.0); });
+  }
 
   Stage stage{.reducer = Op::Add};
   Indices at = {stage.add_axis("n", image.shape[0]), {}};

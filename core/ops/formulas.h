@@ -38,6 +38,7 @@ inline Expr is_negative(const Expr& x) { return less(x, like(x, 0)); }
 inline Expr both(const Expr& a, const Expr& b) { return compute(Op::And, {a, b}); }
 inline Expr either(const Expr& a, const Expr& b) { return compute(Op::Or, {a, b}); }
 inline Expr opposite(const Expr& x) { return compute(Op::Not, {x}); }
+inline Expr is_not_a_number(const Expr& x) { return opposite(equal(x, x)); }
 
 // 0 <= x < extent.
 inline Expr within(const Expr& x, int64_t extent) {

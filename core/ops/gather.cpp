@@ -128,7 +128,9 @@ Array scattered(OpContext& op, const Array& x, const Array& updates, const Selec
   update.body = updates.at(at);
   if (combine) {
     if (x.dtype == DType::Bool) combine = combine == Op::Add || combine == Op::Max ? Op::Or : Op::And;
-    update.body = compute(*combine, {Array{{}, x.dtype, x.shape}.gather(update.store.indices), update.body});
+    const Expr combined = compute(*combine, {Array{{}, x.dtype, x.shape}.gather(update.store.indices), update.body});
+    const bool may_drop_nan = is_float(x.dtype) && (combine == Op::Min || combine == Op::Max);
+    update.body = may_drop_nan ? select(is_not_a_number(update.body), update.body, combined) : combined;
   }
   const Array y = op.define("scatter", x.dtype, x.shape, {copy, update});
   return op.titled(y, {"scatter", shape_text(updates.shape) + ">" + shape_text(x.shape)});

@@ -2,11 +2,13 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <numeric>
 
 #include "base/conversion.h"
 #include "ops/families.h"
+#include "ops/formulas.h"
 #include "ops/window.h"
 
 namespace tilesmith {
@@ -46,6 +48,7 @@ Array place_of_largest(OpContext& op, const Window& window, const Array& largest
     for (size_t d = 0; d < tap.size(); ++d) position.add(tap[d], strides[d]);
     const Expr value = image.padded(stage, tap, 0);
     Expr wins = compute(Op::Equal, {value, largest.at(at)});
+    if (is_float(value.dtype())) wins = formula::either(wins, formula::is_not_a_number(value));
     for (size_t d = 0; d < window.size(); ++d) {
       wins = compute(Op::And, {wins, compute(Op::Less, {axis_value(-1), axis_value(tap[d + 2])})});
       wins = compute(Op::And, {wins, compute(Op::Less, {axis_value(tap[d + 2]), axis_value(window[d].input)})});
@@ -87,10 +90,30 @@ std::vector<double> tap_shares(const WindowAxis& axis, bool with_padding) {
   return shares;
 }
 
+// A mean is its sum times a share, and the pass divide_averages makes it a quotient where the rounding would show. No
+// pass sees constants or doubles, so those are divided here.
+bool multiplies(const OpContext& op) { return op.input(0).dtype == DType::Float32 && !op.is_constant(op.input(0)); }
+
+Expr tap_count(OpContext& op, const Window& window, const Indices& at) {
+  const DType dtype = op.input(0).dtype;
+  Expr count = literal(dtype, 1.0);
+  for (size_t d = 0; d < window.size() && op.input(0).size() > 0; ++d) {
+    std::vector<int64_t> taps;
+    for (const double share : tap_shares(window[d], op.flag("count_include_pad")))
+      taps.push_back(share > 0 ? std::llround(1 / share) : 1);
+    count = count * cast(dtype, op.table(taps).at({at[d + 2]}));
+  }
+  return count;
+}
+
 void average_pool(OpContext& op) {
   const Window window = sliding_window(op, op.float_input(0), op.integers("kernel_shape"));
   const Array source = padded_for(op, op.input(0), window, 0);
   op.set_output(pool(op, "average", window, Op::Add, [&](Stage& stage, const Indices& at, const Indices& tap) {
+    if (!multiplies(op)) {
+      stage.epilogue = reduced(source.dtype) / tap_count(op, window, at);
+      return source.at(tap);
+    }
     double common = 1;
     stage.epilogue = reduced(source.dtype);
     for (size_t d = 0; d < window.size() && source.size() > 0; ++d) {
@@ -146,7 +169,9 @@ void global_max_pool(OpContext& op) { global_pool(op, "max", Op::Max, {}, {}); }
 
 void global_average_pool(OpContext& op) {
   const auto count = static_cast<double>(element_count(spatial_shape(op.input(0))));
-  global_pool(op, "average", Op::Add, {}, [&](const Expr& sum) { return sum * literal(sum.dtype(), 1 / count); });
+  global_pool(op, "average", Op::Add, {}, [&](const Expr& sum) {
+    return multiplies(op) ? sum * literal(sum.dtype(), 1 / count) : sum / literal(sum.dtype(), count);
+  });
 }
 
 void global_lp_pool(OpContext& op) {

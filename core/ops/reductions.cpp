@@ -1,7 +1,6 @@
 // The Reduce operators, ArgMax and its kin, and CumSum.
 #include <algorithm>
 
-#include "ops/casts.h"
 #include "ops/families.h"
 #include "ops/formulas.h"
 #include "ops/operands.h"
@@ -62,20 +61,53 @@ void reduce(OpContext& op, const std::string& name, Op reducer, const Formula& e
   reduction.set_output(reduction.combine(name, x, reducer, element, epilogue));
 }
 
-template <Op kOperation>
-Expr in_float(const Expr& x) {
-  return cast(x.dtype(), compute(kOperation, {cast(float_type_for(x.dtype()), x)}));
+// A root or a logarithm of a sum. Integers are summed as doubles, and a result that their type cannot hold saturates.
+void reduce_through_floats(OpContext& op, const std::string& name, const Formula& element, Op function) {
+  const DType dtype = op.input(0).dtype;
+  const auto term = [&](const Expr& x) {
+    const Expr real = cast(is_float(dtype) ? dtype : DType::Float64, x);
+    return element ? element(real) : real;
+  };
+  reduce(op, name, Op::Add, term, [&](const Expr& sum) {
+    const Expr result = compute(function, {sum});
+    if (is_float(dtype)) return result;
+    const auto limit = [&](double end) { return to_double(dtype, make_scalar(dtype, end)); };
+    return cast(dtype, clamped(result, limit(-kInfinity), limit(kInfinity)));
+  });
 }
 
+// No type is wider, so the elements' quotients and remainders are summed apart.
+Array mean_of_long_integers(OpContext& op, const Reduction& reduction, const Array& x) {
+  const Expr count = literal(x.dtype, reduction.count());
+  const Array shares = reduction.combine("mean", x, Op::Add, [&](const Expr& e) { return e / count; });
+  const Array rests =
+      reduction.combine("rest", x, Op::Add, [&](const Expr& e) { return compute(Op::Rem, {e, count}); });
+  return op.map("mean", {shares, rests}, [&](const Elements& e) {
+    const Expr whole = e[0] + e[1] / count;
+    const Expr rest = compute(Op::Rem, {e[1], count});
+    // A rest of the other sign means that `whole` is rounded away from zero.
+    const auto passes = [&](const Expr& up, const Expr& down) {
+      return cast(x.dtype, both(less(like(up, 0), up), is_negative(down)));
+    };
+    return whole - passes(whole, rest) + passes(rest, whole);
+  });
+}
+
+// The mean of integers is truncated, and no sum on the way to it overflows.
 void reduce_mean(OpContext& op) {
-  const double count = Reduction(op).count();
-  reduce(op, "mean", Op::Add, {}, [&](const Expr& sum) { return sum / count; });
+  const Array& x = number_input(op, 0);
+  const Reduction reduction(op);
+  if (is_integer(x.dtype) && byte_size(x.dtype) == 8)
+    return reduction.set_output(mean_of_long_integers(op, reduction, x));
+  const auto widened = [&](const Expr& e) { return is_integer(x.dtype) ? cast(DType::Int64, e) : e; };
+  const auto divided = [&](const Expr& sum) { return cast(x.dtype, sum / reduction.count()); };
+  reduction.set_output(reduction.combine("mean", x, Op::Add, widened, divided));
 }
 
 // The shift keeps the exponentials in range. It is finite, so that infinities do not meet in a subtraction.
 void reduce_log_sum_exp(OpContext& op) {
   const Array& x = number_input(op, 0);
-  const DType real = float_type_for(x.dtype);
+  const DType real = is_float(x.dtype) ? x.dtype : DType::Float64;
   const double limit = real == DType::Float32 ? std::numeric_limits<float>::max() : std::numeric_limits<double>::max();
   const Reduction reduction(op);
   const Array shift = reduction.combine(
@@ -92,13 +124,17 @@ Array positions_along(OpContext& op, const Array& x, int axis, const std::functi
 }
 
 // The position of the extreme along `axis`, which stays with a size of 1. Two reductions, so that both vectorise.
+// A NaN is beyond either extreme.
 Array position_of_extreme(OpContext& op, const Array& x, int axis, Op extreme, bool last) {
   const int64_t size = x.shape[axis];
   const DType narrow = size <= std::numeric_limits<int32_t>::max() ? DType::Int32 : DType::Int64;
   const std::string name = fmt::format("arg{}", to_string(extreme));
   const Array best = op.reduce(std::string(to_string(extreme)), x, {axis}, extreme);
   const auto candidate = [&](const Indices& at, const Expr& position) {
-    const Expr beaten = extreme == Op::Max ? less(x.at(at), best.broadcast(at)) : less(best.broadcast(at), x.at(at));
+    const Expr value = x.at(at);
+    const Expr beaten = is_float(x.dtype)    ? both(opposite(equal(value, best.broadcast(at))), equal(value, value))
+                        : extreme == Op::Max ? less(value, best.broadcast(at))
+                                             : less(best.broadcast(at), value);
     return select(beaten, literal(narrow, last ? 0.0 : static_cast<double>(size - 1)), cast(narrow, position));
   };
   const Array found = op.reduce(name, positions_along(op, x, axis, candidate, "position"), {axis},
@@ -162,8 +198,8 @@ constexpr Operator kOperators[] = {
     {"ReduceMax", 1, [](OpContext& op) { reduce(op, "max", Op::Max); }, kReduce, kAxes},
     {"ReduceSumSquare", 1, [](OpContext& op) { reduce(op, "sum_square", Op::Add, square); }, kReduce, kAxes},
     {"ReduceL1", 1, [](OpContext& op) { reduce(op, "l1", Op::Add, magnitude); }, kReduce, kAxes},
-    {"ReduceL2", 1, [](OpContext& op) { reduce(op, "l2", Op::Add, square, in_float<Op::Sqrt>); }, kReduce, kAxes},
-    {"ReduceLogSum", 1, [](OpContext& op) { reduce(op, "log_sum", Op::Add, {}, in_float<Op::Log>); }, kReduce, kAxes},
+    {"ReduceL2", 1, [](OpContext& op) { reduce_through_floats(op, "l2", square, Op::Sqrt); }, kReduce, kAxes},
+    {"ReduceLogSum", 1, [](OpContext& op) { reduce_through_floats(op, "log_sum", {}, Op::Log); }, kReduce, kAxes},
     {"ReduceLogSumExp", 1, reduce_log_sum_exp, kReduce, kAxes},
     {"ArgMin", 1, [](OpContext& op) { arg_extreme(op, Op::Min); }, kArg},
     {"ArgMax", 1, [](OpContext& op) { arg_extreme(op, Op::Max); }, kArg},

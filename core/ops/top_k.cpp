@@ -33,11 +33,18 @@ class Tournament {
   }
 
  private:
-  // A negative position has been taken already, and loses. Of equal values the earlier one wins.
+  // A negative position has been taken already, and loses. Of equal values the earlier one wins. A NaN is larger
+  // than any number, and equal to another.
   Expr winner(const Affine& row, const Expr& a, const Expr& b) const {
     const Expr of_a = rows_.gather({row, Index(0, a)});
     const Expr of_b = rows_.gather({row, Index(0, b)});
-    const Expr better = select(equal(of_a, of_b), less(a, b), largest_ ? less(of_b, of_a) : less(of_a, of_b));
+    Expr tie = equal(of_a, of_b);
+    Expr beats = largest_ ? less(of_b, of_a) : less(of_a, of_b);
+    if (is_float(rows_.dtype)) {
+      tie = either(tie, both(is_not_a_number(of_a), is_not_a_number(of_b)));
+      beats = either(beats, is_not_a_number(largest_ ? of_a : of_b));
+    }
+    const Expr better = select(tie, less(a, b), beats);
     return select(either(is_negative(b), both(opposite(is_negative(a)), better)), a, b);
   }
 
