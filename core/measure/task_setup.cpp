@@ -6,6 +6,7 @@
 #include "compute/dag_json.h"
 #include "compute/evaluator.h"
 #include "compute/rounding.h"
+#include "compute/subnormals.h"
 #include "runner/trial_data.h"
 
 namespace tilesmith {
@@ -55,7 +56,8 @@ std::vector<OutputSample> samples_on(const Dag& dag, const std::vector<message::
 
 message::SetTask describe_task(const Task& task) {
   const Dag& dag = task.dag;
-  message::SetTask setup{.task = structural_key(dag), .arguments = arguments_of(dag, false)};
+  message::SetTask setup{
+      .task = structural_key(dag), .arguments = arguments_of(dag, false), .keeps_subnormals = keeps_subnormals(dag)};
   std::vector<OutputSample> samples = samples_on(dag, setup.arguments);
   // A root or a logarithm needs positive inputs, or its output would be mostly NaN and prove little.
   const auto is_finite = [&](const OutputSample& sample) {

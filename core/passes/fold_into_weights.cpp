@@ -1,21 +1,31 @@
+#include <algorithm>
 #include <functional>
 #include <map>
 
 #include "passes/patterns.h"
 #include "passes/rewrite.h"
+#include "passes/sensitivity.h"
 #include "passes/simplify.h"
 
 namespace tilesmith {
 namespace {
 
 constexpr size_t kMostFoldedNodes = 16;  // each is a pass over the weights
+constexpr int64_t kLargestConstant = 1 << 22;
+constexpr double kMostGain = 0x1p24;  // either way, so that ordinary weights stay far from overflow and underflow
+constexpr double kModerate = 0x1p60;
+constexpr double kLargestMovedBias = 0x1p20;  // adding and subtracting a larger one is a way to round
 
 // A tensor that equals `product + bias`, and is the only reader of both.
 struct Linear {
   Array product;
   std::optional<Array> bias;  // a constant of the same rank
   std::vector<int> origins;
+  TensorId start;   // the product as the model has it, in the old dataflow
+  double gain = 1;  // the most that a weight has been multiplied by
 };
+
+bool is_within(double size, double limit) { return size == 0 || (size >= 1 / limit && size <= limit); }
 
 // The index that a stage stores at, in terms of the dimensions of the weights that it reads.
 std::optional<Affine> in_weight_dimensions(const Stage& stage, const Affine& stored, const Access& weights,
@@ -96,7 +106,8 @@ std::optional<Linear> extended(FlowBuilder& builder, Linear linear, Op op, const
 
 class Folder {
  public:
-  explicit Folder(const Dataflow& flow) : before_(flow), readers_(readers_of(flow)) {}
+  explicit Folder(const Dataflow& flow)
+      : before_(flow), readers_(readers_of(flow)), stakes_(last_bit_stakes(flow, ValueFacts(flow))) {}
 
   Array visit(FlowBuilder& builder, TensorId old, FlowTensor tensor) {
     if (std::optional<Linear> linear = continued(builder, old, tensor)) {
@@ -111,7 +122,7 @@ class Folder {
     }
     const bool starts = is_contraction(tensor) && tensor.dtype == DType::Float32;
     Array result = builder.add(std::move(tensor));
-    if (starts) linear_[old] = {result, std::nullopt, before_[old].origins};
+    if (starts) linear_[old] = {result, std::nullopt, before_[old].origins, old};
     return result;
   }
 
@@ -130,11 +141,42 @@ class Folder {
     if (!shape || !is_fixed(builder.flow(), constant.access.tensor) || !reads_in_place(before_, before_[old], value)) {
       return std::nullopt;
     }
-    return extended(builder, linear->second, now.op, builder.reshape(builder.array(constant.access.tensor), *shape));
+    const std::optional<double> gain =
+        harmless_gain(builder.flow(), linear->second, now.op, constant.access.tensor, stakes_[old.index()]);
+    if (!gain) return std::nullopt;
+    Linear longer = linear->second;
+    longer.gain = *gain;
+    return extended(builder, longer, now.op, builder.reshape(builder.array(constant.access.tensor), *shape));
+  }
+
+  // The gain with `constant` folded in as well, unless that could change more than a last bit that nothing depends on.
+  std::optional<double> harmless_gain(const Dataflow& flow, const Linear& linear, Op op, TensorId constant,
+                                      Stake stake) const {
+    const bool scales = op == Op::Mul || op == Op::Div;
+    if (!scales && !linear.bias) return linear.gain;
+    if (linear.bias) {
+      const std::optional<Magnitudes> bias = magnitudes_of(flow, linear.bias->id, kLargestConstant);
+      if (!bias || bias->most > kLargestMovedBias) return std::nullopt;
+    }
+    const FlowTensor& product = before_[linear.start];
+    const std::optional<Magnitudes> sizes = magnitudes_of(flow, constant, kLargestConstant);
+    if (!sizes || (!(scales && sizes->powers_of_two) && must_stay_exact(before_, product, stake))) return std::nullopt;
+    if (!scales) return linear.gain;
+    // Only the largest factor counts, since a batch norm scales its dead channels by next to nothing.
+    const double gain = op == Op::Mul ? linear.gain * sizes->most : linear.gain / sizes->least;
+    const auto is_extreme = [&](TensorId factor) {
+      const std::optional<Magnitudes> weights = magnitudes_of(before_, factor);
+      return weights && !is_within(weights->most, kModerate);
+    };
+    if (!is_within(gain, kMostGain) || sizes->most > kModerate || std::ranges::any_of(product.operands(), is_extreme)) {
+      return std::nullopt;
+    }
+    return gain;
   }
 
   const Dataflow& before_;
   const Readers readers_;
+  const std::vector<Stake> stakes_;
   std::map<TensorId, Linear> linear_;  // by old tensor
 };
 

@@ -2,11 +2,15 @@
 
 #include "passes/patterns.h"
 #include "passes/rewrite.h"
+#include "passes/sensitivity.h"
 #include "passes/simplify.h"
 #include "passes/views.h"
 
 namespace tilesmith {
 namespace {
+
+// A scale beyond this, either way, may be what keeps the product in range.
+constexpr double kMostScale = 0x1p16;
 
 // A tensor that is another times, or divided by, one constant number.
 struct Scaled {
@@ -56,6 +60,7 @@ std::vector<TensorId> plain_factors(const FlowTensor& tensor) {
 
 Dataflow hoist_scales(const Dataflow& flow) {
   const Readers readers = readers_of(flow);
+  const std::vector<Stake> stakes = last_bit_stakes(flow, ValueFacts(flow));
   return rewritten(flow, [&](FlowBuilder& builder, TensorId old, FlowTensor tensor) {
     const std::vector<TensorId> old_factors = plain_factors(flow[old]);
     const std::vector<TensorId> factors = plain_factors(tensor);
@@ -66,6 +71,9 @@ Dataflow hoist_scales(const Dataflow& flow) {
       const TensorId base = view_base(builder.flow(), factors[i]);
       const std::optional<Scaled> scaled = as_scaled(builder.flow(), base);
       if (!scaled || !has_one_reader(flow, readers, old_factors[i])) continue;
+      const Magnitudes size = magnitudes_of(builder.flow(), scaled->number).value();
+      if (size.most > kMostScale || size.most < 1 / kMostScale) continue;
+      if (!size.powers_of_two && must_stay_exact(flow, flow[old], stakes[old.index()])) continue;
       origins = merged_origins(origins, builder.flow()[base].origins);
       unscaled[factors[i]] = rebased(builder, factors[i], scaled->value);
       const Array number = builder.reshape(builder.array(scaled->number), {});

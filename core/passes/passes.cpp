@@ -15,6 +15,7 @@ std::span<const Pass> simplifying_passes() {
       {"pool first", pool_first},          // once a batch norm between the two is gone
       {"merge products", merge_products},  // once each has at most a bias
       {"use reciprocals", use_reciprocals},
+      {"divide averages", divide_averages},  // after pool first, which moves only those that multiply
       {"nest concats", nest_concats},
   };
   return kPasses;
@@ -24,6 +25,8 @@ PlannedFlow plan_flow(Dataflow flow, bool fuse_nodes) {
   PlannedFlow planned{pruned(std::move(flow))};
   if (fuse_nodes) {
     for (const Pass& pass : simplifying_passes()) planned.flow = pass.run(planned.flow);
+  } else {
+    planned.flow = divide_averages(planned.flow);
   }
   planned.fusion = fuse(planned.flow, fuse_nodes);
   planned.layout = lay_out(planned.flow, planned.fusion);

@@ -5,6 +5,7 @@
 
 #include "passes/patterns.h"
 #include "passes/rewrite.h"
+#include "passes/sensitivity.h"
 #include "passes/simplify.h"
 
 namespace tilesmith {
@@ -76,6 +77,7 @@ TensorId pooled_product(const Dataflow& flow, TensorId pooled) {
 
 Dataflow pool_first(const Dataflow& flow) {
   const Readers readers = readers_of(flow);
+  const std::vector<Stake> stakes = last_bit_stakes(flow, ValueFacts(flow));
   const auto is_private = [&](TensorId id) { return readers[id.index()].size() == 1; };
   return rewritten(flow, [&](FlowBuilder& builder, TensorId old, FlowTensor pool) {
     if (!is_average(pool)) return builder.add(std::move(pool));
@@ -84,7 +86,8 @@ Dataflow pool_first(const Dataflow& flow) {
     const TensorId product = pooled_product(builder.flow(), pooled);
     const TensorId image = pointwise_source(builder.flow(), builder.flow()[product]);
     if (!image.valid() || !is_private(old_pooled) || !is_private(pooled_product(flow, old_pooled)) ||
-        2 * pool.size() > builder.flow()[pooled].size()) {
+        2 * pool.size() > builder.flow()[pooled].size() ||
+        must_stay_exact(builder.flow(), builder.flow()[product], stakes[old.index()])) {
       return builder.add(std::move(pool));
     }
     const Shape shape = pool.shape;

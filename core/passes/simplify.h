@@ -1,4 +1,5 @@
-// The passes that rewrite a dataflow. Each keeps the outputs, apart from rounding.
+// The passes that rewrite a dataflow. Each keeps the outputs, apart from rounding, and rounds as the model does
+// wherever sensitivity.h finds a stake in it.
 #pragma once
 
 #include "graph/dataflow.h"
@@ -25,8 +26,11 @@ Dataflow pool_first(const Dataflow& flow);
 // Products of one input with several constant matrices, such as attention's Q, K and V, become slices of one.
 Dataflow merge_products(const Dataflow& flow);
 
-// Many divisions by one value become multiplications, unless the result is later rounded or compared.
+// Many divisions by one value become multiplications, where the reciprocal is sure to be in range.
 Dataflow use_reciprocals(const Dataflow& flow);
+
+// The opposite, for pools: they multiply their sum by one over the count, and this makes them divide where that shows.
+Dataflow divide_averages(const Dataflow& flow);
 
 // concat(a, b, c) after concat(a, b) becomes concat(concat(a, b), c), so that a and b need only one place in memory.
 // Likewise, slices that come back together in a concatenation become their source.

@@ -1,5 +1,9 @@
+#include <optional>
+#include <vector>
+
 #include "passes/patterns.h"
 #include "passes/rewrite.h"
+#include "passes/sensitivity.h"
 #include "passes/simplify.h"
 
 namespace tilesmith {
@@ -7,42 +11,16 @@ namespace {
 
 constexpr int64_t kLeastReuse = 8;
 
-bool has_jump(const Expr& expr) {
-  bool found = false;
-  visit(expr, [&](const Expr& part) {
-    const auto* apply = part.as<Apply>();
-    if (apply == nullptr || apply->operands.back().dtype() != DType::Float32) return;
-    const Op op = apply->op;
-    found = found || part.dtype() != DType::Float32 || op == Op::Floor || op == Op::Ceil || op == Op::Round ||
-            op == Op::Rem;
-  });
-  return found;
-}
-
-// The tensors whose last bit can change a result by much: floor(6 / 3) is 2, but 6 * (1 / 3) need not reach 2.
-// A sum of products has no exact last bit to keep.
-std::vector<bool> needing_exactness(const Dataflow& flow) {
-  std::vector<bool> exact(flow.tensors.size());
-  for (size_t t = exact.size(); t-- > 0;) {
-    const FlowTensor& tensor = flow.tensors[t];
-    bool passes_on = exact[t] && !is_contraction(tensor);
-    if (const auto* computed = tensor.as<flow::Computed>()) {
-      for (const Stage& stage : computed->stages)
-        passes_on = passes_on || has_jump(stage.body) || has_jump(stage.epilogue);
-    }
-    if (!passes_on) continue;
-    for (const TensorId operand : tensor.operands()) exact[operand.index()] = true;
-  }
-  return exact;
-}
-
 }  // namespace
 
 Dataflow use_reciprocals(const Dataflow& flow) {
-  const std::vector<bool> exact = needing_exactness(flow);
+  const ValueFacts facts(flow);
+  const std::vector<Stake> stakes = last_bit_stakes(flow, facts);
   return rewritten(flow, [&](FlowBuilder& builder, TensorId old, FlowTensor tensor) {
     const std::optional<Binary> binary = as_binary(tensor);
-    if (!binary || binary->op != Op::Div || tensor.dtype != DType::Float32 || exact[old.index()]) {
+    // The reciprocal of a divisor near either end of the range is infinite, or subnormal.
+    if (!binary || binary->op != Op::Div || tensor.dtype != DType::Float32 || stakes[old.index()] != Stake::None ||
+        !facts[as_binary(flow[old]).value().right->access.tensor].moderate) {
       return builder.add(std::move(tensor));
     }
     const Array divisor = builder.array(binary->right->access.tensor);

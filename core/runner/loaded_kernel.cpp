@@ -80,7 +80,7 @@ bool LoadedKernel::underrun() const {
 
 void LoadedKernel::append_steps(const ts_phase_list& list, std::vector<ts_step>& steps) const {
   for (int64_t phase = 0; phase < list.count; ++phase) {
-    steps.push_back({list.phases[phase], arguments_.data(), scratch_.data()});
+    steps.push_back({list.phases[phase], arguments_.data(), scratch_.data(), keeps_subnormals_});
   }
 }
 

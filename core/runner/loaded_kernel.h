@@ -37,6 +37,8 @@ class LoadedKernel {
   // Also runs the prepare phases. `arguments` follow Dag::arguments(), and must stay valid.
   void load(ByteView library, std::span<void* const> arguments, const std::string& symbol = kTrialSymbol);
 
+  void keep_subnormals(bool keep) { keeps_subnormals_ = keep; }
+
   // Runs `count` times in one dispatch, and returns each run's seconds. `before` precedes each run and is not timed.
   std::vector<double> run(int count = 1, std::span<const ts_step> before = {});
 
@@ -56,6 +58,7 @@ class LoadedKernel {
   GuardedBuffer scratch_;
   std::vector<GuardedBuffer> locals_;
   std::vector<void*> local_pointers_;
+  bool keeps_subnormals_ = false;
 };
 
 }  // namespace tilesmith

@@ -102,7 +102,8 @@ struct SetTask {
   std::vector<TrialArgument> arguments;
   std::vector<ExpectedValue> expected;
   TrialLibrary reference;
-  auto fields() { return std::tie(task, threads, arguments, expected, reference); }
+  bool keeps_subnormals = false;
+  auto fields() { return std::tie(task, threads, arguments, expected, reference, keeps_subnormals); }
 };
 
 struct KernelTimes {

@@ -37,6 +37,7 @@ class TrialHost::Slot {
 
   LoadedKernel& load(const message::TrialLibrary& library, TrialTask& task) {
     passed_.clear();
+    kernel_.keep_subnormals(task.keeps_subnormals());
     kernel_.load(library.content, task.pointers());
     return kernel_;
   }
@@ -83,7 +84,7 @@ TrialHost::Slot& TrialHost::slot(size_t position) {
 message::Verdict TrialHost::set_task(const message::SetTask& request) {
   if (!pool_) pool_.emplace(static_cast<int>(request.threads));
   if (pool_->threads() != request.threads || tasks_.contains(request.task)) fail("a runner's tasks cannot change");
-  TrialTask task(request.arguments);
+  TrialTask task(request.arguments, request.keeps_subnormals);
   const std::string wrong = task.adopt_answer(slot(0).load(request.reference, task), request.expected);
   if (wrong.empty()) tasks_.emplace(request.task, std::move(task));
   return {wrong};

@@ -7,7 +7,8 @@
 
 namespace tilesmith {
 
-TrialTask::TrialTask(const std::vector<message::TrialArgument>& arguments) {
+TrialTask::TrialTask(const std::vector<message::TrialArgument>& arguments, bool keeps_subnormals)
+    : keeps_subnormals_(keeps_subnormals) {
   for (const message::TrialArgument& form : arguments) {
     if (form.span < 1 || form.span > int64_t{1} << 40) fail("an argument has {} elements", form.span);
     Argument& argument = arguments_.emplace_back(Argument{form, GuardedBuffer(form.bytes())});

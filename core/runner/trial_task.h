@@ -11,8 +11,9 @@ namespace tilesmith {
 
 class TrialTask {
  public:
-  explicit TrialTask(const std::vector<message::TrialArgument>& arguments);
+  TrialTask(const std::vector<message::TrialArgument>& arguments, bool keeps_subnormals);
 
+  bool keeps_subnormals() const { return keeps_subnormals_; }
   std::span<void* const> pointers() const { return pointers_; }
   std::vector<ByteView> constants(const std::vector<uint8_t>& used) const;
   std::vector<ByteView> inputs() const;  // that are not constants
@@ -43,6 +44,7 @@ class TrialTask {
 
   std::vector<Argument> arguments_;
   std::vector<void*> pointers_;
+  bool keeps_subnormals_;
 };
 
 }  // namespace tilesmith

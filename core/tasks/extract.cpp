@@ -9,6 +9,8 @@
 #include <unordered_map>
 
 #include "compute/dag_json.h"
+#include "passes/patterns.h"
+#include "passes/sensitivity.h"
 #include "passes/views.h"
 #include "tasks/group_task.h"
 
@@ -31,6 +33,44 @@ void add_frontier(const ImportedModel& model, Dataflow& flow) {
     return !port.tensor.valid() || flow[port.tensor].as<flow::Given>() != nullptr ||
            flow[port.tensor].as<flow::Fixed>() != nullptr;
   });
+}
+
+// By result: the tasks that gain by flushing subnormals, and need none.
+std::set<TensorId> flushing_tasks(const PlannedFlow& planned, const ValueFacts& facts) {
+  const std::vector<bool> needs = needing_subnormals(planned.flow, facts);
+  std::set<TensorId> results;
+  for (size_t t = 0; t < needs.size(); ++t) {
+    if (gains_by_flushing(planned.flow.tensors[t], facts)) results.insert(planned.fusion.result_of[t]);
+  }
+  for (size_t t = 0; t < needs.size(); ++t) {
+    if (needs[t]) results.erase(planned.fusion.result_of[t]);
+  }
+  return results;
+}
+
+// By result: the tasks with a convolution whose exact sums reach a step, as a blur's do when they are cast to bytes.
+std::set<TensorId> exact_convolutions(const PlannedFlow& planned, const ValueFacts& facts) {
+  const std::vector<Stake> stakes = last_bit_stakes(planned.flow, facts);
+  std::set<TensorId> results;
+  for (size_t t = 0; t < stakes.size(); ++t) {
+    const FlowTensor& tensor = planned.flow.tensors[t];
+    if (stakes[t] == Stake::Jump && tensor.channels_last && is_contraction(tensor) &&
+        must_stay_exact(planned.flow, tensor, Stake::Jump)) {
+      results.insert(planned.fusion.result_of[t]);
+    }
+  }
+  return results;
+}
+
+// Winograd multiplies by fractions, and only takes constant weights. So those that mix channels over a window are
+// passed as inputs, and no schedule of the task, from any store, can use it.
+void rule_out_winograd(Dag& dag) {
+  for (Tensor& tensor : dag.tensors) {
+    const Shape& shape = tensor.shape;
+    const bool is_window =
+        shape.size() > 2 && shape[0] > 1 && shape[1] > 1 && element_count(shape) > shape[0] * shape[1];
+    if (tensor.role == Role::Constant && tensor.dtype == DType::Float32 && is_window) tensor.role = Role::Input;
+  }
 }
 
 // With the model's named values watched.
@@ -71,8 +111,16 @@ class ProgramWriter {
       for (auto [copy, end] = copies.equal_range(whole); copy != end; ++copy)
         add_call(copy_task(planned_, *copy->second));
     };
+    const ValueFacts facts(flow);
+    const std::set<TensorId> flushing = flushing_tasks(planned_, facts);
+    const std::set<TensorId> exact = exact_convolutions(planned_, facts);
     for (size_t t = 0; t < flow.tensors.size(); ++t) {
-      if (planned_.fusion.is_result(TensorId(t))) add_call(group_task(planned_, TensorId(t)));
+      if (planned_.fusion.is_result(TensorId(t))) {
+        GroupTask group = group_task(planned_, TensorId(t));
+        if (exact.contains(TensorId(t))) rule_out_winograd(group.dag);
+        add_call(std::move(group));
+        program_.calls.back().keeps_subnormals = !flushing.contains(TensorId(t));
+      }
       add_copies(TensorId(t));
     }
     add_copies(TensorId());

@@ -7,6 +7,7 @@
 #include "base/conversion.h"
 #include "base/random_tensor.h"
 #include "compute/dag_json.h"
+#include "compute/subnormals.h"
 #include "tasks/input_buffers.h"
 
 namespace tilesmith {
@@ -94,7 +95,7 @@ Program workload_program(const std::string& name, const std::vector<Workload>& w
     const Workload& workload = workloads[position];
     require_valid(workload);
     const std::string prefix = workloads.size() > 1 ? fmt::format("task{}.", position) : "";
-    Call call{.task = add_task(program, workload)};
+    Call call{.task = add_task(program, workload), .keeps_subnormals = keeps_subnormals(workload.dag)};
     for (const TensorId argument : workload.dag.arguments()) {
       call.arguments.push_back({add_buffer(program, workload, workload.dag.tensor(argument), prefix)});
     }

@@ -71,7 +71,8 @@ class RandomModel {
       case 1: return convolution(x, "Conv");
       case 2: return convolution(x, "ConvTranspose");
       case 3:
-        return builder.node("MaxPool", {x.name}, {{"kernel_shape", Ints(x.rank() - 2, 2)}, {"auto_pad", "SAME_UPPER"}});
+        return builder.node(axis == 1 ? "MaxPool" : "AveragePool", {x.name},
+                            {{"kernel_shape", Ints(x.rank() - 2, 2)}, {"auto_pad", "SAME_UPPER"}});
       case 4: return builder.node("Mul", {x.name, builder.node("Sigmoid", {x.name})});
       case 5: return builder.node(pick(0, 1) == 0 ? "Add" : "Sub", {same_shaped(x), x.name});
       case 6:

@@ -29,7 +29,7 @@ class Pool {
 
   // Runs a step for each count. `work` gets the step, the item and the thread.
   template <typename Work>
-  void run(const std::vector<int64_t>& counts, Work work) {
+  void run(const std::vector<int64_t>& counts, Work work, int keeping_step = -1) {
     std::vector<std::pair<Work*, int>> contexts(counts.size());
     std::vector<ts_step> steps;
     const ts_phase_function function = [](void* const*, void* scratch, void* local, int64_t begin, int64_t end) {
@@ -38,7 +38,7 @@ class Pool {
     };
     for (int step = 0; step < std::ssize(counts); ++step) {
       contexts[step] = {&work, step};
-      steps.push_back({{function, counts[step]}, nullptr, &contexts[step]});
+      steps.push_back({{function, counts[step]}, nullptr, &contexts[step], step == keeping_step});
     }
     ts_pool_run(pool_.get(), steps.data(), std::ssize(steps), locals_.data(), nullptr);
   }
@@ -98,7 +98,7 @@ TEST(Pool, IdleThreadsSleepAndWakeAgain) {
   EXPECT_EQ(done, 200);
 }
 
-TEST(Pool, FlushesDenormalsInsideARunAndRestoresTheCallersMode) {
+TEST(Pool, FlushesDenormalsUnlessAStepKeepsThemAndRestoresTheCallersMode) {
   const auto denormal = [] {
     volatile float tiny = 1e-30F;
     return tiny * 1e-10F;
@@ -106,6 +106,9 @@ TEST(Pool, FlushesDenormalsInsideARunAndRestoresTheCallersMode) {
   Pool pool(2);
   std::fesetround(FE_UPWARD);
   pool.run({64}, [&](int, int64_t, int) { EXPECT_EQ(denormal(), 0); });
+  for (const int keeping : {0, 1, 2}) {
+    pool.run({64, 1, 64}, [&](int step, int64_t, int) { EXPECT_EQ(denormal() > 0, step == keeping); }, keeping);
+  }
   EXPECT_GT(denormal(), 0);
   volatile float one = 1;
   EXPECT_GT(one + 1e-20F, 1);
