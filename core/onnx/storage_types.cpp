@@ -18,7 +18,9 @@ DType declared_type(const GraphNode& node, const OptionalArrays& inputs, size_t 
     if (node.attributes.contains(names_the_type)) return DType::Float32;
   }
   if (node.op == "LayerNormalization" && output > 0) return DType::Float32;
+  if (node.op == "MelWeightMatrix") return DType::Float32;
   size_t first = 0;
+  if (node.op == "LinearAttention" && output > 0 && inputs.size() > 3 && inputs[3]) first = 3;
   if (node.op == "RMSNormalization") first = 1;
   if (node.op == "OneHot") first = 2;
   if (node.op == "BatchNormalization" && output > 0) first = 3;
@@ -28,10 +30,21 @@ DType declared_type(const GraphNode& node, const OptionalArrays& inputs, size_t 
   return DType::Float32;
 }
 
+// A bound that Clip leaves out is the limit of the declared type, which the operator does not get to see.
+void add_clip_bounds(FlowBuilder& builder, const GraphNode& node, OptionalArrays& inputs) {
+  if (node.op != "Clip" || !node.attributes.empty() || inputs.empty() || !inputs[0]) return;
+  const DType dtype = inputs[0]->dtype;
+  if (!is_storage(dtype)) return;
+  if (inputs.size() < 3) inputs.resize(3);
+  if (!inputs[1]) inputs[1] = builder.scalar(computed_in(dtype), -largest_finite(dtype));
+  if (!inputs[2]) inputs[2] = builder.scalar(computed_in(dtype), largest_finite(dtype));
+}
+
 }  // namespace
 
 OptionalArrays StorageTypes::widened(FlowBuilder& builder, const GraphNode& node, OptionalArrays inputs) {
   if (takes_storage_types(node)) return inputs;
+  add_clip_bounds(builder, node, inputs);
   for (std::optional<Array>& input : inputs) {
     if (!input || !is_storage(input->dtype)) continue;
     TensorId& wide = wide_[input->id];

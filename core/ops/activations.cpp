@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cctype>
-#include <limits>
 #include <numbers>
 
 #include "ops/casts.h"
@@ -92,8 +91,25 @@ void relu(OpContext& op) {
   op.set_output(op.map("relu", {number_input(op, 0)}, [](const Elements& e) { return rectified(e[0]); }));
 }
 
+// The normal distribution function in float32, from the logarithm of its tail: (1 + erf) / 2 keeps few digits below
+// -3. The polynomial is a minimax fit that is good to 3e-8, and to 3e-4 of the value down to -5. It falls without end.
+Expr normal_distribution(const Expr& x) {
+  const Expr distance = magnitude(x);
+  Expr log_tail = like(x, -1.09244059e-06);
+  for (const double coefficient : {1.74583088e-05, -8.61046693e-05, -0.000187794592, 0.00500136189, -0.036448491,
+                                   -0.318283003, -0.797886651, -std::numbers::ln2}) {
+    log_tail = log_tail * distance + coefficient;
+  }
+  const Expr tail = exponential(log_tail);
+  return select(is_negative(x), tail, 1 - tail);
+}
+
 void gelu(OpContext& op) {
   const bool exact = op.choice("approximate", {"none", "tanh"}) == "none";
+  if (exact && op.input(0).dtype == DType::Float32) {
+    return op.set_output(
+        op.map("gelu", {op.input(0)}, [](const Elements& e) { return e[0] * normal_distribution(e[0]); }));
+  }
   op.set_output(op.map("gelu", {op.float_input(0)}, [&](const Elements& e) {
     constexpr double kSlope = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
     const Expr& x = e[0];
@@ -123,14 +139,15 @@ void clip(OpContext& op) {
   std::vector<Array> operands = {number_input(op, 0)};
   const DType dtype = operands[0].dtype;
   std::vector<Op> limits;
-  const auto add_bound = [&](std::string_view attribute, int position, Op limit, float fallback) {
-    if (!op.has(attribute) && !op.has_input(position) && dtype != DType::Float32) return;
+  const auto add_bound = [&](std::string_view attribute, int position, Op limit, double fallback) {
+    if (!op.has(attribute) && !op.has_input(position) && !is_float(dtype)) return;
     operands.push_back(op.has_input(position) ? scalar_input(op, position)
-                                              : op.scalar(dtype, op.real(attribute, fallback)));
+                                              : op.scalar(dtype, op.has(attribute) ? op.real(attribute) : fallback));
     limits.push_back(limit);
   };
-  add_bound("min", 1, Op::Max, std::numeric_limits<float>::lowest());
-  add_bound("max", 2, Op::Min, std::numeric_limits<float>::max());
+  const double largest = largest_finite(op.opset() < 11 ? DType::Float32 : float_type_for(dtype));
+  add_bound("min", 1, Op::Max, -largest);
+  add_bound("max", 2, Op::Min, largest);
   require_same_type(operands);
   op.set_output(op.map("clip", operands, [&](const Elements& e) {
     Expr value = e[0];

@@ -137,7 +137,7 @@ void mod(OpContext& op) {
     if (truncates == 1) return compute(Op::Rem, e);
     const Expr rest = modulo(e[0], e[1]);
     // A float's zero has the divisor's sign too.
-    return rest.dtype() != DType::Float32 ? rest : select(is_negative(e[1]), -magnitude(rest), magnitude(rest));
+    return !is_float(rest.dtype()) ? rest : select(is_negative(e[1]), -magnitude(rest), magnitude(rest));
   }));
 }
 
@@ -210,6 +210,8 @@ constexpr Operator kOperators[] = {
     {"Sqrt", 1, unary<Op::Sqrt>},
     {"Exp", 1, unary<Op::Exp>},
     {"Log", 1, unary<Op::Log>},
+    {"Log1p", 29, unary<Op::Log1p>},
+    {"Expm1", 29, unary<Op::Expm1>},
     {"Erf", 9, unary<Op::Erf>},
     {"Floor", 1, unary<Op::Floor>},
     {"Ceil", 1, unary<Op::Ceil>},

@@ -1,5 +1,6 @@
 #include "ops/casts.h"
 
+#include <cmath>
 #include <vector>
 
 #include "base/conversion.h"
@@ -18,5 +19,11 @@ Array cast_array(FlowBuilder& builder, const Array& x, DType dtype) {
 }
 
 DType float_type_for(DType dtype) { return dtype == DType::Float64 ? dtype : DType::Float32; }
+
+double largest_finite(DType dtype) {
+  const TypeTraits& traits = traits_of(dtype);
+  const int exponent_bits = 8 * static_cast<int>(traits.bytes) - 1 - traits.fraction_bits;
+  return std::ldexp(2 - std::ldexp(1.0, -traits.fraction_bits), (1 << (exponent_bits - 1)) - 1);
+}
 
 }  // namespace tilesmith

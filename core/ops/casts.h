@@ -11,4 +11,7 @@ Array cast_array(FlowBuilder& builder, const Array& x, DType dtype);
 // The type in which a function of floats is computed for elements of `dtype`.
 DType float_type_for(DType dtype);
 
+// Of any float type.
+double largest_finite(DType dtype);
+
 }  // namespace tilesmith

@@ -23,6 +23,12 @@ std::span<const OperatorFamily> operator_families() {
       {"Einsum", einsum_operators()},
       {"Attention", attention_operators()},
       {"Recurrent layers", recurrent_operators()},
+      {"Prefixes", cumulative_operators()},
+      {"Layers of language models", language_layer_operators()},
+      {"Sampling between pixels", sampling_operators()},
+      {"Signals", signal_operators()},
+      {"Bits", bit_operators()},
+      {"Losses", loss_operators()},
       {"Withdrawn experimental operators", experimental_operators()},
   };
   return kFamilies;

@@ -26,5 +26,11 @@ std::span<const Operator> einsum_operators();
 std::span<const Operator> experimental_operators();
 std::span<const Operator> attention_operators();
 std::span<const Operator> recurrent_operators();
+std::span<const Operator> cumulative_operators();
+std::span<const Operator> language_layer_operators();
+std::span<const Operator> sampling_operators();
+std::span<const Operator> signal_operators();
+std::span<const Operator> bit_operators();
+std::span<const Operator> loss_operators();
 
 }  // namespace tilesmith

@@ -4,6 +4,7 @@
 #include "ops/families.h"
 #include "ops/formulas.h"
 #include "ops/operands.h"
+#include "ops/window.h"
 
 namespace tilesmith {
 namespace {
@@ -143,13 +144,13 @@ Array scattered_mean(OpContext& op, const Array& x, const Array& updates, const 
   const Array counts = scattered(op, op.expand(one, x.shape), op.expand(one, updates.shape), selection, Op::Add);
   const Array update_counts =
       op.compute("count", updates.shape, [&](Stage&, const Indices& at) { return counts.gather(selection.place(at)); });
-  const DType wide = x.dtype == DType::Float32 ? x.dtype : DType::Int64;
+  const DType wide = is_float(x.dtype) || x.dtype == DType::UInt64 ? x.dtype : DType::Int64;
   const auto sum_of = [&](const std::function<Expr(const Expr& value, const Expr& count)>& term) {
     const auto body = [&](const Elements& e) { return term(cast(wide, e[0]), cast(wide, e[1])); };
     return scattered(op, op.map("share", {x, counts}, body), op.map("share", {updates, update_counts}, body), selection,
                      Op::Add);
   };
-  if (x.dtype == DType::Float32) {
+  if (is_float(x.dtype)) {
     const Array shares = sum_of([](const Expr& value, const Expr& count) { return value / count; });
     return op.map("mean", {scattered(op, x, updates, selection, Op::Add), shares, counts}, [&](const Elements& e) {
       return select(less(magnitude(e[0]), like(e[0], kInfinity)), e[0] / cast(wide, e[2]), e[1]);
@@ -175,6 +176,22 @@ void scatter(OpContext& op, const Selection& selection) {
 }
 
 void scatter_elements(OpContext& op) { scatter(op, select_elements(op)); }
+
+// The indices count through the whole output, whose shape is by default the smallest that pools to the input's.
+void max_unpool(OpContext& op) {
+  const Array& x = op.float_input(0);
+  const Array& indices = index_input(op, 1);
+  require_shape(indices, x.shape, "the indices");
+  Window window = read_window(op, x, op.integers("kernel_shape"));
+  for (WindowAxis& axis : window) axis.output = (axis.input - 1) * axis.stride + axis.kernel - axis.before - axis.after;
+  const Shape shape = op.has_input(2) ? op.input_integers(2) : output_shape(x.shape[0], x.shape[1], window);
+  if (shape.size() != x.shape.size()) fail("output_shape has {} entries instead of {}", shape.size(), x.rank());
+  const Array zeros = op.expand(op.scalar(x.dtype, 0), {element_count(shape)});
+  require_positions(op, indices, zeros.size());
+  if (x.size() == 0) return op.set_output(op.reshape(zeros, shape));
+  const auto place = [&](const Indices& at) { return std::vector{Index(0, cast(DType::Int64, indices.at(at)))}; };
+  op.set_output(op.reshape(scattered(op, zeros, x, {x.shape, place}, std::nullopt), shape));
+}
 
 // Written as a gather from the update, so that it runs in parallel.
 void tensor_scatter(OpContext& op) {
@@ -224,6 +241,7 @@ constexpr Operator kOperators[] = {
     {"Scatter", 9, scatter_elements, "axis", kOrdered},
     {"ScatterElements", 11, scatter_elements, "axis reduction", kOrdered},
     {"ScatterND", 11, [](OpContext& op) { scatter(op, select_slices(op)); }, "reduction", kOrdered},
+    {"MaxUnpool", 9, max_unpool, "kernel_shape pads strides", "`output_shape` is constant; runs on one thread"},
     {"TensorScatter", 24, tensor_scatter, "axis mode"},
     {"ReverseSequence", 10, reverse_sequence, "batch_axis time_axis"},
 };

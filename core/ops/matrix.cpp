@@ -1,9 +1,11 @@
-// MatMul and Gemm.
+// MatMul, Gemm and Det.
 #include <fmt/format.h>
 
 #include <utility>
 
+#include "ops/casts.h"
 #include "ops/families.h"
+#include "ops/formulas.h"
 
 namespace tilesmith {
 namespace {
@@ -85,9 +87,41 @@ void gemm(OpContext& op) {
   op.set_output(op.map("bias", {result, bias}, [](const auto& e) { return e[0] + e[1]; }));
 }
 
+// Gaussian elimination in doubles. Each step swaps the row with the largest first element to the top, and leaves a
+// matrix that is smaller by one.
+void determinant(OpContext& op) {
+  using namespace formula;
+  constexpr int64_t kLargestOrder = 32;  // each step is a few tasks
+  const Array& x = op.float_input(0);
+  if (x.rank() < 2 || x.shape.back() != x.shape[x.rank() - 2]) fail("{} is not square", shape_text(x.shape));
+  const int64_t order = x.shape.back();
+  if (order > kLargestOrder) unsupported("{} rows, where the limit is {}", order, kLargestOrder);
+  const Shape shape(x.shape.begin(), x.shape.end() - 2);
+  const int64_t count = element_count(shape);
+  Array rest = op.reshape(cast_array(op, x, DType::Float64), {count, order, order});
+  Array result = op.expand(op.scalar(DType::Float64, 1), {count});
+  for (int64_t n = order; n > 0; --n) {
+    const Array best = op.call("ArgMax", {op.apply(Op::Abs, {op.slice(rest, 2, 0, 1)})}, {{"axis", int64_t{1}}});
+    const auto top = [&](const Affine& matrix) { return best.at({matrix, 0, 0}); };
+    const auto pivot = [&](const Affine& matrix) { return rest.gather({matrix, Index(0, top(matrix)), Affine()}); };
+    result = op.compute("det", {count}, [&](Stage&, const Indices& at) {
+      return result.at(at) * select(is_zero(top(at[0])), pivot(at[0]), -pivot(at[0]));
+    });
+    rest = op.compute("eliminate", {count, n - 1, n - 1}, [&](Stage&, const Indices& at) {
+      const Expr below = axis_value(at[1] + 1);
+      const Index row(0, select(equal(below, top(at[0])), like(below, 0), below));
+      const Expr first = rest.gather({at[0], row, Affine()});
+      const Expr factor = select(is_zero(first), first, first / pivot(at[0]));
+      return rest.gather({at[0], row, at[2] + 1}) - factor * rest.gather({at[0], Index(0, top(at[0])), at[2] + 1});
+    });
+  }
+  op.set_output(op.reshape(cast_array(op, result, x.dtype), shape));
+}
+
 constexpr Operator kOperators[] = {
     {"Gemm", 1, gemm, "alpha beta broadcast transA transB"},
     {"MatMul", 1, matmul},
+    {"Det", 11, determinant, "", "at most 32 rows"},
 };
 
 }  // namespace

@@ -24,6 +24,17 @@ void require_broadcast(const Array& array, const Shape& shape, std::string_view 
   }
 }
 
+void require_positions(OpContext& op, const Array& positions, int64_t count) {
+  if (positions.size() == 0) return;
+  if (count == 0) fail("an empty axis cannot be indexed");
+  const std::optional<TensorData> values = op.known(positions);
+  if (!values) return op.check_in_each_run(positions, {0, count - 1});
+  for (int64_t i = 0; i < values->size(); ++i) {
+    const int64_t index = values->integer_at(i);
+    if (index < 0 || index >= count) fail("the index {} is out of range for an axis of {}", index, count);
+  }
+}
+
 const Array& number_input(const OpContext& op, int position) {
   const Array& array = op.input(position);
   if (array.dtype == DType::Bool) fail("input {} must hold numbers, not bool", position + 1);

@@ -131,6 +131,18 @@ void average_pool(OpContext& op) {
   }));
 }
 
+// Taps past the padding count for nothing in PyTorch and ONNX Runtime. PyTorch has no dilated windows, and there
+// ONNX's own case counts them, so no answer can be called right.
+void checked_average_pool(OpContext& op) {
+  for (const WindowAxis& axis : sliding_window(op, op.input(0), op.integers("kernel_shape"))) {
+    const bool overhangs = (axis.output - 1) * axis.stride + axis.span() > axis.before + axis.input + axis.after;
+    if (op.flag("count_include_pad") && axis.span() > axis.kernel && axis.output > 0 && overhangs) {
+      unsupported("count_include_pad with a dilated window that ceil_mode takes past the padding");
+    }
+  }
+  average_pool(op);
+}
+
 // Opset 1 has a real p.
 double norm_order(const OpContext& op) {
   const double p = op.opset() < 2 ? op.real("p", 2) : static_cast<double>(op.integer("p", 2));
@@ -182,7 +194,8 @@ void global_lp_pool(OpContext& op) {
 }
 
 constexpr Operator kOperators[] = {
-    {"AveragePool", 1, average_pool, "auto_pad ceil_mode count_include_pad dilations kernel_shape pads strides"},
+    {"AveragePool", 1, checked_average_pool, "auto_pad ceil_mode count_include_pad dilations kernel_shape pads strides",
+     "with `count_include_pad`, `ceil_mode` takes no dilated window past the padding"},
     {"GlobalAveragePool", 1, global_average_pool},
     {"GlobalLpPool", 1, global_lp_pool, "p"},
     {"GlobalMaxPool", 1, global_max_pool},

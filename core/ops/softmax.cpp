@@ -25,13 +25,20 @@ void softmax(OpContext& op) {
   op.set_output(op.map("softmax", {powers, share}, [](const auto& e) { return e[0] * e[1]; }));
 }
 
+// The largest element adds exactly 1 to the sum. That is left to Log1p, or the result of a likely class would be 0.
 void log_softmax(OpContext& op) {
   const Array& x = op.float_input(0);
   const std::vector<int> axes = softmax_axes(op, x.rank());
   const Array shifted = op.apply(Op::Sub, {x, op.reduce("max", x, axes, Op::Max)});
-  const Array log_sum =
-      op.reduce("sum", shifted, axes, Op::Add, exponential, [](const Expr& sum) { return compute(Op::Log, {sum}); });
-  op.titled(log_sum, {"log softmax", shape_text(x.shape)});
+  const Expr zero = literal(x.dtype, 0.0);
+  const auto is_peak = [&](const Expr& e) { return compute(Op::Equal, {e, zero}); };
+  const Array peaks =
+      op.reduce("peaks", shifted, axes, Op::Add, [&](const Expr& e) { return cast(x.dtype, is_peak(e)); });
+  const Array rest =
+      op.reduce("sum", shifted, axes, Op::Add, [&](const Expr& e) { return select(is_peak(e), zero, exponential(e)); });
+  const Array log_sum = op.map(
+      "log", {peaks, rest}, [&](const auto& e) { return compute(Op::Log1p, {e[0] - literal(x.dtype, 1.0) + e[1]}); });
+  op.titled(rest, {"log softmax", shape_text(x.shape)});
   op.set_output(op.map("log_softmax", {shifted, log_sum}, [](const auto& e) { return e[0] - e[1]; }));
 }
 

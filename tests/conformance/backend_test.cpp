@@ -19,15 +19,16 @@ constexpr const char* kFractionalLength =
 
 // Cases whose stored answer contradicts today's specification.
 const std::map<std::string, std::string> kContradictions = {
+    {"test_maxunpool_export_with_output_shape", "the indices were counted in a smaller tensor than the output"},
     {"test_resize_downsample_scales_cubic_align_corners", kFractionalLength},
     {"test_resize_downsample_scales_linear_align_corners", kFractionalLength},
 };
 
 bool is_in_scope(const StoredCase& stored) {
   static const std::regex kLeftOut(
-      "Adagrad|Adam|Momentum|Gradient|.*Loss|Bernoulli|Random.*|StringNormalizer|TfIdfVectorizer|Sequence.*|"
+      "Adagrad|Adam|Momentum|Gradient|Bernoulli|Random.*|StringNormalizer|TfIdfVectorizer|Sequence.*|"
       "SplitToSequence|Optional.*|.*Integer|QLinear.*|.*uantizeLinear|NonZero|Unique|Compress|NonMaxSuppression|Loop|"
-      "Scan|DFT|STFT|MelWeightMatrix|.*Window|Det|RoiAlign|GridSample|MaxUnpool");
+      "Scan|DFT");
   const auto is_left_out = [](const std::string& op) { return std::regex_match(op, kLeftOut); };
   return stored.has_only_core_types() && stored.name().find("training") == std::string::npos &&
          std::ranges::none_of(stored.operators(), is_left_out);
@@ -59,7 +60,7 @@ int64_t count_in_scope(std::string_view suite) {
 }
 
 TEST(BackendCases, TheScopeIsWhatTheManualSays) {
-  EXPECT_EQ(count_in_scope("node"), 628);
+  EXPECT_EQ(count_in_scope("node"), 737);
   EXPECT_EQ(count_in_scope("pytorch-converted"), 82);
   EXPECT_EQ(count_in_scope("pytorch-operator"), 30);
 }
@@ -73,6 +74,8 @@ TEST_P(BackendShard, CasesInScopePassAndOthersPassOrAreRefused) {
     const std::vector<std::filesystem::path> folders = case_folders(kData / suite);
     for (size_t i = GetParam(); i < folders.size(); i += kShards) {
       const StoredCase stored(folders[i]);
+      // These files hold bfloat16 as uint16, which does not fit their models. The current release's are sound.
+      if (stored.name().find("BFLOAT16") != std::string::npos) continue;
       const std::optional<Program> program = open_case(stored);
       if (!program) continue;
       batch.add(*program, stored.inputs(*program));

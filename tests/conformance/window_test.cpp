@@ -67,6 +67,8 @@ void add_pools(NodeCases& cases, const Sweep& sweep, const Attributes& attribute
             {pooled(sweep, [](const auto& values, int) { return std::ranges::max(values); })});
   cases.add("AveragePool", {signal(sweep.size)}, attributes,
             {pooled(sweep, [&](const auto& values, int) { return sum(values) / static_cast<float>(values.size()); })});
+  const bool overhangs = sweep.source(sweep.outputs() - 1, sweep.kernel - 1) >= sweep.size + sweep.after;
+  if (sweep.dilation > 1 && overhangs) return;
   cases.add("AveragePool", {signal(sweep.size)}, with(attributes, {{"count_include_pad", number(1)}}),
             {pooled(sweep, [&](const auto& values, int taps) { return sum(values) / static_cast<float>(taps); })});
 }
