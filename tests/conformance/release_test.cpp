@@ -1,0 +1,63 @@
+// The node cases of ONNX's current release, which write_cases.py puts in the folder that TILESMITH_ONNX_CASES names.
+#include <gtest/gtest.h>
+
+#include <cstdlib>
+
+#include "conformance/program_batch.h"
+#include "conformance/stored_case.h"
+
+namespace tilesmith::testing {
+namespace {
+
+constexpr int kShards = 4;
+
+class ReleaseCases : public ::testing::TestWithParam<int> {
+ protected:
+  void SetUp() override {
+    const char* folder = std::getenv("TILESMITH_ONNX_CASES");
+    if (folder == nullptr || *folder == '\0') GTEST_SKIP() << "TILESMITH_ONNX_CASES is not set";
+    folders_ = case_folders(folder);
+  }
+
+  std::vector<std::filesystem::path> folders_;
+};
+
+// With the shards, which find none of the accepted cases wrong, this gives the number that are right.
+TEST_F(ReleaseCases, AsManyAreAcceptedAsTheManualSaysAndTheRestAreUnsupported) {
+  int accepted = 0;
+  for (const std::filesystem::path& folder : folders_) {
+    try {
+      import_onnx(folder / "model.onnx", StoredCase(folder).bindings()).require_complete();
+      ++accepted;
+    } catch (const UserError& error) {
+      EXPECT_EQ(error.kind(), UserError::Kind::Unsupported) << error.what();
+    }
+  }
+  EXPECT_EQ(folders_.size(), 2199U);
+  EXPECT_GE(accepted, 1851);
+}
+
+TEST_P(ReleaseCases, NoneIsWrong) {
+  ProgramBatch batch;
+  std::vector<StoredCase> accepted;
+  // Neighbours share tasks, which a batch compiles once.
+  for (size_t i = folders_.size() * GetParam() / kShards; i < folders_.size() * (GetParam() + 1) / kShards; ++i) {
+    const StoredCase stored(folders_[i]);
+    try {
+      const Program program = stored.program();
+      batch.add(program, stored.inputs(program));
+      accepted.push_back(stored);
+    } catch (const UserError& error) {
+      EXPECT_EQ(error.kind(), UserError::Kind::Unsupported) << error.what();
+    }
+  }
+  const std::vector<std::vector<TensorData>> outputs = batch.split(run_compiled(batch.program(), batch.inputs()));
+  for (size_t i = 0; i < accepted.size(); ++i) {
+    EXPECT_EQ(element_mismatch(outputs[i], accepted[i].expected()), "") << accepted[i].name();
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(All, ReleaseCases, ::testing::Range(0, kShards));
+
+}  // namespace
+}  // namespace tilesmith::testing
