@@ -10,7 +10,7 @@ add_dependencies(command_line tilesmith-runner tilesmith-builder)
 find_program(ARM_GXX_PROGRAM aarch64-linux-gnu-g++)
 if(ARM_GXX_PROGRAM AND CMAKE_CXX_COMPILER_ID STREQUAL Clang AND NOT TILESMITH_SANITIZERS)
   set(sources
-      base/dtype.cpp base/error.cpp base/random_tensor.cpp base/shape.cpp base/tensor_data.cpp
+      base/conversion.cpp base/dtype.cpp base/error.cpp base/random_tensor.cpp base/shape.cpp base/tensor_data.cpp
       runtime/cpu.c runtime/pages.c runtime/plan.c runtime/pool.c
       target/affinity.cpp target/features.cpp target/limits.cpp target/target.cpp target/topology.cpp
       runner/bare_loops.cpp runner/cache_state.cpp runner/hosted_model.cpp

@@ -48,7 +48,7 @@ void Encoder::append(ByteView bytes) { bytes_.insert(bytes_.end(), bytes.begin()
 
 void Decoder::get(bool& value) { value = take(1)[0] != std::byte{0}; }
 
-void Decoder::get(DType& value) { value = static_cast<DType>(number_in(0, static_cast<int64_t>(DType::Int8))); }
+void Decoder::get(DType& value) { value = static_cast<DType>(number_in(0, std::ssize(all_types()) - 1)); }
 
 void Decoder::get(std::string& value) { value = as_text(take(count())); }
 
