@@ -7,6 +7,7 @@
 #include <memory>
 
 #include "base/error.h"
+#include "base/whole_file.h"
 
 namespace tilesmith {
 namespace {
@@ -37,11 +38,9 @@ Bytes read_file(const std::filesystem::path& path) {
 }
 
 void write_file(const std::filesystem::path& path, ByteView content) {
-  const File file(std::fopen(path.c_str(), "wbe"), std::fclose);
-  if (!file || (!content.empty() && std::fwrite(content.data(), content.size(), 1, file.get()) != 1) ||
-      std::fflush(file.get()) != 0) {
-    fail("cannot write {}: {}", path.string(), std::strerror(errno));
-  }
+  WholeFile file(path);
+  file.write(content);
+  file.commit();
 }
 
 std::filesystem::path program_folder() { return std::filesystem::read_symlink("/proc/self/exe").parent_path(); }

@@ -248,7 +248,8 @@ Dag dag_from_json(const json& stored) {
     for (const json& tensor : stored.at("tensors")) dag.tensors.push_back(read_tensor(tensor));
     for (const json& stage : stored.at("stages")) dag.stages.push_back(read_stage(stage));
   } catch (const json::exception& error) {
-    fail("malformed compute DAG: {}", error.what());
+    const std::string_view what = error.what();  // "[json.exception.KIND] CAUSE"
+    fail("malformed compute DAG: {}", what.substr(what.find(' ') + 1));
   } catch (const UserError& error) {
     fail("malformed compute DAG: {}", error.what());
   }

@@ -33,7 +33,7 @@ std::string compiler_identity() {
 
 CompileCache::CompileCache(fs::path folder) : folder_(std::move(folder)), compiler_(compiler_identity()) {}
 
-// An entry is the object's digest and then the object, so one that is half written is never taken.
+// An entry is the object's digest and then the object, so one that is damaged is never taken.
 std::optional<Bytes> CompileCache::find(const std::string& name) const {
   Bytes entry;
   try {
@@ -55,7 +55,7 @@ void CompileCache::store(const std::string& name, ByteView object) const {
   try {
     write_file(path_of(name), digest(object) + std::string(as_text(object)));
   } catch (const UserError&) {
-    fs::remove(path_of(name), ignored);
+    return;  // the kernel is only compiled again
   }
 }
 

@@ -16,6 +16,16 @@ int64_t export_records(const Store& store, const TrialFilter& filter, std::ostre
 // Only each task's best trial on each platform, and its pinned one, in an order that suits version control.
 int64_t distill_records(const Store& store, const TrialFilter& filter, std::ostream& out);
 
+// A mistyped path would read as an empty store. Throws UserError unless a file with content is there.
+void require_store(const std::filesystem::path& path);
+
+// Writes one of the two above to a file, whole or not at all. Throws UserError if the store does not exist, if the file
+// is the store, or if it has content and there is nothing to replace that with.
+using RecordsFunction = int64_t (*)(const Store&, const TrialFilter&, std::ostream&);
+int64_t save_records(const Store& store, const TrialFilter& filter, RecordsFunction records,
+                     const std::filesystem::path& file);
+
+// Each line that is not blank is in one of these counts.
 struct ImportReport {
   struct BadLine {
     int64_t number = 0;  // from 1
@@ -24,6 +34,7 @@ struct ImportReport {
 
   int64_t added = 0;
   int64_t duplicates = 0;
+  int64_t comments = 0;  // lines that start with #
   int64_t bad_line_count = 0;
   std::vector<BadLine> bad_lines;  // the first hundred
 };

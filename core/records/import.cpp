@@ -1,8 +1,13 @@
+#include <algorithm>
 #include <cerrno>
 #include <cstring>
 #include <fstream>
 #include <nlohmann/json.hpp>
+#include <optional>
+#include <string_view>
+#include <utility>
 
+#include "base/file_kind.h"
 #include "records/exchange.h"
 #include "records/record_lines.h"
 #include "records/rows.h"
@@ -13,7 +18,7 @@ namespace {
 using nlohmann::json;
 
 constexpr size_t kRecordsPerCommit = 1000;  // few enough that a tuner on the same store hardly waits
-constexpr size_t kBadLinesKept = 100;
+constexpr int64_t kBadLinesKept = 100;
 
 // Adds records to a store in batches.
 class Importer {
@@ -108,21 +113,54 @@ class Importer {
   std::map<Platform, StoredRun> log_runs_;
 };
 
-// Returns no record for a line that is meant to be skipped.
-Result<std::optional<Record>> parse_line(std::string_view text) {
-  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-  if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
-  const size_t first = text.find_first_not_of(" \t\r");
-  if (first == std::string_view::npos || text[first] == '#') return std::optional<Record>();
+// A line ends with LF, CRLF or CR. JSON has none of them inside a string.
+class LineReader {
+ public:
+  explicit LineReader(std::istream& in) : in_(in) {}
+
+  // Without its indentation or a byte-order mark, which joining files leaves on any line.
+  std::optional<std::string_view> next() {
+    if (rest_.empty()) {
+      if (!std::getline(in_, text_)) return std::nullopt;
+      rest_ = text_;
+    }
+    std::string_view line = rest_.substr(0, rest_.find('\r'));
+    rest_.remove_prefix(std::min(line.size() + 1, rest_.size()));
+    if (line.starts_with(kByteOrderMark)) line.remove_prefix(kByteOrderMark.size());
+    return line.substr(std::min(line.find_first_not_of(" \t"), line.size()));
+  }
+
+ private:
+  static constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+
+  std::istream& in_;
+  std::string text_;
+  std::string_view rest_;
+};
+
+// Why the first line of a file is no record, where that is because the file is of another kind.
+std::string other_kind(std::string_view line) {
+  constexpr std::string_view kForm = "records are JSON Lines, with one object on each line";
+  const FileKind kind = file_kind(line);
+  if (kind == FileKind::JsonArray) return fmt::format("it is a JSON array, and {}; `jq -c '.[]'` converts it", kForm);
+  if (line.substr(0, line.find_last_not_of(" \t") + 1) == "{") {
+    return fmt::format("it is JSON that is spread over several lines, and {}; `jq -c .` converts it", kForm);
+  }
+  return std::string(kind == FileKind::Records || kind == FileKind::JsonObject ? "" : file_kind_text(kind));
+}
+
+Result<Record> parse_line(std::string_view text) {
   try {
     const json line = parse_shallow(text);
-    if (line.contains("format")) return std::optional(parse_record(line));
-    if (!line.contains("i")) return refuse("neither a Tilesmith record nor a line of a TVM auto_scheduler log");
-    if (text.starts_with(' ')) return std::optional<Record>();  // as TVM does, whose users switch a line off so
-    return std::optional(parse_tvm_record(line));
+    if (line.contains("format")) return parse_record(line);
+    if (line.contains("i")) return parse_tvm_record(line);
+    if (!line.is_object()) return refuse("a JSON {}, where a record is an object", line.type_name());
+    if (line.contains("config")) return refuse("a line of an AutoTVM log; only auto_scheduler's logs are read");
+    return refuse("neither a Tilesmith record nor a line of a TVM auto_scheduler log");
   } catch (const UserError& error) {
     return Refusal{error.what()};
   } catch (const json::parse_error& error) {
+    if (error.byte > text.size()) return refuse("the JSON ends too soon: the line is cut short, or broken in two");
     return refuse("not JSON in UTF-8, at column {}", error.byte);
   } catch (const json::exception& error) {
     const std::string_view what = error.what();  // "[json.exception.KIND.NUMBER] cause"
@@ -135,15 +173,21 @@ Result<std::optional<Record>> parse_line(std::string_view text) {
 ImportReport import_records(Store& store, std::istream& in, const std::string& name) {
   Importer importer(store, std::filesystem::path(name).filename().string());
   ImportReport& report = importer.report;
-  std::string text;
-  for (int64_t number = 1; std::getline(in, text); ++number) {
-    if (number == 1 && text.starts_with("SQLite format 3")) fail("{}: this is a database; merge it instead", name);
-    Result<std::optional<Record>> record = parse_line(text);
-    if (!record) {
-      ++report.bad_line_count;
-      if (report.bad_lines.size() < kBadLinesKept) report.bad_lines.push_back({number, record.reason()});
-    } else if (*record) {
-      importer.add(std::move(**record));
+  LineReader lines(in);
+  bool is_first = true;
+  for (int64_t number = 1; const std::optional<std::string_view> text = lines.next(); ++number) {
+    if (text->starts_with('#')) ++report.comments;
+    if (text->starts_with('#') || text->empty()) continue;
+    Result<Record> record = parse_line(*text);
+    if (std::exchange(is_first, false) && !record) {
+      if (std::string kind = other_kind(*text); !kind.empty()) record = Refusal{std::move(kind)};
+      // Of an array with a record on each line, only the last would load.
+      if (file_kind(*text) == FileKind::JsonArray && !json::accept(*text)) fail("{}: {}", name, record.reason());
+    }
+    if (record) {
+      importer.add(std::move(*record));
+    } else if (++report.bad_line_count <= kBadLinesKept) {
+      report.bad_lines.push_back({number, record.reason()});
     }
   }
   const int read_error = errno;
@@ -162,8 +206,7 @@ ImportReport import_records(Store& store, const std::filesystem::path& file) {
 }
 
 ImportReport merge_store(Store& store, const std::filesystem::path& other) {
-  std::error_code error;
-  if (!std::filesystem::exists(other, error)) fail("{}: there is no such store", other.string());
+  require_store(other);
   const Store source(other, Store::Access::Read);
   Importer importer(store, other.filename().string());
   source.database().read([&] {

@@ -19,7 +19,7 @@ json platform_json(const Platform& platform) {
 
 int64_t whole_number(const json& value, std::string_view what, int64_t low, int64_t high) {
   if (!value.is_number_integer() || value < low || value > high) {
-    fail("{} must be a whole number from {} to {}", what, low, high);
+    fail("{} must be a whole number from {} to {}, not {:.40}", what, low, high, json_line(value));
   }
   return value;
 }

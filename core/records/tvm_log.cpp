@@ -88,6 +88,7 @@ std::string argument_text(const json& argument) {
 // A key is JSON inside a string: a function's name or a DAG's hash, then arguments or shapes.
 std::string task_name(const std::string& key) {
   constexpr size_t kHashDigits = 32;
+  if (!json::accept(key)) fail("the workload key is not a JSON list inside a string");
   const json parts = parse_shallow(key);
   if (!parts.is_array() || parts.empty() || !parts[0].is_string()) fail("the workload key names no function");
   std::string function = parts[0];
@@ -108,7 +109,7 @@ Platform platform_in(const json& task) {
 }
 
 void read_result(const json& result, Trial& trial) {
-  if (!result.at(1).is_number_integer()) fail("the error code is not a whole number");
+  if (!result.at(1).is_number_integer()) fail("the error code {:.40} is not a whole number", json_line(result[1]));
   const TvmError& error = is_position(result[1], kErrors.size()) ? kErrors[result[1]] : kErrors.back();
   trial.status = error.status;
   trial.reason = error.reason;

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/conversion.h"
+#include "base/file_kind.h"
 #include "base/files.h"
 #include "base/npy.h"
 #include "base/random_tensor.h"
@@ -47,6 +48,10 @@ TensorData read_tensor_file(const fs::path& path) {
   try {
     return parse_npy(content);
   } catch (const UserError& error) {
+    const FileKind kind = file_kind(as_text(content));
+    if (kind != FileKind::Npy && kind != FileKind::Unknown) {
+      fail("{}: this is not a .npy file: {}", path.string(), file_kind_text(kind));
+    }
     fail("{}: {}", path.string(), error.what());
   }
 }

@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/file_kind.h"
 #include "compute/dag_json.h"
 
 namespace tilesmith {
@@ -11,6 +12,10 @@ using nlohmann::json;
 
 constexpr int kFormat = 1;
 constexpr int64_t kMaxCalls = 1'000'000;
+
+bool has_tasks(const json& file) {
+  return file.contains("format") && file.contains("tasks") && file["tasks"].is_array();
+}
 
 Workload read_task(const json& entry, WorkloadRegistry& registry) {
   const auto key = entry.at("key").get<std::string>();
@@ -56,11 +61,17 @@ std::vector<Workload> load_task_file(std::string_view text, WorkloadRegistry& re
   std::vector<Workload> workloads;
   std::string place;
   try {
-    const json file = json::parse(text, nullptr, true, /*ignore_comments=*/true);
-    if (!file.contains("format") || !file.contains("tasks") || !file["tasks"].is_array()) {
-      fail("this is not a task file; `tilesmith tasks MODEL --save FILE` writes one");
+    if (text.empty()) fail("the file is empty");
+    const FileKind kind = file_kind(text);
+    if (kind != FileKind::Tasks && kind != FileKind::JsonObject && kind != FileKind::Unknown &&
+        !has_tasks(json::parse(text, nullptr, false, /*ignore_comments=*/true))) {
+      fail("this is not a task file: {}", file_kind_text(kind));
     }
-    if (file["format"] != kFormat) fail("this version of Tilesmith reads only format {} of task files", kFormat);
+    const json file = json::parse(text, nullptr, true, /*ignore_comments=*/true);
+    if (!has_tasks(file)) fail("this is not a task file; `tilesmith tasks MODEL --save FILE` writes one");
+    if (file["format"] != kFormat)
+      fail("this version of Tilesmith reads only format {} of task files, not {:.40}", kFormat,
+           file["format"].is_primitive() ? file["format"].dump() : file["format"].type_name());
     int64_t calls = 0;
     for (const json& entry : file["tasks"]) {
       place = fmt::format("task {}: ", workloads.size() + 1);

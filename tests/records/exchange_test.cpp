@@ -145,6 +145,8 @@ TEST_F(Exchange, ATvmLineBecomesATrialOnAPlatformOfItsOwn) {
   EXPECT_EQ(store.tasks().at(0).name, "matmul(8, 8, 8)");
   EXPECT_EQ(rows[1].status, TrialStatus::RunTimeout);
   EXPECT_EQ(rows[1].seconds, 9);
+  const std::string odd_key = R"({"i": [["matmul", "llvm"], [[], []]], "r": [[0.5], 0, 1, 1]})";
+  EXPECT_THAT(error_of([&] { import_text(store, odd_key); }), HasSubstr("the workload key is not a JSON list"));
 }
 
 TEST_F(Exchange, AByteOrderMarkCrlfAndBlankLinesChangeNothing) {
@@ -159,6 +161,22 @@ TEST_F(Exchange, AByteOrderMarkCrlfAndBlankLinesChangeNothing) {
   EXPECT_EQ(report.added, 6);
   EXPECT_EQ(report.bad_line_count, 0);
   EXPECT_EQ(exported(store), exported(expected));
+}
+
+TEST_F(Exchange, EveryLineIsImportedOrCountedWhateverEndsOrIndentsIt) {
+  Store source(path());
+  fill(source);
+  const std::vector<std::string> lines =
+      lines_of("# kept in git\n" + exported(source) + "rubbish\n" + std::string(kTvmLines));
+  int stores = 0;
+  for (const char* between : {"\r", "\n  ", "\r\n\t", "\r "}) {
+    Store store(path(fmt::format("{}.db", ++stores)));
+    const ImportReport report = import_text(store, fmt::format("{}", fmt::join(lines, between)));
+    EXPECT_EQ(report.added, 6);
+    EXPECT_EQ(report.comments, 1);
+    ASSERT_EQ(report.bad_line_count, 1);
+    EXPECT_EQ(report.bad_lines[0].number, 6);
+  }
 }
 
 TEST_F(Exchange, PublishedTvmLogsLoadAndSurviveARoundTrip) {
