@@ -4,6 +4,7 @@
 #include <cstring>
 #include <map>
 #include <memory>
+#include <set>
 
 #include "compute/evaluator.h"
 
@@ -15,6 +16,11 @@ constexpr double kMostFoldedTerms = 1 << 27;
 // A deferred value computes all those behind it on every call, so a long chain is cut by keeping a value.
 constexpr int kMostDeferredSteps = 16;
 constexpr int64_t kLargestKeptSize = 1 << 22;
+// Arithmetic on shapes stays below this, and is folded whatever has been spent.
+constexpr double kTrivialWork = 1 << 16;
+// For a reduction with all that is behind it. Other work on weights is deferred however large they are.
+constexpr double kMostDeferredWork = 0x1p30;
+constexpr double kCopiesPerOperation = 4;
 
 using Values = std::map<TensorId, TensorData>;
 
@@ -99,9 +105,33 @@ double reduced_terms(const FlowTensor& tensor) {
   return terms;
 }
 
+double operations_in(const Expr& expr) {
+  double count = 0;
+  if (expr) visit(expr, [&](const Expr&) { ++count; });
+  return count;
+}
+
+// What computing it once takes, given its operands.
+double work_of(const FlowTensor& tensor) {
+  if (const auto* fixed = tensor.as<flow::Fixed>()) return fixed->deferred_work;
+  if (tensor.as<flow::Reshaped>() != nullptr) return 0;
+  double work = static_cast<double>(tensor.size()) / kCopiesPerOperation;
+  if (const auto* computed = tensor.as<flow::Computed>()) {
+    for (const Stage& stage : computed->stages) {
+      const double each = static_cast<double>(stage.reduction_size()) * (operations_in(stage.body) + 1);
+      work += static_cast<double>(stage.spatial_size()) * (each + operations_in(stage.epilogue));
+    }
+  }
+  return work;
+}
+
+flow::Fixed kept(const TensorData& value) {
+  return {[value] { return value; }};
+}
+
 }  // namespace
 
-std::optional<flow::Fixed> folded(const Dataflow& flow, const FlowTensor& tensor) {
+std::optional<flow::Fixed> folded(Dataflow& flow, const FlowTensor& tensor) {
   struct Recipe {
     FlowTensor tensor;
     std::map<TensorId, std::function<TensorData()>> operands;
@@ -112,11 +142,13 @@ std::optional<flow::Fixed> folded(const Dataflow& flow, const FlowTensor& tensor
 
   const auto recipe = std::make_shared<Recipe>(Recipe{tensor});
   int steps = 1;
+  double work = work_of(tensor);
   int64_t largest = tensor.size();
   for (const TensorId id : operands) {
     const flow::Fixed& operand = *flow[id].as<flow::Fixed>();
     recipe->operands[id] = operand.value;
     steps += operand.deferred_steps;
+    work += operand.deferred_work;
     largest = std::max(largest, flow[id].size());
   }
   const auto compute_value = [recipe] {
@@ -124,9 +156,51 @@ std::optional<flow::Fixed> folded(const Dataflow& flow, const FlowTensor& tensor
     for (const auto& [id, value] : recipe->operands) values[id] = value();
     return value_of(recipe->tensor, values);
   };
-  if (largest > kLargestEagerSize && steps <= kMostDeferredSteps) return flow::Fixed{compute_value, steps};
-  if (largest > kLargestKeptSize) return std::nullopt;
-  return flow::Fixed{[value = compute_value()] { return value; }};
+  const bool may_defer = steps <= kMostDeferredSteps && (work <= kMostDeferredWork || reduced_terms(tensor) == 0);
+  const bool may_keep =
+      largest <= kLargestKeptSize && (work <= kTrivialWork || flow.folded_work + work <= kFoldingBudget);
+  if (may_defer && (largest > kLargestEagerSize || !may_keep)) return flow::Fixed{compute_value, steps, false, work};
+  if (!may_keep) return std::nullopt;
+  flow.folded_work += work;
+  return kept(compute_value());
+}
+
+bool is_at_hand(const FlowTensor& tensor) {
+  return tensor.as<flow::Fixed>() != nullptr && work_of(tensor) <= kTrivialWork;
+}
+
+Settlement plan_settlement(const Dataflow& flow, TensorId tensor) {
+  Settlement plan;
+  std::set<TensorId> seen = {tensor};
+  for (std::vector<TensorId> pending = {tensor}; !pending.empty();) {
+    const TensorId id = pending.back();
+    pending.pop_back();
+    if (is_at_hand(flow[id])) continue;
+    if (flow[id].as<flow::Given>() != nullptr) {
+      plan.given.push_back(id);
+      continue;
+    }
+    plan.steps.push_back(id);
+    plan.work += work_of(flow[id]);
+    for (const TensorId operand : flow[id].operands()) {
+      if (seen.insert(operand).second) pending.push_back(operand);
+    }
+  }
+  std::ranges::sort(plan.steps);
+  return plan;
+}
+
+void settle(Dataflow& flow, const Settlement& settlement, const std::function<void(double)>& progress) {
+  check(settlement.given.empty(), "only constants are settled");
+  double done = 0;
+  for (const TensorId id : settlement.steps) {
+    FlowTensor& tensor = flow.tensors[id.index()];
+    progress(done += work_of(tensor));
+    Values values;
+    for (const TensorId operand : tensor.operands()) values[operand] = flow[operand].as<flow::Fixed>()->value();
+    const auto* fixed = tensor.as<flow::Fixed>();
+    tensor.definition = kept(fixed != nullptr ? fixed->value() : value_of(tensor, values));
+  }
 }
 
 }  // namespace tilesmith

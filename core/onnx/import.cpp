@@ -12,6 +12,7 @@
 #include <memory>
 #include <string_view>
 
+#include "base/file_kind.h"
 #include "base/files.h"
 #include "onnx/importer.h"
 
@@ -19,30 +20,16 @@ namespace tilesmith {
 namespace {
 
 namespace fs = std::filesystem;
-using namespace std::string_view_literals;
 
-constexpr size_t kOpeningBytes = 256;
 constexpr uint64_t kLargestFile = std::numeric_limits<int>::max();  // protobuf's limit
 
 // What a file that does not hold a model holds instead, by its first bytes.
 std::string_view diagnosis(std::string_view opening, bool parsed) {
   if (opening.empty()) return "the file is empty";
-  if (opening.size() >= 8 && opening.substr(4, 4) == "TFL3") return "it is a TFLite model; convert it to ONNX first";
-  if (opening.size() >= 8 && opening.substr(4, 4) == "ORTM") return "it is in ONNX Runtime's own format, not ONNX";
-  if (opening.starts_with("PK\x03\x04")) return "it is a zip archive, such as a PyTorch checkpoint; export it to ONNX";
-  if (opening.size() >= 2 && opening[0] == '\x80' && opening[1] >= 2 && opening[1] <= 5) {
-    return "it is a Python pickle, such as a PyTorch checkpoint; export it to ONNX";
-  }
-  if (opening.starts_with("\x89HDF")) return "it is an HDF5 file, such as a Keras model; convert it to ONNX first";
-  if (opening.starts_with("\x1f\x8b")) return "it is compressed with gzip; unpack it first";
-  if (opening.starts_with("GGUF")) return "it is a GGUF model, not ONNX";
-  if (opening.size() > 9 && opening.substr(6, 4) == "\0\0{\""sv) return "it is a safetensors file, which has no graph";
-  std::string_view text = opening.starts_with("\xef\xbb\xbf") ? opening.substr(3) : opening;
-  text.remove_prefix(std::min(text.find_first_not_of(" \t\r\n"), text.size()));
-  if (text.starts_with("version https://git-lfs"))
-    return "it is a Git LFS pointer; fetch the model with 'git lfs pull'";
-  if (text.starts_with('<')) return "it is an HTML page, not a model; download the file itself";
-  if (opening[0] != '\x08') return "it is not an ONNX model";  // writers start with the IR version
+  const FileKind kind = file_kind(opening);
+  if (kind == FileKind::Unknown) return "it is not an ONNX model";
+  if (kind == FileKind::JsonArray || kind == FileKind::JsonObject) return "it is JSON, not an ONNX model";
+  if (kind != FileKind::Onnx) return file_kind_text(kind);
   return parsed ? "it holds no graph: it is truncated, or not an ONNX model" : "the file is truncated or damaged";
 }
 
@@ -81,7 +68,7 @@ ImportedModel import_onnx(const fs::path& path, const ImportOptions& options, co
   const uint64_t size = fs::file_size(path, error);
   if (error) fail("cannot read {}: {}", path.string(), error.message());
   std::ifstream file(path, std::ios::binary);
-  std::string opening(std::min<uint64_t>(size, kOpeningBytes), '\0');
+  std::string opening(std::min<uint64_t>(size, kTellingBytes), '\0');
   if (!file.read(opening.data(), std::ssize(opening))) fail("cannot read {}: {}", path.string(), std::strerror(errno));
   return import_parsed(path, opening, fs::absolute(path), options, progress, [&](onnx::ModelProto& proto) {
     if (size > kLargestFile && opening[0] == '\x08')
@@ -93,7 +80,7 @@ ImportedModel import_onnx(const fs::path& path, const ImportOptions& options, co
 ImportedModel import_onnx(ByteView content, const std::string& name, const ImportOptions& options,
                           const ImportProgress& progress) {
   return import_parsed(
-      name, as_text(content).substr(0, kOpeningBytes), std::nullopt, options, progress, [&](auto& proto) {
+      name, as_text(content).substr(0, kTellingBytes), std::nullopt, options, progress, [&](auto& proto) {
         return content.size() <= kLargestFile && proto.ParseFromArray(content.data(), static_cast<int>(content.size()));
       });
 }

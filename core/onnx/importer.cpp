@@ -8,11 +8,16 @@
 #include <set>
 #include <unordered_map>
 
+#include "onnx/body_survey.h"
+#include "onnx/findings.h"
 #include "onnx/inputs.h"
+#include "onnx/needed_values.h"
+#include "onnx/scope.h"
+#include "onnx/sparse_tensor.h"
 #include "onnx/storage_types.h"
-#include "onnx/structure.h"
-#include "onnx/unsupported_list.h"
+#include "ops/data_sized.h"
 #include "ops/operator.h"
+#include "ops/sequences.h"
 
 namespace tilesmith {
 namespace {
@@ -20,54 +25,12 @@ namespace {
 using onnx::AttributeProto;
 using onnx::GraphProto;
 using onnx::NodeProto;
-using NodeAttributes = std::map<std::string, const AttributeProto*>;
 
-// The names that a graph, a branch or one call of a function can see.
-struct Scope {
-  const Scope* outer = nullptr;  // of a branch
-  int64_t opset = 0;
-  int depth = 0;
-  std::string prefix;        // sets the names of a function's nodes and values apart from those of its other calls
-  NodeAttributes arguments;  // of the function that this is in
-  std::unordered_map<std::string, ValueId> values;  // invalid for an argument that the call omits
+// A node's outputs by position: tensors, or else containers.
+struct Results {
+  OptionalArrays arrays;
+  std::vector<Container> containers;
 };
-
-// Thrown to start again with these inputs fixed.
-struct InputsToFix {
-  std::vector<std::string> names;
-};
-
-template <typename Imports>
-int64_t onnx_opset(const Imports& imports, int64_t fallback) {
-  const auto found = std::ranges::find_if(imports, [](const auto& entry) { return is_onnx_domain(entry.domain()); });
-  return found == imports.end() ? fallback : found->version();
-}
-
-// A name that the node lacks, or that its function's call leaves out, is absent.
-NodeAttributes attributes_of(const NodeProto& node, const Scope& scope) {
-  NodeAttributes attributes;
-  for (const AttributeProto& attribute : node.attribute()) {
-    const auto argument = scope.arguments.find(attribute.ref_attr_name());
-    if (attribute.ref_attr_name().empty()) {
-      attributes[attribute.name()] = &attribute;
-    } else if (argument != scope.arguments.end()) {
-      attributes[attribute.name()] = argument->second;
-    }
-  }
-  return attributes;
-}
-
-// What can be told without the node's inputs.
-std::string unsupported_form(const GraphNode& node, const Operator* op, int64_t opset) {
-  if (op == nullptr) return "this operator is not supported";
-  if (opset < op->since) return fmt::format("its form in opset {} (it is supported from {})", opset, op->since);
-  for (const auto& [name, value] : node.attributes) {
-    if (name == "consumed_inputs" && opset < 6) continue;  // a hint about memory
-    if (!op->takes(name)) return fmt::format("the attribute {}", name);
-    if (std::holds_alternative<OpaqueAttribute>(value)) return fmt::format("{} as {}", attribute_text(value), name);
-  }
-  return {};
-}
 
 // An operator or attribute that a newer opset adds has been refused by now. So must an input that it adds.
 void accept_newer_opset(OpContext& op, int64_t opset) {
@@ -78,20 +41,27 @@ void accept_newer_opset(OpContext& op, int64_t opset) {
 
 class Importer {
  public:
-  Importer(const onnx::ModelProto& proto, const TensorSource& source, const ImportOptions& options)
-      : proto_(proto), source_(source), options_(options), functions_(proto), builder_(model_.flow) {}
+  Importer(const onnx::ModelProto& proto, const TensorSource& source, const ImportOptions& options,
+           const ImportProgress& progress)
+      : proto_(proto),
+        source_(source),
+        options_(options),
+        functions_(proto),
+        builder_(model_.flow),
+        needed_(model_.flow, options, progress) {}
 
-  ImportedModel run() && {
+  // The model is of no use if there are inputs to fix: it must be imported again.
+  ImportedModel run(std::vector<std::string>& inputs_to_fix) && {
     const GraphProto& graph = proto_.graph();
-    model_.opset = onnx_opset(proto_.opset_import(), 1);
+    Scope scope = model_scope(proto_);
+    model_.opset = scope.opset;
     model_.producer = proto_.producer_name();
     if (!proto_.producer_version().empty()) model_.producer += " " + proto_.producer_version();
     for (const auto& info : graph.value_info()) declared_[info.name()] = &info.type();
-    Scope scope{.opset = model_.opset};
     add_inputs(scope);
     add_graph(graph, scope);
     for (const auto& output : graph.output()) add_output(output, scope);
-    model_.unsupported = unsupported_.lines();
+    inputs_to_fix = findings_.conclude(model_);
     return std::move(model_);
   }
 
@@ -103,15 +73,27 @@ class Importer {
     return id;
   }
 
-  // Reading a value is what makes its fault, if it has one, the model's.
-  ValueId use(const Scope& innermost, const std::string& name) {
-    for (const Scope* scope = &innermost; scope != nullptr; scope = scope->outer) {
-      const auto found = scope->values.find(name);
-      if (found == scope->values.end()) continue;
-      if (const auto fault = faults_.extract(found->second)) unsupported_.add(fault.mapped(), name);
-      return found->second;
-    }
-    fail("nothing defines the value '{}'", name);
+  // Reading a value is what brings its fault, if it has one, to light.
+  ValueId use(const Scope& scope, const std::string& name) {
+    const ValueId* value = scope.find(name);
+    if (value == nullptr) fail("nothing defines the value '{}'", name);
+    if (const auto fault = faults_.extract(*value)) findings_.add_for_value(*value, {fault.mapped(), name});
+    return *value;
+  }
+
+  int next_node() const { return static_cast<int>(model_.graph.nodes.size()); }
+
+  const Container* container(ValueId value) const {
+    const auto found = containers_.find(value);
+    return found == containers_.end() ? nullptr : &found->second;
+  }
+
+  bool is_unknown(ValueId value) const {
+    return value.valid() && !model_.graph[value].tensor.valid() && !containers_.contains(value);
+  }
+
+  bool has_unknown_input(const GraphNode& node) const {
+    return std::ranges::any_of(node.inputs, [&](ValueId input) { return is_unknown(input); });
   }
 
   void note_conversion(const OnnxType& type) {
@@ -123,9 +105,10 @@ class Importer {
   void add_inputs(Scope& scope) {
     BoundInputs bound = bind_inputs(proto_.graph(), options_);
     model_.unbound = std::move(bound.unbound);
+    model_.warnings = std::move(bound.warnings);
     for (const BoundInput& input : bound.inputs) {
       TensorId tensor;
-      if (!input.unsupported.empty()) unsupported_.add("an input of " + input.unsupported, input.name);
+      if (!input.unsupported.empty()) findings_.add({"an input of " + input.unsupported, input.name});
       if (input.fixed) {
         tensor = builder_.constant(*input.fixed).id;
       } else if (input.shape) {
@@ -133,6 +116,7 @@ class Importer {
         model_.flow.inputs.push_back({input.name, tensor});
       }
       const ValueId value = define(scope, input.name, tensor);
+      if (!input.fixed) data_.insert(value);
       if (!input.has_initializer) model_.graph.inputs.push_back(value);
     }
   }
@@ -141,37 +125,44 @@ class Importer {
     const ValueId value = use(scope, output.name());
     model_.graph.outputs.push_back(value);
     model_.flow.outputs.push_back({output.name(), model_.graph[value].tensor});
-    const std::string fault = unsupported_port_type(output.type());
-    if (!fault.empty()) unsupported_.add("an output of " + fault, output.name());
+    std::string fault = unsupported_port_type(output.type());
+    if (fault.empty() && containers_.contains(value)) fault = "a sequence or optional";
+    if (!fault.empty()) findings_.add({"an output of " + fault, output.name()});
   }
 
+  void add_weights(Scope& scope, const std::string& name, const StoredTensor& stored) {
+    note_conversion(stored.type);
+    if (stored.read) {
+      define(scope, name, builder_.deferred_constant(*stored.type.dtype, stored.shape, stored.read).id);
+    } else {
+      faults_[define(scope, name, {})] = "weights of the type " + stored.type.name;
+    }
+  }
+
+  // A name that is defined already has the user's value in the place of its initializer.
   void add_graph(const GraphProto& graph, Scope& scope) {
     builder_.set_origins({});
-    for (const onnx::TensorProto& initializer : graph.initializer()) {
-      if (scope.values.contains(initializer.name())) continue;  // the user's value replaces it
-      StoredTensor stored = stored_tensor(initializer, source_);
-      note_conversion(stored.type);
-      if (stored.read) {
-        define(scope, initializer.name(), builder_.deferred_constant(*stored.type.dtype, stored.shape, stored.read).id);
-      } else {
-        faults_[define(scope, initializer.name(), {})] = "weights of the type " + stored.type.name;
-      }
+    for (const onnx::TensorProto& dense : graph.initializer()) {
+      if (!scope.values.contains(dense.name())) add_weights(scope, dense.name(), stored_tensor(dense, source_));
     }
-    for (const auto& sparse : graph.sparse_initializer()) {
-      faults_[define(scope, sparse.values().name(), {})] = "sparse weights";
+    for (const onnx::SparseTensorProto& sparse : graph.sparse_initializer()) {
+      const std::string& name = sparse.values().name();
+      if (!scope.values.contains(name)) add_weights(scope, name, stored_sparse_tensor(sparse, source_));
     }
     add_nodes(graph.node(), scope);
   }
 
   void add_nodes(const NodeList& nodes, Scope& scope) {
-    // A graph that is passed to a function can be inlined more often than the file shows.
-    if (scope.depth > kMaxNesting) fail("its subgraphs and functions are nested more than {} deep", kMaxNesting);
-    if ((nodes_seen_ += nodes.size()) > kMaxNodes) fail("it has more nodes than the limit of {}", kMaxNodes);
+    // A graph that is mapped over a sequence, or passed to a function, is inlined more often than the file shows.
+    check_inlining(scope.depth, nodes_seen_ += nodes.size());
     for (const NodeProto* node : in_running_order(nodes)) {
+      needed_.reach(nodes_done_++, nodes_seen_);
       if (const Functions::Function* function = functions_.called_by(*node)) {
         add_call(*node, *function, scope);
       } else if (node->op_type() == "If" && is_onnx_domain(node->domain())) {
         add_if(*node, scope);
+      } else if (node->op_type() == "SequenceMap" && is_onnx_domain(node->domain())) {
+        add_map(*node, scope);
       } else {
         add_operator(*node, scope);
       }
@@ -179,34 +170,58 @@ class Importer {
   }
 
   GraphNode read_node(const NodeProto& proto, const Scope& scope) {
-    GraphNode node{.name = proto.name().empty() ? "" : scope.prefix + proto.name(),
-                   .op = is_onnx_domain(proto.domain()) ? proto.op_type() : proto.domain() + "." + proto.op_type()};
-    for (const auto& [name, attribute] : attributes_of(proto, scope)) {
-      node.attributes.emplace(name, stored_attribute(*attribute, source_));
+    GraphNode node = scope.read_node(proto, source_);
+    for (const auto& [name, attribute] : scope.attributes_of(proto)) {
       if (attribute->has_t()) note_conversion(describe_onnx_type(attribute->t().data_type()));
     }
     for (const std::string& name : proto.input()) node.inputs.push_back(name.empty() ? ValueId() : use(scope, name));
     return node;
   }
 
-  static std::string label(const NodeProto& proto, const Scope& scope) {
-    return scope.prefix + (proto.name().empty() && proto.output_size() > 0 ? proto.output(0) : proto.name());
-  }
-
   // Records the node. An output that it could not compute is still usable where the file declares its shape.
-  void finish_node(GraphNode node, const NodeProto& proto, Scope& scope, const std::optional<OptionalArrays>& results) {
-    if (!node.unsupported.empty()) unsupported_.add(node.op + ": " + node.unsupported, label(proto, scope));
-    const int position = static_cast<int>(model_.graph.nodes.size());
+  void finish_node(GraphNode node, const NodeProto& proto, Scope& scope, std::optional<Results> results = {}) {
+    const int position = next_node();
+    if (!node.unsupported.empty())
+      findings_.add_for_node(position, {node.op + ": " + node.unsupported, scope.label(proto)});
+    const std::vector<ValueId> reads = results ? node.inputs : survey(node, proto, scope);
+    const bool gives_data =
+        reads_values(node.op) && std::ranges::any_of(reads, [&](ValueId read) { return data_.contains(read); });
+    const bool opaque = !node.unsupported.empty() && scope.depth == 0 && !will_restart_;
     for (int i = 0; i < proto.output_size(); ++i) {
       const std::string& name = proto.output(i);
       ValueId& value = node.outputs.emplace_back();
       if (name.empty()) continue;
-      const bool computed = results && (*results)[i];
-      const bool opaque = !node.unsupported.empty() && scope.depth == 0;
-      value = define(scope, name, computed ? (*results)[i]->id : opaque ? declared_tensor(name) : TensorId(), position);
-      if (results && !computed) faults_[value] = fmt::format("{}: its output {}", node.op, i + 1);
+      const bool computed = results && i < std::ssize(results->arrays) && results->arrays[i];
+      value = define(scope, name,
+                     computed ? results->arrays[i]->id
+                     : opaque ? declared_tensor(name)
+                              : TensorId(),
+                     position);
+      if (results && i < std::ssize(results->containers)) containers_[value] = std::move(results->containers[i]);
+      if (results && is_unknown(value)) faults_[value] = fmt::format("{}: its output {}", node.op, i + 1);
+      if (gives_data && !model_.is_constant(value)) data_.insert(value);
+      for (size_t read = node.inputs.size(); read < reads.size(); ++read) findings_.add_dependence(value, reads[read]);
     }
     model_.graph.nodes.push_back(std::move(node));
+  }
+
+  // Lists what is unsupported in the graphs of a node that was not lowered. Gives its inputs, then all that they read.
+  std::vector<ValueId> survey(const GraphNode& node, const NodeProto& proto, const Scope& scope) {
+    std::vector<ValueId> reads = node.inputs;
+    // Once the open sizes are given, its condition may be known, and then only one branch counts.
+    if (node.op == "If" && node.unsupported.empty() && !model_.unbound.empty()) return reads;
+    if (std::ssize(node.inputs) > proto.input_size()) return reads;  // a SequenceMap whose body was inlined
+    const auto is_data = [&](const std::string& name) {
+      return scope.find(name) != nullptr && data_.contains(*scope.find(name));
+    };
+    for (Finding& finding : survey_bodies(proto, scope, functions_, source_, is_data)) {
+      findings_.add_for_node(next_node(), std::move(finding));
+    }
+    const std::vector<std::string_view> names = names_read(proto);
+    for (size_t i = node.inputs.size(); i < names.size(); ++i) {
+      if (const std::string name(names[i]); scope.find(name) != nullptr) reads.push_back(use(scope, name));
+    }
+    return reads;
   }
 
   TensorId declared_tensor(const std::string& name) {
@@ -219,93 +234,138 @@ class Importer {
 
   void add_operator(const NodeProto& proto, Scope& scope) {
     GraphNode node = read_node(proto, scope);
-    const Operator* op = is_onnx_domain(proto.domain()) ? find_operator(proto.op_type()) : nullptr;
-    node.unsupported = unsupported_form(node, op, scope.opset);
-    const auto is_unknown = [&](ValueId input) { return input.valid() && !model_.graph[input].tensor.valid(); };
-    std::optional<OptionalArrays> results;
-    if (node.unsupported.empty() && std::ranges::none_of(node.inputs, is_unknown)) {
+    for (int i = 0; i < std::ssize(node.inputs) && node.unsupported.empty(); ++i) {
+      const ValueId input = node.inputs[i];
+      if (is_unknown(input) && data_.contains(input) && decides_output_size(node.op, i))
+        node.unsupported = kSizeFromData;
+    }
+    std::optional<Results> results;
+    while (!results && node.unsupported.empty() && !has_unknown_input(node)) {
       try {
-        results = lower(*op, node, proto, scope);
+        results = lower(node, proto, scope);
       } catch (const ValueNeeded& needed) {
-        node.unsupported = explain_need(needed.tensor, "a shape or setting");
+        obtain(needed.tensor, decides_output_size(node.op, 1) ? kOutputSize : "a shape or setting", node);
       } catch (const UserError& error) {
         if (error.kind() != UserError::Kind::Unsupported) {
-          fail("the {} node '{}': {}", node.op, label(proto, scope), error.what());
+          fail("the {} node '{}': {}", node.op, scope.label(proto), error.what());
         }
         node.unsupported = error.what();
       }
     }
-    finish_node(std::move(node), proto, scope, results);
+    finish_node(std::move(node), proto, scope, std::move(results));
   }
 
-  OptionalArrays lower(const Operator& op, const GraphNode& node, const NodeProto& proto, const Scope& scope) {
+  Results lower(const GraphNode& node, const NodeProto& proto, const Scope& scope) {
+    const ContainerLowering with_containers = container_lowering(node.op);
     OptionalArrays inputs;
     for (const ValueId input : node.inputs) {
-      inputs.push_back(input.valid() ? std::optional(builder_.array(model_.graph[input].tensor)) : std::nullopt);
+      const bool is_container = containers_.contains(input);
+      if (is_container && (with_containers == nullptr || !inputs.empty()))
+        fail("input {} is not a tensor", inputs.size() + 1);
+      inputs.push_back(input.valid() && !is_container ? std::optional(builder_.array(model_.graph[input].tensor))
+                                                      : std::nullopt);
     }
     std::vector<bool> wanted;
     for (const std::string& name : proto.output()) wanted.push_back(!name.empty());
-    builder_.set_origins({static_cast<int>(model_.graph.nodes.size())});
-    OpContext context(builder_, model_.notices, static_cast<int>(std::min<int64_t>(scope.opset, kNewestOpset)),
-                      node.attributes, storage_types_.widened(builder_, node, inputs), std::move(wanted));
-    op.lower(context);
+    builder_.set_origins({next_node()});
+    // What goes into a container or comes out of one keeps its type.
+    OpContext context(
+        builder_, model_.notices, static_cast<int>(std::min<int64_t>(scope.opset, kNewestOpset)), node.attributes,
+        with_containers != nullptr ? inputs : storage_types_.widened(builder_, node, inputs), std::move(wanted));
+    std::optional<Container> made;
+    if (with_containers != nullptr) {
+      made = with_containers(context, inputs.empty() ? nullptr : container(node.inputs.front()));
+    } else {
+      operator_of(proto)->lower(context);
+    }
     if (scope.opset > kNewestOpset) accept_newer_opset(context, scope.opset);
-    return storage_types_.narrowed(builder_, node, inputs, context.outputs());
+    if (made) return {.containers = {std::move(*made)}};
+    if (with_containers != nullptr) return {context.outputs()};
+    return {storage_types_.narrowed(builder_, node, inputs, context.outputs())};
   }
 
-  // Says why a value that must be known now is not, or starts again if the options can give it.
-  std::string explain_need(TensorId needed, std::string_view what) {
-    std::set<TensorId> seen = {needed};
-    size_t given = 0;
-    for (std::vector<TensorId> pending = {needed}; !pending.empty();) {
-      const FlowTensor& tensor = model_.flow[pending.back()];
-      pending.pop_back();
-      given += tensor.as<flow::Given>() != nullptr ? 1 : 0;
-      for (const TensorId operand : tensor.operands()) {
-        if (seen.insert(operand).second) pending.push_back(operand);
-      }
-    }
-    std::vector<std::string> names;
-    for (const FlowPort& input : model_.flow.inputs) {
-      if (seen.contains(input.tensor) && !builder_.is_constant(builder_.array(input.tensor)))
-        names.push_back(input.name);
-    }
-    if (names.empty() || names.size() < given) return fmt::format("{} that is known only when the model runs", what);
-    if (std::ranges::all_of(names, [&](const std::string& name) { return options_.values.contains(name); })) {
-      throw InputsToFix{names};
-    }
-    return fmt::format("{} that depends on the value of '{}'; fix it with --const {}=FILE", what,
-                       fmt::join(names, "' and '"), fmt::join(names, "=FILE --const "));
+  // Leaves the tensor's value at hand, or else the node unsupported.
+  void obtain(TensorId tensor, std::string_view what, GraphNode& node) {
+    const std::optional<Lack> lack = needed_.obtain(tensor, what);
+    if (!lack) return;
+    node.unsupported = lack->reason;
+    findings_.add_inputs_to_fix(next_node(), lack->inputs_to_fix);
+    will_restart_ |= !lack->inputs_to_fix.empty();
   }
 
   void add_if(const NodeProto& proto, Scope& scope) {
     GraphNode node = read_node(proto, scope);
-    if (node.inputs.empty() || !node.inputs[0].valid()) fail("the If node '{}' has no condition", label(proto, scope));
+    node.unsupported.clear();  // only its branches are read
+    if (node.inputs.empty() || !node.inputs[0].valid() || containers_.contains(node.inputs[0])) {
+      fail("the If node '{}' has no condition", scope.label(proto));
+    }
     const TensorId condition = model_.graph[node.inputs[0]].tensor;
     if (condition.valid() && model_.flow[condition].size() != 1) {
-      fail("the If node '{}' has {} conditions", label(proto, scope), model_.flow[condition].size());
+      fail("the If node '{}' has {} conditions", scope.label(proto), model_.flow[condition].size());
     }
-    const std::optional<TensorData> value =
-        condition.valid() ? builder_.known(builder_.array(condition)) : std::nullopt;
-    if (!value) {
-      if (condition.valid()) node.unsupported = explain_need(condition, "a condition");
-      return finish_node(std::move(node), proto, scope, std::nullopt);
-    }
-    const AttributeProto* branch = attributes_of(proto, scope)[value->real_at(0) != 0 ? "then_branch" : "else_branch"];
-    if (branch == nullptr) fail("the If node '{}' lacks a branch", label(proto, scope));
-    Scope inner{&scope, scope.opset, scope.depth + 1, scope.prefix, scope.arguments};
+    if (condition.valid()) obtain(condition, "a condition", node);
+    if (!condition.valid() || !node.unsupported.empty()) return finish_node(std::move(node), proto, scope);
+    const bool holds = builder_.known(builder_.array(condition)).value().real_at(0) != 0;
+    const AttributeProto* branch = scope.attributes_of(proto)[holds ? "then_branch" : "else_branch"];
+    if (branch == nullptr) fail("the If node '{}' lacks a branch", scope.label(proto));
+    Scope inner = scope.for_subgraph();
     const size_t first_value = model_.graph.values.size();
     add_graph(branch->g(), inner);
     std::vector<ValueId> results;
     for (const auto& output : branch->g().output()) results.push_back(use(inner, output.name()));
     pass_out(proto, scope, results, first_value);
+    for (const std::string& name : proto.output()) {
+      if (!name.empty()) findings_.add_dependence(*scope.find(name), node.inputs[0]);
+    }
+  }
+
+  // Inlines the body for each element. The node then reads the bodies' results too.
+  void add_map(const NodeProto& proto, Scope& scope) {
+    GraphNode node = read_node(proto, scope);
+    if (!node.unsupported.empty() || has_unknown_input(node)) return finish_node(std::move(node), proto, scope);
+    const std::string label = scope.label(proto);
+    const AttributeProto* attribute = scope.attributes_of(proto)["body"];
+    const Container* first = node.inputs.empty() ? nullptr : container(node.inputs[0]);
+    if (attribute == nullptr || first == nullptr) fail("the SequenceMap node '{}' lacks a body or a sequence", label);
+    const GraphProto& body = attribute->g();
+    if (body.input_size() != proto.input_size() || body.output_size() != proto.output_size()) {
+      fail("the SequenceMap node '{}' differs from its body in its inputs or outputs", label);
+    }
+    Results results{.containers = std::vector<Container>(body.output_size())};
+    for (size_t element = 0; element < first->elements.size(); ++element) {
+      Scope inner = scope.for_subgraph();
+      inner.prefix = fmt::format("{}/{}/", label, element);
+      for (int i = 0; i < body.input_size(); ++i) {
+        const Container* sequence = container(node.inputs[i]);
+        if (sequence != nullptr && sequence->elements.size() != first->elements.size()) {
+          fail("the SequenceMap node '{}' has sequences of different lengths", label);
+        }
+        inner.values[body.input(i).name()] =
+            sequence == nullptr ? node.inputs[i]
+                                : element_of(node.inputs[i], element, inner.prefix + body.input(i).name());
+      }
+      add_graph(body, inner);
+      for (int i = 0; i < body.output_size(); ++i) {
+        const ValueId result = node.inputs.emplace_back(use(inner, body.output(i).name()));
+        if (!result.valid() || containers_.contains(result)) fail("the body of '{}' must give tensors", label);
+        results.containers[i].elements.push_back(model_.graph[result].tensor);
+      }
+    }
+    const bool is_known = !has_unknown_input(node);
+    finish_node(std::move(node), proto, scope, is_known ? std::optional(std::move(results)) : std::nullopt);
+  }
+
+  ValueId element_of(ValueId sequence, size_t position, std::string name) {
+    const ValueId element(model_.graph.values.size());
+    model_.graph.values.push_back({std::move(name), containers_.at(sequence).elements[position]});
+    findings_.add_dependence(element, sequence);
+    if (data_.contains(sequence)) data_.insert(element);
+    return element;
   }
 
   void add_call(const NodeProto& proto, const Functions::Function& function, Scope& scope) {
     const onnx::FunctionProto& body = *function.proto;
-    Scope inner{nullptr, onnx_opset(body.opset_import(), scope.opset), scope.depth + 1, label(proto, scope) + "/",
-                attributes_of(proto, scope)};
-    for (const AttributeProto& fallback : function.defaults) inner.arguments.try_emplace(fallback.name(), &fallback);
+    Scope inner = scope.for_call(proto, function);
     for (int i = 0; i < body.input_size(); ++i) {
       const bool omitted = i >= proto.input_size() || proto.input(i).empty();
       inner.values[body.input(i)] = omitted ? ValueId() : use(scope, proto.input(i));
@@ -328,8 +388,9 @@ class Importer {
         model_.graph.values[results[i].index()].name = scope.prefix + name;
         if (!scope.values.emplace(name, results[i]).second) fail("the value '{}' is defined twice", name);
       } else {
-        const ValueId copy =
-            define(scope, name, model_.graph[results[i]].tensor, static_cast<int>(model_.graph.nodes.size()));
+        const ValueId copy = define(scope, name, model_.graph[results[i]].tensor, next_node());
+        if (const Container* held = container(results[i])) containers_[copy] = *held;
+        if (data_.contains(results[i])) data_.insert(copy);
         model_.graph.nodes.push_back({.op = "Identity", .inputs = {results[i]}, .outputs = {copy}});
       }
     }
@@ -342,22 +403,25 @@ class Importer {
   ImportedModel model_;
   FlowBuilder builder_;
   StorageTypes storage_types_;
-  UnsupportedList unsupported_;
+  NeededValues needed_;
+  Findings findings_;
+  std::map<ValueId, Container> containers_;
+  std::set<ValueId> data_;  // the values that depend on those of the model's inputs
   std::map<ValueId, std::string> faults_;
   std::unordered_map<std::string, const onnx::TypeProto*> declared_;
   int64_t nodes_seen_ = 0;
+  int64_t nodes_done_ = 0;
+  bool will_restart_ = false;  // probably: so a declared shape, which may be wrong, must not end the import
 };
 
 }  // namespace
 
 ImportedModel import_model(const onnx::ModelProto& proto, const TensorSource& source, ImportOptions options,
-                           const ImportProgress&) {
-  for (;;) {
-    try {
-      return Importer(proto, source, options).run();
-    } catch (const InputsToFix& inputs) {
-      for (const std::string& name : inputs.names) options.constants.insert(options.values.extract(name));
-    }
+                           const ImportProgress& progress) {
+  for (std::vector<std::string> inputs_to_fix;;) {
+    ImportedModel model = Importer(proto, source, options, progress).run(inputs_to_fix);
+    if (inputs_to_fix.empty()) return model;
+    for (const std::string& name : inputs_to_fix) options.constants.insert(options.values.extract(name));
   }
 }
 

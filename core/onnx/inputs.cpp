@@ -66,32 +66,104 @@ const TensorData* given_value(const ImportOptions& options, const std::string& n
   return options.values.contains(name) ? &options.values.at(name) : nullptr;
 }
 
-// The shape that the options give, if they do. It also binds the input's symbols for other inputs.
-std::optional<Shape> given_shape(const onnx::ValueInfoProto& input, const ImportOptions& options, Symbols& symbols) {
-  const TensorData* value = given_value(options, input.name());
-  const auto option = options.shapes.find(input.name());
-  if (value == nullptr && option == options.shapes.end()) return std::nullopt;
-  Shape shape = value != nullptr ? value->shape() : option->second;
-  if (option != options.shapes.end() && option->second != shape) {
-    fail("the input '{}' is given a value of shape {}, and the shape {}", input.name(), shape_text(shape),
-         shape_text(option->second));
-  }
-  if (!input.type().tensor_type().has_shape()) return shape;
-  if (dimensions(input).empty() && shape == Shape{1}) return Shape{};
-  bool fits = dimensions(input).size() == std::ssize(shape);
-  for (int d = 0; fits && d < std::ssize(shape); ++d) {
-    const Dimension& dimension = dimensions(input)[d];
-    const std::string symbol = symbol_of(dimension);
-    fits = !is_number(dimension) || dimension.dim_value() == shape[d];
-    if (options.dims.contains(symbol) && options.dims.at(symbol) != shape[d]) {
-      fail("the input '{}' is given the shape {}, but '{}' is set to {}", input.name(), shape_text(shape), symbol,
-           options.dims.at(symbol));
+// The sizes that the options give to inputs and to their symbols.
+class GivenSizes {
+ public:
+  GivenSizes(const onnx::GraphProto& graph, const ImportOptions& options) : options_(options), dims_(options.dims) {
+    for (const bool of_values : {false, true}) {
+      for (const onnx::ValueInfoProto& input : graph.input()) {
+        if ((given_value(options, input.name()) != nullptr) == of_values) override_dims(input);
+      }
     }
-    if (!symbol.empty()) symbols.try_emplace(symbol, shape[d]);
+    symbols = dims_;
   }
-  if (!fits) fail("the input '{}' is {}, but is given {}", input.name(), declared_text(input), shape_text(shape));
-  return shape;
-}
+
+  // It also binds the input's symbols for other inputs.
+  std::optional<Shape> shape_of(const onnx::ValueInfoProto& input) {
+    std::optional<Shape> shape = stated_shape(input);
+    if (!shape) return shape;
+    const std::string& name = input.name();
+    if (const auto option = options_.shapes.find(name); option != options_.shapes.end() && option->second != *shape) {
+      if (!options_.dim_outranks_shape) {
+        fail("the input '{}' is given a value of shape {}, and the shape {}", name, shape_text(*shape),
+             shape_text(option->second));
+      }
+      warn(source_of(input), fmt::format("--shape {}={}", name, shape_text(option->second)));
+    }
+    if (!input.type().tensor_type().has_shape()) return shape;
+    if (dimensions(input).empty() && shape == Shape{1}) return Shape{};
+    if (!fits(input, *shape))
+      fail("the input '{}' is {}, but is given {}", name, declared_text(input), shape_text(*shape));
+    for (int d = 0; d < std::ssize(*shape); ++d) bind(input, symbol_of(dimensions(input)[d]), (*shape)[d]);
+    return shape;
+  }
+
+  Symbols symbols;
+  std::vector<std::string> warnings;
+
+ private:
+  static bool fits(const onnx::ValueInfoProto& input, const Shape& shape) {
+    return std::ranges::equal(dimensions(input), shape, [](const Dimension& dimension, int64_t size) {
+      return !is_number(dimension) || dimension.dim_value() == size;
+    });
+  }
+
+  std::optional<Shape> stated_shape(const onnx::ValueInfoProto& input) const {
+    if (const TensorData* value = given_value(options_, input.name())) return value->shape();
+    const auto option = options_.shapes.find(input.name());
+    return option == options_.shapes.end() ? std::nullopt : std::optional(option->second);
+  }
+
+  std::string source_of(const onnx::ValueInfoProto& input) const {
+    const std::string shape = shape_text(stated_shape(input).value());
+    if (given_value(options_, input.name()) == nullptr) return fmt::format("--shape {}={}", input.name(), shape);
+    return fmt::format("the {} tensor that is given for '{}'", shape, input.name());
+  }
+
+  void warn(const std::string& kept, const std::string& dropped) {
+    const std::string text = fmt::format("{} overrides {}", kept, dropped);
+    if (std::ranges::count(warnings, text) == 0) warnings.push_back(text);
+  }
+
+  void override_dims(const onnx::ValueInfoProto& input) {
+    const std::optional<Shape> shape = stated_shape(input);
+    if (!shape || !fits(input, *shape)) return;
+    for (int d = 0; d < std::ssize(*shape); ++d) {
+      const std::string symbol = symbol_of(dimensions(input)[d]);
+      if (!dims_.contains(symbol) || dims_.at(symbol) == (*shape)[d]) continue;
+      const int64_t set = options_.dims.at(symbol);
+      if (!options_.dim_outranks_shape) {
+        fail("the input '{}' is given the shape {}, but '{}' is set to {}", input.name(), shape_text(*shape), symbol,
+             set);
+      }
+      if (given_value(options_, input.name()) == nullptr && options_.dim_outranks_shape(symbol, input.name())) continue;
+      dims_[symbol] = (*shape)[d];
+      sources_[symbol] = source_of(input);
+      if (set != (*shape)[d]) warn(source_of(input), fmt::format("--dim {}={}", symbol, set));
+    }
+  }
+
+  // Two inputs may differ in a size that has one name: some files give every open size the same.
+  void bind(const onnx::ValueInfoProto& input, const std::string& symbol, int64_t& size) {
+    if (symbol.empty()) return;
+    const int64_t bound = symbols.try_emplace(symbol, size).first->second;
+    const std::string first = dims_.contains(symbol) ? fmt::format("--dim {}={}", symbol, bound) : source_of(input);
+    const std::string& source = sources_.try_emplace(symbol, first).first->second;
+    if (bound == size) return;
+    if (dims_.contains(symbol) && given_value(options_, input.name()) == nullptr) {
+      warn(source, source_of(input));
+      size = bound;
+    } else if (disputed_.insert(symbol).second) {
+      warnings.push_back(fmt::format("'{}' is {} in {}, but {} in {}; each input keeps its own size", symbol, bound,
+                                     source, size, source_of(input)));
+    }
+  }
+
+  const ImportOptions& options_;
+  Symbols dims_;                                // those of the options, after what outranks them
+  std::map<std::string, std::string> sources_;  // what set each symbol
+  std::set<std::string> disputed_;
+};
 
 std::optional<Shape> declared_shape(const onnx::ValueInfoProto& input, const Symbols& symbols,
                                     std::vector<UnboundSize>& unbound) {
@@ -105,8 +177,10 @@ std::optional<Shape> declared_shape(const onnx::ValueInfoProto& input, const Sym
       shape.push_back(is_number(dimension) ? dimension.dim_value() : symbols.at(symbol));
     } else {
       unbound.push_back({input.name(), d, symbol, declared_text(input)});
+      shape.push_back(-1);
     }
   }
+  for (size_t i = unbound_before; i < unbound.size(); ++i) unbound[i].known = shape;
   return unbound.size() == unbound_before ? std::optional(shape) : std::nullopt;
 }
 
@@ -119,7 +193,7 @@ BoundInputs bind_inputs(const onnx::GraphProto& graph, const ImportOptions& opti
   check_names(graph, initializers, options);
 
   BoundInputs bound;
-  Symbols symbols = options.dims;
+  GivenSizes sizes(graph, options);
   std::vector<const onnx::ValueInfoProto*> declarations;
   for (const onnx::ValueInfoProto& input : graph.input()) {
     const TensorData* value = given_value(options, input.name());
@@ -132,7 +206,7 @@ BoundInputs bind_inputs(const onnx::GraphProto& graph, const ImportOptions& opti
     const std::optional<DType> dtype = describe_onnx_type(input.type().tensor_type().elem_type()).dtype;
     if (!dtype) fail("the input '{}' has no type", input.name());
     result.dtype = *dtype;
-    result.shape = given_shape(input, options, symbols);
+    result.shape = sizes.shape_of(input);
     if (value == nullptr) continue;
     const TensorData typed = fitted(*value, result.dtype);
     if (typed.dtype() != result.dtype) {
@@ -143,8 +217,9 @@ BoundInputs bind_inputs(const onnx::GraphProto& graph, const ImportOptions& opti
   for (size_t i = 0; i < declarations.size(); ++i) {
     BoundInput& input = bound.inputs[i];
     if (!input.shape && input.unsupported.empty())
-      input.shape = declared_shape(*declarations[i], symbols, bound.unbound);
+      input.shape = declared_shape(*declarations[i], sizes.symbols, bound.unbound);
   }
+  bound.warnings = std::move(sizes.warnings);
   return bound;
 }
 

@@ -26,6 +26,7 @@ struct BoundInput {
 struct BoundInputs {
   std::vector<BoundInput> inputs;  // without those that keep their initializers
   std::vector<UnboundSize> unbound;
+  std::vector<std::string> warnings;
 };
 
 // Throws UserError, which does not name the model.

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "onnx/sparse_tensor.h"
 
 namespace tilesmith {
 namespace {
@@ -181,9 +182,10 @@ Attribute stored_attribute(const AttributeProto& proto, const TensorSource& sour
     case AttributeProto::INTS: return std::vector<int64_t>(proto.ints().begin(), proto.ints().end());
     case AttributeProto::STRINGS: return std::vector<std::string>(proto.strings().begin(), proto.strings().end());
     case AttributeProto::GRAPH: return OpaqueAttribute{fmt::format("a graph of {} nodes", proto.g().node_size())};
-    case AttributeProto::SPARSE_TENSOR: return OpaqueAttribute{"a sparse tensor"};
+    case AttributeProto::SPARSE_TENSOR:
     case AttributeProto::TENSOR: {
-      const StoredTensor tensor = stored_tensor(proto.t(), source);
+      const StoredTensor tensor = proto.has_sparse_tensor() ? stored_sparse_tensor(proto.sparse_tensor(), source)
+                                                            : stored_tensor(proto.t(), source);
       if (tensor.read) return tensor.read();
       return OpaqueAttribute{fmt::format("a tensor of type {}", tensor.type.name)};
     }

@@ -34,7 +34,35 @@ std::vector<std::string> function_key(const std::string& domain, const std::stri
   return {is_onnx_domain(domain) ? "" : domain, name, overload.empty() ? "" : overload.back()};
 }
 
-// A subgraph also reads whatever it names but does not define.
+// Measures a model as it would be with every function inlined, without inlining any.
+class InlinedSize {
+ public:
+  explicit InlinedSize(const Functions& functions) : functions_(functions) {}
+
+  int64_t count(const NodeList& nodes, int depth) {
+    check_inlining(depth, 0);
+    const auto [known, is_new] = counts_.try_emplace({&nodes, depth}, 0);
+    if (!is_new) return known->second;
+    for (const onnx::NodeProto& node : nodes) {
+      known->second += 1;
+      if (const auto* function = functions_.called_by(node)) known->second += count(function->proto->node(), depth + 1);
+      for (const onnx::AttributeProto& attribute : node.attribute()) {
+        if (attribute.has_g()) known->second += count(attribute.g().node(), depth + 1);
+      }
+      check_inlining(depth, known->second);
+    }
+    return known->second;
+  }
+
+ private:
+  const Functions& functions_;
+  std::map<std::pair<const NodeList*, int>, int64_t> counts_;
+};
+
+}  // namespace
+
+bool is_onnx_domain(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
+
 std::vector<std::string_view> names_read(const onnx::NodeProto& node) {
   std::vector<std::string_view> names(node.input().begin(), node.input().end());
   for (const onnx::AttributeProto& attribute : node.attribute()) {
@@ -52,34 +80,10 @@ std::vector<std::string_view> names_read(const onnx::NodeProto& node) {
   return names;
 }
 
-// Measures a model as it would be with every function inlined, without inlining any.
-class InlinedSize {
- public:
-  explicit InlinedSize(const Functions& functions) : functions_(functions) {}
-
-  int64_t count(const NodeList& nodes, int depth) {
-    if (depth > kMaxNesting) fail("its subgraphs and functions are nested more than {} deep", kMaxNesting);
-    const auto [known, is_new] = counts_.try_emplace({&nodes, depth}, 0);
-    if (!is_new) return known->second;
-    for (const onnx::NodeProto& node : nodes) {
-      known->second += 1;
-      if (const auto* function = functions_.called_by(node)) known->second += count(function->proto->node(), depth + 1);
-      for (const onnx::AttributeProto& attribute : node.attribute()) {
-        if (attribute.has_g()) known->second += count(attribute.g().node(), depth + 1);
-      }
-      if (known->second > kMaxNodes) fail("it has more nodes than the limit of {}", kMaxNodes);
-    }
-    return known->second;
-  }
-
- private:
-  const Functions& functions_;
-  std::map<std::pair<const NodeList*, int>, int64_t> counts_;
-};
-
-}  // namespace
-
-bool is_onnx_domain(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
+void check_inlining(int depth, int64_t nodes) {
+  if (depth > kMaxNesting) fail("its subgraphs and functions are nested more than {} deep", kMaxNesting);
+  if (nodes > kMaxNodes) fail("it has more nodes than the limit of {}", kMaxNodes);
+}
 
 std::vector<const onnx::NodeProto*> in_running_order(const NodeList& nodes) {
   std::unordered_map<std::string_view, int> producers;

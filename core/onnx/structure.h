@@ -5,6 +5,7 @@
 
 #include <map>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace tilesmith {
@@ -12,6 +13,12 @@ namespace tilesmith {
 using NodeList = google::protobuf::RepeatedPtrField<onnx::NodeProto>;
 
 bool is_onnx_domain(const std::string& domain);
+
+// Its inputs, and whatever its subgraphs name but do not define.
+std::vector<std::string_view> names_read(const onnx::NodeProto& node);
+
+// Fails past the limits on nesting and on nodes.
+void check_inlining(int depth, int64_t nodes);
 
 // Each node after those that it reads, and otherwise as they are listed.
 std::vector<const onnx::NodeProto*> in_running_order(const NodeList& nodes);

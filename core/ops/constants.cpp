@@ -17,7 +17,7 @@ TensorData constant_value(const OpContext& op) {
     const auto values = op.get<std::vector<float>>("value_floats");
     return TensorData::of(DType::Float32, {std::ssize(values)}, values);
   }
-  return op.get<TensorData>("value");
+  return op.get<TensorData>(op.has("sparse_value") ? "sparse_value" : "value");
 }
 
 void constant(OpContext& op) { op.set_output(op.constant(constant_value(op))); }
@@ -46,7 +46,7 @@ void size(OpContext& op) {
 void branch(OpContext&) { broken("the importer inlines If"); }
 
 constexpr Operator kOperators[] = {
-    {"Constant", 1, constant, "value value_float value_floats value_int value_ints", "no strings or sparse tensors"},
+    {"Constant", 1, constant, "sparse_value value value_float value_floats value_int value_ints", "no strings"},
     {"ConstantOfShape", 9, constant_of_shape, "value"},
     {"If", 1, branch, "else_branch then_branch", "the condition is known once sizes and --const inputs are fixed"},
     {"Shape", 1, shape, "end start"},

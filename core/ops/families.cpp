@@ -10,6 +10,8 @@ std::span<const OperatorFamily> operator_families() {
       {"Batch normalization", batch_norm_operators()},
       {"Views", view_operators()},
       {"Constants and control", constant_operators()},
+      {"Sequences and optionals", sequence_operators()},
+      {"Sizes that values decide", data_sized_operators()},
       {"Softmax", softmax_operators()},
       {"Arithmetic, comparison and logic", arithmetic_operators()},
       {"Activations", activation_operators()},

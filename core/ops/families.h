@@ -32,5 +32,7 @@ std::span<const Operator> sampling_operators();
 std::span<const Operator> signal_operators();
 std::span<const Operator> bit_operators();
 std::span<const Operator> loss_operators();
+std::span<const Operator> data_sized_operators();
+std::span<const Operator> sequence_operators();
 
 }  // namespace tilesmith

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/folding.h"
 #include "ops/onnx_type.h"
 
 namespace tilesmith {
@@ -57,8 +58,8 @@ TensorData OpContext::input_value(int position) const {
   const Array& array = input(position);
   if (array.size() > kLargestSetting)
     fail("input {} has the shape {}, too large for a setting", position + 1, shape_text(array.shape));
-  if (std::optional<TensorData> value = known(array)) return *value;
-  throw ValueNeeded{array.id};
+  if (!is_at_hand(definition(array))) throw ValueNeeded{array.id};
+  return known(array).value();
 }
 
 std::vector<int64_t> OpContext::input_integers(int position) const {

@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "support/models.h"
+#include "onnx/fixture.h"
 
 namespace tilesmith {
 namespace {
@@ -18,28 +18,18 @@ using onnx::TensorProto;
 using ::testing::AllOf;
 using ::testing::ElementsAre;
 using testing::floats;
+using testing::graph_of;
 using ::testing::HasSubstr;
 using testing::integers;
 using ::testing::IsEmpty;
 using testing::ModelBuilder;
+using testing::refusal;
 using ::testing::StartsWith;
-
-// The exit status, then the message.
-std::string refusal(const ModelBuilder& model, const ImportOptions& options = {}) {
-  try {
-    model.import(options).require_complete();
-  } catch (const UserError& error) {
-    return std::to_string(static_cast<int>(error.kind())) + " " + error.what();
-  }
-  return "0";
-}
 
 TensorData run(const ImportedModel& model, const std::vector<TensorData>& inputs) {
   model.require_complete();
   return testing::evaluate_program(extract_program(model), inputs).at(0);
 }
-
-onnx::GraphProto& graph_of(ModelBuilder& model) { return *model.proto().mutable_graph(); }
 
 TEST(Sizes, AnUnboundSizeIsNamedWithItsOption) {
   ModelBuilder model;

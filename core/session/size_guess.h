@@ -1,0 +1,22 @@
+// Sizes with which a model that leaves some open does open, for a message to offer as an example.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+
+#include "session/model.h"
+
+namespace tilesmith {
+
+// What to add to the model's options.
+struct GuessedSizes {
+  std::map<std::string, int64_t> dims;
+  std::map<std::string, Shape> shapes;  // of the inputs with a size that has no name
+};
+
+// Tries a few usual sizes by importing the model with them, and gives nothing if none makes it complete.
+// A name in `chosen` keeps that size.
+std::optional<GuessedSizes> guess_sizes(const Model& model, const std::map<std::string, int64_t>& chosen = {});
+
+}  // namespace tilesmith
