@@ -7,6 +7,7 @@
 #include <limits>
 #include <map>
 
+#include "base/duration.h"
 #include "base/error.h"
 #include "commands.h"
 
@@ -17,27 +18,10 @@ using CLI::App;
 using CLI::Option;
 
 constexpr int64_t kMaxCount = 1'000'000'000;
-constexpr double kMaxSeconds = 1e8;
 
-// "90", "90s", "1.5m", "2min" or "1h30m".
 double seconds_of(const std::string& option, const std::string& text) {
-  static const std::map<std::string, double> kUnits{{"ms", 1e-3}, {"s", 1}, {"m", 60}, {"min", 60}, {"h", 3600}};
-  std::string rest = text;
-  std::erase(rest, ' ');
-  double seconds = 0;
-  do {
-    double number = 0;
-    const auto [end, error] = std::from_chars(rest.data(), rest.data() + rest.size(), number, std::chars_format::fixed);
-    rest.erase(0, end - rest.data());
-    const std::string word = rest.substr(0, rest.find_first_of("0123456789."));
-    const auto unit = kUnits.find(rest.empty() ? "s" : word);
-    if (error != std::errc() || unit == kUnits.end() || !(number >= 0 && number * unit->second <= kMaxSeconds)) {
-      throw CLI::ValidationError(option, fmt::format("'{}' is not a time such as 90s, 5m or 1h30m", text));
-    }
-    seconds += number * unit->second;
-    rest.erase(0, word.size());
-  } while (!rest.empty());
-  return seconds;
+  if (const std::optional<double> seconds = parse_seconds(text)) return *seconds;
+  throw CLI::ValidationError(option, fmt::format("'{}' is not a time such as 90s, 5m or 1h30m", text));
 }
 
 template <typename Number>
@@ -277,7 +261,7 @@ void add_trials(const Command& program, Arguments& a) {
   show.view("Print only this text");
 
   const Command compare = program.add("compare", "Show how two trials differ, and which is faster", compare_command);
-  compare.trial("FIRST", "A trial's number, or the default, best or baseline of the other's task");
+  compare.trial("FIRST", "A trial's number, or the default, best, baseline or rival in the other's task");
   compare.trial("SECOND", "Likewise");
   compare.flag("--retime", "Time both again, in turns", a.retime);
   compare.view("The text to compare [loops]");
@@ -307,6 +291,18 @@ void add_records(const Command& program, Arguments& a) {
   }
   for (const Command& command : {exporting, importing, merge, distill}) command.common();
   records.common("");
+}
+
+// A command's options take effect after those of the program, wherever they stand.
+void list_given(const App& command, std::vector<GivenOption>& given) {
+  std::map<const Option*, size_t> uses;
+  for (const Option* option : command.parse_order()) {
+    const size_t use = uses[option]++;
+    if (!option->nonpositional() || option->get_expected_min() == 0 || use >= option->results().size()) continue;
+    const bool takes_one = option->get_multi_option_policy() == CLI::MultiOptionPolicy::TakeLast;
+    given.push_back({option->get_name(), option->results()[use], takes_one});
+  }
+  for (const App* inner : command.get_subcommands()) list_given(*inner, given);
 }
 
 [[noreturn]] void misuse(const App& program, std::string fault) {
@@ -369,6 +365,8 @@ Arguments parse_arguments(int count, const char* const* words) {
     misuse(app, error.what());
   }
   if (arguments.command == nullptr) misuse(app, "a command is required");
+  list_given(app, arguments.given);
+  arguments.words = Words(words, words + count);
   return arguments;
 }
 

@@ -14,8 +14,16 @@ namespace tilesmith::cli {
 
 using Words = std::vector<std::string>;
 
+struct GivenOption {
+  std::string name;  // the long one: "--output"
+  std::string value;
+  bool takes_one = false;  // or else each use adds a value
+};
+
 struct Arguments {
   int (*command)(const Arguments&) = nullptr;  // returns the exit status
+  Words words;                                 // the whole command, as typed
+  std::vector<GivenOption> given;              // the options that have values, in the order in which they take effect
   Settings settings;
   bool json = false;
   bool quiet = false;

@@ -5,8 +5,8 @@
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
-#include "base/files.h"
 #include "base/npy.h"
+#include "base/whole_file.h"
 #include "commands.h"
 #include "inspect/units.h"
 #include "interruption.h"
@@ -243,15 +243,17 @@ int run_command(const Arguments& arguments) {
   const Lines names = output_names(*opened.model);
   Table table({"file", "output", "type"});
   Json list = Json::array();
+  WholeFiles files;
   for (size_t i = 0; i < outputs.size(); ++i) {
     const TensorData& output = outputs[i];
     const fs::path file = fs::path(arguments.output) / fmt::format("output_{}.npy", i);
-    write_file(file, to_npy(output));
+    files.add(file, to_npy(output));
     table.add(
         {file.string(), names.at(i), fmt::format("{} {}", to_string(output.dtype()), shape_text(output.shape()))});
     list.push_back(
         {{"name", names[i]}, {"file", file.string()}, {"dtype", to_string(output.dtype())}, {"shape", output.shape()}});
   }
+  files.commit();
   if (arguments.json) {
     print_json({{"outputs", list}});
   } else {

@@ -1,19 +1,15 @@
-#include <cerrno>
-#include <cstdio>
-#include <cstring>
-#include <iostream>
 #include <new>
 
 #include "arguments.h"
 #include "base/cancel.h"
 #include "base/error.h"
+#include "contradictions.h"
 #include "interruption.h"
 #include "terminal.h"
 
 namespace {
 
 int report(const std::string& message, int status) {
-  std::fflush(stdout);
   tilesmith::cli::print_message("tilesmith: " + message);
   return status;
 }
@@ -22,10 +18,12 @@ int report(const std::string& message, int status) {
 
 int main(int count, char** words) {
   using namespace tilesmith;
+  cli::prepare_output();
   try {
     const cli::Arguments arguments = cli::parse_arguments(count, words);
+    cli::warn_of_repeats(arguments);
     const int status = arguments.command != nullptr ? arguments.command(arguments) : 0;
-    if (!std::cout.flush() || std::ferror(stdout) != 0) fail("cannot write the result: {}", std::strerror(errno));
+    cli::finish_output();
     return status;
   } catch (const UserError& error) {
     return report(error.what(), static_cast<int>(error.kind()));

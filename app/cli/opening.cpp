@@ -4,9 +4,12 @@
 
 #include <algorithm>
 #include <charconv>
+#include <chrono>
 #include <filesystem>
 #include <functional>
 
+#include "contradictions.h"
+#include "open_sizes.h"
 #include "terminal.h"
 
 namespace tilesmith::cli {
@@ -44,17 +47,38 @@ std::optional<Shape> shape_of(std::string_view text) {
   return shape;
 }
 
+// The values of an option by name. The last for a name counts.
+template <typename Value>
+class Choices {
+ public:
+  explicit Choices(std::string_view option) : option_(option) {}
+
+  void set(const std::string& name, Value value, const std::string& word) {
+    if (all.contains(name) && all.at(name) != value) {
+      warn_of_contradiction(fmt::format("{} {}", option_, word), fmt::format("{} {}", option_, words_.at(name)));
+    }
+    all[name] = std::move(value);
+    words_[name] = word;
+  }
+
+  std::map<std::string, Value> all;
+
+ private:
+  std::string_view option_;
+  std::map<std::string, std::string> words_;
+};
+
 template <typename Value>
 std::map<std::string, Value> sizes_of(const Words& words, std::optional<Value> (*parse)(std::string_view),
                                       std::string_view option, std::string_view form) {
-  std::map<std::string, Value> values;
+  Choices<Value> values(option);
   for (const std::string& word : words) {
     const size_t sign = word.rfind('=');
     const auto value = sign == std::string::npos ? std::nullopt : parse(std::string_view(word).substr(sign + 1));
     if (!value) misuse("{0} {1}: write it as in {0} {2}", option, word, form);
-    values[word.substr(0, sign)] = *value;
+    values.set(word.substr(0, sign), *value, word);
   }
-  return values;
+  return values.all;
 }
 
 // A name and a path may both hold '=', so the one to split at is the first that leaves a file.
@@ -68,18 +92,16 @@ size_t split_of(const std::string& word) {
 
 // A file with no name is for the tensor that has its position among `names`.
 NamedTensors tensors_of(const Words& words, std::string_view option, const std::function<Words()>& names) {
-  NamedTensors tensors;
+  Choices<TensorData> tensors(option);
   for (size_t position = 0; position < words.size(); ++position) {
     const std::string& word = words[position];
     const size_t sign = split_of(word);
     const Words known = sign == std::string::npos ? names() : Words();
     if (sign == std::string::npos && position >= known.size()) misuse("{0} {1}: write {0} NAME=FILE", option, word);
     const std::string name = sign == std::string::npos ? known[position] : word.substr(0, sign);
-    if (!tensors.emplace(name, read_tensor_file(word.substr(sign + 1))).second) {
-      misuse("{} gives '{}' twice", option, name);
-    }
+    tensors.set(name, read_tensor_file(word.substr(sign + 1)), word);
   }
-  return tensors;
+  return tensors.all;
 }
 
 OpenOptions options_of(const Arguments& arguments) {
@@ -87,50 +109,83 @@ OpenOptions options_of(const Arguments& arguments) {
   options.bindings.shapes = sizes_of(arguments.shapes, shape_of, "--shape", "input=1x3x224x224");
   options.bindings.dims = sizes_of(arguments.dims, size_of, "--dim", "batch=1");
   options.bindings.constants = tensors_of(arguments.constants, "--const", [] { return Words(); });
+  rank_sizes_by_position(arguments, options.bindings);
   options.fuse = !arguments.no_fuse;
   return options;
 }
 
-void admit(const Arguments& arguments, const Model& model) {
-  if (!model.imported) return;
-  const ImportedModel& imported = *model.imported;
-  if (!arguments.partial || !imported.unbound.empty()) model.require_complete();
-  for (const std::string& notice : imported.notices)
-    print_notice(arguments, fmt::format("{}: {}", model.source, notice));
-  for (const std::string& cause : imported.unsupported) {
-    print_notice(arguments, fmt::format("{}: left out as unsupported: {}", model.source, cause));
+// A bar on a terminal, and elsewhere a line now and then.
+class OpeningProgress {
+ public:
+  explicit OpeningProgress(const Arguments& arguments) : arguments_(arguments), live_(arguments) {}
+
+  void operator()(std::string_view activity, int64_t done, int64_t total) {
+    if (live_.is_live()) return live_.draw_progress(activity, done, total);
+    const auto now = std::chrono::steady_clock::now();
+    if (now < next_line_) return;
+    print_notice(arguments_, fmt::format("{}, at node {} of {}", activity, done, total));
+    next_line_ = now + std::chrono::seconds(5);
   }
+
+ private:
+  const Arguments& arguments_;
+  LiveText live_;
+  std::chrono::steady_clock::time_point next_line_;
+};
+
+std::vector<ModelPtr> opened(const Arguments& arguments, const Words& sources, const OpenOptions& options) {
+  OpeningProgress progress(arguments);
+  return open_models(sources, options, std::ref(progress));
+}
+
+std::vector<ModelPtr> admitted(const Arguments& arguments, const OpenOptions& options) {
+  warn_of_overridden(options.bindings.constants, "--const", options.bindings.values, "--input");
+  const std::vector<ModelPtr> models = opened(arguments, arguments.models, options);
+  for (const ModelPtr& model : models) {
+    for (const std::string& warning : model->imported ? model->imported->warnings : Words()) print_warning(warning);
+  }
+  require_sizes(arguments, models);
+  for (const ModelPtr& model : models) {
+    if (!model->imported) continue;
+    if (!arguments.partial) model->require_complete();
+    for (const std::string& notice : model->imported->notices) {
+      print_notice(arguments, fmt::format("{}: {}", model->source, notice));
+    }
+    for (const std::string& cause : model->imported->unsupported) {
+      print_notice(arguments, fmt::format("{}: left out as unsupported: {}", model->source, cause));
+    }
+  }
+  return models;
 }
 
 }  // namespace
 
 std::vector<ModelPtr> open_all(const Arguments& arguments) {
   OpenOptions options = options_of(arguments);
-  const auto names = [&] { return input_names(*open_model(arguments.models.front(), options)); };
+  const auto names = [&] { return input_names(*opened(arguments, {arguments.models.front()}, options).front()); };
   options.bindings.values = tensors_of(arguments.inputs, "--input", names);
-  const std::vector<ModelPtr> models = open_models(arguments.models, options);
-  for (const ModelPtr& model : models) admit(arguments, *model);
-  return carrying_inputs(models, options.bindings.values);
+  return carrying_inputs(admitted(arguments, options), options.bindings.values);
 }
 
 ModelWithData open_with_data(const Arguments& arguments) {
-  const std::string& source = arguments.models.front();
   OpenOptions options = options_of(arguments);
   ModelPtr unbound;  // opened only if its names are needed
-  const auto named = [&]() -> const Model& { return *(unbound ? unbound : unbound = open_model(source, options)); };
+  const auto named = [&]() -> const Model& {
+    return *(unbound ? unbound : unbound = opened(arguments, arguments.models, options).front());
+  };
 
   TestData data{tensors_of(arguments.inputs, "--input", [&] { return input_names(named()); }),
                 tensors_of(arguments.expected, "--expect", [&] { return output_names(named()); })};
   if (!arguments.data_folder.empty()) {
     TestData in_folder = read_test_data(arguments.data_folder, named());
+    warn_of_overridden(data.inputs, "--input", in_folder.inputs, "--data");
+    warn_of_overridden(data.outputs, "--expect", in_folder.outputs, "--data");
     data.inputs.merge(in_folder.inputs);
     data.outputs.merge(in_folder.outputs);
   }
   unbound.reset();
   options.bindings.values = data.inputs;
-  const ModelPtr model = open_model(source, options);
-  admit(arguments, *model);
-  return {model, data};
+  return {admitted(arguments, options).front(), data};
 }
 
 bool names_task(const std::string& text, const std::string& key, const std::string& name) {

@@ -1,8 +1,5 @@
 #include <fmt/ranges.h>
 
-#include <cerrno>
-#include <cstring>
-#include <fstream>
 #include <iostream>
 #include <nlohmann/json.hpp>
 
@@ -68,20 +65,15 @@ std::filesystem::path store_path(const Arguments& arguments) {
   return arguments.settings.store.empty() ? default_store_path() : arguments.settings.store;
 }
 
-int write_records(const Arguments& arguments, int64_t (*write)(const Store&, const TrialFilter&, std::ostream&)) {
+int write_records(const Arguments& arguments, RecordsFunction records) {
+  require_store(store_path(arguments));
   const Store store(store_path(arguments), Store::Access::Read);
-  notice_missing_store(arguments);
   const TrialFilter filter = filter_of(arguments, store);
   if (arguments.output.empty()) {
-    write(store, filter, std::cout);
+    records(store, filter, std::cout);
     return 0;
   }
-  std::error_code ignored;
-  if (std::filesystem::equivalent(arguments.output, store.path(), ignored))
-    misuse("-o {} is the store", arguments.output);
-  std::ofstream file(arguments.output, std::ios::binary);
-  const int64_t lines = file ? write(store, filter, file) : 0;
-  if (!file.flush()) fail("cannot write {}: {}", arguments.output, std::strerror(errno));
+  const int64_t lines = save_records(store, filter, records, arguments.output);
   print_notice(arguments, fmt::format("Wrote {} to {}.", counted(lines, "trial"), arguments.output));
   return 0;
 }
@@ -94,20 +86,23 @@ int add_records(const Arguments& arguments, ImportReport (*add)(Store&, const st
     const ImportReport report = add(store, file);
     total.added += report.added;
     total.duplicates += report.duplicates;
+    total.comments += report.comments;
     total.bad_line_count += report.bad_line_count;
     for (const ImportReport::BadLine& line : report.bad_lines) {
       print_message(fmt::format("{}: line {}: {}", file, line.number, line.reason));
       bad_lines.push_back({{"file", file}, {"line", line.number}, {"reason", line.reason}});
     }
     if (arguments.json) continue;
-    print_result(
-        fmt::format("{}: added {}; {} already stored{}", file, counted(report.added, "trial"), report.duplicates,
-                    report.bad_line_count > 0 ? "; skipped " + counted(report.bad_line_count, "bad line") : ""));
+    print_result(fmt::format("{}: added {}; {} already stored{}{}", file, counted(report.added, "trial"),
+                             report.duplicates,
+                             report.bad_line_count > 0 ? "; skipped " + counted(report.bad_line_count, "bad line") : "",
+                             report.comments > 0 ? "; skipped " + counted(report.comments, "comment") : ""));
   }
   if (arguments.json) {
     print_json({{"added", total.added},
                 {"duplicates", total.duplicates},
                 {"skipped", total.bad_line_count},
+                {"comments", total.comments},
                 {"bad_lines", bad_lines}});
   }
   return 0;
@@ -126,6 +121,7 @@ int records_import_command(const Arguments& arguments) {
 }
 
 int records_merge_command(const Arguments& arguments) {
+  for (const std::string& file : arguments.files) require_store(file);  // before the destination is made
   return add_records(arguments, [](Store& store, const std::string& file) { return merge_store(store, file); });
 }
 

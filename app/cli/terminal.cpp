@@ -1,16 +1,22 @@
 #include "terminal.h"
 
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <cmath>
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <limits>
 #include <nlohmann/json.hpp>
 #include <numeric>
+
+#include "base/error.h"
 
 namespace tilesmith::cli {
 namespace {
@@ -37,7 +43,16 @@ std::string printable(std::string_view text, std::string_view kept) {
   return result;
 }
 
-void write(std::FILE* stream, std::string_view text) { std::fwrite(text.data(), 1, text.size(), stream); }
+int result_error = 0;  // why a write to standard output first failed
+
+void flush_results() {
+  if (std::fflush(stdout) != 0 && result_error == 0) result_error = errno;
+}
+
+void write(std::FILE* stream, std::string_view text) {
+  const bool failed = std::fwrite(text.data(), 1, text.size(), stream) != text.size();
+  if (failed && stream == stdout && result_error == 0) result_error = errno;
+}
 
 void write_lines(std::FILE* stream, std::string_view text) {
   write(stream, printable(text, "\n\t") + (text.ends_with('\n') ? "" : "\n"));
@@ -59,7 +74,7 @@ bool can_draw() {
 void print_result(std::string_view text) { write_lines(stdout, text); }
 
 void print_message(std::string_view text) {
-  std::fflush(stdout);
+  flush_results();
   write_lines(stderr, text);
 }
 
@@ -67,7 +82,23 @@ void print_notice(const Arguments& arguments, std::string_view text) {
   if (!arguments.quiet) print_message(text);
 }
 
+void print_warning(std::string_view text) { print_message(fmt::format("tilesmith: warning: {}", text)); }
+
 void print_json(const Json& json) { write(stdout, json.dump(-1, ' ', false, Json::error_handler_t::replace) + "\n"); }
+
+void prepare_output() {
+  // A closed stream's number would go to the next file that is opened, and our text into that file.
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(stream, F_GETFD) < 0) open("/dev/null", O_RDONLY);
+  }
+  std::signal(SIGXFSZ, SIG_IGN);  // a file past `ulimit -f` is then a failed write like any other
+}
+
+void finish_output() {
+  flush_results();
+  if (std::ferror(stdout) == 0) return;
+  fail("cannot write the result: {}", std::strerror(result_error != 0 ? result_error : errno));
+}
 
 std::string counted(int64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");

@@ -19,7 +19,12 @@ using Lines = std::vector<std::string>;
 void print_result(std::string_view text);
 void print_message(std::string_view text);
 void print_notice(const Arguments& arguments, std::string_view text);  // a message that --quiet drops
+void print_warning(std::string_view text);                             // one that it keeps
 void print_json(const Json& json);
+
+// Call the first before anything is opened, and the second last. It throws UserError if a result was not written.
+void prepare_output();
+void finish_output();
 
 std::string counted(int64_t count, std::string_view noun);  // "1 task", "24 tasks"
 std::string bar(double fraction, int width);

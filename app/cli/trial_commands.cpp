@@ -25,16 +25,49 @@ TrialId id_of(const std::string& word) {
   return TrialId(number);
 }
 
-// `word` may name a trial by its place in the task of the trial numbered `other`.
-TrialId id_of(const Session& session, const std::string& word, const std::string& other) {
-  static const std::map<std::string, TrialId Standing::*> kPlaces{
+using Places = std::map<std::string, TrialId Standing::*>;
+
+const Places& places() {
+  static const Places kPlaces{
       {"default", &Standing::default_trial}, {"best", &Standing::best}, {"baseline", &Standing::baseline}};
-  const auto place = kPlaces.find(word);
-  if (place == kPlaces.end()) return id_of(word);
-  const Trial trial = stored_trial(session, id_of(other));
-  const TrialId id = session.store().standing(trial.task, trial.platform).*place->second;
-  if (!id.valid()) fail("the task of trial {} has no {} trial", other, word);
+  return kPlaces;
+}
+
+// The best of its task, or the fastest of the others if it is the best itself.
+TrialId rival_of(const Session& session, TrialId id) {
+  const Trial trial = stored_trial(session, id);
+  const TrialId best = session.store().standing(trial.task, trial.platform).best;
+  if (best.valid() && best != id) return best;
+  TrialFilter filter;
+  filter.task = trial.task;
+  filter.platform = trial.platform;
+  std::vector<TrialRow> rows = session.store().trial_rows(filter);
+  std::erase_if(rows, [&](const TrialRow& row) { return row.id == id || row.status != TrialStatus::Ok; });
+  if (rows.empty()) fail("the task of trial {} has no other good trial; tune it for longer", id.value);
+  return std::ranges::min(rows, {}, &TrialRow::ms).id;
+}
+
+// A number, or a place in the task of the trial that `other` numbers, or else in the task with the most trials.
+TrialId id_of(const Session& session, const std::string& word, const std::string& other) {
+  if (!places().contains(word)) return id_of(word);
+  Standing standing;
+  std::string task = "the most searched task";
+  if (places().contains(other) || other == "rival") {
+    for (const TaskRow& row : store_overview(session).tasks) {
+      if (row.standing.trials > standing.trials) standing = row.standing;
+    }
+  } else {
+    const Trial trial = stored_trial(session, id_of(other));
+    standing = session.store().standing(trial.task, trial.platform);
+    task = "the task of trial " + other;
+  }
+  const TrialId id = standing.*places().at(word);
+  if (!id.valid()) fail("{} has no {} trial", task, word);
   return id;
+}
+
+TrialId side_of(const Session& session, const std::string& word, const std::string& other) {
+  return word == "rival" ? rival_of(session, id_of(session, other, word)) : id_of(session, word, other);
 }
 
 ScheduleView view_of(const Arguments& arguments, const TrialDetails& details) {
@@ -234,8 +267,8 @@ int show_command(const Arguments& arguments) {
 
 int compare_command(const Arguments& arguments) {
   const Session session(arguments.settings);
-  const TrialId first = id_of(session, arguments.trials[0], arguments.trials[1]);
-  const TrialId second = id_of(session, arguments.trials[1], arguments.trials[0]);
+  const TrialId first = side_of(session, arguments.trials[0], arguments.trials[1]);
+  const TrialId second = side_of(session, arguments.trials[1], arguments.trials[0]);
   TrialComparison comparison = compare_trials(session, first, second);
   if (arguments.retime) {
     Settings settings = arguments.settings;

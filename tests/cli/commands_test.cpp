@@ -97,6 +97,10 @@ TEST_F(Commands, TuningContinuesAndItsTrialsAreShownComparedAndExported) {
   EXPECT_THAT(output("tilesmith show 2 --view llvm"), AllOf(HasSubstr("define "), Not(HasSubstr("Trial"))));
   EXPECT_THAT(output("tilesmith compare default 2"), AllOf(HasSubstr("Decisions"), HasSubstr("+++ trial 2")));
   EXPECT_THAT(output("tilesmith compare 2 2"), HasSubstr("Both sides are trial 2"));
+  const nlohmann::json against_best = json("tilesmith compare best rival");
+  EXPECT_EQ(against_best["first"]["id"], second["tasks"][0]["best_trial"]);
+  EXPECT_NE(against_best["second"]["id"], against_best["first"]["id"]);
+  EXPECT_NE(json("tilesmith compare default rival")["second"]["id"], 1);
   EXPECT_EQ(json("tilesmith compare 2 2")["verdict"], "no_clear_difference");
   EXPECT_FALSE(json("tilesmith compare 1 2 --retime")["second_ms"].empty());
 

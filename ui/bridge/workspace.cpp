@@ -5,6 +5,7 @@
 #include <map>
 #include <utility>
 
+#include "base/cancel.h"
 #include "base/error.h"
 #include "session/tensor_files.h"
 #include "theme/units.h"
@@ -17,31 +18,32 @@ constexpr size_t mostCurves = 7;
 constexpr int quickPollMs = 250, slowPollMs = 1000, quickPolls = 8;
 
 // Sizes that were remembered for a file which has since changed are asked for again.
-void applyRememberedSizes(const Session& session, Document& document, OpenOptions options) {
+void applyRememberedSizes(const Session& session, Document& document, OpenOptions options,
+                          const ImportProgress& progress) {
   const auto sizes = session.remembered_sizes(toPath(document.request.source));
   if (!sizes) return;
   options.bindings.dims = sizes->dims;
   options.bindings.shapes = sizes->shapes;
   try {
-    document.model = open_model(document.model->source, options);
+    document.model = open_model(document.model->source, options, progress);
     document.request.sizes = sizes;
   } catch (const UserError&) {
     return;
   }
 }
 
-ModelPtr openAs(const OpenRequest& request, const OpenOptions& options) {
+ModelPtr openAs(const OpenRequest& request, const OpenOptions& options, const ImportProgress& progress) {
   const std::string source = toPath(request.source).string();
-  return request.text.isEmpty() ? open_model(source, options)
+  return request.text.isEmpty() ? open_model(source, options, progress)
                                 : open_workload_text(request.text.toStdString(), source, options);
 }
 
-Document loadDocument(const Session& session, const OpenRequest& request, bool fuse) {
+Document loadDocument(const Session& session, const OpenRequest& request, bool fuse, const ImportProgress& progress) {
   OpenOptions options{.fuse = fuse};
-  Document document{request, openAs(request, options)};
+  Document document{request, openAs(request, options, progress)};
   if (document.model->imported) document.symbolic = document.model->imported->unbound;
   if (!request.sizes) {
-    if (!document.symbolic.empty()) applyRememberedSizes(session, document, options);
+    if (!document.symbolic.empty()) applyRememberedSizes(session, document, options, progress);
     return document;
   }
   options.bindings.dims = request.sizes->dims;
@@ -50,7 +52,7 @@ Document loadDocument(const Session& session, const OpenRequest& request, bool f
   for (const auto& [input, file] : request.files) {
     (file.fixes ? options.bindings.constants : timedOn)[input] = read_tensor_file(toPath(file.path));
   }
-  document.model = openAs(request, options);
+  document.model = openAs(request, options, progress);
   if (!timedOn.empty()) document.model = carrying_inputs({document.model}, timedOn).front();
   return document;
 }
@@ -166,10 +168,12 @@ void Workspace::open(OpenRequest request, Placement placement) {
 void Workspace::load(std::vector<OpenRequest> requests, std::function<void(std::vector<Document>)> place) {
   const QString title = "Cannot open " + QFileInfo(requests.front().source).fileName();
   if (!session_) return Q_EMIT failed(title, storeFault_ + "\nChoose another store with File > Open store.");
+  foldedShare_.reset();
   opener_.start(
-      [session = session_, requests = std::move(requests), fuse = fuse_](const std::stop_token&) {
+      [this, session = session_, requests = std::move(requests), fuse = fuse_](const std::stop_token& stop) {
+        const ImportProgress progress = openingProgress(stop);
         std::vector<Document> loaded;
-        for (const OpenRequest& request : requests) loaded.push_back(loadDocument(*session, request, fuse));
+        for (const OpenRequest& request : requests) loaded.push_back(loadDocument(*session, request, fuse, progress));
         return loaded;
       },
       [this, place = std::move(place)](std::vector<Document> loaded) {
@@ -184,6 +188,20 @@ void Workspace::load(std::vector<OpenRequest> requests, std::function<void(std::
         Q_EMIT openingChanged();
       });
   Q_EMIT openingChanged();
+}
+
+// It runs on the opener's thread, and tells the window of each new percent.
+ImportProgress Workspace::openingProgress(const std::stop_token& stop) {
+  return [this, stop, shown = int64_t{-1}](std::string_view, int64_t done, int64_t total) mutable {
+    throw_if_stopped(stop);
+    const int64_t percent = 100 * done / std::max<int64_t>(total, 1);
+    if (std::exchange(shown, percent) == percent) return;
+    opener_.post([this, stop, percent] {
+      if (stop.stop_requested()) return;
+      foldedShare_ = static_cast<double>(percent) / 100;
+      Q_EMIT openingChanged();
+    });
+  };
 }
 
 void Workspace::browseStore() {

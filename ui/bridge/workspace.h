@@ -77,8 +77,8 @@ class Workspace : public QObject {
   void setCurrent(int document);
 
   bool isOpening() const { return opener_.running(); }
+  std::optional<double> foldedShare() const { return foldedShare_; }  // while an opening folds constants
   bool isOpen() const { return browsing_ || !documents_.empty(); }
-  const std::vector<Document>& documents() const { return documents_; }
   int current() const { return current_; }
   const Document* document() const;  // the current one; null while browsing the store
   ModelPtr model() const { return document() != nullptr ? document()->model : nullptr; }
@@ -107,6 +107,7 @@ class Workspace : public QObject {
 
  private:
   void load(std::vector<OpenRequest> requests, std::function<void(std::vector<Document>)> place);
+  ImportProgress openingProgress(const std::stop_token& stop);
   void restart();
   void poll();
 
@@ -116,6 +117,7 @@ class Workspace : public QObject {
   bool browsing_ = false;
   std::vector<Document> documents_;
   int current_ = 0;
+  std::optional<double> foldedShare_;
   Snapshot snapshot_;
   std::optional<Benchmark> benchmark_;
   int busyPolls_ = 0;  // how many in a row have found a change

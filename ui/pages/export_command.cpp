@@ -4,25 +4,17 @@
 
 #include <vector>
 
-#include "runner/process.h"
+#include "base/shell_word.h"
 
 namespace tilesmith::ui {
-namespace {
-
-std::string shellWord(const std::string& text) {
-  constexpr std::string_view kPlain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,:/@";
-  return !text.empty() && text.find_first_not_of(kPlain) == std::string::npos ? text : shell_quoted(text);
-}
-
-}  // namespace
 
 std::string exportCommand(const Settings& settings, const Model& model, const ExportRequest& request) {
   std::vector<std::string> words{"tilesmith", "export"};
   const auto add = [&](const char* option, const std::string& value) {
-    if (!value.empty()) words.insert(words.end(), {option, shellWord(value)});
+    if (!value.empty()) words.insert(words.end(), {option, shell_word(value)});
   };
   const std::string source = model.source.empty() ? model.name() + ".workload" : model.source;
-  words.push_back(shellWord(source.starts_with('-') ? "./" + source : source));
+  words.push_back(shell_word(source.starts_with('-') ? "./" + source : source));
   add("-o", request.folder.string());
   add("--name", request.name);
   const ImportOptions& bindings = model.options.bindings;
@@ -35,7 +27,7 @@ std::string exportCommand(const Settings& settings, const Model& model, const Ex
   for (const std::string& runner : settings.runners) add("--runner", runner);
   if (settings.slurm_tasks > 0) {
     add("--slurm", fmt::to_string(settings.slurm_tasks));
-    if (!settings.srun_options.empty()) words.push_back(shellWord("--srun=" + settings.srun_options));
+    if (!settings.srun_options.empty()) words.push_back(shell_word("--srun=" + settings.srun_options));
   }
   if (!model.options.fuse) words.emplace_back("--no-fuse");
   if (!settings.cache) words.emplace_back("--no-cache");

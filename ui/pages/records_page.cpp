@@ -2,7 +2,6 @@
 #include <QDateTime>
 #include <QFileInfo>
 #include <algorithm>
-#include <fstream>
 #include <map>
 #include <set>
 
@@ -43,21 +42,6 @@ std::vector<RecordRow> readRows(const Store& store, const TrialFilter& filter) {
     rows.push_back({trial, origin});
   });
   return rows;
-}
-
-using Writer = int64_t (*)(const Store&, const TrialFilter&, std::ostream&);
-
-// The file is replaced only once all of it has been written.
-int64_t writeRecords(const Store& store, const TrialFilter& filter, Writer writer, const std::filesystem::path& path) {
-  const std::filesystem::path partial = path.string() + ".partial";
-  std::ofstream out(partial, std::ios::binary);
-  const int64_t lines = out ? writer(store, filter, out) : 0;
-  out.close();
-  std::error_code error;
-  if (out) std::filesystem::rename(partial, path, error);
-  if (out && !error) return lines;
-  std::filesystem::remove(partial, error);
-  fail("{} cannot be written. Check the folder's permissions and free space.", path.string());
 }
 
 class RecordsPage : public Page {
@@ -198,7 +182,8 @@ class RecordsPage : public Page {
 
   void showReport(const QString& path, const ImportReport& report) {
     const QString added = "Added " + plural(report.added, "trial") + " from " + QFileInfo(path).fileName();
-    Q_EMIT workspace.logged(added + "; " + countText(static_cast<double>(report.duplicates)) + " were there already.");
+    Q_EMIT workspace.logged(added + "; " + countText(static_cast<double>(report.duplicates)) + " were there already" +
+                            (report.comments > 0 ? "; skipped " + plural(report.comments, "comment") : "") + '.');
     QStringList lines;
     for (const auto& line : report.bad_lines) lines << QString("Line %1: ").arg(line.number) + qt(line.reason);
     if (!lines.isEmpty())
@@ -206,13 +191,13 @@ class RecordsPage : public Page {
     workspace.refresh();
   }
 
-  void write(const QString& title, Writer writer) {
+  void write(const QString& title, RecordsFunction writer) {
     askToSave(this, title, "JSON Lines (*.jsonl)", [this, writer](const QString& path) {
       context.activity.start(
           "Writing " + QFileInfo(path).fileName(),
           [session = workspace.session(), wanted = filter(), writer, path](const std::stop_token&,
                                                                            const ProgressFunction&) {
-            return writeRecords(session->store(), wanted, writer, toPath(path));
+            return save_records(session->store(), wanted, writer, toPath(path));
           },
           [this, path](int64_t lines) {
             Q_EMIT workspace.logged("Wrote " + plural(lines, "trial") + " to " + path + '.');

@@ -4,11 +4,11 @@
 #include <QFileInfo>
 #include <QMenuBar>
 #include <QMessageBox>
-#include <QRegularExpression>
 #include <QSettings>
 #include <QToolBar>
 #include <utility>
 
+#include "base/duration.h"
 #include "shell/dialogs.h"
 #include "shell/main_window.h"
 #include "tasks/task_file.h"
@@ -22,20 +22,9 @@ const char* const modelFilters = "Models and workloads (*.onnx *.workload *.json
 }  // namespace
 
 std::optional<double> parseBudget(const QString& text) {
-  static const QRegularExpression part(
-      R"(\G\s*(\d+(?:[.,]\d+)?)\s*(h(?:ours?)?|m(?:in(?:ute)?s?)?|s(?:ec(?:ond)?s?)?)?)");
-  const QString plain = text.trimmed().toLower();
-  if (plain == "no limit") return 0;
-  double seconds = 0;
-  qsizetype end = 0;
-  for (const QRegularExpressionMatch& match : part.globalMatch(plain)) {
-    const QString unit = match.captured(2);
-    seconds += match.captured(1).replace(',', '.').toDouble() * (unit.startsWith('h')   ? 3600
-                                                                 : unit.startsWith('m') ? 60
-                                                                                        : 1);
-    end = match.capturedEnd();
-  }
-  return end == plain.size() && seconds >= 1 && seconds < 1e8 ? std::optional(seconds) : std::nullopt;
+  if (text.trimmed().toLower() == "no limit") return 0;
+  const std::optional<double> seconds = parse_seconds(text.simplified().toStdString());
+  return seconds >= 1.0 ? seconds : std::nullopt;
 }
 
 Commands::Commands(MainWindow& window)

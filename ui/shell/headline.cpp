@@ -160,7 +160,8 @@ void Headline::showActivity() {
   QString text = progress.end ? "Tuned for " + clockText(progress.seconds) + ": " + endText(*progress.end) : "";
   double fraction = -1;
   if (workspace.isOpening()) {
-    text = "Opening…";
+    text = workspace.foldedShare() ? "Folding constants…" : "Opening…";
+    fraction = workspace.foldedShare().value_or(-1);
   } else if (context.activity.running()) {
     text = context.activity.text() + "…";
     fraction = context.activity.fraction();

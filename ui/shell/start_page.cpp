@@ -67,8 +67,11 @@ class StartPage : public QWidget {
     Workspace& workspace = window.context().workspace;
     connect(&workspace, &Workspace::openingChanged, this, [placeholder, &workspace] {
       if (!workspace.isOpening()) return placeholder->showContent();
-      placeholder->showMessage("Opening the model…", "Reading the graph and extracting its tasks.", "Cancel",
-                               [&workspace] { workspace.close(); });
+      const std::optional<double> folded = workspace.foldedShare();
+      placeholder->showMessage(
+          "Opening the model…",
+          folded ? "Folding constants: " + percentText(*folded) : "Reading the graph and extracting its tasks.",
+          "Cancel", [&workspace] { workspace.close(); });
     });
   }
 

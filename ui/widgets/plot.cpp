@@ -6,8 +6,11 @@
 #include <QToolTip>
 #include <algorithm>
 #include <cmath>
+#include <string_view>
 #include <utility>
 
+#include "base/error.h"
+#include "base/files.h"
 #include "theme/units.h"
 #include "widgets/controls.h"
 
@@ -224,9 +227,21 @@ QPoint Plot::positionOf(double x, double y) const {
 
 QWidget* Plot::canvas() const { return plot_; }
 
+// QCustomPlot writes in place, and does not notice a PDF that is cut short.
 bool Plot::save(const QString& path) {
-  if (path.endsWith(".pdf", Qt::CaseInsensitive)) return plot_->savePdf(path, 0, 0, QCP::epNoCosmetic, "Tilesmith");
-  return plot_->savePng(path, 0, 0, 2);
+  const bool isPdf = path.endsWith(".pdf", Qt::CaseInsensitive);
+  try {
+    const TemporaryFolder folder;
+    const QString draft = pathText(folder.path() / "plot");
+    if (!(isPdf ? plot_->savePdf(draft, 0, 0, QCP::epNoCosmetic, "Tilesmith") : plot_->savePng(draft, 0, 0, 2)))
+      return false;
+    const Bytes content = read_file(toPath(draft));
+    if (isPdf && as_text(content).rfind("%%EOF") == std::string_view::npos) return false;
+    write_file(toPath(path), content);
+    return true;
+  } catch (const UserError&) {
+    return false;
+  }
 }
 
 void Plot::askToSaveImage() {

@@ -1,0 +1,56 @@
+#include "open_sizes.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <optional>
+#include <string>
+
+#include "base/shell_word.h"
+#include "commands.h"
+#include "graph/open_sizes.h"
+#include "session/size_guess.h"
+
+namespace tilesmith::cli {
+namespace {
+
+std::optional<std::string> working_command(const Arguments& arguments, const std::vector<ModelPtr>& models) {
+  GuessedSizes all;
+  for (const ModelPtr& model : models) {
+    std::optional<GuessedSizes> sizes = guess_sizes(*model, all.dims);
+    if (!sizes) return std::nullopt;
+    all.dims.merge(sizes->dims);
+    for (const auto& [input, shape] : sizes->shapes) {
+      if (all.shapes.try_emplace(input, shape).first->second != shape) return std::nullopt;
+    }
+  }
+  Words added;
+  for (const auto& [name, size] : all.dims) added.insert(added.end(), {"--dim", fmt::format("{}={}", name, size)});
+  for (const auto& [name, shape] : all.shapes) added.insert(added.end(), {"--shape", name + "=" + shape_text(shape)});
+  Words words = arguments.words;
+  words.insert(std::ranges::find(words, "--"), added.begin(), added.end());
+  for (std::string& word : words) word = shell_word(word);
+  return fmt::to_string(fmt::join(words, " "));
+}
+
+}  // namespace
+
+void require_sizes(const Arguments& arguments, const std::vector<ModelPtr>& models) {
+  std::vector<ModelPtr> open;
+  Words paragraphs;
+  for (const ModelPtr& model : models) {
+    if (!model->imported || model->imported->unbound.empty()) continue;
+    if (!model->imported->unsupported.empty() && !arguments.partial) return;
+    open.push_back(model);
+    paragraphs.push_back(open_sizes_text(*model->imported));
+  }
+  if (open.empty()) return;
+  if (arguments.command == run_command) {
+    paragraphs.emplace_back("`run` takes these sizes from the inputs' files: give each input with --input NAME=FILE.");
+  } else if (const std::optional<std::string> command = working_command(arguments, open)) {
+    paragraphs.push_back("It opens with these sizes, for example; put in the ones that you will use:\n  " + *command);
+  }
+  fail("{}", fmt::join(paragraphs, "\n"));
+}
+
+}  // namespace tilesmith::cli
