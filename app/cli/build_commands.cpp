@@ -232,10 +232,9 @@ int export_model_command(const Arguments& arguments) {
 int run_command(const Arguments& arguments) {
   const Session session(arguments.settings);
   const ModelWithData opened = open_with_data(arguments);
-  const std::vector<TensorData> outputs =
-      watched(arguments, [&](std::stop_token stop, const ProgressFunction& progress) {
-        return run_model(session, *opened.model, opened.data.inputs, stop, progress);
-      });
+  const auto [outputs, bad_index] = watched(arguments, [&](std::stop_token stop, const ProgressFunction& progress) {
+    return report_run(session, *opened.model, opened.data.inputs, stop, progress);
+  });
 
   std::error_code error;
   fs::create_directories(arguments.output, error);
@@ -258,6 +257,10 @@ int run_command(const Arguments& arguments) {
     print_json({{"outputs", list}});
   } else {
     table.print();
+  }
+  if (!bad_index.empty()) {
+    fail("{}: an index is out of range: {}. The outputs were written with it clamped.", opened.model->name(),
+         bad_index);
   }
   return 0;
 }

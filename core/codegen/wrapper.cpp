@@ -80,6 +80,8 @@ Wrapper compile_wrapper(const ModelPlan& plan, const std::string& prefix, const 
   define_records(*module, "ts_export_plan", std::span(&plan.totals, 1));
   define_records(*module, "ts_export_calls", std::span(plan.calls));
   define_records(*module, "ts_export_places", std::span(plan.places));
+  define_records(*module, "ts_export_checks", std::span(plan.checks));
+  define_records(*module, "ts_export_texts", std::span(plan.texts));
   define_kernels(*module, plan.kernel_symbols);
   std::vector<std::string> functions = publish_entries(*module, prefix);
 

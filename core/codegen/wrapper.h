@@ -14,6 +14,8 @@ struct ModelPlan {
   ts_plan totals{};
   std::vector<ts_call> calls;
   std::vector<ts_place> places;
+  std::vector<ts_check> checks;
+  std::string texts;  // each ends with a zero
   std::vector<std::string> kernel_symbols;
 };
 

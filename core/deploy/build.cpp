@@ -1,6 +1,7 @@
 #include "deploy/build.h"
 
 #include <algorithm>
+#include <numeric>
 #include <set>
 
 #include "base/cancel.h"
@@ -28,6 +29,13 @@ void check_calls(const Program& program) {
             "an argument fits its buffer");
       check(tensor.role != Role::Constant || buffer.kind == Buffer::Kind::Constant, "a constant has a value");
     }
+    for (const IndexCheck& indices : call.checks) {
+      const Buffer& buffer = program.buffer(indices.indices.buffer);
+      check((buffer.dtype == DType::Int32 || buffer.dtype == DType::Int64) && indices.indices.offset >= 0 &&
+                indices.indices.offset + element_span(indices.shape, indices.strides) <= element_count(buffer.shape) &&
+                indices.shape.size() <= TS_MOST_DIMENSIONS,
+            "checked indices fit their buffer");
+    }
   }
 }
 
@@ -36,7 +44,9 @@ WorkspacePlan lay_out_workspace(const Program& program, const std::vector<ModelK
   std::vector<Lifetime> lifetimes(program.buffers.size());
   for (int64_t position = 0; position < std::ssize(program.calls); ++position) {
     const Call& call = program.calls[position];
-    for (const Argument& argument : call.arguments) {
+    std::vector<Argument> touched = call.arguments;
+    for (const IndexCheck& indices : call.checks) touched.push_back(indices.indices);
+    for (const Argument& argument : touched) {
       const Buffer& buffer = program.buffer(argument.buffer);
       if (buffer.kind != Buffer::Kind::Temporary) continue;
       Lifetime& lifetime = lifetimes[argument.buffer.index()];
@@ -63,27 +73,65 @@ std::vector<ts_place> buffer_places(const Program& program, const WorkspacePlan&
   return places;
 }
 
+// The order of a check's work does not matter, so its dimensions become as few and as long as they can.
+void plan_check(const IndexCheck& indices, DType dtype, ts_place place, ModelPlan& plan) {
+  ts_check& entry = plan.checks.emplace_back(ts_check{.place = std::ssize(plan.places),
+                                                      .element_bytes = byte_size(dtype),
+                                                      .low = indices.allowed.low,
+                                                      .high = indices.allowed.high,
+                                                      .text = std::ssize(plan.texts),
+                                                      .count = 1,
+                                                      .rank = 1,
+                                                      .shape = {1},
+                                                      .strides = {1}});
+  plan.places.push_back(place);
+  plan.texts += fmt::format("{} takes indices from {} to {}{}", indices.node, entry.low, entry.high, '\0');
+  std::vector<size_t> order(indices.shape.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [&](size_t d) { return indices.strides[d]; });
+  for (const size_t d : order) {
+    if (indices.shape[d] == 1 || indices.strides[d] == 0) continue;
+    const int64_t last = entry.rank - 1;
+    if (entry.count == 1) entry.strides[0] = indices.strides[d];
+    if (indices.strides[d] == entry.shape[last] * entry.strides[last]) {
+      entry.shape[last] *= indices.shape[d];
+    } else {
+      entry.shape[entry.rank] = indices.shape[d];
+      entry.strides[entry.rank++] = indices.strides[d];
+    }
+    entry.count *= indices.shape[d];
+  }
+}
+
 ModelPlan plan_calls(const Program& program, const std::vector<ModelKernel>& kernels, const WorkspacePlan& workspace,
                      WeightsLayout& weights) {
   const std::vector<ts_place> starts = buffer_places(program, workspace);
+  const auto place_of = [&](const Argument& argument) {
+    const Buffer& buffer = program.buffer(argument.buffer);
+    ts_place place = buffer.kind == Buffer::Kind::Constant
+                         ? ts_place{TS_WEIGHTS, 0, weights.place_constant(argument.buffer)}
+                         : starts[argument.buffer.index()];
+    place.offset += argument.offset * byte_size(buffer.dtype);
+    return place;
+  };
   ModelPlan plan;
   for (const Call& call : program.calls) {
+    for (const IndexCheck& indices : call.checks) {
+      plan_check(indices, program.buffer(indices.indices.buffer).dtype, place_of(indices.indices), plan);
+    }
     const int64_t scratch = workspace.offsets[program.buffers.size() + plan.calls.size()];
-    plan.calls.push_back({call.task.value, std::ssize(plan.places), scratch, call.keeps_subnormals});
+    plan.calls.push_back(
+        {call.task.value, std::ssize(plan.places), scratch, call.keeps_subnormals, std::ssize(call.checks)});
     for (size_t position = 0; position < call.arguments.size(); ++position) {
-      ts_place& place = plan.places.emplace_back(ts_place{TS_NOWHERE});
-      if (!kernels[call.task.index()].loops.run_uses[position]) continue;
-      const auto [id, offset] = call.arguments[position];
-      const Buffer& buffer = program.buffer(id);
-      place = buffer.kind == Buffer::Kind::Constant ? ts_place{TS_WEIGHTS, 0, weights.place_constant(id)}
-                                                    : starts[id.index()];
-      place.offset += offset * byte_size(buffer.dtype);
+      const bool is_used = kernels[call.task.index()].loops.run_uses[position];
+      plan.places.push_back(is_used ? place_of(call.arguments[position]) : ts_place{TS_NOWHERE});
     }
     for (const int64_t offset : weights.place_prepared(call)) plan.places.push_back({TS_WEIGHTS, 0, offset});
   }
   for (const ModelKernel& kernel : kernels) plan.kernel_symbols.push_back(kernel.symbol);
   plan.totals = {.call_count = std::ssize(plan.calls),
                  .place_count = std::ssize(plan.places),
+                 .check_count = std::ssize(plan.checks),
                  .workspace_bytes = workspace.bytes,
                  .weights_bytes = weights.bytes()};
   return plan;

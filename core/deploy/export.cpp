@@ -5,34 +5,13 @@
 
 #include "base/cancel.h"
 #include "base/files.h"
+#include "deploy/export_names.h"
 #include "deploy/export_texts.h"
 #include "deploy/loaded_model.h"
 #include "deploy/staging.h"
 
 namespace tilesmith {
 namespace {
-
-constexpr size_t kMaxNameLength = 100;
-
-bool is_letter(char letter) { return (letter >= 'a' && letter <= 'z') || (letter >= 'A' && letter <= 'Z'); }
-bool is_letter_or_digit(char letter) { return is_letter(letter) || (letter >= '0' && letter <= '9'); }
-
-// Files with these names would stand in for the system's libraries and headers, or for NumPy.
-bool is_reserved(std::string_view name) {
-  constexpr std::string_view kReserved[] = {"c", "m", "pthread", "stdio", "stdlib", "time", "features", "numpy"};
-  return std::ranges::count(kReserved, name) != 0;
-}
-
-void check_name(const std::string& name) {
-  const bool is_identifier = (is_letter(name.front()) || name.front() == '_') &&
-                             std::ranges::all_of(name, [](char one) { return is_letter_or_digit(one) || one == '_'; });
-  if (is_identifier && name.size() <= kMaxNameLength && !is_reserved(name)) return;
-  const std::string fault = is_reserved(name)
-                                ? "would hide a system library or header"
-                                : fmt::format("is not a C identifier of at most {} characters", kMaxNameLength);
-  throw UserError(fmt::format("the name '{}' {}; try '{}'", name, fault, default_export_name(name)),
-                  UserError::Kind::Usage);
-}
 
 // The folder may be a project of the user's, with a CMakeLists.txt of its own.
 void refuse_to_overwrite_foreign(const std::filesystem::path& file) {
@@ -58,26 +37,11 @@ std::string_view to_string(ShippedSchedule::Source source) {
   return source == Tuned ? "tuned" : source == Borrowed ? "borrowed" : "default";
 }
 
-std::string default_export_name(std::string_view text) {
-  std::string name;
-  for (const char letter : text) {
-    if (is_letter_or_digit(letter)) {
-      name += letter;
-    } else if (!name.empty() && name.back() != '_') {
-      name += '_';
-    }
-  }
-  if (name.empty() || !is_letter(name.front()) || is_reserved(name)) name.insert(0, "model_");
-  name.resize(std::min(name.size(), kMaxNameLength));
-  if (name.ends_with('_')) name.pop_back();
-  return name;
-}
-
 ExportSummary export_program(const Program& program, const std::vector<ShippedSchedule>& schedules,
                              const std::filesystem::path& folder, const std::string& name,
                              const BuildOptions& options) {
   ExportSummary summary{.name = name.empty() ? default_export_name(program.name) : name};
-  check_name(summary.name);
+  check_export_name(summary.name);
   std::vector<Steps> steps;
   for (const ShippedSchedule& schedule : schedules) {
     steps.push_back(schedule.steps);

@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "codegen/compile.h"
+#include "deploy/export_names.h"
 
 extern "C" {
 extern const char ts_template_header[], ts_template_example[], ts_template_cmake[], ts_template_python[];
@@ -67,13 +68,27 @@ void describe_tensors(const Program& program, const std::vector<BufferId>& tenso
                                          to_string(buffer.dtype), shape_text(buffer.shape));
     fields["sizes"] += fmt::format("#define {}_{}_BYTES {}\n", macro, index, buffer.bytes());
     allocations += fmt::format("calloc({}_{}_BYTES{}, 1), ", macro, index, buffer.bytes() == 0 ? " + 1" : "");
-    if (buffer.bytes() > 0) {
+    if (buffer.bytes() > 0 && is_storage(buffer.dtype)) {
+      prints +=
+          fmt::format("    printf(\"%s starts with the {} bits 0x%04x\\n\", {}, (unsigned)*(const {}*){}s[{}]);\n",
+                      to_string(buffer.dtype), c_string(buffer.name), traits_of(buffer.dtype).c_type, side, index);
+    } else if (buffer.bytes() > 0) {
       prints += fmt::format("    printf(\"%s starts with %g\\n\", {}, (double)*(const {}*){}s[{}]);\n",
                             c_string(buffer.name), traits_of(buffer.dtype).c_type, side, index);
     }
     tuples.push_back(fmt::format("({}, \"{}\", {})", json_text(buffer.name), to_string(buffer.dtype), buffer.shape));
   }
   fields["python_" + side + "s"] = fmt::format("[{}]", fmt::join(tuples, ", "));
+}
+
+// With the export's folder on the include path, a program that asks for the system's header gets this one instead.
+std::string system_header_lines(const std::string& name) {
+  if (!hides_system_header(name)) return {};
+  return fmt::format(
+      "/* The system has a header of this name, which is still wanted. */\n"
+      "#if defined(__GNUC__) && __INCLUDE_LEVEL__ > 0\n#pragma GCC system_header\n"
+      "#if __has_include_next(<{0}.h>)\n#include_next <{0}.h>\n#endif\n#endif\n\n",
+      name);
 }
 
 Json tensors_json(const Program& program, const std::vector<BufferId>& tensors) {
@@ -91,13 +106,14 @@ std::vector<ExportText> source_texts(const Program& program, const ExportSummary
   Fields fields{{"name", summary.name},    {"NAME", upper_case(summary.name)},
                 {"target", target.name()}, {"threads", fmt::format("{}", target.threads)},
                 {"tensor_list", ""},       {"notice", summary.notice.empty() ? "" : "\n * " + summary.notice}};
+  fields["system_header"] = system_header_lines(summary.name);
   describe_tensors(program, program.inputs, "input", fields);
   describe_tensors(program, program.outputs, "output", fields);
   fields["sizes"] += fmt::format("#define {}_CALL_COUNT {}\n", fields["NAME"], program.calls.size());
   return {{summary.name + ".h", filled({ts_template_header, ts_template_header_size}, fields)},
           {"example.c", filled({ts_template_example, ts_template_example_size}, fields)},
           {"CMakeLists.txt", filled({ts_template_cmake, ts_template_cmake_size}, fields)},
-          {summary.name + ".py", filled({ts_template_python, ts_template_python_size}, fields)}};
+          {python_module_name(summary.name) + ".py", filled({ts_template_python, ts_template_python_size}, fields)}};
 }
 
 std::string manifest_text(const Program& program, const std::vector<ShippedSchedule>& schedules,
@@ -108,7 +124,7 @@ std::string manifest_text(const Program& program, const std::vector<ShippedSched
                    {"library", "lib" + name + ".so"},
                    {"static_library", "lib" + name + ".a"},
                    {"header", name + ".h"},
-                   {"python", name + ".py"},
+                   {"python", python_module_name(name) + ".py"},
                    {"weights", name + ".weights"},
                    {"inputs", tensors_json(program, program.inputs)},
                    {"outputs", tensors_json(program, program.outputs)},

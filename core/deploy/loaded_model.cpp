@@ -139,7 +139,8 @@ void LoadedModel::set_inputs(const std::vector<TensorData>& inputs) {
 
 std::vector<TensorData> LoadedModel::run(const std::vector<TensorData>& inputs) {
   set_inputs(inputs);
-  std::vector<Bytes> contents = ask(message::RunModel{number_}).tensors;
+  auto [contents, fault] = ask(message::RunModel{number_});
+  bad_index_ = std::move(fault);
   std::vector<TensorData> outputs;
   for (const BufferId id : program_.outputs) {
     outputs.emplace_back(program_.buffer(id).dtype, program_.buffer(id).shape, std::move(contents.at(outputs.size())));

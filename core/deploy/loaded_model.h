@@ -34,6 +34,8 @@ class LoadedModel {
 
   // `inputs` follows Program::inputs, and the result Program::outputs.
   std::vector<TensorData> run(const std::vector<TensorData>& inputs);
+  // Of the last run(), in words: an index from data that was out of range, and so clamped. Empty if there was none.
+  const std::string& bad_index() const { return bad_index_; }
 
   // Runs for about `seconds`, and at least five times, on the last inputs or else on random_inputs().
   ModelTiming time(double seconds);
@@ -60,6 +62,7 @@ class LoadedModel {
   int number_;
   double deadline_;  // for one run
   bool has_inputs_ = false;
+  std::string bad_index_;
 };
 
 // Times the models in short alternating turns, for about `seconds` in all, so that drift treats them alike.

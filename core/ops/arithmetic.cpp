@@ -189,7 +189,7 @@ void where(OpContext& op) {
 void convert(OpContext& op, DType dtype) { op.set_output(cast_array(op, op.input(0), dtype)); }
 
 constexpr std::string_view kLegacy = "axis broadcast";
-constexpr std::string_view kCastLimits = "no strings, and no floats or integers of under 16 and 8 bits";
+constexpr std::string_view kCastLimits = "no strings, 8-bit floats or 4-bit types";
 
 // `saturate` and `round_mode` bear only on 8-bit floats, which are refused as types.
 constexpr Operator kOperators[] = {

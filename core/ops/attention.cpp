@@ -4,6 +4,7 @@
 
 #include "ops/families.h"
 #include "ops/formulas.h"
+#include "ops/index_range.h"
 #include "ops/operands.h"
 
 namespace tilesmith {
@@ -159,6 +160,9 @@ void attention(OpContext& op) {
 // One of the caches as batch x 1 x sequence x pairs.
 Array rotary_factors(OpContext& op, int position, const Shape& shape) {
   Array factors = op.float_input(position);
+  if (op.has_input(3) && factors.rank() > 0) {
+    require_indices(op, index_input(op, 3), {-factors.shape[0], factors.shape[0] - 1});
+  }
   if (op.has_input(3)) factors = op.call("Gather", {factors, index_input(op, 3)});
   require_rank(factors, 3, 3, "the looked-up cache");
   factors = op.reshape(factors, {factors.shape[0], 1, factors.shape[1], factors.shape[2]});

@@ -3,6 +3,7 @@
 
 #include "ops/families.h"
 #include "ops/formulas.h"
+#include "ops/index_range.h"
 #include "ops/operands.h"
 #include "ops/window.h"
 
@@ -11,15 +12,14 @@ namespace {
 
 using namespace formula;
 
-// An index that is known now can be refused now. Entry i of `indices` selects from extents[i % extents.size()].
-void check_indices(const OpContext& op, const Array& indices, const Shape& extents) {
+// Entry i of `indices` selects from extents[i % extents.size()].
+void check_indices(OpContext& op, const Array& indices, const Shape& extents) {
   if (indices.size() == 0) return;
   if (element_count(extents) == 0) fail("an empty axis cannot be indexed");
-  const std::optional<TensorData> values = op.known(indices);
-  for (int64_t i = 0; values && i < values->size(); ++i) {
-    const int64_t index = values->integer_at(i);
-    const int64_t extent = extents[i % extents.size()];
-    if (index < -extent || index >= extent) fail("the index {} is out of range for an axis of {}", index, extent);
+  if (std::ranges::min(extents) == std::ranges::max(extents))
+    return require_indices(op, indices, {-extents[0], extents[0] - 1});
+  for (int64_t d = 0; d < std::ssize(extents); ++d) {
+    require_indices(op, op.slice(indices, indices.rank() - 1, d, 1), {-extents[d], extents[d] - 1});
   }
 }
 
@@ -67,7 +67,7 @@ struct Selection {
   std::function<std::vector<Index>(const Indices&)> place;
 };
 
-Selection select_elements(const OpContext& op) {
+Selection select_elements(OpContext& op) {
   const Array& x = op.input(0);
   const Array& indices = index_input(op, 1);
   const int axis = resolve_axis(op.integer("axis", 0), x.rank());
@@ -83,7 +83,7 @@ Selection select_elements(const OpContext& op) {
           }};
 }
 
-Selection select_slices(const OpContext& op) {
+Selection select_slices(OpContext& op) {
   const Array& x = op.input(0);
   const Array& indices = index_input(op, 1);
   require_rank(indices, 1, kMaxRank, "the indices");
@@ -207,6 +207,7 @@ void tensor_scatter(OpContext& op) {
   require_shape(update, shape, "the update");
   if (op.has_input(2)) require_shape(index_input(op, 2), {cache.shape[0]}, "write_indices");
   if (update.size() == 0) return op.set_output(cache);
+  if (op.has_input(2) && !circular) require_indices(op, op.input(2), {0, cache.shape[axis] - shape[axis]});
   op.set_output(op.compute("tensor_scatter", cache.shape, [&](Stage&, const Indices& at) {
     Expr position = axis_value(at[axis]);
     if (op.has_input(2)) position = position - cast(DType::Int64, op.input(2).at({at[0]}));
@@ -222,6 +223,7 @@ void reverse_sequence(OpContext& op) {
   const Array& lengths = index_input(op, 1);
   const std::vector<int> axes = resolve_axes({op.integer("batch_axis", 1), op.integer("time_axis", 0)}, x.rank());
   require_shape(lengths, {x.shape[axes[0]]}, "sequence_lens");
+  require_indices(op, lengths, {0, x.shape[axes[1]]});
   op.set_output(op.compute("reverse", x.shape, [&](Stage&, const Indices& at) {
     const Expr length = cast(DType::Int64, lengths.at({at[axes[0]]}));
     const Expr time = axis_value(at[axes[1]]);
@@ -231,8 +233,9 @@ void reverse_sequence(OpContext& op) {
   }));
 }
 
-constexpr std::string_view kClamped = "an index that is out of range at run time is clamped";
-constexpr std::string_view kOrdered = "runs on one thread; an index that is out of range at run time is clamped";
+constexpr std::string_view kClamped = "an index out of range at run time is clamped, and gives status 8";
+constexpr std::string_view kOrdered =
+    "runs on one thread; an index out of range at run time is clamped, and gives status 8";
 
 constexpr Operator kOperators[] = {
     {"Gather", 1, gather, "axis", kClamped},

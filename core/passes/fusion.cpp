@@ -130,6 +130,7 @@ class Fuser {
       for (const TensorId part : tensor.operands()) groups_[view_base(flow, part).index()].escapes = true;
     }
     for (const FlowPort& port : flow.outputs) groups_[view_base(flow, port.tensor).index()].escapes = true;
+    for (const FlowCheck& indices : flow.checks) groups_[view_base(flow, indices.tensor).index()].escapes = true;
   }
 
   // From the outputs back, so that a consumer is whole by the time that its producer asks to join.

@@ -1,5 +1,6 @@
 #include "passes/passes.h"
 
+#include "passes/index_checks.h"
 #include "passes/rewrite.h"
 #include "passes/simplify.h"
 
@@ -22,6 +23,7 @@ std::span<const Pass> simplifying_passes() {
 }
 
 PlannedFlow plan_flow(Dataflow flow, bool fuse_nodes) {
+  flow.checks = needed_checks(flow);
   PlannedFlow planned{pruned(std::move(flow))};
   if (fuse_nodes) {
     for (const Pass& pass : simplifying_passes()) planned.flow = pass.run(planned.flow);

@@ -13,6 +13,10 @@ void move_ports(const Dataflow& from, Dataflow& to, const std::vector<TensorId>&
       if (tensor.valid()) (to.*ports).push_back({port.name, tensor});
     }
   }
+  for (FlowCheck indices : from.checks) {
+    indices.tensor = moved[indices.tensor.index()];
+    to.checks.push_back(indices);
+  }
 }
 
 }  // namespace
@@ -35,6 +39,7 @@ Dataflow pruned(Dataflow flow) {
   std::vector<bool> needed(flow.tensors.size());
   for (const FlowPort& port : flow.inputs) needed[port.tensor.index()] = true;
   for (const FlowPort& port : flow.outputs) needed[port.tensor.index()] = true;
+  for (const FlowCheck& indices : flow.checks) needed[indices.tensor.index()] = true;
   for (size_t t = needed.size(); t-- > 0;) {
     if (!needed[t]) continue;
     for (const TensorId operand : flow.tensors[t].operands()) needed[operand.index()] = true;
@@ -58,6 +63,7 @@ Readers readers_of(const Dataflow& flow) {
     for (const TensorId operand : flow.tensors[t].operands()) readers[operand.index()].emplace_back(t);
   }
   for (const FlowPort& port : flow.outputs) readers[port.tensor.index()].emplace_back();
+  for (const FlowCheck& indices : flow.checks) readers[indices.tensor.index()].emplace_back();
   return readers;
 }
 

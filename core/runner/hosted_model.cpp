@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "runner/statistics.h"
+#include "runtime/status.h"
 
 namespace tilesmith {
 namespace {
@@ -61,7 +62,8 @@ template <typename... Rest>
 void HostedModel::call(const char* name, Rest... rest) {
   using Function = int (*)(void*, void* const*, void* const*, Rest...);
   const auto function = reinterpret_cast<Function>(library_.symbol(prefix_ + name));
-  expect_success(function(model_, input_pointers_.data(), output_pointers_.data(), rest...));
+  const int status = function(model_, input_pointers_.data(), output_pointers_.data(), rest...);
+  if (status != TS_BAD_INDEX) expect_success(status);  // random inputs give that, and the outputs are written
 }
 
 void HostedModel::expect_success(int status) const {
@@ -73,6 +75,9 @@ message::Tensors HostedModel::run() {
   for (GuardedBuffer& output : outputs_) output.poison();
   call("_run");
   message::Tensors result;
+  int64_t index = 0;
+  const auto bad_index = reinterpret_cast<const char* (*)(void*, int64_t*)>(library_.symbol(prefix_ + "_bad_index"));
+  if (const char* rule = bad_index(model_, &index)) result.bad_index = fmt::format("{}, but is given {}", rule, index);
   for (const GuardedBuffer& output : outputs_) {
     if (output.underrun()) fail("the library wrote before the start of an output");
     result.tensors.push_back(to_bytes(output.bytes()));

@@ -14,7 +14,7 @@ set(aarch64_flags --sysroot=/usr/aarch64-linux-gnu -mno-outline-atomics)
 add_library(tilesmith_runtime_bitcode STATIC)
 foreach(architecture x86_64 aarch64)
   set(parts)
-  foreach(source ${shared_sources} model.c)
+  foreach(source ${shared_sources} index_check.c model.c)
     list(APPEND parts ${source}.${architecture}.bc)
     add_custom_command(
       OUTPUT ${source}.${architecture}.bc
@@ -28,7 +28,7 @@ foreach(architecture x86_64 aarch64)
   tilesmith_embed(tilesmith_runtime_bitcode ts_bitcode_${architecture} ${CMAKE_CURRENT_BINARY_DIR}/${architecture}.bc)
 endforeach()
 
-# Never built: it gives the linter model.c's flags.
-add_library(runtime_model_flags OBJECT EXCLUDE_FROM_ALL model.c)
+# Never built: it gives the linter these files' flags.
+add_library(runtime_model_flags OBJECT EXCLUDE_FROM_ALL index_check.c model.c)
 target_link_libraries(runtime_model_flags PRIVATE tilesmith_runtime)
 target_compile_definitions(runtime_model_flags PRIVATE _GNU_SOURCE)

@@ -24,13 +24,30 @@ typedef struct ts_call {
   int64_t first_place;
   int64_t scratch_offset; /* in the workspace */
   int64_t keeps_subnormals;
+  int64_t check_count; /* the next so many of the plan's checks come before it */
 } ts_call;
+
+enum { TS_MOST_DIMENSIONS = 16 };
+
+/* Indices from data, each of which must be from `low` to `high`. */
+typedef struct ts_check {
+  int64_t place;
+  int64_t element_bytes; /* 4 or 8 */
+  int64_t low;
+  int64_t high;
+  int64_t text; /* where its description starts in the plan's texts */
+  int64_t count;
+  int64_t rank;
+  int64_t shape[TS_MOST_DIMENSIONS]; /* innermost first */
+  int64_t strides[TS_MOST_DIMENSIONS];
+} ts_check;
 
 typedef struct ts_plan {
   int64_t isa;
   int64_t threads;
   int64_t call_count;
   int64_t place_count;
+  int64_t check_count;
   int64_t workspace_bytes;
   int64_t weights_bytes;
   uint64_t checksum_seed; /* stands for the kernels, so that equal bytes packed for other code do not pass */

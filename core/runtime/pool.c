@@ -6,6 +6,8 @@
  *  3. A step ends when all its chunks are counted done, not when all threads arrive. A thread that holds no chunk
  *     delays nobody.
  *  4. A thread reads `step` and `locals` only while it holds a chunk that is not yet counted, so they cannot change.
+ *
+ * A child of fork() has the pool but none of its threads. By 3, its caller then does every chunk itself.
  */
 #include "runtime/pool.h"
 
@@ -53,6 +55,7 @@ struct ts_pool {
   ts_step step;
   void* const* locals;
   int threads;
+  long process; /* that the threads are in */
   atomic_bool closing;
   alignas(kLine) watched done;
   share shares[];
@@ -169,7 +172,8 @@ void ts_pool_run(ts_pool* pool, const ts_step* steps, int64_t count, void* const
 static void close_pool(ts_pool* pool, int started) {
   atomic_store(&pool->closing, true);
   add_and_wake(&pool->limit, kChunks);
-  for (int thread = 1; thread < started; ++thread) pthread_join(pool->shares[thread].thread, NULL);
+  const bool inherited = syscall(SYS_getpid) != pool->process;
+  for (int thread = 1; thread < started && !inherited; ++thread) pthread_join(pool->shares[thread].thread, NULL);
   free(pool);
 }
 
@@ -179,6 +183,7 @@ ts_pool* ts_pool_create(int threads) {
   if (pool == NULL) return NULL;
   memset(pool, 0, bytes);
   pool->threads = threads;
+  pool->process = syscall(SYS_getpid);
 
   /* The threads inherit this mask, so the application's signals go to its own threads. */
   sigset_t blocked, before;

@@ -44,12 +44,20 @@ ExportReport export_model(const Session& session, const Model& model, const Expo
   return report;
 }
 
-std::vector<TensorData> run_model(const Session& session, const Model& model, const NamedTensors& inputs,
-                                  std::stop_token stop, const ProgressFunction& progress) {
+RunReport report_run(const Session& session, const Model& model, const NamedTensors& inputs, std::stop_token stop,
+                     const ProgressFunction& progress) {
   model.require_complete();
   const std::vector<TensorData> ordered = ordered_inputs(model, inputs);
   const BuildOptions options = session.build_options(stop, progress);
-  return LoadedModel(model.program, selected_steps(plan_export(session, model)), options).run(ordered);
+  LoadedModel loaded(model.program, selected_steps(plan_export(session, model)), options);
+  return {loaded.run(ordered), loaded.bad_index()};
+}
+
+std::vector<TensorData> run_model(const Session& session, const Model& model, const NamedTensors& inputs,
+                                  std::stop_token stop, const ProgressFunction& progress) {
+  RunReport report = report_run(session, model, inputs, std::move(stop), progress);
+  if (!report.bad_index.empty()) fail("{}: an index is out of range: {}", model.name(), report.bad_index);
+  return std::move(report.outputs);
 }
 
 Profile bench_model(const Session& session, const Model& model, double seconds, bool borrow, std::stop_token stop) {

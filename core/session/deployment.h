@@ -32,7 +32,15 @@ struct ExportReport {
 ExportReport export_model(const Session& session, const Model& model, const ExportRequest& request,
                           std::stop_token stop = {}, const ProgressFunction& progress = {});
 
-// Gives Program::outputs. A model with symbolic sizes was opened with `inputs` as its bindings' `values`.
+struct RunReport {
+  std::vector<TensorData> outputs;  // follows Program::outputs
+  std::string bad_index;            // names the node that had to clamp an index, if one had
+};
+
+// A model with symbolic sizes was opened with `inputs` as its bindings' `values`.
+RunReport report_run(const Session& session, const Model& model, const NamedTensors& inputs, std::stop_token stop = {},
+                     const ProgressFunction& progress = {});
+// The outputs alone. Throws UserError if an index was out of range.
 std::vector<TensorData> run_model(const Session& session, const Model& model, const NamedTensors& inputs,
                                   std::stop_token stop = {}, const ProgressFunction& progress = {});
 

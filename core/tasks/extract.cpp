@@ -7,6 +7,7 @@
 #include <set>
 #include <string_view>
 #include <unordered_map>
+#include <utility>
 
 #include "compute/dag_json.h"
 #include "passes/patterns.h"
@@ -114,6 +115,8 @@ class ProgramWriter {
     const ValueFacts facts(flow);
     const std::set<TensorId> flushing = flushing_tasks(planned_, facts);
     const std::set<TensorId> exact = exact_convolutions(planned_, facts);
+    std::multimap<TensorId, const FlowCheck*> checks;
+    for (const FlowCheck& indices : flow.checks) checks.emplace(indices.tensor, &indices);
     for (size_t t = 0; t < flow.tensors.size(); ++t) {
       if (planned_.fusion.is_result(TensorId(t))) {
         GroupTask group = group_task(planned_, TensorId(t));
@@ -122,6 +125,7 @@ class ProgramWriter {
         program_.calls.back().keeps_subnormals = !flushing.contains(TensorId(t));
       }
       add_copies(TensorId(t));
+      for (auto [found, end] = checks.equal_range(TensorId(t)); found != end; ++found) add_check(*found->second);
     }
     add_copies(TensorId());
     return std::move(program_);
@@ -145,6 +149,19 @@ class ProgramWriter {
                       tensor.as<flow::Fixed>() != nullptr ? Buffer::Kind::Constant : Buffer::Kind::Temporary);
   }
 
+  // The indices are complete now, so the next call checks them.
+  void add_check(const FlowCheck& indices) {
+    const GraphNode& node = graph_.nodes.at(indices.node);
+    const bool by_output = node.name.empty() && !node.outputs.empty() && node.outputs[0].valid();
+    const Location& place = location(indices.tensor);
+    waiting_checks_.push_back(
+        {fmt::format("the {} node '{}'", node.op, by_output ? graph_[node.outputs[0]].name : node.name),
+         {buffer(place.storage), place.placement.offset},
+         planned_.flow[indices.tensor].shape,
+         place.placement.strides,
+         indices.allowed});
+  }
+
   void add_call(GroupTask group) {
     std::string key = structural_key(group.dag);
     const auto [known, is_new] = tasks_.try_emplace(key, program_.tasks.size());
@@ -161,6 +178,7 @@ class ProgramWriter {
     for (const Location& argument : group.arguments) {
       call.arguments.push_back({buffer(argument.storage), argument.placement.offset});
     }
+    call.checks = std::exchange(waiting_checks_, {});
     program_.calls.push_back(std::move(call));
   }
 
@@ -168,6 +186,7 @@ class ProgramWriter {
   const PlannedFlow& planned_;
   std::vector<BufferId> buffers_;  // by storage, once something uses it
   Program program_;
+  std::vector<IndexCheck> waiting_checks_;
   std::map<TensorId, std::string> names_;
   std::unordered_map<std::string, TaskId> tasks_;  // by key
   std::unordered_map<std::string, int> name_counts_;

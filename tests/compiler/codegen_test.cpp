@@ -15,7 +15,6 @@ namespace tilesmith::test {
 namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
-const DType kTypes[] = {DType::Float32, DType::Int32, DType::Int64, DType::Bool, DType::UInt8, DType::Int8};
 
 TensorData column(DType dtype, const std::vector<double>& values) {
   Bytes bytes(values.size() * byte_size(dtype));
@@ -48,7 +47,7 @@ class Formulas {
         const double got = actual[o].real_at(i);
         const bool near = got == want || (std::isnan(got) && std::isnan(want)) ||
                           (std::isfinite(want) && std::abs(got - want) <= tolerance * std::max(1.0, std::abs(want)));
-        ASSERT_TRUE(expected[o].dtype() == DType::Float32 ? near : actual[o].integer_at(i) == expected[o].integer_at(i))
+        ASSERT_TRUE(is_float(expected[o].dtype()) ? near : actual[o].integer_at(i) == expected[o].integer_at(i))
             << dag_.stages[o].name << "(" << inputs_[0].real_at(i) << ", " << inputs_[1].real_at(i) << ") in "
             << to_string(x.dtype()) << " is " << got << ", not " << want;
       }
@@ -71,16 +70,18 @@ TEST(Operations, MatchTheReferenceAtEveryPairOfCorners) {
     xs.insert(xs.end(), corners.size(), x);
     ys.insert(ys.end(), corners.begin(), corners.end());
   }
-  for (const DType dtype : kTypes) {
+  for (const TypeTraits& type : all_types()) {
+    const DType dtype = type.dtype;
     Formulas formulas(column(dtype, xs), column(dtype, ys));
-    for (const DType to : kTypes) formulas.add(to_string(to), cast(to, formulas.x));
-    formulas.add("select", select(compute(Op::Less, {formulas.y, formulas.x}), formulas.x, formulas.y));
-    for (Op op = Op::Neg; op < Op::Select; op = static_cast<Op>(static_cast<int>(op) + 1)) {
+    for (const TypeTraits& to : all_types()) formulas.add(to.name, cast(to.dtype, formulas.x));
+    const Expr less = compute(Op::Less, {cast(type.computed_in, formulas.y), cast(type.computed_in, formulas.x)});
+    formulas.add("select", select(less, formulas.x, formulas.y));
+    for (Op op = Op::Neg; op < Op::BitCast; op = static_cast<Op>(static_cast<int>(op) + 1)) {
       std::vector<Expr> operands{formulas.x, formulas.y};
       operands.resize(operand_count(op));
-      if (accepts(op, operands)) formulas.add(to_string(op), compute(op, operands));
+      if (operands.size() < 3 && accepts(op, operands)) formulas.add(to_string(op), compute(op, operands));
     }
-    formulas.expect_within(1e-6);
+    formulas.expect_within(dtype == DType::Float64 ? 1e-15 : 1e-6);
   }
 }
 

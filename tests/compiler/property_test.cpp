@@ -52,6 +52,16 @@ const Family kFamilies[] = {
     {"constant_chain",
      "input X[{0}, {1}]\nconst W[{1}, {2}]\nN[j] = sum(k) W[k, j]\nV[k, j] = W[k, j] * N[j]\n"
      "Y[i, j] = sum(k) X[i, k] * V[k, j]\nZ[i, j] = Y[i, j] + N[j]"},
+    {"doubles",
+     "input float64 A[{0}, {1}]\nconst float64 B[{1}, {2}]\n"
+     "C[i < {0}, j] = sum(k) pad(A[i - 1, k], 16777217) * B[k, j]\nY[j, i] = int64(C[i, j] + 0.5)\nM[i] = max(j) C[i, "
+     "j]"},
+    {"storage_types",
+     "input float16 A[{0}, {1}]\nconst bfloat16 B[{1}, {2}]\nC[i, j] = sum(k) float32(A[i, k]) * float32(B[k, j])\n"
+     "H[i, j] = bfloat16(C[i, j] * 67 + 1)\nY[j < {2}, i] = float16(float32(pad(H[i, j + 1], 2)) * 129)"},
+    {"unsigned_and_short",
+     "input int16 A[{0}, {1}]\ninput uint16 B[{1}, {2}]\nS[i, j] = sum(k) uint32(A[i, k]) * uint32(B[k, j])\n"
+     "M[i] = max(k) uint64(A[i, k])\nY[i, j] = uint16(M[i] / 7 + uint64(S[i, j] / 3))"},
     {"sparse", "sparse_dense({0},32,{2},percent=40)"},
 };
 

@@ -4,17 +4,14 @@
 #include <sys/resource.h>
 
 #include <csignal>
-#include <cstdlib>
 #include <map>
 #include <nlohmann/json.hpp>
 
 #include "base/cancel.h"
 #include "base/files.h"
-#include "base/hash.h"
+#include "deploy/export_fixture.h"
 #include "deploy/loaded_model.h"
 #include "deploy/networks.h"
-#include "runner/process.h"
-#include "support/environment.h"
 
 namespace tilesmith::testing {
 namespace {
@@ -22,40 +19,6 @@ namespace {
 namespace fs = std::filesystem;
 using ::testing::HasSubstr;
 using ::testing::ThrowsMessage;
-
-class Export : public ::testing::Test {
- protected:
-  fs::path path(const std::string& name) const { return folder_.path() / name; }
-  std::string text_of(const std::string& name) const { return std::string(as_text(read_file(path(name)))); }
-  nlohmann::json manifest(const std::string& folder) const {
-    return nlohmann::json::parse(text_of(folder + "/manifest.json"));
-  }
-
-  // Returns what the command prints, and expects it to succeed.
-  std::string shell(const std::string& command) const {
-    const int status =
-        std::system(fmt::format("cd {} && ({}) >printed 2>&1", shell_quoted(path("").string()), command).c_str());
-    EXPECT_EQ(status, 0) << command << "\n" << text_of("printed");
-    return text_of("printed");
-  }
-
-  std::string compile(const std::string& program, const std::string& libraries) const {
-    return shell(
-        fmt::format("cc -std=c99 -Wall -Wextra -pedantic -Werror -pthread -I. -x c {} -x none {} -lm -o program",
-                    shell_quoted((source_folder() / "tests/deploy/programs" / program).string()), libraries));
-  }
-
-  std::map<std::string, std::string> digests(const std::string& folder) const {
-    std::map<std::string, std::string> files;
-    for (const auto& entry : fs::directory_iterator(path(folder))) {
-      if (entry.is_regular_file()) files[entry.path().filename()] = digest(read_file(entry.path()));
-    }
-    return files;
-  }
-
- private:
-  TemporaryFolder folder_;
-};
 
 TEST_F(Export, TwoRunInOneProgramFromTwoThreads) {
   const Program first = small_network(), second = small_network("image", 0.1F);
@@ -138,17 +101,17 @@ TEST_F(Export, TheExampleBuildsAfterAMoveAndNamesStayText) {
   const std::vector<ShippedSchedule> schedules(program.tasks.size(), {{}, ShippedSchedule::Source::Tuned});
   export_program(program, schedules, path("first place"), "net", {host_target()});
   EXPECT_THAT(
-      shell("mv 'first place' 'new place' && cmake -G Ninja -S 'new place' -B build "
+      shell("mv 'first place' 'new #1 place' && cmake -G Ninja -S 'new #1 place' -B build "
             "-DCMAKE_C_FLAGS='-std=c99 -Wall -Wextra -pedantic -Werror' && cmake --build build && build/example"),
       HasSubstr("scores starts with 0."));
-  shell("c++ -fsyntax-only -x c++ 'new place/net.h'");
-  const nlohmann::json json = manifest("new place");
+  shell("c++ -fsyntax-only -x c++ 'new #1 place/net.h'");
+  const nlohmann::json json = manifest("new #1 place");
   EXPECT_EQ(json["inputs"],
             nlohmann::json::array({{{"name", kOddName}, {"dtype", "float32"}, {"shape", {1, 3, 9, 7}}}}));
   EXPECT_EQ(json["tasks"][0]["schedule"], "tuned");
   EXPECT_EQ(json["notice"], "");
   for (const char* file : {"library", "static_library", "header", "python", "weights"}) {
-    EXPECT_TRUE(fs::exists(path("new place") / json[file].get<std::string>())) << file;
+    EXPECT_TRUE(fs::exists(path("new #1 place") / json[file].get<std::string>())) << file;
   }
 }
 
@@ -222,6 +185,7 @@ TEST_F(Export, RefusesBadNamesAndFoldersAndTheUsersOwnFiles) {
   EXPECT_THAT(refusal("out", "my-net"), ThrowsMessage<UserError>(HasSubstr("try 'my_net'")));
   EXPECT_THAT(refusal("out", "m"), ThrowsMessage<UserError>(HasSubstr("would hide")));
   EXPECT_THAT(refusal("out", "pthread"), ThrowsMessage<UserError>(HasSubstr("would hide")));
+  EXPECT_THAT(refusal("out", "timer"), ThrowsMessage<UserError>(HasSubstr("timer_create")));
   EXPECT_FALSE(fs::exists(path("out")));
   write_file(path("CMakeLists.txt"), "project(mine)");
   EXPECT_THAT(refusal("CMakeLists.txt", "net"), ThrowsMessage<UserError>(HasSubstr("cannot make the folder")));
@@ -234,7 +198,10 @@ TEST(ExportName, IsAnIdentifierMadeFromAnyText) {
   EXPECT_EQ(default_export_name("matmul(4,8,16)"), "matmul_4_8_16");
   EXPECT_EQ(default_export_name("3d net"), "model_3d_net");
   EXPECT_EQ(default_export_name("\xe6\xa8\xa1"), "model");
-  EXPECT_EQ(default_export_name("m"), "model_m");
+  for (const std::string taken : {"m", "class", "math", "timer", "sem", "json"}) {
+    EXPECT_EQ(default_export_name(taken), "model_" + taken);
+  }
+  for (const std::string free : {"test", "int", "search", "model"}) EXPECT_EQ(default_export_name(free), free);
 }
 
 }  // namespace

@@ -85,7 +85,7 @@ TEST(Sizes, AnInputIsFixedOnlyWhenItsValueDecidesAShape) {
   EXPECT_EQ(run(model.import({.constants = {{"x", x}, {"shape", integers({1, 4})}}}), {}), x.reshaped({1, 4}));
 }
 
-TEST(Weights, OtherFloatsAreConvertedWithANotice) {
+TEST(Weights, NarrowFloatsAreWidenedWithANotice) {
   const auto converted = [](TensorProto::DataType type, const std::function<void(TensorProto&)>& fill) {
     ModelBuilder model;
     model.output(model.node("Cast", {model.weights({2})}, {{"to", int64_t{TensorProto::FLOAT}}}));
@@ -104,7 +104,7 @@ TEST(Weights, OtherFloatsAreConvertedWithANotice) {
   EXPECT_THAT(converted(TensorProto::BFLOAT16, [](auto& t) { t.set_raw_data("\xc0\x3f\x00\xc0", 4); }),
               ElementsAre(StartsWith("bfloat16")));
   EXPECT_THAT(converted(TensorProto::DOUBLE, [](auto& t) { t.add_double_data(1.5), t.add_double_data(-2); }),
-              ElementsAre(StartsWith("double")));
+              IsEmpty());
   EXPECT_THAT(converted(TensorProto::FLOAT, [](auto& t) { t.add_float_data(1.5), t.add_float_data(-2); }), IsEmpty());
 }
 
@@ -117,7 +117,7 @@ TEST(Unsupported, EverythingMissingIsInOneListAndTheRestCanBeTuned) {
   model.output(model.node("NonZero", {model.node("Tanh", {"undeclared"})}));
   model.output(model.node("Relu", {"x"}, {{"slope", 1.0F}}));
   model.output(model.node("Identity", {model.constant(integers({1}), "wide")}));
-  graph_of(model).mutable_initializer(1)->set_data_type(TensorProto::UINT64);
+  graph_of(model).mutable_initializer(1)->set_data_type(TensorProto::COMPLEX64);
   *graph_of(model).add_value_info() = graph_of(model).input(0);
   graph_of(model).mutable_value_info(0)->set_name("declared");
 
@@ -125,7 +125,7 @@ TEST(Unsupported, EverythingMissingIsInOneListAndTheRestCanBeTuned) {
   const ImportedModel imported = model.import();
   EXPECT_THAT(imported.unsupported,
               ElementsAre("Det: this operator is not supported ('declared', 'undeclared')", StartsWith("NonZero: "),
-                          StartsWith("Relu: the attribute slope"), "weights of the type uint64 ('wide')"));
+                          StartsWith("Relu: the attribute slope"), "weights of the type complex64 ('wide')"));
   EXPECT_EQ(std::ranges::count(imported.graph.nodes, "", &GraphNode::unsupported), 4);
   std::vector<std::string> names;
   for (const Task& task : extract_program(imported).tasks) names.push_back(task.name);
@@ -136,9 +136,9 @@ TEST(Unsupported, OtherDomainsAndOtherPortTypesAreNamed) {
   ModelBuilder model;
   model.output(model.node("Gelu", {model.input("x", {2})}));
   graph_of(model).mutable_node(0)->set_domain("com.microsoft");
-  graph_of(model).mutable_input(0)->mutable_type()->mutable_tensor_type()->set_elem_type(TensorProto::FLOAT16);
+  graph_of(model).mutable_input(0)->mutable_type()->mutable_tensor_type()->set_elem_type(TensorProto::COMPLEX64);
   EXPECT_THAT(model.import().unsupported,
-              ElementsAre("an input of the type float16 ('x')", StartsWith("com.microsoft.Gelu: ")));
+              ElementsAre("an input of the type complex64 ('x')", StartsWith("com.microsoft.Gelu: ")));
 }
 
 TEST(Structure, NodesMayBeListedInAnyOrder) {

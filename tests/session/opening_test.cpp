@@ -96,12 +96,31 @@ TEST_F(Opening, InputsAreCheckedByNameTypeAndShape) {
   EXPECT_EQ(ordered_inputs(*model, {{"A", a}}, 0).at(0), a);
 }
 
+TEST_F(Opening, AFloatOfAnyWidthFitsAFloatInputAndIsOtherwiseCalledWhatItIs) {
+  const TensorData doubles = TensorData::of<double>(DType::Float64, {1, 2}, {0.1, 2});
+  EXPECT_EQ(ordered_inputs(*open_model("matmul(1,1,2)"), {{"A", doubles}}, 0).at(0), floats({1, 2}, {0.1F, 2}));
+
+  testing::ModelBuilder builder;
+  builder.output(builder.node("Neg", {builder.input("x", {1, 2}, DType::Int64)}));
+  const ModelPtr model = open_model(written("neg.onnx", builder.bytes()));
+  const auto given = [&](const TensorData& value) { return ordered_inputs(*model, {{"x", value}}).at(0); };
+  EXPECT_THAT([&] { given(doubles); }, ThrowsMessage<UserError>(HasSubstr("its value is float64")));
+  EXPECT_EQ(given(TensorData::of<uint32_t>(DType::UInt32, {1, 2}, {1, 4'000'000'000})),
+            integers({1, 4'000'000'000}).reshaped({1, 2}));
+  EXPECT_THAT([&] { given(TensorData::of<uint64_t>(DType::UInt64, {1, 2}, {1, uint64_t{1} << 63})); },
+              ThrowsMessage<UserError>(HasSubstr("its value is uint64")));
+}
+
 TEST_F(Opening, NpyFilesAreReadInAnyOrderOfBytesAndElements) {
   EXPECT_EQ(read_npy("{'descr': '>i2', 'fortran_order': True, 'shape': (2, 3), }", "\0\1\0\4\0\2\0\5\0\3\xFF\xFF"s),
-            TensorData::of<int32_t>(DType::Int32, {2, 3}, {1, 2, 3, 4, 5, -1}));
+            TensorData::of<int16_t>(DType::Int16, {2, 3}, {1, 2, 3, 4, 5, -1}));
   EXPECT_EQ(read_npy("{'descr': '<f8', 'fortran_order': False, 'shape': (), }", "\0\0\0\0\0\0\xF8\x3F"s),
-            floats({}, {1.5}));
-  EXPECT_EQ(read_npy("{'descr': '<f2', 'fortran_order': False, 'shape': (1,), }", "\0\xC0"s), floats({1}, {-2}));
+            TensorData::of<double>(DType::Float64, {}, {1.5}));
+  EXPECT_EQ(read_npy("{'descr': '<f2', 'fortran_order': False, 'shape': (1,), }", "\0\xC0"s),
+            TensorData::of<uint16_t>(DType::Float16, {1}, {0xc000}));
+  EXPECT_EQ(read_npy("{'descr': '<u8', 'fortran_order': False, 'shape': (), }", "\1\0\0\0\0\0\0\x80"s),
+            TensorData::of<uint64_t>(DType::UInt64, {}, {(uint64_t{1} << 63) + 1}));
+  EXPECT_EQ(parse_npy(to_npy(TensorData::of<uint16_t>(DType::BFloat16, {1}, {0x3fc0}))), floats({1}, {1.5}));
   for (const TensorData& tensor : {integers({1, -2}), floats({0, 3}, {}), floats({}, {7})}) {
     EXPECT_EQ(read_tensor_file(written("y.npy", to_npy(tensor))), tensor);
   }

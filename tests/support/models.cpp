@@ -175,7 +175,7 @@ std::string mismatch(const TensorData& actual, const TensorData& expected, doubl
     const double wanted = expected.real_at(i);
     const bool close = got == wanted || (std::isnan(got) && std::isnan(wanted)) ||
                        (std::isfinite(wanted) && std::abs(got - wanted) <= absolute + relative * std::abs(wanted));
-    if (actual.dtype() == DType::Float32 ? !close : actual.integer_at(i) != expected.integer_at(i)) {
+    if (is_float(actual.dtype()) ? !close : actual.integer_at(i) != expected.integer_at(i)) {
       return fmt::format("element {} is {} instead of {}", i, got, wanted);
     }
   }

@@ -1,0 +1,12 @@
+// Indices that ONNX calls an error when they are out of range.
+#pragma once
+
+#include "ops/operator.h"
+
+namespace tilesmith {
+
+// `indices` holds int32 or int64. Constant ones that are not `allowed` fail now, and others give each such run a
+// status. An operator that another one calls may rely on clamping, so there the run reports nothing.
+void require_indices(OpContext& op, const Array& indices, Interval allowed);
+
+}  // namespace tilesmith

@@ -1,0 +1,75 @@
+#include "runtime/index_check.h"
+
+#include <stddef.h>
+
+enum { kItemIndices = 8192 }; /* fewer are not worth waking a thread for */
+
+/* No instance is created on an x86-64 CPU without AVX2. */
+#if defined(__x86_64__)
+#define VECTORISED __attribute__((target("avx2")))
+#else
+#define VECTORISED
+#endif
+
+/* Negative if `index` is out of range, also where a difference wraps. */
+static uint64_t margin(const ts_check* check, int64_t index) {
+  return ((uint64_t)index - (uint64_t)check->low) | ((uint64_t)check->high - (uint64_t)index);
+}
+
+static int64_t index_at(const ts_check* check, const void* indices, int64_t position) {
+  return check->element_bytes == 4 ? ((const int32_t*)indices)[position] : ((const int64_t*)indices)[position];
+}
+
+VECTORISED static bool row_is_allowed(const ts_check* check, const void* indices, int64_t first, int64_t count) {
+  uint64_t margins = 0;
+  if (check->strides[0] != 1) {
+    for (int64_t i = 0; i < count; ++i)
+      margins |= margin(check, index_at(check, indices, first + i * check->strides[0]));
+  } else if (check->element_bytes == 4) {
+    for (int64_t i = first; i < first + count; ++i) margins |= margin(check, ((const int32_t*)indices)[i]);
+  } else {
+    for (int64_t i = first; i < first + count; ++i) margins |= margin(check, ((const int64_t*)indices)[i]);
+  }
+  return margins >> 63 == 0;
+}
+
+static void report_row(const ts_checker* checker, const void* indices, int64_t first, int64_t count) {
+  const ts_check* check = checker->check;
+  ts_fault* fault = checker->fault;
+  const ts_check* earlier = NULL;
+  if (!atomic_compare_exchange_strong(&fault->check, &earlier, check) && earlier != check) return;
+  for (int64_t i = 0; i < count; ++i) {
+    const int64_t index = index_at(check, indices, first + i * check->strides[0]);
+    if (index >= check->low && index <= check->high) continue;
+    int64_t known = atomic_load(&fault->index);
+    while (known < index && !atomic_compare_exchange_weak(&fault->index, &known, index)) {
+    }
+  }
+}
+
+static void check_items(void* const* args, void* scratch, void* local, int64_t begin, int64_t end) {
+  (void)local;
+  const ts_checker* checker = scratch;
+  const ts_check* check = checker->check;
+  const int64_t last = end * kItemIndices < check->count ? end * kItemIndices : check->count;
+  for (int64_t serial = begin * kItemIndices; serial < last;) {
+    int64_t first = 0;
+    for (int64_t d = 0, rest = serial; d < check->rank; rest /= check->shape[d++]) {
+      first += rest % check->shape[d] * check->strides[d];
+    }
+    const int64_t in_row = check->shape[0] - serial % check->shape[0];
+    const int64_t count = in_row < last - serial ? in_row : last - serial;
+    if (!row_is_allowed(check, args[0], first, count)) report_row(checker, args[0], first, count);
+    serial += count;
+  }
+}
+
+void ts_clear_fault(ts_fault* fault) {
+  atomic_store_explicit(&fault->check, NULL, memory_order_relaxed);
+  atomic_store_explicit(&fault->index, INT64_MIN, memory_order_relaxed);
+}
+
+ts_step ts_check_step(ts_checker* checker, void* const* indices) {
+  const int64_t items = (checker->check->count + kItemIndices - 1) / kItemIndices;
+  return (ts_step){.phase = {check_items, items}, .args = indices, .scratch = checker};
+}
