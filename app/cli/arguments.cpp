@@ -121,6 +121,7 @@ class Command {
     list("--dim", "NAME=N", "The value of a symbolic size", a_.dims);
     list("--const", "NAME=FILE", "Fix an input's value, from a .npy or .pb file", a_.constants);
     flag("--no-fuse", "Make a task for each operator", a_.no_fuse);
+    flag("--no-winograd", "Use direct convolutions only", a_.settings.winograd, false);
   }
 
   void runners() const {

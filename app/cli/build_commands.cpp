@@ -47,6 +47,22 @@ void explain_misses(const Arguments& arguments, const Model& model, const std::v
   }
 }
 
+// Names each task that does not get the schedule that it usually would.
+void explain_substitutes(const Arguments& arguments, const Model& model, const std::vector<Selection>& selections) {
+  for (size_t task = 0; task < selections.size(); ++task) {
+    const Selection& selection = selections[task];
+    const std::string& name = model.program.tasks[task].name;
+    if (selection.passed_over.valid()) {
+      const std::string taken = selection.missed() ? fmt::format("a {} direct schedule", to_string(selection.source))
+                                                   : fmt::format("the direct trial {}", selection.trial.value);
+      print_notice(arguments, fmt::format("{}: trial {} uses Winograd, so {} takes its place.", name,
+                                          selection.passed_over.value, taken));
+    }
+    if (!selection.fallback.empty())
+      print_notice(arguments, fmt::format("{}: its default is plain loops: {}.", name, selection.fallback));
+  }
+}
+
 void explain_caveats(const Arguments& arguments, const std::vector<Selection>& selections) {
   const auto only_timed = std::ranges::count_if(selections, [](const Selection& selection) {
     return selection.source == Selection::Source::Tuned && !selection.searched;
@@ -220,6 +236,7 @@ int export_model_command(const Arguments& arguments) {
   });
   explain_misses(arguments, *model, report.selections);
   explain_caveats(arguments, report.selections);
+  explain_substitutes(arguments, *model, report.selections);
   if (!report.summary.notice.empty()) print_message(report.summary.notice);
   if (arguments.json) {
     print_json(json_of(report, *model, request.folder));
@@ -235,6 +252,8 @@ int run_command(const Arguments& arguments) {
   const auto [outputs, bad_index] = watched(arguments, [&](std::stop_token stop, const ProgressFunction& progress) {
     return report_run(session, *opened.model, opened.data.inputs, stop, progress);
   });
+
+  explain_substitutes(arguments, *opened.model, plan_export(session, *opened.model));
 
   std::error_code error;
   fs::create_directories(arguments.output, error);
@@ -274,6 +293,7 @@ int check_command(const Arguments& arguments) {
   const CheckReport report = watched(arguments, [&](std::stop_token stop, const ProgressFunction& progress) {
     return check_model(session, *opened.model, request, stop, progress);
   });
+  explain_substitutes(arguments, *opened.model, plan_export(session, *opened.model, arguments.borrow));
   if (arguments.json) {
     print_json(json_of(report));
   } else {
@@ -301,6 +321,7 @@ int bench_command(const Arguments& arguments) {
   const Ceilings ceilings = machine_ceilings(session, interruption.token());
   live.draw({});
 
+  explain_substitutes(arguments, *model, plan_export(session, *model, arguments.borrow));
   const auto untuned = std::ranges::count(profile.kernels, Selection::Source::Default, &KernelProfile::source);
   if (untuned > 0) {
     print_notice(arguments, fmt::format("{} of {} never tuned for {}.", untuned,

@@ -178,6 +178,33 @@ TuneProgress tune_until_interrupted(const Arguments& arguments, const Session& s
                        [&](const std::string& message) { display.tell(message); }});
 }
 
+RefusalCounts all_refusals(const TuneProgress& progress) {
+  RefusalCounts all;
+  for (const TaskProgress& task : progress.tasks) all.add(task.refusals);
+  return all;
+}
+
+void print_refusals(const TuneProgress& progress) {
+  constexpr size_t kReasonsShown = 5;
+  const std::vector<RefusalCount> reasons = all_refusals(progress).by_reason();
+  if (reasons.empty()) return;
+  Table table({">refused", "step", "reason"});
+  for (size_t i = 0; i < std::min(reasons.size(), kReasonsShown); ++i)
+    table.add({fmt::to_string(reasons[i].count), reasons[i].what, reasons[i].reason});
+  print_result("");
+  table.print();
+  if (reasons.size() > kReasonsShown)
+    print_result(
+        fmt::format("and {}, which --json lists", counted(std::ssize(reasons) - kReasonsShown, "rarer reason")));
+}
+
+Json json_of(const RefusalCounts& refusals) {
+  Json list = Json::array();
+  for (const auto& [what, reason, count] : refusals.by_reason())
+    list.push_back({{"step", what}, {"reason", reason}, {"count", count}});
+  return list;
+}
+
 Json json_of(const TuneProgress& progress, const Overview& overview) {
   Json tasks = Json::array();
   for (const TaskProgress& task : progress.tasks) {
@@ -194,7 +221,9 @@ Json json_of(const TuneProgress& progress, const Overview& overview) {
                      {"best_ms", row.timed() ? row.standing.best_ms : row.chosen_ms},
                      {"timed", row.timed()},
                      {"best_trial", standing.best.valid() ? Json(standing.best.value) : Json()},
-                     {"state", to_string(task.state)}});
+                     {"state", to_string(task.state)},
+                     {"refusals", json_of(task.refusals)},
+                     {"fallback", task.fallback.empty() ? Json() : Json(task.fallback)}});
   }
   return {{"trials", progress.trials},
           {"failures", progress.failures},
@@ -206,6 +235,7 @@ Json json_of(const TuneProgress& progress, const Overview& overview) {
           {"run", progress.run.value},
           {"target", overview.platform.target},
           {"threads", overview.platform.threads},
+          {"refusals", json_of(all_refusals(progress))},
           {"tasks", tasks}};
 }
 
@@ -217,12 +247,15 @@ int tune_command(const Arguments& arguments) {
   const TuneProgress progress = tune_until_interrupted(arguments, session, models);
   for (const TaskProgress& task : progress.tasks) {
     if (task.state == TaskState::Failed) print_message(fmt::format("Gave up on {}: {}", task.name, task.failure));
+    if (!task.fallback.empty())
+      print_message(fmt::format("The default of {} is plain loops: {}", task.name, task.fallback));
   }
   if (arguments.json) {
     print_json(json_of(progress, model_overview(session, models)));
     return 0;
   }
   task_table(progress, progress.tasks.size()).print();
+  print_refusals(progress);
   print_result(fmt::format("\n{} in {}; {}\n{}", trials_text(progress), clock_text(progress.seconds),
                            end_text(progress.end.value_or(TuneEnd::Stopped)), estimate_text(progress)));
   return 0;

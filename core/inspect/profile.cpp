@@ -39,9 +39,10 @@ double ms_alone(const Subject& subject, const Steps& steps, Measurer& measurer, 
 
 }  // namespace
 
-std::vector<Steps> default_schedules(const Program& program, const Target& target) {
+std::vector<Steps> default_schedules(const Program& program, const Target& target, bool winograd) {
   std::vector<Steps> schedules;
-  for (const Task& task : program.tasks) schedules.push_back(Space(task.dag, target).default_candidate().steps);
+  for (const Task& task : program.tasks)
+    schedules.push_back(Space(task.dag, target, {}, winograd).default_candidate().steps);
   return schedules;
 }
 
@@ -52,8 +53,8 @@ std::vector<Steps> selected_steps(const std::vector<Selection>& selections) {
 }
 
 Profile profile_program(const Program& program, const std::vector<Selection>& selections, Measurer& measurer,
-                        double seconds, std::stop_token stop) {
-  const std::vector<Steps> defaults = default_schedules(program, measurer.target());
+                        double seconds, std::stop_token stop, bool winograd) {
+  const std::vector<Steps> defaults = default_schedules(program, measurer.target(), winograd);
   const std::vector<Steps> chosen = selected_steps(selections);
   std::vector<std::vector<Steps>> variants{defaults};
   if (chosen != defaults) variants.push_back(chosen);

@@ -42,12 +42,12 @@ struct Profile {
 };
 
 // Both follow Program::tasks.
-std::vector<Steps> default_schedules(const Program& program, const Target& target);
+std::vector<Steps> default_schedules(const Program& program, const Target& target, bool winograd = true);
 std::vector<Steps> selected_steps(const std::vector<Selection>& selections);
 
 // Times the default and the chosen build in turns for about `seconds`, and then each kernel alone. Throws Cancelled.
 Profile profile_program(const Program& program, const std::vector<Selection>& selections, Measurer& measurer,
-                        double seconds, std::stop_token stop = {});
+                        double seconds, std::stop_token stop = {}, bool winograd = true);
 
 // The roofline: the most GFLOP/s that a kernel which streams its bytes from memory can reach.
 double roofline_gflops(const Ceilings& ceilings, double intensity);

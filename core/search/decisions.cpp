@@ -65,4 +65,20 @@ DecisionKey decision_named(StageId stage, std::string_view name) {
   return {.stage = stage, .kind = DecisionKind::Labelled, .label = std::string(name)};
 }
 
+Choices stored_choices(const Picks& picks) {
+  Choices choices;
+  for (const auto& [key, option] : picks) choices[to_text(key)] = option;
+  return choices;
+}
+
+Picks read_choices(const Choices& choices) {
+  Picks picks;
+  for (const auto& [name, option] : choices) {
+    const size_t dot = name.find('.');
+    const std::optional<int> stage = dot == std::string::npos ? std::nullopt : read_number(name.substr(0, dot));
+    if (stage) picks[decision_named(StageId(*stage), name.substr(dot + 1))] = option;
+  }
+  return picks;
+}
+
 }  // namespace tilesmith

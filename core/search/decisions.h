@@ -1,6 +1,8 @@
 // The decisions of the built-in rules, and the names under which decisions are stored.
 #pragma once
 
+#include <cstdint>
+#include <map>
 #include <string>
 #include <string_view>
 
@@ -28,6 +30,12 @@ enum class DecisionKind {
   Pack,  // for each tensor
   Prefetch,
 };
+
+// The option that each of some decisions takes. A store holds them as Choices.
+using Picks = std::map<DecisionKey, int64_t>;
+
+Choices stored_choices(const Picks& picks);
+Picks read_choices(const Choices& choices);  // leaves out a name that is not "STAGE.DECISION"
 
 // Whether a decision shapes other stages than its own.
 bool is_structural(DecisionKind kind);

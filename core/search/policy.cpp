@@ -77,7 +77,7 @@ void SearchPolicy::withdraw(const Proposal& proposal) {
   add_hint({proposal.choices, true, proposal.source});
 }
 
-void SearchPolicy::observe(const Choices& choices, double speedup) {
+void SearchPolicy::observe(const Picks& choices, double speedup) {
   if (choices.empty() || speedup <= 0) return;
   const double score = std::log(speedup);
   const auto place = std::ranges::find_if(fastest_, [&](const Parent& parent) { return parent.score < score; });
@@ -85,7 +85,7 @@ void SearchPolicy::observe(const Choices& choices, double speedup) {
   if (fastest_.size() > kParents) fastest_.pop_back();
 }
 
-void SearchPolicy::set_best(const Choices& choices) {
+void SearchPolicy::set_best(const Picks& choices) {
   if (choices == best_) return;
   best_ = choices;
   neighbours_.reset();
@@ -95,8 +95,8 @@ void SearchPolicy::set_best(const Choices& choices) {
   }
 }
 
-void SearchPolicy::hint_schedule(const Choices& choices) { add_hint({choices, true, Source::Transfer}); }
-void SearchPolicy::hint_changes(const Choices& changes, Source source) { add_hint({changes, false, source}); }
+void SearchPolicy::hint_schedule(const Picks& choices) { add_hint({choices, true, Source::Transfer}); }
+void SearchPolicy::hint_changes(const Picks& changes, Source source) { add_hint({changes, false, source}); }
 
 void SearchPolicy::add_hint(Hint hint) {
   const auto is_same = [&](const Hint& other) { return other.whole == hint.whole && other.choices == hint.choices; };
@@ -137,7 +137,7 @@ void SearchPolicy::score(std::vector<Proposal>& pool, const CostModel& model) co
 
 // Parents are the best, the fastest schedules timed, and the untimed ones that the model likes most.
 void SearchPolicy::evolve(size_t children, const CostModel& model) {
-  std::set<Choices> seen{best_};
+  std::set<Picks> seen{best_};
   for (const auto* proposals : {&*neighbours_, &population_}) {
     for (const Proposal& proposal : *proposals) seen.insert(proposal.choices);
   }
@@ -146,7 +146,7 @@ void SearchPolicy::evolve(size_t children, const CostModel& model) {
     const size_t first = place(random_);
     return std::min(first, place(random_));
   };
-  const auto parent = [&]() -> const Choices& {
+  const auto parent = [&]() -> const Picks& {
     if (chance(kBestParentShare, random_)) return best_;
     if (population_.empty() || chance(kTimedParentShare, random_))
       return fastest_[among_first(fastest_.size())].choices;
@@ -156,8 +156,8 @@ void SearchPolicy::evolve(size_t children, const CostModel& model) {
   for (int generation = 0; generation < kGenerations; ++generation) {
     std::vector<Proposal> born;
     for (size_t i = 0; i < children; ++i) {
-      const Choices& first = parent();
-      const Choices& second = parent();
+      const Picks& first = parent();
+      const Picks& second = parent();
       const bool crossed = !first.empty() && !second.empty() && first != second && chance(kCrossoverShare, random_);
       Result<Candidate> child = crossed ? space_.cross(first, second, random_) : space_.mutate(first, random_);
       if (!child || !seen.insert(child->departures).second || tried_.contains(steps_text(child->steps))) continue;
@@ -171,12 +171,12 @@ void SearchPolicy::evolve(size_t children, const CostModel& model) {
 }
 
 // The share of the best's time in the stages that a proposal changes, which bounds what it can gain.
-double SearchPolicy::disturbed_share(const Proposal& proposal, const Choices& changes) const {
+double SearchPolicy::disturbed_share(const Proposal& proposal, const Picks& changes) const {
   const std::vector<float>& cycles = proposal.features.stage_cycles;
   double all = 0;
   double disturbed = 0;
   for (size_t stage = 0; stage < best_cycles_.size(); ++stage) {
-    const auto decides_it = [&](const auto& change) { return stage_of(change.first) == static_cast<int>(stage); };
+    const auto decides_it = [&](const auto& change) { return change.first.stage == StageId(stage); };
     const bool differs = stage >= cycles.size() || cycles[stage] != best_cycles_[stage];
     all += best_cycles_[stage];
     if (differs || std::ranges::any_of(changes, decides_it)) disturbed += best_cycles_[stage];
@@ -188,14 +188,14 @@ double SearchPolicy::disturbed_share(const Proposal& proposal, const Choices& ch
 void SearchPolicy::pick(std::vector<Proposal>& pool, size_t total, std::vector<Proposal>& picked) {
   struct Entry {
     size_t index;
-    std::vector<std::string> decisions;  // where it differs from the best
+    std::vector<DecisionKey> decisions;  // where it differs from the best
     double appeal;
   };
   std::vector<Entry> entries;
   for (size_t i = 0; i < pool.size() && picked.size() < total; ++i) {
     Entry entry{i, {}, pool[i].score + std::normal_distribution(0.0, kNoise)(random_)};
     int rarest = INT32_MAX;
-    const Choices changes = changes_from(best_, pool[i].choices);
+    const Picks changes = changes_from(best_, pool[i].choices);
     for (const auto& [decision, value] : changes) {
       entry.decisions.push_back(decision);
       rarest = std::min(rarest, times_changed_[decision]);
@@ -216,7 +216,7 @@ void SearchPolicy::pick(std::vector<Proposal>& pool, size_t total, std::vector<P
     if (!tried_.insert(steps_text(pool[chosen.index].steps))) continue;
     structures_.insert(pool[chosen.index].structure);
     picked.push_back(std::move(pool[chosen.index]));
-    for (const std::string& decision : chosen.decisions) ++times_changed_[decision];
+    for (const DecisionKey& decision : chosen.decisions) ++times_changed_[decision];
     for (Entry& entry : entries) {
       if (std::ranges::find_first_of(entry.decisions, chosen.decisions) != entry.decisions.end()) {
         entry.appeal -= kRepeatPenalty;

@@ -21,7 +21,7 @@ struct Proposal {
 
   Source source = Source::Random;
   Steps steps;
-  Choices choices;  // Candidate::departures: the other decisions follow the rules, in any task
+  Picks choices;  // Candidate::departures: the other decisions follow the rules, in any task
   Features features;
   size_t structure = 0;  // a hash of its algorithms, and of where its stages are computed
   double score = 0;      // the logarithm of the expected speedup over the default
@@ -39,8 +39,8 @@ class SearchPolicy {
                bool winograd = true);
 
   const Proposal& default_schedule() const { return default_; }
-  const Choices& best_choices() const { return best_; }
-  const Choices& fastest_choices() const { return fastest_.front().choices; }
+  const Picks& best_choices() const { return best_; }
+  const Picks& fastest_choices() const { return fastest_.front().choices; }
   // Of the cheapest algorithm that the search has come across.
   double least_flops() const { return least_flops_; }
 
@@ -56,22 +56,22 @@ class SearchPolicy {
   // `steps` is what steps_text() gives.
   void mark_tried(std::string_view steps);
   // A schedule's time, as the default's over it.
-  void observe(const Choices& choices, double speedup);
-  void set_best(const Choices& choices);
+  void observe(const Picks& choices, double speedup);
+  void set_best(const Picks& choices);
 
   // Hints: a schedule that won on a similar task, and changes that helped there or here, to be made to the best.
-  void hint_schedule(const Choices& choices);
-  void hint_changes(const Choices& changes, Proposal::Source source);
+  void hint_schedule(const Picks& choices);
+  void hint_changes(const Picks& changes, Proposal::Source source);
 
  private:
   struct Hint {
-    Choices choices;
+    Picks choices;
     bool whole = false;
     Proposal::Source source;
     std::optional<Proposal> realized;
   };
   struct Parent {
-    Choices choices;
+    Picks choices;
     double score = 0;
   };
 
@@ -81,7 +81,7 @@ class SearchPolicy {
   std::vector<Proposal> realize_hints();
   void find_neighbours();
   void evolve(size_t children, const CostModel& model);
-  double disturbed_share(const Proposal& proposal, const Choices& changes) const;
+  double disturbed_share(const Proposal& proposal, const Picks& changes) const;
   void pick(std::vector<Proposal>& pool, size_t total, std::vector<Proposal>& picked);
   void pick_random(size_t total, std::vector<Proposal>& picked);
 
@@ -96,12 +96,12 @@ class SearchPolicy {
   FingerprintSet tried_;                   // steps
   std::unordered_set<size_t> structures_;  // that this run has tried
   std::vector<Parent> fastest_;            // fastest first
-  Choices best_;
+  Picks best_;
   std::vector<float> best_cycles_;                   // by stage
   std::optional<std::vector<Proposal>> neighbours_;  // of the best: those that are left
   std::vector<Proposal> population_;
   std::deque<Hint> hints_;
-  std::map<std::string, int> times_changed_;  // by decision
+  std::map<DecisionKey, int> times_changed_;
 };
 
 }  // namespace tilesmith

@@ -1,7 +1,6 @@
 #include "search/similarity.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 
 namespace tilesmith {
@@ -47,37 +46,29 @@ std::optional<double> distance(const Signature& a, const Signature& b) {
   return sum;
 }
 
-std::optional<int> stage_of(std::string_view decision) {
-  int stage = 0;
-  const auto [rest, error] = std::from_chars(decision.begin(), decision.end(), stage);
-  return error == std::errc() && stage >= 0 && rest != decision.end() && *rest == '.' ? std::optional(stage)
-                                                                                      : std::nullopt;
-}
-
-Choices translate(const Choices& choices, const Signature& from, const Signature& to) {
-  Choices result;
-  for (const auto& [name, value] : choices) {
-    const std::optional<int64_t> stage = stage_of(name);
-    if (!stage) continue;
-    const bool appended = *stage >= from.stages;  // by a step
-    const int64_t moved = *stage + (appended ? to.stages - from.stages : to.main_stage - from.main_stage);
+Picks translate(const Picks& choices, const Signature& from, const Signature& to) {
+  Picks result;
+  for (const auto& [key, value] : choices) {
+    const int64_t stage = key.stage.value;
+    const bool appended = stage >= from.stages;  // by a step
+    const int64_t moved = stage + (appended ? to.stages - from.stages : to.main_stage - from.main_stage);
     if (appended || (moved >= 0 && moved < to.stages))
-      result[std::to_string(moved) + name.substr(name.find('.'))] = value;
+      result[{StageId(moved), key.kind, key.number, key.label}] = value;
   }
   return result;
 }
 
-Choices changes_from(const Choices& base, const Choices& choices) {
-  Choices changes;
+Picks changes_from(const Picks& base, const Picks& choices) {
+  Picks changes;
   std::ranges::set_difference(choices, base, std::inserter(changes, changes.end()));
-  for (const auto& [name, value] : base) {
-    if (!choices.contains(name)) changes[name] = kPreferredOption;
+  for (const auto& [key, value] : base) {
+    if (!choices.contains(key)) changes[key] = kPreferredOption;
   }
   return changes;
 }
 
-Choices with_changes(Choices base, const Choices& changes) {
-  for (const auto& [name, value] : changes) base[name] = value;
+Picks with_changes(Picks base, const Picks& changes) {
+  for (const auto& [key, value] : changes) base[key] = value;
   std::erase_if(base, [](const auto& choice) { return choice.second == kPreferredOption; });
   return base;
 }

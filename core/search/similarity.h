@@ -3,7 +3,6 @@
 
 #include <optional>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "search/space.h"
@@ -24,14 +23,11 @@ Signature signature_of(const Dag& dag);
 std::optional<double> distance(const Signature& a, const Signature& b);
 
 // Renumbers the stages that choices name, so that those of one task's main stage apply to the other's.
-Choices translate(const Choices& choices, const Signature& from, const Signature& to);
-
-// The stage that a decision's name begins with.
-std::optional<int> stage_of(std::string_view decision);
+Picks translate(const Picks& choices, const Signature& from, const Signature& to);
 
 // What turns `base` into `choices`. A decision that only `base` makes is changed to kPreferredOption.
 constexpr int64_t kPreferredOption = INT64_MIN;
-Choices changes_from(const Choices& base, const Choices& choices);
-Choices with_changes(Choices base, const Choices& changes);
+Picks changes_from(const Picks& base, const Picks& choices);
+Picks with_changes(Picks base, const Picks& changes);
 
 }  // namespace tilesmith

@@ -14,9 +14,9 @@ namespace {
 constexpr double kKeepPreferred = 0.55;  // in a random sample
 constexpr double kMutateAgain = 0.3;
 
-Sketch::Chooser following(const Choices& choices) {
+Sketch::Chooser following(const Picks& choices) {
   return [&choices](const Decision& decision) {
-    const auto found = choices.find(decision.name);
+    const auto found = choices.find(decision.key);
     if (found == choices.end()) return decision.preferred;
     const auto wanted = static_cast<double>(found->second);
     return std::ranges::min(decision.options, {},
@@ -24,10 +24,10 @@ Sketch::Chooser following(const Choices& choices) {
   };
 }
 
-Choices departures(const Sketch& sketch) {
-  Choices choices;
+Picks departures(const Sketch& sketch) {
+  Picks choices;
   for (const Decision& decision : sketch.decisions()) {
-    if (decision.chosen != decision.preferred) choices[decision.name] = decision.chosen;
+    if (decision.chosen != decision.preferred) choices[decision.key] = decision.chosen;
   }
   return choices;
 }
@@ -83,7 +83,7 @@ Result<Candidate> Space::finish(const Sketch& sketch) const {
     return *refusal;
   }
   Candidate candidate{.steps = sketch.steps(), .state = sketch.state(), .departures = departures(sketch)};
-  for (const Decision& decision : sketch.decisions()) candidate.choices[decision.name] = decision.chosen;
+  for (const Decision& decision : sketch.decisions()) candidate.choices[decision.key] = decision.chosen;
   return candidate;
 }
 
@@ -96,7 +96,7 @@ Candidate Space::default_candidate() const {
   return plain;
 }
 
-Result<Candidate> Space::realize(const Choices& choices) const { return finish(run(following(choices))); }
+Result<Candidate> Space::realize(const Picks& choices) const { return finish(run(following(choices))); }
 
 Result<Candidate> Space::sample(std::mt19937_64& random) const {
   return finish(run([&](const Decision& decision) {
@@ -104,7 +104,7 @@ Result<Candidate> Space::sample(std::mt19937_64& random) const {
   }));
 }
 
-Result<Candidate> Space::mutate(const Choices& choices, std::mt19937_64& random) const {
+Result<Candidate> Space::mutate(const Picks& choices, std::mt19937_64& random) const {
   Sketch sketch = run(following(choices));
   do {
     if (sketch.decisions().empty()) break;
@@ -116,14 +116,14 @@ Result<Candidate> Space::mutate(const Choices& choices, std::mt19937_64& random)
     for (int64_t option = 0; option < std::ssize(decision.options); ++option) {
       odds.push_back(option == now ? 0 : 1 / static_cast<double>(std::abs(option - now)));
     }
-    Choices changed = departures(sketch);
-    changed[decision.name] = decision.options[std::discrete_distribution<size_t>(odds.begin(), odds.end())(random)];
+    Picks changed = departures(sketch);
+    changed[decision.key] = decision.options[std::discrete_distribution<size_t>(odds.begin(), odds.end())(random)];
     sketch = run(following(changed));
   } while (happens(kMutateAgain, random));
   return finish(sketch);
 }
 
-Result<Candidate> Space::cross(const Choices& a, const Choices& b, std::mt19937_64& random) const {
+Result<Candidate> Space::cross(const Picks& a, const Picks& b, std::mt19937_64& random) const {
   std::map<StageId, bool> from_a;
   return finish(run([&](const Decision& decision) {
     const bool first = from_a.try_emplace(decision.stage, happens(0.5, random)).first->second;
@@ -132,15 +132,15 @@ Result<Candidate> Space::cross(const Choices& a, const Choices& b, std::mt19937_
   }));
 }
 
-std::vector<Candidate> Space::neighbours(const Choices& choices) const {
+std::vector<Candidate> Space::neighbours(const Picks& choices) const {
   const Sketch sketch = run(following(choices));
   std::vector<Candidate> found;
   for (const Decision& decision : sketch.decisions()) {
     const auto now = std::ranges::find(decision.options, decision.chosen) - decision.options.begin();
     for (const int64_t option : {now - 1, now + 1}) {
       if (option < 0 || option >= std::ssize(decision.options)) continue;
-      Choices changed = departures(sketch);
-      changed[decision.name] = decision.options[option];
+      Picks changed = departures(sketch);
+      changed[decision.key] = decision.options[option];
       if (Result<Candidate> candidate = realize(changed)) found.push_back(*std::move(candidate));
     }
   }

@@ -1,6 +1,6 @@
 // The schedules that the rules can give a DAG.
 //
-// Rules make each decision, such as a tile size, by name and from a list of options, one of which they prefer.
+// Rules make each decision, such as a tile size, under a key and from a list of options, one of which they prefer.
 // A set of choices therefore stands for a schedule, and a choice that is missing or does not fit becomes the
 // preferred or the nearest option. So choices can be mutated, crossed, or borrowed from another shape.
 #pragma once
@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "search/decisions.h"
 #include "search/refusals.h"
 #include "search/sketch.h"
 
@@ -16,9 +17,9 @@ namespace tilesmith {
 
 struct Candidate {
   Steps steps;
-  Choices choices;       // every decision that had more than one option
+  Picks choices;         // every decision that had more than one option
   State state;           // legal
-  Choices departures;    // those of `choices` that are not the preferred option, and give the same steps
+  Picks departures;      // those of `choices` that are not the preferred option, and give the same steps
   std::string fallback;  // for a default that is plain loops: why the rules' schedule was not legal
 };
 
@@ -32,14 +33,14 @@ class Space {
   // Every preferred option. There is one for every DAG that verifies: see Candidate::fallback.
   Candidate default_candidate() const;
 
-  Result<Candidate> realize(const Choices& choices) const;
+  Result<Candidate> realize(const Picks& choices) const;
   Result<Candidate> sample(std::mt19937_64& random) const;
   // Changes one decision, or now and then a few. Those that were at their preferred option follow it.
-  Result<Candidate> mutate(const Choices& choices, std::mt19937_64& random) const;
+  Result<Candidate> mutate(const Picks& choices, std::mt19937_64& random) const;
   // Takes each stage's decisions from one parent or the other.
-  Result<Candidate> cross(const Choices& a, const Choices& b, std::mt19937_64& random) const;
+  Result<Candidate> cross(const Picks& a, const Picks& b, std::mt19937_64& random) const;
   // Every legal candidate with one decision moved to an adjacent option.
-  std::vector<Candidate> neighbours(const Choices& choices) const;
+  std::vector<Candidate> neighbours(const Picks& choices) const;
 
   // Of all the calls so far.
   const RefusalCounts& refusals() const { return refusals_; }

@@ -29,13 +29,13 @@ struct Builds {
   std::vector<TensorData> run_tuned(const Names& extra_outputs = {}) const {
     const Program program = extracted(model.options.fuse, extra_outputs);
     const std::vector<Selection> selections =
-        select_schedules(program, options.target, session.store(), request.borrow);
+        select_schedules(program, options.target, session.store(), request.borrow, session.settings().winograd);
     return LoadedModel(program, selected_steps(selections), options).run(inputs);
   }
 
   std::vector<TensorData> run_untuned(const Names& extra_outputs = {}) const {
     const Program program = extracted(false, extra_outputs);
-    LoadedModel loaded(program, default_schedules(program, options.target), options);
+    LoadedModel loaded(program, default_schedules(program, options.target, session.settings().winograd), options);
     std::vector<TensorData> outputs = loaded.run(inputs);
     // The two builds can share kernels, and agree on a wrong answer. The reference evaluator shares nothing.
     if (extra_outputs.empty()) loaded.check();

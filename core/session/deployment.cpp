@@ -29,7 +29,7 @@ void require_no_miss(const Model& model, const std::vector<Selection>& selection
 }  // namespace
 
 std::vector<Selection> plan_export(const Session& session, const Model& model, bool borrow) {
-  return select_schedules(model.program, session.target(), session.store(), borrow);
+  return select_schedules(model.program, session.target(), session.store(), borrow, session.settings().winograd);
 }
 
 ExportReport export_model(const Session& session, const Model& model, const ExportRequest& request,
@@ -63,7 +63,8 @@ std::vector<TensorData> run_model(const Session& session, const Model& model, co
 Profile bench_model(const Session& session, const Model& model, double seconds, bool borrow, std::stop_token stop) {
   model.require_complete();
   const std::shared_ptr<Measurer> measurer = session.start_measurer(stop);
-  return profile_program(model.program, plan_export(session, model, borrow), *measurer, seconds, stop);
+  return profile_program(model.program, plan_export(session, model, borrow), *measurer, seconds, stop,
+                         session.settings().winograd);
 }
 
 Ceilings machine_ceilings(const Session& session, std::stop_token stop) {

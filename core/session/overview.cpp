@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "tune/direct_standing.h"
 #include "tune/inheritance.h"
 #include "tune/selection.h"
 
@@ -64,13 +65,15 @@ void take_selections(Overview& overview, const std::vector<Task>& tasks, const S
     open.tasks.push_back(task);
     rows.push_back(&row);
   }
-  const std::vector<Selection> selections = select_schedules(open, session.target(), session.store());
+  const std::vector<Selection> selections =
+      select_schedules(open, session.target(), session.store(), false, session.settings().winograd);
   for (size_t i = 0; i < rows.size(); ++i) {
     TaskRow& row = *rows[i];
     row.chosen_ms = selections[i].ms;
     if (!row.timed()) row.default_ms = row.chosen_ms;
     row.searched = selections[i].searched;
     row.pinned = selections[i].source == Selection::Source::Pinned;
+    row.fallback = selections[i].fallback;
     if (selections[i].inherited) row.inheritance = selections[i].note;
   }
 }
@@ -95,8 +98,8 @@ Overview model_overview(const Session& session, const std::vector<ModelPtr>& mod
   overview.platform = session.platform();
   const std::vector<Task> tasks = merged_tasks(models);
   for (const Task& task : tasks) {
-    take_own_standing(overview.tasks.emplace_back(row_of(task)), session.store().standings_of(task.key),
-                      overview.platform);
+    take_own_standing(overview.tasks.emplace_back(row_of(task)),
+                      usable_standings(session.store(), task.key, session.settings().winograd), overview.platform);
   }
   take_selections(overview, tasks, session);
   add_totals(overview);
@@ -116,7 +119,8 @@ Overview store_overview(const Session& session) {
     row.flops = stored.flops;
     row.simple = !stored.has_reduction;
 
-    const std::map<Platform, Standing> standings = session.store().standings_of(stored.key);
+    const std::map<Platform, Standing> standings =
+        usable_standings(session.store(), stored.key, session.settings().winograd);
     if (!take_own_standing(row, standings, overview.platform) && !standings.empty()) {
       const auto shown = std::ranges::max_element(standings, {}, [](const auto& entry) { return entry.second.trials; });
       take_standing(row, shown->first, shown->second);

@@ -26,6 +26,7 @@ struct TaskRow {
   bool searched = false;
   bool pinned = false;
   std::string inheritance;  // if export would use an older revision's schedule: "from trial 12 of compiler revision 1"
+  std::string fallback;     // as Selection has it
 
   bool timed() const { return standing.chosen().valid(); }
   bool tuned() const { return searched || pinned; }  // beyond its default

@@ -85,6 +85,7 @@ TuneProgress Session::tune(const std::vector<ModelPtr>& models, const TuneOption
   std::vector<Program> programs;
   Store store = writable_store();
   TuneOptions allowed = options;
+  allowed.winograd = options.winograd && settings_.winograd;
   for (const ModelPtr& model : models) {
     for (Task& task : programs.emplace_back(model->program).tasks) adopt_stored_buffers(task, store);
     // Loose tasks make no model to confirm in.

@@ -113,7 +113,7 @@ TrialDetails open_trial(const Session& session, TrialId id) {
 }
 
 Steps default_steps(const Session& session, const Task& task) {
-  return Space(task.dag, session.target()).default_candidate().steps;
+  return Space(task.dag, session.target(), {}, session.settings().winograd).default_candidate().steps;
 }
 
 TrialComparison compare_trials(const Session& session, TrialId first, TrialId second) {

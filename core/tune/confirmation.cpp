@@ -48,7 +48,7 @@ ModelVerdict judge(const std::vector<TrialId>& finalists, const std::vector<InMo
 }
 
 void time_finalists(const Program& program, const Finalists& finalists, const Store& store, Measurer& measurer,
-                    double seconds, const std::stop_token& stop, TimesByTask& times) {
+                    double seconds, bool winograd, const std::stop_token& stop, TimesByTask& times) {
   size_t count = 0;
   for (const Task& task : program.tasks) {
     if (finalists.contains(task.key)) count = std::max(count, finalists.at(task.key).size());
@@ -56,7 +56,7 @@ void time_finalists(const Program& program, const Finalists& finalists, const St
   if (count == 0) return;
 
   std::vector<Steps> chosen;
-  for (Selection& selection : select_schedules(program, measurer.target(), store))
+  for (Selection& selection : select_schedules(program, measurer.target(), store, false, winograd))
     chosen.push_back(std::move(selection.steps));
   std::vector<std::vector<Steps>> variants(count, chosen);
   for (size_t task = 0; task < program.tasks.size(); ++task) {
@@ -80,11 +80,12 @@ void time_finalists(const Program& program, const Finalists& finalists, const St
 
 std::map<std::string, ModelVerdict> confirm_in_models(std::span<const Program> programs, const Finalists& finalists,
                                                       const Store& store, Measurer& measurer, double seconds,
-                                                      const std::stop_token& stop) {
+                                                      bool winograd, const std::stop_token& stop) {
   TimesByTask times;
   for (const Program& program : programs) {
     if (!is_worth_timing(program)) continue;
-    time_finalists(program, finalists, store, measurer, seconds / static_cast<double>(programs.size()), stop, times);
+    time_finalists(program, finalists, store, measurer, seconds / static_cast<double>(programs.size()), winograd, stop,
+                   times);
   }
   std::map<std::string, ModelVerdict> verdicts;
   for (const auto& [key, timed] : times) {

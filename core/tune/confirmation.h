@@ -26,7 +26,7 @@ struct ModelVerdict {
 // building. Returns a verdict for each task that was timed. Throws as Measurer::time_models() does.
 std::map<std::string, ModelVerdict> confirm_in_models(std::span<const Program> programs, const Finalists& finalists,
                                                       const Store& store, Measurer& measurer, double seconds,
-                                                      const std::stop_token& stop);
+                                                      bool winograd, const std::stop_token& stop);
 
 // Roughly what that takes to build one variant of every program.
 double variant_build_seconds(std::span<const Program> programs);

@@ -20,7 +20,7 @@ Heirlooms::Heirlooms(const std::optional<Inheritance>& inheritance, Store& store
   const auto trial_of = [&](const Heirloom& heirloom) {
     return find_trial(store, key, recorder.platform(), heirloom.steps);
   };
-  if (inheritance->pinned && !recorder.standing().pinned.valid()) {
+  if (inheritance->pinned && !recorder.stored_standing().pinned.valid()) {
     const std::optional<TrialRow> trial = trial_of(*inheritance->pinned);
     next_is_pinned_ = !trial;
     if (!trial) waiting_.push_back(*inheritance->pinned);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "tune/direct_standing.h"
 #include "tune/selection.h"
 
 namespace tilesmith {
@@ -16,18 +17,18 @@ double distance(const Platform& a, const Platform& b) {
 
 }  // namespace
 
-std::vector<Precedent> load_precedents(const Store& store) {
+std::vector<Precedent> load_precedents(const Store& store, bool winograd) {
   std::vector<Precedent> precedents;
   const std::vector<StoredTask> tasks = store.tasks();
   for (const StoredTask& stored : std::span(tasks).last(std::min(tasks.size(), kMostTasksRead))) {
     std::optional<Task> task;
-    for (const auto& [platform, standing] : store.standings_of(stored.key)) {
+    for (const auto& [platform, standing] : usable_standings(store, stored.key, winograd)) {
       const TrialId chosen = standing.chosen();
       if (platform.from_tvm() || !chosen.valid() || chosen == standing.default_trial) continue;
       if (!task) task = store.task(stored.key);
       if (!task) break;
-      precedents.push_back(
-          {stored.key, stored.name, platform, chosen, signature_of(task->dag), store.trial(chosen)->choices});
+      precedents.push_back({stored.key, stored.name, platform, chosen, signature_of(task->dag),
+                            read_choices(store.trial(chosen)->choices)});
     }
   }
   return precedents;

@@ -17,11 +17,11 @@ struct Precedent {
   Platform platform;
   TrialId trial;
   Signature signature;
-  Choices choices;  // empty for a schedule made by hand
+  Picks choices;  // empty for a schedule made by hand
 };
 
 // Of the tasks that have been searched, on every platform.
-std::vector<Precedent> load_precedents(const Store& store);
+std::vector<Precedent> load_precedents(const Store& store, bool winograd = true);
 
 // Those of similar tasks, or of the same task on other platforms, nearest first.
 std::vector<const Precedent*> nearest_precedents(const std::vector<Precedent>& precedents, const std::string& task,

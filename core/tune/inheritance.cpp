@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "schedule/steps_json.h"
+#include "tune/direct_standing.h"
 #include "tune/selection.h"
 
 namespace tilesmith {
@@ -56,13 +57,13 @@ bool was_searched(const Standing& standing) {
   return standing.best.valid() && (standing.trials > 1 || standing.best != standing.default_trial);
 }
 
-Ancestry::Ancestry(const Store& store, const Target& target)
-    : store_(store), target_(target), platform_(platform_of(target)) {}
+Ancestry::Ancestry(const Store& store, const Target& target, bool winograd)
+    : store_(store), target_(target), platform_(platform_of(target)), winograd_(winograd) {}
 
 std::optional<Heirloom> Ancestry::adapt(TrialId id, const Task& ancestor, const Task& heir) const {
   if (!id.valid()) return std::nullopt;
   const Trial trial = *store_.trial(id);
-  Heirloom heirloom{id, trial.origin, trial.ms, steps_of(trial), trial.choices};
+  Heirloom heirloom{id, trial.origin, trial.ms, steps_of(trial), read_choices(trial.choices)};
   heirloom.provenance = fmt::format("trial {} of compiler revision {}{}", id.value, trial.platform.revision,
                                     ancestor.key == heir.key ? "" : ", which had another formula");
   // A schedule made by hand has no choices to carry over.
@@ -71,7 +72,8 @@ std::optional<Heirloom> Ancestry::adapt(TrialId id, const Task& ancestor, const 
   if (by_hand) return std::nullopt;
 
   Result<Candidate> candidate =
-      Space(heir.dag, target_).realize(translate(trial.choices, signature_of(ancestor.dag), signature_of(heir.dag)));
+      Space(heir.dag, target_, {}, winograd_)
+          .realize(translate(heirloom.choices, signature_of(ancestor.dag), signature_of(heir.dag)));
   if (!candidate) return std::nullopt;
   heirloom.steps = std::move(candidate->steps);
   heirloom.choices = std::move(candidate->departures);
@@ -80,7 +82,7 @@ std::optional<Heirloom> Ancestry::adapt(TrialId id, const Task& ancestor, const 
 
 std::optional<Inheritance> Ancestry::of_same_key(const Task& task) const {
   std::optional<Inheritance> found;
-  for (const auto& [platform, standing] : store_.standings_of(task.key)) {  // the oldest revision first
+  for (const auto& [platform, standing] : usable_standings(store_, task.key, winograd_)) {  // the oldest revision first
     if (!precedes(platform, platform_) || !standing.best.valid()) continue;
     // A revision that timed only the default has not replaced what an older one found.
     if (!found || was_searched(standing) || !was_searched(found->standing)) {
@@ -97,7 +99,8 @@ const std::vector<Ancestry::Elder>& Ancestry::elders() {
   elders_.emplace();
   for (const Platform& platform : store_.platforms()) {
     if (!precedes(platform, platform_)) continue;
-    for (const auto& [key, standing] : store_.standings(platform)) {
+    for (const auto& [key, stored] : store_.standings(platform)) {
+      const Standing standing = winograd_ ? stored : usable_standing(store_, key, platform, winograd_);
       std::optional<Task> task = standing.best.valid() ? store_.task(key) : std::nullopt;
       if (task) elders_->push_back({*task, signature_of(task->dag), platform, standing});
     }

@@ -22,7 +22,7 @@ struct Heirloom {
   TrialOrigin origin = TrialOrigin::Manual;  // of that trial
   double ms = 0;                             // likewise
   Steps steps;                               // legal for the task
-  Choices choices;
+  Picks choices;
   std::string provenance;  // "trial 12 of compiler revision 1"
 };
 
@@ -44,7 +44,7 @@ bool was_searched(const Standing& standing);
 // Reads the store's older tasks at most once, so make a new one to see later imports.
 class Ancestry {
  public:
-  Ancestry(const Store& store, const Target& target);
+  Ancestry(const Store& store, const Target& target, bool winograd = true);
 
   std::optional<Inheritance> of(const Task& task);
   // Rule 1 alone, which is much cheaper.
@@ -64,6 +64,7 @@ class Ancestry {
   const Store& store_;
   Target target_;
   Platform platform_;
+  bool winograd_;
   std::optional<std::vector<Elder>> elders_;  // the latest first
 };
 

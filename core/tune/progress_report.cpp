@@ -14,8 +14,16 @@ void ProgressReport::add_task(const TaskTuner& tuner, int64_t weight, TaskState 
                              .weight = weight,
                              .flops = task.dag.flops(),
                              .standing = tuner.recorder().standing(),
-                             .state = state});
+                             .state = state,
+                             .refusals = tuner.policy().refusals(),
+                             .fallback = tuner.policy().fallback()});
   analytic_ms_.push_back(tuner.default_analytic_ms());
+
+  const TaskProgress& added = progress_.tasks.back();
+  if (!added.fallback.empty()) say(fmt::format("{}: its default is plain loops: {}", task.name, added.fallback));
+  if (const TrialId usual = tuner.recorder().stored_standing().chosen(); usual != added.standing.chosen()) {
+    say(fmt::format("{}: trial {} is passed over, since Winograd is turned off", task.name, usual.value));
+  }
 }
 
 void ProgressReport::add_trial(const TaskProgress& task, const Trial& trial) {

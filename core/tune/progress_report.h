@@ -26,6 +26,7 @@ class ProgressReport {
   void add_task(const TaskTuner& tuner, int64_t weight, TaskState state);
   void set_state(size_t i, TaskState state) { progress_.tasks[i].state = state; }
   void set_standing(size_t i, const Standing& standing) { progress_.tasks[i].standing = standing; }
+  void set_refusals(size_t i, const RefusalCounts& refusals) { progress_.tasks[i].refusals = refusals; }
   void add_search_seconds(double seconds) { progress_.search_seconds += seconds; }
   // Counts a round's trials, and logs its new bests and failures.
   void add_round(size_t i, const Round& round, const Standing& standing);

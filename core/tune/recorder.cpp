@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "schedule/steps_json.h"
+#include "tune/direct_standing.h"
 #include "tune/selection.h"
 
 namespace tilesmith {
@@ -69,6 +70,16 @@ bool clearly_faster(const std::vector<double>& challenger, const std::vector<dou
 TrialRecorder::TrialRecorder(Subject subject, const Run& run)
     : batch_{.subject = std::move(subject)}, run_(run), platform_(platform_of(run.measurer.target())) {}
 
+Standing TrialRecorder::standing() const {
+  return usable_standing(run_.store, subject().task.key, platform_, run_.winograd);
+}
+
+// The first direct trial is timed against a best that uses Winograd, so that all of a task's times share one scale.
+Standing TrialRecorder::yardstick() const {
+  const Standing usable = standing();
+  return usable.best.valid() ? usable : stored_standing();
+}
+
 bool TrialRecorder::has_default_trial() const {
   const std::optional<Trial> trial = run_.store.trial(standing().default_trial);
   return trial && trial->steps == steps_text(subject().default_steps);
@@ -80,7 +91,7 @@ void TrialRecorder::note_timed_code(const std::string& code) {
 
 // An imported best may not fit the task, and then the default takes its place.
 bool TrialRecorder::has_usable_best() {
-  const Standing now = standing();
+  const Standing now = yardstick();
   if (!now.best.valid()) return false;
   if (now.best == fitting_ || apply_steps(subject().task.dag, steps_of(*run_.store.trial(now.best)))) {
     fitting_ = now.best;
@@ -92,7 +103,7 @@ bool TrialRecorder::has_usable_best() {
 
 Trial TrialRecorder::load_incumbent() {
   check(has_usable_best(), "the default schedule is measured first");
-  Trial best = *run_.store.trial(standing().best);
+  Trial best = *run_.store.trial(yardstick().best);
   batch_.incumbent = steps_of(best);
   return best;
 }
@@ -120,7 +131,7 @@ Trial TrialRecorder::trial_of(const Attempt& attempt, const Measurement& measure
   trial.task = subject().task.key;
   trial.platform = platform_;
   trial.steps = steps_text(attempt.steps);
-  trial.choices = attempt.choices;
+  trial.choices = stored_choices(attempt.choices);
   trial.code = measurement.code;
   if (measurement.ok()) {
     trial.ms = measurement.ratio;
@@ -133,16 +144,20 @@ Trial TrialRecorder::trial_of(const Attempt& attempt, const Measurement& measure
 void TrialRecorder::commit(BatchOutcome& outcome, std::span<const Attempt> attempts, const Trial& incumbent) {
   run_.store.transaction([&] {
     // Another process may have rescaled the task's times, or found a better schedule.
-    const Standing now = standing();
+    const Standing now = stored_standing();
+    const Standing usable = standing();
     const double unit = incumbent.id.valid() ? run_.store.trial(incumbent.id)->ms : incumbent.ms;
     for (size_t i = 0; i < attempts.size(); ++i) {
       std::optional<Trial>& trial = outcome.entries[i].trial;
       if (!trial) continue;
       trial->ms *= unit;
-      trial->improved =
-          trial->improved && (now.best == incumbent.id || !incumbent.id.valid() || trial->ms < now.best_ms);
-      if (const auto& speedup = attempts[i].predicted_speedup) trial->predicted_ms = now.default_ms / *speedup;
+      const auto displaces = [&, won = trial->improved](const Standing& held) {
+        return won && (held.best == incumbent.id || !incumbent.id.valid() || trial->ms < held.best_ms);
+      };
+      trial->improved = displaces(now);
+      if (const auto& speedup = attempts[i].predicted_speedup) trial->predicted_ms = usable.default_ms / *speedup;
       trial->id = run_.store.add_trial(*trial);
+      trial->improved = displaces(usable);  // for a run without Winograd, which a hidden best may still beat
       note_timed_code(trial->code);
     }
   });

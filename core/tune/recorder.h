@@ -19,7 +19,7 @@ namespace tilesmith {
 
 struct Attempt {
   Steps steps;
-  Choices choices;
+  Picks choices;
   TrialOrigin origin = TrialOrigin::Manual;
   std::optional<double> predicted_speedup;  // over the default
 };
@@ -42,13 +42,15 @@ class TrialRecorder {
     Measurer& measurer;
     const RunClock& clock;
     RunId id;
+    bool winograd = true;
   };
 
   TrialRecorder(Subject subject, const Run& run);
 
   const Subject& subject() const { return batch_.subject; }
   const Platform& platform() const { return platform_; }
-  Standing standing() const { return run_.store.standing(subject().task.key, platform_); }
+  Standing standing() const;  // among the trials that the run may use
+  Standing stored_standing() const { return run_.store.standing(subject().task.key, platform_); }
   bool has_default_trial() const;
   void note_timed_code(const std::string& code);
 
@@ -63,6 +65,7 @@ class TrialRecorder {
   void rescale(double factor);
 
  private:
+  Standing yardstick() const;
   bool has_usable_best();
   Trial load_incumbent();
   std::optional<size_t> confirm(std::span<const Attempt> attempts, std::vector<Measurement>& measurements,

@@ -61,10 +61,10 @@ Finalists Retimer::finalists() const {
   return budget_.confirms() && anything_new ? finalists : Finalists();
 }
 
-void Retimer::confirm(std::span<const Program> programs, const Finalists& finalists, Measurer& measurer,
+void Retimer::confirm(std::span<const Program> programs, const Finalists& finalists, Measurer& measurer, bool winograd,
                       const std::stop_token& stop) {
-  const std::map<std::string, ModelVerdict> verdicts =
-      confirm_in_models(programs, finalists, store_, measurer, budget_.confirming_seconds(report_.spent()), stop);
+  const std::map<std::string, ModelVerdict> verdicts = confirm_in_models(
+      programs, finalists, store_, measurer, budget_.confirming_seconds(report_.spent()), winograd, stop);
   for (size_t i = 0; i < tuners_.size(); ++i) {
     const TaskProgress& task = report_.task(i);
     if (!verdicts.contains(task.key)) continue;

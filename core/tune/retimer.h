@@ -24,7 +24,7 @@ class Retimer {
   // None if the run cannot confirm, or has timed nothing new.
   Finalists finalists() const;
   // Throws as confirm_in_models() does.
-  void confirm(std::span<const Program> programs, const Finalists& finalists, Measurer& measurer,
+  void confirm(std::span<const Program> programs, const Finalists& finalists, Measurer& measurer, bool winograd,
                const std::stop_token& stop);
 
  private:

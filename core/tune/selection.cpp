@@ -4,10 +4,13 @@
 
 #include <array>
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "cost/estimate.h"
 #include "measure/measurer.h"
 #include "schedule/steps_json.h"
+#include "schedule/winograd.h"
+#include "tune/direct_standing.h"
 #include "tune/history.h"
 #include "tune/inheritance.h"
 
@@ -33,6 +36,7 @@ std::string difference(const Platform& theirs, const Platform& ours) {
 std::string why_missed(const std::map<Platform, Standing>& standings, const Platform& platform) {
   std::vector<std::string> others;
   for (const auto& [other, standing] : standings) {
+    if (other == platform && standing.failures < standing.trials) return "it has no direct trial";
     if (other == platform) return fmt::format("none of its {} trials succeeded", standing.trials);
     if (standing.chosen().valid()) others.push_back(difference(other, platform));
   }
@@ -41,16 +45,17 @@ std::string why_missed(const std::map<Platform, Standing>& standings, const Plat
 
 class Selector {
  public:
-  Selector(const Program& program, const Target& target, const Store& store, bool borrow)
+  Selector(const Program& program, const Target& target, const Store& store, bool borrow, bool winograd)
       : target_(target),
         platform_(platform_of(target)),
         store_(store),
         borrow_(borrow),
+        winograd_(winograd),
         cold_weights_(weights_are_cold(program, target)),
-        ancestry_(store, target) {}
+        ancestry_(store, target, winograd) {}
 
   Selection select(const Task& task) {
-    const std::map<Platform, Standing> standings = store_.standings_of(task.key);
+    const std::map<Platform, Standing> standings = usable_standings(store_, task.key, winograd_);
     const Standing standing = standings.contains(platform_) ? standings.at(platform_) : Standing();
     // A searched task has timed what its predecessor had, but an older trial of its own may be pinned at any time.
     const std::optional<Inheritance> inheritance =
@@ -71,9 +76,10 @@ class Selector {
       note = why_missed(standings, platform_);
     }
 
-    const Space space(task.dag, target_);
+    const Space space(task.dag, target_, {}, winograd_);
     const Candidate standard = space.default_candidate();
     Selection selection{Source::Default, standard.steps, {}, analytic_ms(standard.state, target_, cold_weights_), note};
+    selection.fallback = standard.fallback;
     if (borrow_) borrow(task, space, selection);
     return selection;
   }
@@ -113,7 +119,7 @@ class Selector {
   }
 
   void borrow(const Task& task, const Space& space, Selection& selection) {
-    if (!precedents_) precedents_ = load_precedents(store_);
+    if (!precedents_) precedents_ = load_precedents(store_, winograd_);
     const Signature signature = signature_of(task.dag);
     for (const Precedent* lender : nearest_precedents(*precedents_, task.key, signature, platform_, kLendersAsked)) {
       Result<Candidate> candidate = adapt(*lender, task, signature, space);
@@ -132,6 +138,7 @@ class Selector {
   Platform platform_;
   const Store& store_;
   bool borrow_;
+  bool winograd_;
   bool cold_weights_;
   Ancestry ancestry_;
   std::optional<std::vector<Precedent>> precedents_;
@@ -148,10 +155,21 @@ std::string_view label_of(const Selection& selection) {
   return selection.source == Source::Tuned && !selection.searched ? "timed default" : to_string(selection.source);
 }
 
-std::vector<Selection> select_schedules(const Program& program, const Target& target, const Store& store, bool borrow) {
-  Selector selector(program, target, store, borrow);
+std::vector<Selection> select_schedules(const Program& program, const Target& target, const Store& store, bool borrow,
+                                        bool winograd) {
+  Selector any(program, target, store, borrow, true);
+  Selector direct(program, target, store, borrow, false);
   std::vector<Selection> selections;
-  for (const Task& task : program.tasks) selections.push_back(selector.select(task));
+  for (const Task& task : program.tasks) {
+    Selection& selection = selections.emplace_back(any.select(task));
+    if (winograd || !uses_winograd(selection.steps)) continue;
+    const Selection usual = std::exchange(selection, direct.select(task));
+    if (usual.missed()) continue;
+    selection.passed_over = usual.trial;
+    selection.note +=
+        fmt::format("{}its {} trial uses Winograd, which is turned off", selection.note.empty() ? "" : "; ",
+                    usual.source == Source::Pinned ? "pinned" : "best");
+  }
   return selections;
 }
 

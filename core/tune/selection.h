@@ -25,6 +25,8 @@ struct Selection {
   std::string note;        // for a miss, why: "tuned only for 4 threads; borrowed from conv 3x3 ..."; else any caveat
   bool searched = false;   // more than the task's default schedule was timed
   bool inherited = false;  // `trial` is an older revision's, and perhaps the task's predecessor's
+  TrialId passed_over;     // the trial that would be taken if Winograd were not turned off
+  std::string fallback;    // for a default that is plain loops: why the rules' schedule was not legal
 
   bool missed() const { return source == Source::Borrowed || source == Source::Default; }
 };
@@ -34,9 +36,9 @@ std::string_view to_string(Selection::Source source);  // "pinned", "tuned", "bo
 // The same, but for people, to whom a default schedule that was only timed is not tuned: it is "timed default".
 std::string_view label_of(const Selection& selection);
 
-// One for each of the program's tasks.
+// One for each of the program's tasks. Without `winograd`, none of them uses it.
 std::vector<Selection> select_schedules(const Program& program, const Target& target, const Store& store,
-                                        bool borrow = false);
+                                        bool borrow = false, bool winograd = true);
 
 // The steps of one of our own trials. Throws UserError for a TVM trial.
 Steps steps_of(const Trial& trial);

@@ -16,25 +16,25 @@ constexpr size_t kExamplesOfAPrecedent = 100;
 }  // namespace
 
 void recall_history(std::deque<TaskTuner>& tuners, CostModel& model, const Store& store, const Target& target,
-                    bool transfer) {
+                    const TuneOptions& options) {
   std::set<std::string> warmed;
   for (const TaskTuner& tuner : tuners) {
     const size_t share = std::max(kWarmingExamples / tuners.size(), kFewestOwnExamples);
     warm_model(model, store, tuner.task(), target, tuner.cold_weights(), share);
     warmed.insert(tuner.task().key);
   }
-  const std::vector<Precedent> precedents = load_precedents(store);
+  const std::vector<Precedent> precedents = load_precedents(store, options.winograd);
   for (TaskTuner& tuner : tuners) {
     for (const Precedent* precedent :
          nearest_precedents(precedents, tuner.task().key, tuner.signature(), platform_of(target), kPrecedentsUsed)) {
-      if (transfer) tuner.learn_from(*precedent);
+      if (options.transfer) tuner.learn_from(*precedent);
       if (model.examples() >= kWarmingExamples || !warmed.insert(precedent->task).second) continue;
       warm_model(model, store, *store.task(precedent->task), target, tuner.cold_weights(), kExamplesOfAPrecedent);
     }
   }
 }
 
-void share_win(std::deque<TaskTuner>& tuners, size_t winner, const Choices& changes) {
+void share_win(std::deque<TaskTuner>& tuners, size_t winner, const Picks& changes) {
   std::vector<std::pair<double, size_t>> peers;
   for (size_t i = 0; i < tuners.size(); ++i) {
     const std::optional<double> apart = distance(tuners[winner].signature(), tuners[i].signature());

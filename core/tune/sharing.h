@@ -7,12 +7,12 @@
 
 namespace tilesmith {
 
-// Warms the model with the stored trials of these tasks and then of their nearest precedents. With `transfer`, the
-// precedents' schedules also become hints.
+// Warms the model with the stored trials of these tasks and then of their nearest precedents. With
+// TuneOptions::transfer, the precedents' schedules also become hints.
 void recall_history(std::deque<TaskTuner>& tuners, CostModel& model, const Store& store, const Target& target,
-                    bool transfer);
+                    const TuneOptions& options);
 
 // Tells the tasks nearest to `winner` of the changes that made its new best.
-void share_win(std::deque<TaskTuner>& tuners, size_t winner, const Choices& changes);
+void share_win(std::deque<TaskTuner>& tuners, size_t winner, const Picks& changes);
 
 }  // namespace tilesmith

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "tune/direct_standing.h"
+
 namespace tilesmith {
 namespace {
 
@@ -34,9 +36,10 @@ TaskTuner::TaskTuner(const Task& task, bool cold_weights, const std::optional<In
     : run_(run),
       model_(model),
       platform_(platform_of(run.measurer.target())),
-      at_start_(run.store.standing(task.key, platform_)),
+      at_start_(usable_standing(run.store, task.key, platform_, run.winograd)),
+      sets_the_scale_(!run.store.standing(task.key, platform_).best.valid()),
       policy_(task.dag, run.measurer.target(), options.rules, cold_weights,
-              seed_for(options.seed, task.key, at_start_.trials)),
+              seed_for(options.seed, task.key, at_start_.trials), run.winograd),
       recorder_({task, policy_.default_schedule().steps, cold_weights}, run),
       heirlooms_(inheritance, run.store, recorder_),
       signature_(signature_of(task.dag)) {}
@@ -63,12 +66,12 @@ void TaskTuner::catch_up() {
     last_read_ = trial.id;
     policy_.mark_tried(trial.steps);
     recorder_.note_timed_code(trial.code);
-    if (trial.ms > 0 && trial.origin != TrialOrigin::Default)
-      policy_.observe(trial.choices, standing.default_ms / trial.ms);
+    if (trial.ms > 0 && trial.origin != TrialOrigin::Default && (run_.winograd || !uses_winograd(trial)))
+      policy_.observe(read_choices(trial.choices), standing.default_ms / trial.ms);
   });
   // A schedule made by hand has no choices to move on from.
   const Trial best = *run_.store.trial(standing.best);
-  policy_.set_best(best.origin == TrialOrigin::Manual ? policy_.fastest_choices() : best.choices);
+  policy_.set_best(best.origin == TrialOrigin::Manual ? policy_.fastest_choices() : read_choices(best.choices));
 }
 
 void TaskTuner::count_failures(const std::string& incumbent_failure, Round& round) {
@@ -122,7 +125,7 @@ void TaskTuner::digest(const std::vector<Proposal>& proposals, BatchOutcome outc
     if (!trial) continue;
     const double speedup = trial->ms > 0 ? before.default_ms / trial->ms : 0;
     model_.add(task().key, policy_.default_schedule().features, proposals[i].features, speedup);
-    Choices changes = changes_from(policy_.best_choices(), trial->choices);
+    Picks changes = changes_from(policy_.best_choices(), proposals[i].choices);
     if (trial->improved) {
       round.winning_changes = std::move(changes);
     } else if (speedup > 0 && trial->ms < kHelpfulRatio * before.best_ms) {
@@ -159,7 +162,7 @@ void TaskTuner::learn_from(const Precedent& precedent) {
   policy_.hint_schedule(translate(precedent.choices, precedent.signature, signature_));
 }
 
-void TaskTuner::learn_from(const TaskTuner& other, const Choices& changes, bool whole_schedule) {
+void TaskTuner::learn_from(const TaskTuner& other, const Picks& changes, bool whole_schedule) {
   policy_.hint_changes(translate(changes, other.signature_, signature_), Proposal::Source::Transfer);
   if (whole_schedule) policy_.hint_schedule(translate(other.policy_.best_choices(), other.signature_, signature_));
 }
@@ -167,6 +170,8 @@ void TaskTuner::learn_from(const TaskTuner& other, const Choices& changes, bool 
 std::vector<TrialId> TaskTuner::finalists(bool runner_up) const {
   const Standing now = recorder_.standing();
   if (!now.default_trial.valid()) return {};
+  // A rival that won would become the stored best, in the place of a faster one that uses Winograd.
+  if (now.best != recorder_.stored_standing().best) return {now.best};
   if (now.best == now.default_trial) return {now.best};
   std::vector<TrialId> result{now.best, now.default_trial};
   const std::optional<Trial> earlier = run_.store.trial(at_start_.best);

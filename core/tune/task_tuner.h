@@ -14,10 +14,10 @@ namespace tilesmith {
 
 struct Round {
   std::vector<Trial> trials;
-  std::optional<Choices> winning_changes;  // if there is a new best: how it differs from the last
-  bool exhausted = false;                  // the search finds nothing new
-  std::string failure;                     // the task cannot be tuned, for this reason
-  std::string heirloom;                    // if it timed an inherited schedule: whose
+  std::optional<Picks> winning_changes;  // if there is a new best: how it differs from the last
+  bool exhausted = false;                // the search finds nothing new
+  std::string failure;                   // the task cannot be tuned, for this reason
+  std::string heirloom;                  // if it timed an inherited schedule: whose
   double search_seconds = 0;
 };
 
@@ -33,6 +33,7 @@ class TaskTuner {
   bool cold_weights() const { return recorder_.subject().cold_weights; }
   const Signature& signature() const { return signature_; }
   const TrialRecorder& recorder() const { return recorder_; }
+  const SearchPolicy& policy() const { return policy_; }
   double default_analytic_ms() const { return policy_.default_schedule().features.analytic_ms; }
   double roofline_ms(const Ceilings& ceilings) const;
 
@@ -42,13 +43,13 @@ class TaskTuner {
 
   void learn_from(const Precedent& precedent);
   // `changes` have just made a new best for the other task.
-  void learn_from(const TaskTuner& other, const Choices& changes, bool whole_schedule);
+  void learn_from(const TaskTuner& other, const Picks& changes, bool whole_schedule);
 
   // The best, the default, and then the best from before this run, or else if `runner_up`, the next fastest.
   std::vector<TrialId> finalists(bool runner_up) const;
   // The scale of a task's times comes from its first trial, which had one moment's luck. So the run that made that
   // trial may correct it either way. A later run only lowers it, since a disturbance never makes a time shorter.
-  bool sets_the_scale() const { return !at_start_.best.valid(); }
+  bool sets_the_scale() const { return sets_the_scale_; }
   // Returns whether it did.
   bool rescale(double factor);
 
@@ -63,6 +64,7 @@ class TaskTuner {
   CostModel& model_;
   Platform platform_;
   Standing at_start_;
+  bool sets_the_scale_;
   SearchPolicy policy_;
   TrialRecorder recorder_;
   Heirlooms heirlooms_;

@@ -69,8 +69,8 @@ class Tuner {
     for (const Program& program : programs_) {
       for (const Task& task : program.tasks) weights[task.key] += task.weight;
     }
-    Ancestry ancestry(store_, target_);
-    const TrialRecorder::Run run{store_, measurer_, record_.clock(), record_.id()};
+    Ancestry ancestry(store_, target_, options_.winograd);
+    const TrialRecorder::Run run{store_, measurer_, record_.clock(), record_.id(), options_.winograd};
     for (const Program& program : programs_) {
       const bool cold_weights = weights_are_cold(program, target_);
       for (const Task& task : program.tasks) {
@@ -132,6 +132,7 @@ class Tuner {
     take_up(i);
     const Deadline deadline(token, budget_.search_seconds_left(report_.spent()));
     const Round round = tuners_[i].search(plan.trials, plan.mode, deadline.token());
+    report_.set_refusals(i, tuners_[i].policy().refusals());
     report_.add_round(i, round, tuners_[i].recorder().standing());
     planner_.finish_round(i, round);
     planner_.rescale(i, retimer_.correct_drift(i));
@@ -157,7 +158,7 @@ class Tuner {
     record_.plot(progress());
     if (const std::optional<TuneEnd> end = reason_to_end()) return *end;
     const double start = record_.clock().seconds();
-    if (options_.search == SearchMethod::Guided) recall_history(tuners_, model_, store_, target_, options_.transfer);
+    if (options_.search == SearchMethod::Guided) recall_history(tuners_, model_, store_, target_, options_);
     report_.add_search_seconds(record_.clock().seconds() - start);
     try {
       const bool needs_roofline = options_.policy == TaskPolicy::Gradient && tuners_.size() > 1;
@@ -180,7 +181,7 @@ class Tuner {
     report_.enter(TunePhase::Confirming);
     while (!control_.stop_token().stop_requested()) {
       try {
-        return retimer_.confirm(programs_, finalists, measurer_, proceed());
+        return retimer_.confirm(programs_, finalists, measurer_, options_.winograd, proceed());
       } catch (const Cancelled&) {
         continue;  // by a pause, or by the stop that ends this loop
       } catch (const UserError& error) {

@@ -8,6 +8,7 @@
 #include <stop_token>
 
 #include "records/store.h"
+#include "search/refusals.h"
 #include "target/target.h"
 #include "tune/options.h"
 
@@ -69,7 +70,9 @@ struct TaskProgress {
   Standing standing;  // earlier calls included
   int64_t new_trials = 0;
   TaskState state = TaskState::Waiting;
-  std::string failure;  // for TaskState::Failed, why
+  std::string failure;     // for TaskState::Failed, why
+  RefusalCounts refusals;  // of this call
+  std::string fallback;    // if its default schedule is plain loops: why the rules' schedule was not legal
 };
 
 struct TuneProgress {

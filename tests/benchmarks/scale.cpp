@@ -39,7 +39,7 @@ void fill_store(Store& store, const Program& program, const Target& target, int 
     trial.task = task.key;
     trial.platform = platform;
     trial.steps = steps_text(candidate.steps);
-    trial.choices = candidate.choices;
+    trial.choices = stored_choices(candidate.choices);
     trial.samples_ms = trial.reference_ms = {1.23456, 1.23456, 1.23456};
     store.transaction([&] {
       for (int i = 0; i < trials_per_task; ++i) {

@@ -138,7 +138,7 @@ TEST(MachineCode, ATileThatFillsTheRegistersDoesNotSpill) {
     for (const char* workload : {"matmul(1024,2304,768,const=B)", "matmul(504,384,96,const=B)"}) {
       const Space space(dag_of(workload), target);
       for (const int vectors : {2, 3, 4, 5}) {
-        const Candidate widest = *space.realize({{"0.unroll1", vectors}, {"0.unroll0", 32}});
+        const Candidate widest = *space.realize(read_choices({{"0.unroll1", vectors}, {"0.unroll0", 32}}));
         const HotLoop loop =
             hot_loop(kernel_assembly(lower(widest.state), target), target.isa == Isa::Neon ? "fmla" : "vfmadd", "");
         EXPECT_EQ(loop.spills, 0) << cpu << ' ' << workload << ' ' << vectors;

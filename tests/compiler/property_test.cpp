@@ -3,8 +3,11 @@
 #include <map>
 #include <random>
 #include <ranges>
+#include <set>
 
 #include "compiler/harness.h"
+#include "schedule/steps_json.h"
+#include "schedule/text.h"
 #include "schedule/winograd.h"
 #include "search/space.h"
 
@@ -65,6 +68,8 @@ const Family kFamilies[] = {
     {"sparse", "sparse_dense({0},32,{2},percent=40)"},
 };
 
+constexpr uint64_t kSeeds = 16;  // for each family
+
 void PrintTo(const Family& family, std::ostream* out) { *out << family.name; }
 
 class Random {
@@ -114,10 +119,16 @@ class StepMaker {
     return loads.empty() ? TensorId(0) : random_.of(loads)->access.tensor;
   }
 
+  // Few counts divide these extents, so one of them is the whole extent.
+  void split_reduction(StageId id) {
+    const int axis = std::max(any_axis(id), any_axis(id));  // reductions come last
+    propose({step::SplitReduction{id, axis, random_.of<int64_t>({2, 3, 4, state_.stage(id).axes[axis].extent})}});
+  }
+
   void change_dag(StageId id) {
     switch (random_.below(5)) {
       case 0: return propose({step::Inline{id, any_read(id)}});
-      case 1: return propose({step::SplitReduction{id, any_axis(id), random_.of<int>({2, 3, 4})}});
+      case 1: return split_reduction(id);
       case 2: return propose({winograd_step(id, {random_.of<std::vector<int64_t>>({{3}, {2, 2}, {4, 3}, {2, 4, 2}})})});
       default: return propose({step::Inline{id}});
     }
@@ -175,13 +186,37 @@ class Property : public testing::TestWithParam<Family> {
 };
 
 TEST_P(Property, RandomStepsKeepTheResult) {
-  for (uint64_t first = first_seed(), seed = first; seed < first + 16; ++seed) {
+  for (uint64_t first = first_seed(), seed = first; seed < first + kSeeds; ++seed) {
     Random random(seed);
     const Dag dag = random_dag(GetParam(), random);
     const Steps steps = StepMaker(dag, random).run();
     ASSERT_TRUE(computes_the_same(dag, steps, Engine::Interpreter, GetParam().tolerance)) << "seed " << seed;
     if (seed % 4 == 0)
       ASSERT_TRUE(computes_the_same(dag, steps, Engine::Compiled, GetParam().tolerance)) << "seed " << seed;
+  }
+}
+
+// That property would also hold if no step were ever accepted. These are its schedules.
+TEST(RandomSteps, EveryKindIsAcceptedOften) {
+  std::map<std::string, int> schedules_with;
+  for (const Family& family : kFamilies) {
+    size_t accepted = 0;
+    for (uint64_t seed = 0; seed < kSeeds; ++seed) {
+      Random random(seed);
+      const Dag dag = random_dag(family, random);
+      std::set<std::string> kinds;
+      for (const Step& step : StepMaker(dag, random).run()) {
+        ++accepted;
+        kinds.emplace(step_name(step));
+        if (const auto* mark = std::get_if<step::Mark>(&step)) kinds.emplace(to_string(mark->kind));
+      }
+      for (const std::string& kind : kinds) ++schedules_with[kind];
+    }
+    EXPECT_GE(accepted, 3 * kSeeds) << family.name;
+  }
+  for (const char* kind : {"rewrite", "inline", "fuse", "split_reduction", "tile", "reorder", "mark", "parallel",
+                           "unrolled", "vector", "compute_at", "pack", "prefetch"}) {
+    EXPECT_GE(schedules_with[kind], 12) << kind;
   }
 }
 

@@ -6,7 +6,9 @@
 
 #include "compiler/harness.h"
 #include "loops/lower.h"
+#include "schedule/steps_json.h"
 #include "schedule/text.h"
+#include "schedule/winograd.h"
 #include "search/space.h"
 
 namespace tilesmith::test {
@@ -55,9 +57,91 @@ TEST(Rules, AUsersRuleComesFirstAndItsDecisionsAreSearched) {
   const Candidate standard = space.default_candidate();
   EXPECT_THAT(step_lines(standard.state, standard.steps), testing::ElementsAre("tile C i 4"));
   EXPECT_THAT(space.neighbours(standard.choices),
-              testing::ElementsAre(testing::Field(&Candidate::choices, Choices{{"0.strip", 2}}),
-                                   testing::Field(&Candidate::choices, Choices{{"0.strip", 8}})));
-  EXPECT_EQ(space.realize({{"0.strip", 100}})->choices.at("0.strip"), 8);
+              testing::ElementsAre(testing::Field(&Candidate::choices, read_choices({{"0.strip", 2}})),
+                                   testing::Field(&Candidate::choices, read_choices({{"0.strip", 8}}))));
+  EXPECT_EQ(stored_choices(space.realize(read_choices({{"0.strip", 100}}))->choices).at("0.strip"), 8);
+}
+
+TEST(Rules, RefusedStepsAreCountedByReason) {
+  const Rule clumsy = [](Sketch& sketch, StageId stage) {
+    sketch.apply(step::Tile{stage, 7, {2}});
+    sketch.apply(step::Tile{stage, 7, {4}});
+    sketch.apply(step::SplitReduction{stage, 0, 2});
+    return true;
+  };
+  const Space space(dag_of("matmul(16,16,16)"), kTwoCores, {clumsy});
+  EXPECT_EQ(space.default_candidate().fallback, "");
+  EXPECT_THAT(space.refusals().by_reason(),
+              testing::ElementsAre(RefusalCount{"tile", "C has no axis 7", 2},
+                                   testing::Field(&RefusalCount::what, "split_reduction")));
+  ASSERT_TRUE(space.realize({}));
+  EXPECT_EQ(space.refusals().total(), 6);
+}
+
+TEST(Rules, AnIllegalDefaultFallsBackToPlainLoopsAndSaysWhy) {
+  const Rule racing = [](Sketch& sketch, StageId stage) {
+    return sketch.apply(step::Mark{stage, {2, 0}, LoopKind::Parallel});
+  };
+  const Space space(dag_of("matmul(16,16,16)"), kTwoCores, {racing});
+  const Candidate standard = space.default_candidate();
+  EXPECT_THAT(standard.steps, testing::IsEmpty());
+  EXPECT_THAT(standard.fallback, HasSubstr("k cannot be parallel"));
+  EXPECT_THAT(space.refusals().by_reason(), testing::ElementsAre(RefusalCount{"schedule", standard.fallback, 1}));
+}
+
+TEST(Rules, WithWinogradOffNoCandidateUsesItAndNoUsersRuleCan) {
+  const Dag dag = dag_of("conv2d(1,28,28,32,32,3,pad=1,const=W)");
+  ASSERT_TRUE(uses_winograd(Space(dag, kTwoCores).default_candidate().steps));
+  const Rule insistent = [](Sketch& sketch, StageId stage) {
+    return sketch.apply(step::Rewrite{stage, "winograd_2x2"});
+  };
+  const Space space(dag, kTwoCores, {insistent}, false);
+  EXPECT_FALSE(uses_winograd(space.default_candidate().steps));
+  EXPECT_THAT(space.refusals().by_reason(), testing::Contains(RefusalCount{"rewrite", "Winograd is turned off", 1}));
+  EXPECT_FALSE(uses_winograd(space.realize(read_choices({{"0.winograd", 44}, {"1.winograd", 44}}))->steps));
+  std::mt19937_64 random(1);
+  for (int i = 0; i < 20; ++i) EXPECT_FALSE(uses_winograd(space.sample(random)->steps));
+}
+
+TEST(Decisions, KeepTheirStoredNames) {
+  using enum DecisionKind;
+  const std::pair<const char*, DecisionKey> names[] = {{"0.inline", {StageId(0), Inline}},
+                                                       {"1.winograd", {StageId(1), Winograd}},
+                                                       {"2.parts", {StageId(2), Parts}},
+                                                       {"0.producers", {StageId(0), Producers}},
+                                                       {"0.span2", {StageId(0), Span, 2}},
+                                                       {"0.vector", {StageId(0), Vector}},
+                                                       {"12.unroll10", {StageId(12), Unroll, 10}},
+                                                       {"0.unroll_reduction", {StageId(0), UnrollReduction}},
+                                                       {"0.taps", {StageId(0), Taps}},
+                                                       {"0.panel_first", {StageId(0), PanelFirst}},
+                                                       {"0.columns_first", {StageId(0), ColumnsFirst}},
+                                                       {"0.swap", {StageId(0), Swap}},
+                                                       {"0.block0", {StageId(0), Block, 0}},
+                                                       {"0.passes", {StageId(0), Passes}},
+                                                       {"0.parallel", {StageId(0), Parallel}},
+                                                       {"0.pack1", {StageId(0), Pack, 1}},
+                                                       {"0.prefetch", {StageId(0), Prefetch}},
+                                                       {"0.span01", {StageId(0), Labelled, 0, "span01"}},
+                                                       {"3.my.inline", {StageId(3), Labelled, 0, "my.inline"}}};
+  for (const auto& [name, key] : names) {
+    EXPECT_EQ(read_choices({{name, 5}}), (Picks{{key, 5}})) << name;
+    EXPECT_EQ(to_text(key), name);
+  }
+  EXPECT_THAT(read_choices({{"taps", 1}, {"-1.taps", 1}, {"99999999999.taps", 1}, {".", 1}}), testing::IsEmpty());
+}
+
+TEST(Decisions, ARewriteWorksByItsNameAlone) {
+  const Dag dag = dag_of("conv2d(1,8,8,8,8,3,const=W)");
+  const auto stages = [&](const step::Rewrite& step) { return apply_steps(dag, {step})->order.size(); };
+  step::Rewrite typed = winograd_step(StageId(0), {{2, 4}});
+  EXPECT_EQ(steps_text({typed}), R"([{"algorithm":"winograd_2x4","stage":0,"step":"rewrite"}])");
+  EXPECT_EQ(typed, (step::Rewrite{StageId(0), "winograd_2x4"}));
+  // The product, and three transforms for each window.
+  EXPECT_EQ(stages(typed), 7);
+  EXPECT_EQ(stages({StageId(0), "winograd_2x4"}), 7);
+  typed.algorithm = "winograd_4";
+  EXPECT_EQ(stages(typed), 4);
 }
 
 }  // namespace

@@ -123,7 +123,7 @@ TEST_F(Inheriting, WithOtherStagesItGetsThePredecessorsChoices) {
   program = layer(kProduct + "H[i, j] = C[i, j] / 2\nY[i, j] = H[i, j] / 2");
   const Space space(program.tasks[0].dag, measurer.machine);
   EXPECT_EQ(select().source, Source::Tuned);
-  EXPECT_EQ(select().steps, space.realize(best.choices)->steps);
+  EXPECT_EQ(select().steps, space.realize(read_choices(best.choices))->steps);
   EXPECT_NE(select().steps, space.default_candidate().steps);
 }
 

@@ -59,7 +59,7 @@ TEST_F(Reuse, AnUnseenShapeBorrowsFromItsOwnFamilyOnly) {
 
 TEST_F(Reuse, AnUnseenShapeStartsFromItsNearestStoredTask) {
   run({.trials = 120});
-  const Choices winner = store.trial(standing().best)->choices;
+  const Picks winner = read_choices(store.trial(standing().best)->choices);
   program = program_of({{"matmul(96,200,72)", 1}});
   const Steps adapted = Space(task().dag, measurer.machine).realize(winner)->steps;
   run({.trials = 9});
@@ -129,8 +129,9 @@ TEST(Similarity, GrowsWithTheRatiosOfExtentsWithinAFamily) {
 TEST(Similarity, ChoicesFollowTheMainStage) {
   const Signature padded{.main_stage = 1, .stages = 3};
   const Signature bare{.main_stage = 0, .stages = 1};
-  EXPECT_EQ(translate({{"0.at", 1}, {"1.rows", 6}, {"2.at", 2}, {"4.rows", 3}}, padded, bare),
-            (Choices{{"0.rows", 6}, {"2.rows", 3}}));
+  EXPECT_EQ(
+      stored_choices(translate(read_choices({{"0.at", 1}, {"1.rows", 6}, {"2.at", 2}, {"4.rows", 3}}), padded, bare)),
+      (Choices{{"0.rows", 6}, {"2.rows", 3}}));
 }
 
 }  // namespace

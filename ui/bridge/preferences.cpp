@@ -48,6 +48,7 @@ void exchangeAll(Archive archive, Preferences& all) {
   archive.field("machine/target", all.machine.target);
   archive.field("machine/threads", all.machine.threads);
   archive.field("machine/cache", all.machine.cache);
+  archive.field("machine/winograd", all.machine.winograd);
   archive.field("machine/runners", all.machine.runners);
   archive.field("machine/slurmTasks", all.machine.slurm_tasks);
   archive.field("machine/srunOptions", all.machine.srun_options);

@@ -2,6 +2,7 @@
 #include <QDockWidget>
 #include <QPlainTextEdit>
 #include <QTime>
+#include <algorithm>
 
 #include "inspect/units.h"
 #include "pages/page.h"
@@ -23,6 +24,7 @@ class DetailPanel : public Page {
     for (TableView* table : {left, right}) table->setPlain();
     makeColumn({makeSplit(Qt::Horizontal, {{left, 1}, {right, 1}})}, this);
     refreshOn(focus, &Focus::tasksChanged, &Focus::trialsChanged, &Focus::trialChanged, &Focus::nodeChanged);
+    refreshOn(context.tuning, &Tuning::progressed, &Tuning::stateChanged);
   }
 
  private:
@@ -49,7 +51,21 @@ class DetailPanel : public Page {
     details.push_back({"Trials", countText(static_cast<double>(task.standing.trials)) + ", of which " +
                                      countText(static_cast<double>(task.standing.failures)) + " failed"});
     details.push_back({"Key", qt(task.key)});
+    addRefusals(task.key, details);
     return details;
+  }
+
+  // The counts are those of the window's latest run.
+  void addRefusals(const std::string& key, std::vector<Detail>& details) const {
+    const std::vector<TaskProgress>& tasks = context.tuning.progress().tasks;
+    const auto tuned = std::ranges::find(tasks, key, &TaskProgress::key);
+    const TaskRow* row = workspace.snapshot().task(key);
+    const std::string fallback = tuned != tasks.end() ? tuned->fallback : row != nullptr ? row->fallback : "";
+    if (!fallback.empty()) details.push_back({"Fallback", "The default is plain loops: " + qt(fallback), Tone::Bad});
+    if (tuned == tasks.end()) return;
+    for (const auto& [what, reason, count] : tuned->refusals.by_reason()) {
+      details.push_back({"Refused", countText(static_cast<double>(count)) + " × " + qt(what) + ": " + qt(reason)});
+    }
   }
 
   std::vector<Detail> trialDetails() const {

@@ -30,6 +30,7 @@ std::string exportCommand(const Settings& settings, const Model& model, const Ex
     if (!settings.srun_options.empty()) words.push_back(shell_word("--srun=" + settings.srun_options));
   }
   if (!model.options.fuse) words.emplace_back("--no-fuse");
+  if (!settings.winograd) words.emplace_back("--no-winograd");
   if (!settings.cache) words.emplace_back("--no-cache");
   if (request.borrow) words.emplace_back("--borrow");
   if (request.strict) words.emplace_back("--strict");

@@ -116,6 +116,7 @@ class OptionsDialog : public PreferencesDialog {
     readers.push_back([this, target] { edited.machine.target = target->currentText().trimmed().toStdString(); });
     form->addRow("Build for", target);
     form->addRow(flag("Fuse operators, or else a task for each", "fuse", edited.fuse));
+    form->addRow(flag("Allow Winograd, or else direct convolutions only", "winograd", edited.machine.winograd));
     form->addRow(flag("Use the compile cache", "cache", edited.machine.cache));
   }
 
