@@ -37,7 +37,9 @@ double tanh_gelu(double x) {
 std::vector<Function> functions() {
   return {
       {"Exp", std::exp, 6e-7},
+      {"Expm1", std::expm1, 4e-7},
       {"Log", std::log, 3e-7},
+      {"Log1p", std::log1p, 4e-7},
       {"Tanh", std::tanh, 5e-7},
       {"Erf", std::erf, 5e-7},
       {"Sigmoid", [](double x) { return 1 / (1 + std::exp(-x)); }, 7e-7, 3e-39},
@@ -91,7 +93,7 @@ bool is_within_bound(const Function& function, double x, double got) {
 
 TEST(Accuracy, EachFunctionKeepsItsStatedErrorAtEveryExponent) {
   const std::vector<float> x = all_exponents();
-  ModelBuilder model(24);
+  ModelBuilder model(29);
   const std::string input = model.input("x", {std::ssize(x)});
   for (const Function& function : functions()) {
     std::vector<std::string> operands = {input};
