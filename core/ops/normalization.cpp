@@ -25,7 +25,16 @@ struct Moments {
 Moments moments(OpContext& op, std::string_view title, const Array& x, const std::vector<int>& axes,
                 const std::function<Expr(const Expr& variance)>& deviation) {
   const double count = count_over(x, axes);
-  const Array mean = op.reduce("mean", x, axes, Op::Add, {}, [&](const Expr& sum) { return sum / count; });
+  const auto mean_of = [&](const Array& values) {
+    return op.reduce("mean", values, axes, Op::Add, {}, [&](const Expr& sum) { return sum / count; });
+  };
+  Array mean = mean_of(x);
+  // The pass pivot_means makes the mean of a flat row exact. A constant is folded before that, so it is refined here.
+  if (op.is_constant(x)) {
+    mean = op.map("mean", {mean, mean_of(op.apply(Op::Sub, {x, mean}))}, [](const Elements& e) {
+      return select(less(magnitude(e[1]), like(e[1], kInfinity)), e[0] + e[1], e[0]);
+    });
+  }
   const Array squares = op.map("square", {x, mean}, [](const Elements& e) { return square(e[0] - e[1]); });
   const Array inverse =
       op.reduce("variance", squares, axes, Op::Add, {}, [&](const Expr& sum) { return 1 / deviation(sum / count); });

@@ -30,6 +30,7 @@ PlannedFlow plan_flow(Dataflow flow, bool fuse_nodes) {
   } else {
     planned.flow = divide_averages(planned.flow);
   }
+  planned.flow = pivot_means(std::move(planned.flow));  // last, since the passes above expect one load in a mean
   planned.fusion = fuse(planned.flow, fuse_nodes);
   planned.layout = lay_out(planned.flow, planned.fusion);
   return planned;

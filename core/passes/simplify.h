@@ -32,6 +32,10 @@ Dataflow use_reciprocals(const Dataflow& flow);
 // The opposite, for pools: they multiply their sum by one over the count, and this makes them divide where that shows.
 Dataflow divide_averages(const Dataflow& flow);
 
+// A mean that is subtracted from its own source is taken of the differences from one value, so that a flat row gives 0.
+// It is for accuracy, and so it runs even where nothing is fused.
+Dataflow pivot_means(Dataflow flow);
+
 // concat(a, b, c) after concat(a, b) becomes concat(concat(a, b), c), so that a and b need only one place in memory.
 // Likewise, slices that come back together in a concatenation become their source.
 Dataflow nest_concats(const Dataflow& flow);
