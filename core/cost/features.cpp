@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "cost/estimate.h"
+#include "schedule/prefetches.h"
 
 namespace tilesmith {
 namespace {
@@ -30,6 +31,28 @@ StageCost sum_of_others(const std::vector<StageCost>& costs, const StageCost& ma
   sum.lane_use /= std::max(1.0, sum.cycles);
   sum.thread_use /= std::max(1.0, sum.cycles);
   return sum;
+}
+
+// Summed over the stages.
+double prefetch_distances(const State& state, PrefetchKind kind) {
+  double sum = 0;
+  for (const StageId id : state.order) {
+    for (const step::Prefetch& prefetch : direct_prefetches(state, id))
+      sum += prefetch.kind == kind ? static_cast<double>(prefetch.distance) : 0;
+  }
+  return sum;
+}
+
+// How much of the regions' memory is gaps.
+double padded_share(const State& state) {
+  double used = 0, spanned = 0;
+  for (const StageId id : state.order) {
+    const std::optional<Attachment>& region = state.nest(id).attachment;
+    if (!region) continue;
+    used += static_cast<double>(element_count(region->shape));
+    spanned += static_cast<double>(element_span(region->shape, region->strides));
+  }
+  return spanned > 0 ? 1 - used / spanned : 0;
 }
 
 }  // namespace
@@ -91,7 +114,10 @@ Features features_of(const State& state, const Target& target, bool cold_weights
                            scaled(others.invocations),
                            others.lane_use,
                            others.thread_use,
-                           scaled(others.tile_instructions)};
+                           scaled(others.tile_instructions),
+                           scaled(prefetch_distances(state, PrefetchKind::Rows)),
+                           prefetch_distances(state, PrefetchKind::Results),
+                           padded_share(state)};
   static_assert(std::size(values) == Features::kCount);
   std::ranges::transform(values, features.values.begin(), [](double value) { return static_cast<float>(value); });
   return features;

@@ -11,7 +11,7 @@
 namespace tilesmith {
 
 struct Features {
-  static constexpr size_t kCount = 44;
+  static constexpr size_t kCount = 47;
 
   std::array<float, kCount> values{};
   double analytic_ms = 0;

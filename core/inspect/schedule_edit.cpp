@@ -33,7 +33,7 @@ LoopRef* anchor(Step& step, StageId stage) {
   return match(
       step, [&](step::ComputeAt& s) { return s.consumer == stage ? &s.loop : nullptr; },
       [&](step::Pack& s) { return s.stage == stage && s.loop ? &*s.loop : nullptr; },
-      [&](step::Prefetch& s) { return s.stage == stage ? &s.loop : nullptr; },
+      [&](step::Prefetch& s) { return s.stage == stage && s.kind != PrefetchKind::Results ? &s.loop : nullptr; },
       [](auto&) -> LoopRef* { return nullptr; });
 }
 

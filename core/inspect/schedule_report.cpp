@@ -12,6 +12,7 @@
 #include "inspect/assembly.h"
 #include "inspect/units.h"
 #include "loops/lower.h"
+#include "schedule/prefetches.h"
 #include "schedule/text.h"
 
 namespace tilesmith {
@@ -71,6 +72,7 @@ void add_loops(const StageFacts& stage) {
   } else {
     stage.add("computed", "at the root");
   }
+  stage.add("padding", padding_text(state, stage.id));
   std::vector<Loop> by_level = nest.loops;
   std::ranges::sort(by_level, {}, &Loop::ref);
   std::map<int, std::vector<int64_t>> tiles;
@@ -90,6 +92,12 @@ void add_loops(const StageFacts& stage) {
   for (const step::Prefetch& prefetch : nest.prefetches) {
     stage.add("prefetches " + stage.tensor(prefetch.tensor),
               fmt::format("{} ahead in {}", prefetch.distance, loop_name(state, stage.id, prefetch.loop)));
+  }
+  for (const step::Prefetch& prefetch : direct_prefetches(state, stage.id)) {
+    stage.add(fmt::format("prefetches {} of {}", to_string(prefetch.kind), stage.tensor(prefetch.tensor)),
+              prefetch.kind == PrefetchKind::Results
+                  ? "before the sums"
+                  : fmt::format("{} ahead in {}", prefetch.distance, loop_name(state, stage.id, prefetch.loop)));
   }
 }
 
@@ -159,6 +167,7 @@ Result<ScheduleReport> describe_schedule(const Dag& dag, const Steps& steps, con
   ScheduleReport report;
   std::string lines;
   for (const std::string& line : step_lines(*state, steps)) lines += line + "\n";
+  for (const std::string& line : default_step_lines(*state)) lines += line + "  # by default\n";
   report.texts = {lines, to_text(*state), kernel_llvm(kernel, target), kernel_assembly(kernel, target)};
   for (const Step& step : steps) add_algorithm(*state, step, report.decisions);
   for (const StageId id : state->order) add_loops({*state, id, report.decisions});

@@ -55,17 +55,19 @@ void skip_padding(const NestWalk& walk, const Cursor& at, size_t position, Clamp
   }
 }
 
+void enter_loop(const NestWalk& walk, Cursor at, size_t position, const Affine& counter, const Continuation& next) {
+  const Loop& loop = walk.nest.loops[position];
+  walk.context.counters[loop.counter] = counter;
+  at.axes[loop.ref.axis].add(counter, loop.stride);
+  prefetch_packed(walk, position);
+  next(at);
+}
+
 }  // namespace
 
 void open_loop(const NestWalk& walk, const Cursor& at, size_t position, const Continuation& next) {
   const Loop& loop = walk.nest.loops[position];
-  const auto enter = [&](const Affine& counter) {
-    walk.context.counters[loop.counter] = counter;
-    Cursor inner = at;
-    inner.axes[loop.ref.axis].add(counter, loop.stride);
-    prefetch_packed(walk, position);
-    next(inner);
-  };
+  const auto enter = [&](const Affine& counter) { enter_loop(walk, at, position, counter, next); };
   if (loop.count == 1) return enter(0);
 
   Clamps clamps = inside_region(walk, at, loop);
@@ -79,6 +81,22 @@ void open_loop(const NestWalk& walk, const Cursor& at, size_t position, const Co
   }
   if (position >= walk.block) skip_padding(walk, at, position, clamps);
   walk.builder.loop(name, loop.count, std::move(clamps), enter);
+}
+
+void open_loop_in_runs(const NestWalk& walk, const Cursor& at, size_t position, int64_t iterations,
+                       const Continuation& next, const PhaseBuilder::Body& after_run) {
+  const Loop& loop = walk.nest.loops[position];
+  Clamps clamps = inside_region(walk, at, loop);
+  skip_padding(walk, at, position, clamps);
+  clamps.push_back({0, 1, loop.count});
+  const std::string name = loop_name(walk.context.state, walk.id, loop.ref);
+  walk.builder.loop(name + ".run", ceil_div(walk.iterations(loop), iterations), {}, [&](const Affine& run) {
+    const Affine first = run * iterations;
+    for (ir::For::Clamp& clamp : clamps) clamp.origin.add(first, clamp.step);
+    walk.builder.loop(name, iterations, clamps,
+                      [&](const Affine& counter) { enter_loop(walk, at, position, first + counter, next); });
+    after_run();
+  });
 }
 
 }  // namespace tilesmith

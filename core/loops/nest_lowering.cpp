@@ -16,6 +16,7 @@
 #include "loops/accumulators.h"
 #include "loops/loop_regions.h"
 #include "loops/register_block.h"
+#include "loops/sum_plan.h"
 #include "loops/tile_edges.h"
 
 namespace tilesmith {
@@ -26,10 +27,11 @@ constexpr int64_t kPackItems = 64;  // enough for the threads to share a copy ev
 void lower_copy(PhaseContext& context, const step::Pack& pack, const std::optional<std::vector<Affine>>& axes);
 
 void lower_block(const NestWalk& walk, const Cursor& at) {
+  const SumPlan plan = plan_sums(walk);
   for_each_spatial_version(walk, at, [&](const Cursor& placed) {
     walk.builder.forget_values();
     for_each_copy(walk, placed, walk.block, walk.sums, [&](const Cursor& tile) {
-      walk.stage.reducer ? lower_reduction_tile(walk, tile) : lower_elementwise_tile(walk, tile);
+      walk.stage.reducer ? lower_reduction_tile(walk, plan, tile) : lower_elementwise_tile(walk, tile);
     });
   });
 }

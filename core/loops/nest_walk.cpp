@@ -1,6 +1,9 @@
 #include "loops/nest_walk.h"
 
+#include <algorithm>
 #include <utility>
+
+#include "schedule/prefetches.h"
 
 namespace tilesmith {
 
@@ -11,6 +14,7 @@ NestWalk::NestWalk(PhaseContext& phase, StageId stage_id, Stage formula, Nest ar
       stage(std::move(formula)),
       nest(std::move(arranged)),
       destination(copy),
+      direct(direct_prefetches(context.state, id)),
       block(nest.block_start(stage)),
       sums(block) {
   for (const Affine& origin : nest.origins) origins.push_back(origin.substitute(context.counters));
@@ -23,6 +27,10 @@ int64_t NestWalk::tile_size(int axis) const {
   int64_t size = 1;
   for (const Loop& loop : nest.loops) size *= loop.ref.axis == axis && loop.in_registers() ? loop.count : 1;
   return size;
+}
+
+int64_t NestWalk::iterations(const Loop& loop) const {
+  return std::min(loop.count, ceil_div(nest.extents[loop.ref.axis], loop.stride));
 }
 
 }  // namespace tilesmith

@@ -5,7 +5,8 @@
 //       for k:                   from `sums`: the loops of one set of accumulators  accumulators.cpp
 //         vector for j.1: ...
 //
-// loop_regions.cpp decides which iterations of a counted loop run, and tile_edges.cpp which versions a tile has.
+// loop_regions.cpp decides which iterations of a counted loop run, tile_edges.cpp which versions a tile has, and
+// sum_plan.cpp where a long sum is cut.
 #pragma once
 
 #include <functional>
@@ -34,6 +35,8 @@ struct NestWalk {
   bool is_reduction(const Loop& loop) const { return stage.axes[loop.ref.axis].reduction; }
   // How much of an axis the register tile covers.
   int64_t tile_size(int axis) const;
+  // The most that a loop runs: fewer than its count if its tile is larger than the region.
+  int64_t iterations(const Loop& loop) const;
   Point point(const Cursor& at) const { return {context, at.axes, at.lanes, packs}; }
 
   PhaseContext& context;
@@ -44,6 +47,7 @@ struct NestWalk {
   const PackedView* destination;  // of a pack's copy
   std::vector<Affine> origins;    // of the stage's region, in the phase's counters
   Point::Packs packs;
+  std::vector<step::Prefetch> direct;  // the stage's prefetches of rows and results
   size_t block = 0;
   size_t sums = 0;
 };

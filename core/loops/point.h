@@ -33,6 +33,8 @@ class Point {
 
   int lanes() const { return lanes_.count; }
   ir::Register value(const Expr& expr, ir::Register reduced = {});
+  // A value that was computed earlier, and is the same here.
+  void assume(const Expr& expr, ir::Register known) { values_[expr.node()] = known; }
   ir::Address address(const Access& access);
   ir::Address address(const PackedView& copy);
 

@@ -83,8 +83,8 @@ void store_result(const NestWalk& walk, Point& point, ir::Register value) {
 
 void lower_elementwise_tile(const NestWalk& walk, const Cursor& at) {
   for_each_result(walk, at, walk.sums, [&](const Cursor& inner) {
+    prefetch_rows(walk, inner);
     Point point = walk.point(inner);
-    prefetch_later_row(walk.context, walk.stage, walk.nest.loops, point);
     store_result(walk, point, point.value(walk.stage.body));
   });
 }

@@ -10,23 +10,6 @@ constexpr int64_t kLine = 64;
 
 int64_t padded_bytes(DType dtype, int64_t elements) { return round_up(elements * byte_size(dtype), kLine); }
 
-// Dense, except that rows start on a cache line, and long ones gain a line where they would otherwise all fall in a few
-// cache sets.
-Strides region_strides(const Tensor& tensor, const Shape& shape) {
-  Strides strides(shape.size());
-  const std::vector<int> order = memory_order(tensor.strides);
-  int64_t stride = 1;
-  for (auto d = order.rbegin(); d != order.rend(); ++d) {
-    if (shape[*d] > 1 && stride * byte_size(tensor.dtype) > kLine)
-      stride = round_up(stride, kLine / byte_size(tensor.dtype));
-    const int64_t bytes = stride * byte_size(tensor.dtype);
-    if (shape[*d] > 1 && bytes >= 32 * kLine && bytes % (4 * kLine) == 0) stride += kLine / byte_size(tensor.dtype);
-    strides[*d] = stride;
-    stride *= shape[*d];
-  }
-  return strides;
-}
-
 }  // namespace
 
 Storage::Storage(const State& state, ir::Kernel& kernel)
@@ -95,7 +78,7 @@ View Storage::make_view(TensorId id) {
   } else if (tensor.role == Role::Table) {
     view.memory = {tensor.name, tensor.dtype, elements, ir::Scope::Table, id.value, tensor.table};
   } else if (const auto& attachment = state_.nest(state_.writers(id).at(0)).attachment) {
-    view.strides = region_strides(tensor, attachment->shape);
+    view.strides = attachment->strides;
     view.origin = attachment->origin;
     view.memory = local(tensor.name, tensor.dtype, element_span(attachment->shape, view.strides));
   } else {

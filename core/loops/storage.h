@@ -38,10 +38,11 @@ class Storage {
   const View& view(TensorId tensor);
   const PackedView& packed(const step::Pack& pack);
   bool ahead_of_time(const step::Pack& pack) const;
+  // More of the thread's own memory, until the phase ends.
+  ir::Memory local(std::string name, DType dtype, int64_t elements);
 
  private:
   ir::Memory shared(std::string name, DType dtype, int64_t elements, bool prepared);
-  ir::Memory local(std::string name, DType dtype, int64_t elements);
   View make_view(TensorId id);
 
   const State& state_;

@@ -1,28 +1,29 @@
+// A prefetch step says what to fetch and how far ahead. This file only finds the addresses:
+//
+//   prefetch C B at j.0 1         in each of the n iterations of the innermost loop, an nth of the next block of B
+//   prefetch C Y results 1   ->   before each accumulator's sum, the place of its store to Y
+//   prefetch D X rows at i 8      beside each read of X[i, j : j + 8], X[i + 8, j]
 #include "loops/tile_prefetch.h"
 
 #include <algorithm>
-#include <ranges>
+#include <vector>
 
 namespace tilesmith {
 namespace {
 
 constexpr int64_t kLine = 64;
-constexpr int64_t kMostPrefetchedLines = 8;          // in one step of the innermost loop
-constexpr int64_t kSmallestTensorBytes = 256 << 10;  // a smaller one is likely in the second-level cache already
-constexpr int64_t kShortestSum = 16;
-constexpr int64_t kDistantRowBytes = 1024;
-constexpr int64_t kRowsAhead = 8;
+constexpr int64_t kMostPrefetchedLines = 8;  // in one step of the innermost loop, which bounds its code
 
-bool may_be_far(const State& state, const Access& access) {
-  const Tensor& tensor = state.dag.tensor(access.tensor);
-  if (!access.is_affine() || state.is_constant(access.tensor) || tensor.span_bytes() < kSmallestTensorBytes)
-    return false;
-  return tensor.role != Role::Temporary || !state.nest(state.writers(access.tensor).at(0)).attachment;
+const step::Prefetch* prefetch_of(const NestWalk& walk, const Access& access, PrefetchKind kind) {
+  const auto found = std::ranges::find_if(
+      walk.direct, [&](const step::Prefetch& step) { return step.tensor == access.tensor && step.kind == kind; });
+  return found != walk.direct.end() && access.is_affine() ? &*found : nullptr;
 }
 
-void prefetch(PhaseContext& context, Point& point, const Access& access, int64_t elements_ahead) {
+// One line stands for a vector, so its lanes must be adjacent.
+void prefetch_vector(const NestWalk& walk, Point& point, const Access& access) {
   const ir::Address place = point.address(access);
-  if (place.lane_step == 1) context.builder.prefetch(place.memory, place.offset + elements_ahead);
+  if (place.lane_step == 1) walk.builder.prefetch(place.memory, place.offset);
 }
 
 }  // namespace
@@ -49,31 +50,27 @@ void prefetch_packed(const NestWalk& walk, size_t position) {
   }
 }
 
-void prefetch_tile_end(PhaseContext& context, const Stage& stage, Point& point) {
-  if (stage.reduction_size() < kShortestSum) return;
-  if (may_be_far(context.state, stage.store)) prefetch(context, point, stage.store, 0);
-  visit(stage.epilogue, [&](const Expr& part) {
+void prefetch_results(const NestWalk& walk, Point& point) {
+  const auto prefetch = [&](const Access& access) {
+    if (prefetch_of(walk, access, PrefetchKind::Results) != nullptr) prefetch_vector(walk, point, access);
+  };
+  prefetch(walk.stage.store);
+  visit(walk.stage.epilogue, [&](const Expr& part) {
     const auto* load = part.as<Load>();
-    if (load != nullptr && may_be_far(context.state, load->access)) prefetch(context, point, load->access, 0);
+    if (load != nullptr && !walk.packs.contains(load->access.tensor)) prefetch(load->access);
   });
 }
 
-void prefetch_later_row(PhaseContext& context, const Stage& stage, const std::vector<Loop>& loops, Point& point) {
-  for (const Load* load : stage.loads()) {
-    if (!may_be_far(context.state, load->access)) continue;
-    const Tensor& tensor = context.state.dag.tensor(load->access.tensor);
-    const Affine offset = flat_offset(tensor, load->access);
-    int64_t covered = 1;  // by the loops inside
-    for (const Loop& loop : loops | std::views::reverse) {
-      const int64_t step = loop.stride * offset.coefficient(loop.ref.axis);
-      if (loop.count == 1 || step == 0) continue;
-      if (step > covered && step * byte_size(tensor.dtype) >= kDistantRowBytes) {
-        if (covered * byte_size(tensor.dtype) <= kDistantRowBytes)
-          prefetch(context, point, load->access, kRowsAhead * step);
-        break;
-      }
-      covered = std::max(covered, step * loop.count);
-    }
+void prefetch_rows(const NestWalk& walk, const Cursor& at) {
+  if (walk.direct.empty()) return;
+  const Nest& reader = walk.context.state.nest(walk.id);  // a pack's copy has only some of its loops
+  for (const Load* load : walk.stage.loads()) {
+    const step::Prefetch* step = prefetch_of(walk, load->access, PrefetchKind::Rows);
+    if (step == nullptr || walk.packs.contains(step->tensor) || !depends_on(load->access, step->loop.axis)) continue;
+    Cursor later = at;
+    later.axes[step->loop.axis] += step->distance * reader.loops[*reader.position(step->loop)].stride;
+    Point point = walk.point(later);
+    prefetch_vector(walk, point, load->access);
   }
 }
 

@@ -1,17 +1,17 @@
-// Emits prefetches.
+// Emits the prefetches that a schedule has, one function for each PrefetchKind.
 #pragma once
 
 #include "loops/nest_walk.h"
 
 namespace tilesmith {
 
-// At the start of each counted loop. The innermost spreads each packed copy's prefetch evenly over its iterations.
+// At the start of each counted loop.
 void prefetch_packed(const NestWalk& walk, size_t position);
 
-// Before a long sum, for what its end will read and write. Those lines then arrive while the sum runs.
-void prefetch_tile_end(PhaseContext& context, const Stage& stage, Point& point);
+// At each result of a tile, before its sum.
+void prefetch_results(const NestWalk& walk, Point& point);
 
-// In a stage with no reduction that takes a little from each of many distant rows, for the same place some rows on.
-void prefetch_later_row(PhaseContext& context, const Stage& stage, const std::vector<Loop>& loops, Point& point);
+// At each copy of a body with no reduction.
+void prefetch_rows(const NestWalk& walk, const Cursor& at);
 
 }  // namespace tilesmith

@@ -10,14 +10,8 @@ namespace {
 
 constexpr size_t kMostLevels = 6;
 constexpr double kLargestTile = 0x1p40;
-constexpr int64_t kFarthestPrefetch = 1024;
 
 bool has_axis(const Stage& stage, int axis) { return axis >= 0 && axis < std::ssize(stage.axes); }
-
-Fault require_loop(const State& state, StageId stage, LoopRef loop) {
-  if (state.nest(stage).position(loop)) return std::nullopt;
-  return refuse("{} has no loop at level {} of axis {}", state.stage(stage).name, loop.level, loop.axis);
-}
 
 Fault require_unfrozen(const State& state, StageId stage) {
   if (!state.nest(stage).frozen) return std::nullopt;
@@ -145,20 +139,12 @@ Fault apply(State& state, const step::Pack& step) {
   return std::nullopt;
 }
 
-Fault apply(State& state, const step::Prefetch& step) {
-  Nest& nest = state.nests[step.stage.index()];
-  if (Fault fault = require_loop(state, step.stage, step.loop)) return fault;
-  if (std::ranges::count(nest.packs, step::Pack{step.stage, step.tensor}) == 0) {
-    return refuse("{} can prefetch only a tensor that it packs whole", state.stage(step.stage).name);
-  }
-  if (step.distance < 1 || step.distance > kFarthestPrefetch) {
-    return refuse("a prefetch is 1 to {} iterations ahead", kFarthestPrefetch);
-  }
-  nest.prefetches.push_back(step);
-  return std::nullopt;
-}
-
 }  // namespace
+
+Fault require_loop(const State& state, StageId stage, LoopRef loop) {
+  if (state.nest(stage).position(loop)) return std::nullopt;
+  return refuse("{} has no loop at level {} of axis {}", state.stage(stage).name, loop.level, loop.axis);
+}
 
 std::optional<Refusal> apply_step(State& state, const Step& step) {
   const StageId id = std::visit([](const auto& any) { return any.stage; }, step);

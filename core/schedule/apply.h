@@ -11,6 +11,9 @@ Fault apply(State& state, const step::Inline& step);
 Fault apply(State& state, const step::Rewrite& step);
 Fault apply(State& state, const step::SplitReduction& step);
 Fault apply(State& state, const step::ComputeAt& step);
+Fault apply(State& state, const step::Prefetch& step);
+
+Fault require_loop(const State& state, StageId stage, LoopRef loop);
 
 // Adds the guards to every load, so that the expression touches no memory where one fails.
 Expr guard_loads(const Expr& expr, const std::vector<Guard>& guards);

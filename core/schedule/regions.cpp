@@ -1,10 +1,14 @@
 // ComputeAt: which part of a tensor one iteration of a loop reads, and which part of its writer's axes fills that.
+#include "schedule/regions.h"
+
 #include <algorithm>
 
 #include "schedule/apply.h"
 
 namespace tilesmith {
 namespace {
+
+constexpr int64_t kLine = 64;
 
 // origin to origin + size - 1, where the origin is in the counters of the loops around the attachment.
 struct Range {
@@ -77,7 +81,7 @@ Range hull(const Range& a, const Range& b, int64_t dimension) {
   return {a.origin + low, std::max(a.size, shift + b.size) - low};
 }
 
-Result<std::vector<Range>> region_read(State& state, TensorId tensor, StageId consumer, size_t position) {
+Result<std::vector<Range>> region_read(const State& state, TensorId tensor, StageId consumer, size_t position) {
   const Tensor& source = state.dag.tensor(tensor);
   const std::vector<bool> fixed = fixed_counters(state, consumer, position);
   std::vector<Range> region;
@@ -86,7 +90,6 @@ Result<std::vector<Range>> region_read(State& state, TensorId tensor, StageId co
     if (stage.ordered || !runs_inside(state, reader, consumer, position)) {
       return refuse("{} is also read outside that loop, by {}", source.name, stage.name);
     }
-    state.nests[reader.index()].frozen = true;
     const std::vector<Range> axes = axis_ranges(state, reader, fixed);
     for (const Load* load : stage.loads()) {
       if (load->access.tensor != tensor) continue;
@@ -128,11 +131,14 @@ Range narrow(const Stage& stage, size_t d, const Range& needed, int64_t dimensio
   return {origin * step, size * step};
 }
 
-}  // namespace
+struct Placement {
+  Attachment attachment;
+  std::vector<Range> axes;  // what the producer's loops cover
+};
 
-Fault apply(State& state, const step::ComputeAt& step) {
+Result<Placement> placement_of(const State& state, const step::ComputeAt& step) {
   const Stage& stage = state.stage(step.stage);
-  Nest& nest = state.nests[step.stage.index()];
+  const Nest& nest = state.nest(step.stage);
   const TensorId tensor = stage.store.tensor;
   if (step.consumer.index() >= state.nests.size() || !state.nest(step.consumer).position(step.loop) ||
       step.consumer == step.stage) {
@@ -159,13 +165,49 @@ Fault apply(State& state, const step::ComputeAt& step) {
     attachment.origin.push_back(filled.origin);
     attachment.shape.push_back(filled.size);
   }
+  attachment.strides = region_strides(state.dag.tensor(tensor), attachment.shape, step.padding);
+  return Placement{std::move(attachment), std::move(axes)};
+}
+
+}  // namespace
+
+Result<Shape> region_shape(const State& state, const step::ComputeAt& step) {
+  const Result<Placement> placement = placement_of(state, step);
+  if (!placement) return placement.refusal();
+  return placement->attachment.shape;
+}
+
+Strides region_strides(const Tensor& tensor, const Shape& shape, const RowPadding& padding) {
+  const int64_t element = byte_size(tensor.dtype);
+  const std::vector<int> order = memory_order(tensor.strides);
+  Strides strides(shape.size());
+  int64_t stride = 1;
+  for (auto d = order.rbegin(); d != order.rend(); ++d) {
+    if (shape[*d] > 1) {
+      if (padding.align && stride * element > kLine) stride = round_up(stride, kLine / element);
+      const bool staggered = padding.stagger_from > 0 && stride * element >= padding.stagger_from;
+      if (staggered && stride * element % (4 * kLine) == 0) stride += kLine / element;
+    }
+    strides[*d] = stride;
+    stride *= shape[*d];
+  }
+  return strides;
+}
+
+Fault apply(State& state, const step::ComputeAt& step) {
+  if (step.padding.stagger_from < 0) return refuse("rows are staggered from a number of bytes, or 0 for none");
+  Result<Placement> placement = placement_of(state, step);
+  if (!placement) return placement.refusal();
+  Nest& nest = state.nests[step.stage.index()];
   std::vector<int64_t> extents;
-  for (size_t axis = 0; axis < axes.size(); ++axis) {
-    nest.origins[axis] = axes[axis].origin;
-    extents.push_back(axes[axis].size);
+  for (size_t axis = 0; axis < placement->axes.size(); ++axis) {
+    nest.origins[axis] = placement->axes[axis].origin;
+    extents.push_back(placement->axes[axis].size);
   }
   state.reset_loops(step.stage, std::move(extents));
-  nest.attachment = std::move(attachment);
+  nest.attachment = std::move(placement->attachment);
+  for (const StageId reader : state.readers(state.stage(step.stage).store.tensor))
+    state.nests[reader.index()].frozen = true;
   state.nests[step.consumer.index()].frozen = true;
   return std::nullopt;
 }

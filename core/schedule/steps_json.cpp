@@ -13,6 +13,21 @@ using nlohmann::json;
 
 json loop_json(LoopRef loop) { return json::array({loop.axis, loop.level}); }
 
+// A field that has its default is left out, so that a stored schedule keeps its digest.
+json compute_at_json(const step::ComputeAt& step) {
+  json fields{{"step", "compute_at"}, {"consumer", step.consumer.value}, {"loop", loop_json(step.loop)}};
+  if (step.padding.align != RowPadding().align) fields["align"] = step.padding.align;
+  if (step.padding.stagger_from != RowPadding().stagger_from) fields["stagger_from"] = step.padding.stagger_from;
+  return fields;
+}
+
+json prefetch_json(const step::Prefetch& step) {
+  json fields{{"step", "prefetch"}, {"tensor", step.tensor.value}, {"distance", step.distance}};
+  if (step.kind != PrefetchKind::Results) fields["loop"] = loop_json(step.loop);
+  if (step.kind != PrefetchKind::Packed) fields["kind"] = to_string(step.kind);
+  return fields;
+}
+
 json step_json(const Step& any) {
   json fields = match(
       any, [](const step::Rewrite& s) { return json{{"step", "rewrite"}, {"algorithm", s.algorithm}}; },
@@ -32,18 +47,13 @@ json step_json(const Step& any) {
       [](const step::Mark& s) {
         return json{{"step", "mark"}, {"loop", loop_json(s.loop)}, {"kind", to_string(s.kind)}};
       },
-      [](const step::ComputeAt& s) {
-        return json{{"step", "compute_at"}, {"consumer", s.consumer.value}, {"loop", loop_json(s.loop)}};
-      },
+      [](const step::ComputeAt& s) { return compute_at_json(s); },
       [](const step::Pack& s) {
         json pack{{"step", "pack"}, {"tensor", s.tensor.value}};
         if (s.loop) pack["loop"] = loop_json(*s.loop);
         return pack;
       },
-      [](const step::Prefetch& s) {
-        return json{
-            {"step", "prefetch"}, {"tensor", s.tensor.value}, {"loop", loop_json(s.loop)}, {"distance", s.distance}};
-      });
+      [](const step::Prefetch& s) { return prefetch_json(s); });
   fields["stage"] = std::visit([](const auto& s) { return s.stage.value; }, any);
   return fields;
 }
@@ -71,6 +81,22 @@ LoopKind read_kind(const std::string& name) {
   fail("a schedule has the unknown loop kind \"{}\"", name);
 }
 
+RowPadding read_padding(const json& fields) {
+  RowPadding padding;
+  padding.align = fields.value("align", padding.align);
+  if (fields.contains("stagger_from")) padding.stagger_from = number<int64_t>(fields.at("stagger_from"));
+  return padding;
+}
+
+PrefetchKind read_prefetch_kind(const json& fields) {
+  if (!fields.contains("kind")) return PrefetchKind::Packed;
+  const auto name = fields.at("kind").get<std::string>();
+  for (const PrefetchKind kind : {PrefetchKind::Packed, PrefetchKind::Rows, PrefetchKind::Results}) {
+    if (to_string(kind) == name) return kind;
+  }
+  fail("a schedule has the unknown kind of prefetch \"{}\"", name);
+}
+
 Step read_step(const json& fields) {
   const auto name = fields.at("step").get<std::string>();
   const StageId stage(number(fields.at("stage")));
@@ -92,11 +118,15 @@ Step read_step(const json& fields) {
     return reorder;
   }
   if (name == "mark") return step::Mark{stage, loop(), read_kind(fields.at("kind").get<std::string>())};
-  if (name == "compute_at") return step::ComputeAt{stage, StageId(field("consumer")), loop()};
+  if (name == "compute_at") return step::ComputeAt{stage, StageId(field("consumer")), loop(), read_padding(fields)};
   if (name == "pack") {
     return step::Pack{stage, TensorId(field("tensor")), fields.contains("loop") ? std::optional(loop()) : std::nullopt};
   }
-  if (name == "prefetch") return step::Prefetch{stage, TensorId(field("tensor")), loop(), field("distance")};
+  if (name == "prefetch") {
+    const PrefetchKind kind = read_prefetch_kind(fields);
+    return step::Prefetch{stage, TensorId(field("tensor")), kind == PrefetchKind::Results ? LoopRef() : loop(),
+                          field("distance"), kind};
+  }
   fail("a schedule has the unknown step \"{}\"", name);
 }
 

@@ -6,9 +6,18 @@
 
 #include "base/overloaded.h"
 #include "compute/printer.h"
+#include "schedule/prefetches.h"
+#include "schedule/regions.h"
 
 namespace tilesmith {
 namespace {
+
+// What differs from the default.
+std::string padding_words(const RowPadding& padding) {
+  const std::string words = padding.align ? "" : " unaligned";
+  if (padding.stagger_from == RowPadding().stagger_from) return words;
+  return words + (padding.stagger_from == 0 ? " unstaggered" : fmt::format(" stagger_from {}", padding.stagger_from));
+}
 
 std::string step_text(const State& state, const Step& any) {
   const StageId id = std::visit([](const auto& s) { return s.stage; }, any);
@@ -31,14 +40,16 @@ std::string step_text(const State& state, const Step& any) {
       },
       [&](const step::Mark& s) { return fmt::format("mark {} {} {}", stage, loop(s.loop), to_string(s.kind)); },
       [&](const step::ComputeAt& s) {
-        return fmt::format("compute_at {} {} {}", stage, state.stage(s.consumer).name,
-                           loop_name(state, s.consumer, s.loop));
+        return fmt::format("compute_at {} {} {}{}", stage, state.stage(s.consumer).name,
+                           loop_name(state, s.consumer, s.loop), padding_words(s.padding));
       },
       [&](const step::Pack& s) {
         return fmt::format("pack {} {}{}", stage, tensor(s.tensor), s.loop ? " at " + loop(*s.loop) : "");
       },
       [&](const step::Prefetch& s) {
-        return fmt::format("prefetch {} {} at {} {}", stage, tensor(s.tensor), loop(s.loop), s.distance);
+        const std::string kind = s.kind == PrefetchKind::Packed ? "" : fmt::format(" {}", to_string(s.kind));
+        const std::string place = s.kind == PrefetchKind::Results ? "" : " at " + loop(s.loop);
+        return fmt::format("prefetch {} {}{}{} {}", stage, tensor(s.tensor), kind, place, s.distance);
       });
 }
 
@@ -66,26 +77,39 @@ class NestPrinter {
     }
   }
 
+  // Those at a loop, or with none those of the results.
+  void prefetches(const std::vector<step::Prefetch>& all, std::optional<LoopRef> loop, int depth) {
+    for (const step::Prefetch& prefetch : all) {
+      if (loop != (prefetch.kind == PrefetchKind::Results ? std::nullopt : std::optional(prefetch.loop))) continue;
+      const std::string& name = state_.dag.tensor(prefetch.tensor).name;
+      const char* what = prefetch.kind == PrefetchKind::Rows ? "rows of " : "";
+      line(depth, loop ? fmt::format("prefetch {}{}, {} ahead", what, name, prefetch.distance)
+                       : fmt::format("prefetch {} for the results", name));
+    }
+  }
+
   void stage(StageId id, int depth) {
     const Stage& own = state_.stage(id);
     const Nest& nest = state_.nest(id);
     if (nest.attachment) {
-      line(depth, fmt::format("# {}: a region of {}", own.name, shape_text(nest.attachment->shape)));
+      const std::string padding = padding_text(state_, id);
+      line(depth, fmt::format("# {}: a region of {}{}", own.name, shape_text(nest.attachment->shape),
+                              padding.empty() ? "" : ", padded to " + padding));
     } else {
       line(depth, "# " + own.name + (state_.is_constant(own.store.tensor) ? ": ahead of time" : ""));
     }
     packs(id, std::nullopt, depth);
+    std::vector<step::Prefetch> fetched = direct_prefetches(state_, id);
+    fetched.insert(fetched.begin(), nest.prefetches.begin(), nest.prefetches.end());
     for (const Loop& loop : nest.loops) {
+      if (nest.position(loop.ref) == nest.block_start(own)) prefetches(fetched, std::nullopt, depth);
       if (loop.count > 1) {
         const std::string kind = loop.kind == LoopKind::Serial ? "" : std::string(to_string(loop.kind)) + " ";
         line(depth++, fmt::format("{}for {} in 0..{}:", kind, loop_name(state_, id, loop.ref), loop.count));
       }
       for (const StageId producer : state_.attached_at(id, loop.ref)) stage(producer, depth);
       packs(id, loop.ref, depth);
-      for (const step::Prefetch& prefetch : nest.prefetches) {
-        if (prefetch.loop != loop.ref) continue;
-        line(depth, fmt::format("prefetch {}, {} ahead", state_.dag.tensor(prefetch.tensor).name, prefetch.distance));
-      }
+      prefetches(fetched, loop.ref, depth);
     }
     line(depth, to_text(state_.dag, own));
   }
@@ -106,6 +130,15 @@ std::string_view to_string(LoopKind kind) {
   return "serial";
 }
 
+std::string_view to_string(PrefetchKind kind) {
+  switch (kind) {
+    case PrefetchKind::Rows: return "rows";
+    case PrefetchKind::Results: return "results";
+    case PrefetchKind::Packed: break;
+  }
+  return "packed";
+}
+
 std::string loop_name(const State& state, StageId stage, LoopRef loop) {
   const std::string& axis = state.stage(stage).axes.at(loop.axis).name;
   return state.nest(stage).position({loop.axis, 1}) ? fmt::format("{}.{}", axis, loop.level) : axis;
@@ -115,6 +148,21 @@ std::vector<std::string> step_lines(const State& state, const Steps& steps) {
   std::vector<std::string> lines;
   for (const Step& step : steps) lines.push_back(step_text(state, step));
   return lines;
+}
+
+std::vector<std::string> default_step_lines(const State& state) {
+  std::vector<std::string> lines;
+  for (const StageId id : state.order) {
+    for (const step::Prefetch& prefetch : default_prefetches(state, id)) lines.push_back(step_text(state, prefetch));
+  }
+  return lines;
+}
+
+std::string padding_text(const State& state, StageId stage) {
+  const std::optional<Attachment>& region = state.nest(stage).attachment;
+  const Tensor& tensor = state.dag.tensor(state.stage(stage).store.tensor);
+  if (!region || region->strides == region_strides(tensor, region->shape, kDenseRows)) return "";
+  return fmt::format("strides {}", fmt::join(region->strides, ", "));
 }
 
 std::string to_text(const State& state) { return NestPrinter(state).run(); }

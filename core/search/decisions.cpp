@@ -33,6 +33,9 @@ constexpr StoredName kNames[] = {
     {DecisionKind::Parallel, "parallel"},
     {DecisionKind::Pack, "pack", true},
     {DecisionKind::Prefetch, "prefetch"},
+    {DecisionKind::PrefetchRows, "prefetch_rows"},
+    {DecisionKind::PrefetchResults, "prefetch_results"},
+    {DecisionKind::Padding, "padding"},
 };
 
 // Only as to_text() writes one, so that two names never share a key.

@@ -29,6 +29,9 @@ enum class DecisionKind {
   Parallel,
   Pack,  // for each tensor
   Prefetch,
+  PrefetchRows,
+  PrefetchResults,
+  Padding,
 };
 
 // The option that each of some decisions takes. A store holds them as Choices.

@@ -15,6 +15,7 @@
 #include "search/cache_tiles.h"
 #include "search/decisions.h"
 #include "search/groups.h"
+#include "search/memory_rules.h"
 #include "search/pack_rules.h"
 
 namespace tilesmith {
@@ -236,7 +237,7 @@ bool tile_stage(Sketch& sketch, StageId stage) {
   for (const Member& member : group.members) {
     // A producer that cannot be placed stays at the root, and has its own turn.
     const std::optional<LoopRef> loop = member.head ? follower_loops[*member.head] : root.last_outer_loop();
-    if (!loop || !sketch.apply(step::ComputeAt{member.stage, member.head.value_or(stage), *loop})) continue;
+    if (!loop || !sketch.apply(choose_padding(sketch, {member.stage, member.head.value_or(stage), *loop}))) continue;
     std::vector<bool> followed(sketch.state().stage(member.stage).axes.size());
     if (!member.head) followed = followed_axes(sketch.state(), group.members, member.stage);
     follower_loops[member.stage] = NestRule(sketch, member.stage, {}, std::move(followed)).follower_loop();

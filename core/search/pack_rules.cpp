@@ -3,10 +3,14 @@
 #include <algorithm>
 #include <cmath>
 
+#include "search/decisions.h"
+
 namespace tilesmith {
 namespace {
 
 constexpr double kPrefetchBytes = 2048;  // ahead of the reads, at least
+constexpr double kMostIterationsAhead = 64;
+constexpr double kLeastReuse = 8;        // of an input, for any copy of it to repay
 constexpr double kReuseThatRepays = 48;  // a copy of panels whose lanes are already adjacent
 constexpr double kReuseInAnItem = 200;   // enough to repeat the copy in each item
 
@@ -27,7 +31,7 @@ class PackRule {
   // Packing an input costs time on each run, which enough rows repay.
   void pack_input(const Operand& operand) {
     const double uses = reuse(operand, profile_.extents);
-    if (uses < 8 || !(is_spread(operand) || (is_panels(operand) && !profile_.columns.empty()))) return;
+    if (uses < kLeastReuse || !(is_spread(operand) || (is_panels(operand) && !profile_.columns.empty()))) return;
     Spans one_of_batch = profile_.extents;
     for (const int axis : profile_.batch) one_of_batch[axis] = 1;
     const bool outgrows_cache = bytes(operand, one_of_batch) > static_cast<double>(sketch_.target().l1_bytes);
@@ -37,7 +41,7 @@ class PackRule {
     Place preferred =
         is_shared && reuse(operand, nest_.spans(site_.item_start)) < std::min(uses, kReuseInAnItem) ? kWhole : kInLoop;
     if (!is_spread(operand) && !(uses >= kReuseThatRepays && outgrows_cache)) preferred = kNone;
-    const int64_t place = sketch_.choose(profile_.id, fmt::format("pack{}", operand.access.tensor.value),
+    const int64_t place = sketch_.decide({profile_.id, DecisionKind::Pack, operand.access.tensor.value},
                                          {kNone, site_.has_producers ? kNone : kWhole, kInLoop}, preferred);
     if (place == kNone) return;
     const std::optional<LoopRef> loop = place == kInLoop ? loop_outside_reuse(operand) : std::nullopt;
@@ -78,10 +82,11 @@ class PackRule {
     size_t end = block_;
     while (end > 0 && (nest_.loops[end - 1].count == 1 || !operand.varies(nest_.loops[end - 1].ref.axis))) --end;
     if (end == 0) return;
-    const auto near =
-        static_cast<int64_t>(std::min(std::ceil(kPrefetchBytes / bytes(operand, nest_.spans(end))), 64.0));
+    const auto near = static_cast<int64_t>(
+        std::min(std::ceil(kPrefetchBytes / bytes(operand, nest_.spans(end))), kMostIterationsAhead));
     const bool streams = site_.panel_first || whole > sketch_.target().l2_bytes / 2;
-    const int64_t distance = sketch_.choose(profile_.id, "prefetch", {0, near, 2 * near}, streams ? near : 0);
+    const int64_t distance =
+        sketch_.decide({profile_.id, DecisionKind::Prefetch}, {0, near, 2 * near}, streams ? near : 0);
     if (distance > 0)
       sketch_.apply(step::Prefetch{profile_.id, operand.access.tensor, nest_.loops[end - 1].ref, distance});
   }

@@ -7,6 +7,7 @@
 #include "search/dag_rules.h"
 #include "search/decisions.h"
 #include "search/loop_rules.h"
+#include "search/memory_rules.h"
 
 namespace tilesmith {
 namespace {
@@ -71,6 +72,7 @@ Sketch Space::run(Sketch::Chooser chooser) const {
       if (rule(sketch, id)) break;
     }
   }
+  choose_direct_prefetches(sketch);
   sketch.set_chooser({});
   return sketch;
 }

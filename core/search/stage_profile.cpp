@@ -6,6 +6,7 @@
 
 #include "compute/product.h"
 #include "cost/machine_model.h"
+#include "schedule/invariants.h"
 
 namespace tilesmith {
 namespace {
@@ -110,10 +111,10 @@ StageProfile::StageProfile(const State& state, StageId stage_id)
     : id(stage_id),
       stage(state.stage(id)),
       extents(state.nest(id).extents),
-      body(operands_of(state, stage, stage.body)),
+      body(operands_of(state, stage, repeated_work(stage))),
       epilogue(operands_of(state, stage, stage.epilogue)),
       store(operand_of(state, stage, stage.store)),
-      body_ops(instruction_count(stage.body)),
+      body_ops(instruction_count(repeated_work(stage))),
       epilogue_ops(instruction_count(stage.epilogue)) {
   const std::optional<Product> product = match_product(stage);
   if (stage.reducer && !product) ++body_ops;  // a multiply-add is one

@@ -137,7 +137,7 @@ class StepMaker {
   void arrange(StageId id, const std::vector<StageId>& later) {
     for (int tries = later.empty() ? 0 : random_.below(8); tries > 0; --tries) {
       const StageId consumer = random_.of(later);
-      propose({step::ComputeAt{id, consumer, any_loop(consumer)}});
+      propose({step::ComputeAt{id, consumer, any_loop(consumer), {tries % 2 == 0, int64_t{256} * (tries % 3)}}});
     }
     for (int tries = random_.below(6); tries > 0; --tries) propose({step::Fuse{id, any_axis(id), any_axis(id)}});
     for (int tries = random_.below(5); tries > 0; --tries) {
@@ -157,7 +157,10 @@ class StepMaker {
     }
     for (int tries = random_.below(4); tries > 0; --tries) {
       propose({step::Pack{id, any_read(id), random_.one_in(2) ? std::optional(any_loop(id)) : std::nullopt}});
-      propose({step::Prefetch{id, any_read(id), any_loop(id), 1}});
+      const step::Prefetch packed{id, any_read(id), any_loop(id), 1};
+      propose({packed});
+      propose({step::Prefetch{id, packed.tensor, packed.loop, tries, PrefetchKind::Rows}});
+      propose({step::Prefetch{id, state_.stage(id).store.tensor, {}, 1, PrefetchKind::Results}});
     }
   }
 

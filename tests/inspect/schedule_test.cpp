@@ -101,6 +101,32 @@ TEST(ScheduleEdit, ASplitKeepsAPackOnItsLoop) {
               Contains(Step(step::Pack{kStage, TensorId(0), LoopRef{kI, 2}})));
 }
 
+TEST(ScheduleEdit, KeepsPaddingAndEachKindOfPrefetch) {
+  const Dag dag = product();
+  const step::Prefetch results{kStage, TensorId(2), {}, 1, PrefetchKind::Results};
+  const auto rows = [](int level) { return step::Prefetch{kStage, TensorId(0), {kI, level}, 3, PrefetchKind::Rows}; };
+  const Steps steps{step::Tile{kStage, kI, {6}}, step::Pack{kStage, TensorId(0)}, rows(1), results};
+  const Steps split = *split_loop(dag, steps, kStage, {kI, 0}, 4);
+  EXPECT_THAT(split, Contains(Step(rows(2))));
+  EXPECT_THAT(split, Contains(Step(results)));
+
+  const Dag chain = WorkloadRegistry().find("softmax(24,40)").dag;
+  const StageId last(chain.stages.size() - 1), producer(chain.stages.size() - 2);
+  const step::ComputeAt dense{producer, last, {0, 0}, {false, 0}};
+  EXPECT_THAT(*set_loop_count(chain, {step::Tile{last, 0, {4}}, dense}, last, {0, 1}, 6), Contains(Step(dense)));
+}
+
+TEST(ScheduleReport, ALongSumLeavesAProductsHotLoopAsItWas) {
+  const auto hot_loop = [](const char* call) {
+    const auto report = describe_schedule(WorkloadRegistry().find(call).dag, tiled(6, 2), parse_target("haswell"));
+    return count_instructions(report->text(ScheduleView::Assembly)).hot_loop.value();
+  };
+  const auto whole = hot_loop("matmul(96,64,1024)"), in_runs = hot_loop("matmul(96,64,4096)");
+  EXPECT_EQ(in_runs.multiply_adds, 12);
+  EXPECT_EQ(in_runs.spills, 0);
+  EXPECT_LE(in_runs.instructions, whole.instructions + 1);  // LLVM may count the run in a register of its own
+}
+
 TEST(ScheduleEdit, NonsenseIsRefusedButAnIllegalResultCanBeEditedFurther) {
   const Dag dag = product();
   EXPECT_FALSE(set_loop_count(dag, tiled(6, 2), kStage, {kI, 0}, 4));
