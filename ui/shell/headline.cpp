@@ -3,7 +3,9 @@
 #include <QAbstractItemView>
 #include <QDateTime>
 #include <algorithm>
+#include <optional>
 
+#include "shell/cpus_text.h"
 #include "theme/units.h"
 
 namespace tilesmith::ui {
@@ -116,9 +118,15 @@ void Headline::showTitle() {
   for (const TaskRow& row : overview.tasks) flops += row.flops * static_cast<double>(row.weight);
   name_->setText(workspace.title());
   const QString cpu = qt(overview.platform.target).section(':', -1);
-  facts_->setText(overview.tasks.empty() ? " "
-                                         : (workspace.model() ? flopText(flops) : "All stored tasks") + "  ·  " + cpu +
-                                               ", " + plural(overview.platform.threads, "thread"));
+  const std::optional<CpuCounts> counts = workspace.session() ? workspace.session()->cpu_counts() : std::nullopt;
+  QString threads = plural(overview.platform.threads, "thread");
+  if (counts && overview.platform.threads > counts->recommended_threads()) {
+    threads += QString(" (%1 recommended)").arg(counts->recommended_threads());
+  }
+  facts_->setText(overview.tasks.empty()
+                      ? " "
+                      : (workspace.model() ? flopText(flops) : "All stored tasks") + "  ·  " + cpu + ", " + threads);
+  facts_->setToolTip(counts ? cpusText(*counts) : QString());
   QStringList names;
   for (const ModelPtr& model : workspace.models()) names << qt(model->name()).left(30);
   models_->setVisible(names.size() > 1);

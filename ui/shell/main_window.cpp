@@ -14,6 +14,7 @@
 
 #include "base/files.h"
 #include "pages/pages.h"
+#include "records/file_system.h"
 #include "shell/commands.h"
 #include "shell/dialogs.h"
 #include "shell/headline.h"
@@ -162,6 +163,10 @@ void MainWindow::welcome() {
   if (document->request.text.isEmpty()) addRecentModel(document->request.source);
   if (model.imported) {
     for (const std::string& line : model.imported->notices) Q_EMIT workspace.logged(qt(line));
+  }
+  if (const auto type = network_file_system(workspace.session()->settings().store)) {
+    Q_EMIT workspace.logged("The store is on " + qt(*type) +
+                            ", so it uses a slower journal, and relies on that file system's locks.");
   }
   Q_EMIT workspace.logged("Opened " + workspace.title() + ": " + plural(std::ssize(model.program.tasks), "task") +
                           " in " + plural(std::ssize(model.program.calls), "call") + '.');

@@ -5,6 +5,7 @@
 
 #include "measure/worker_pool.h"
 #include "runner/probe.h"
+#include "shell/cpus_text.h"
 #include "shell/dialogs.h"
 #include "shell/main_window.h"
 #include "theme/units.h"
@@ -143,7 +144,7 @@ QString probeText(const std::string& command, const std::stop_token& stop) {
   try {
     const RunnerInfo info = probe_runner(command, stop);
     return "OK      " + name + "\n        " + qt(info.host) + ": " + qt(info.target.name()) + ", " +
-           plural(info.target.threads, "core") + ", round trip " + timeText(info.round_trip_seconds * 1e3);
+           cpusText(info.counts) + ", round trip " + timeText(info.round_trip_seconds * 1e3);
   } catch (const UserError& error) {
     return "FAILED  " + name + "\n        " + qt(error.what()).replace('\n', "\n        ");
   }
