@@ -13,6 +13,7 @@
 #include "deploy/networks.h"
 #include "deploy/workspace.h"
 #include "measure/worker_pool.h"
+#include "runner/probe.h"
 #include "runner/worker.h"
 #include "support/environment.h"
 #include "tasks/registry.h"
@@ -205,6 +206,17 @@ TEST_F(Arm, LibrariesGiveTheReferenceOutputs) {
     SCOPED_TRACE(workload);
     expect_reference_outputs(workload_program(WorkloadRegistry().find(workload)), options);
   }
+}
+
+TEST_F(Arm, TheRunnerReportsItsFeatures) {
+  const auto features = [](const char* cpu) {
+    const std::string program = worker_program("tilesmith-runner-aarch64");
+    return probe_runner(fmt::format("qemu-aarch64 -cpu {} -L /usr/aarch64-linux-gnu {}", cpu, program))
+        .target.features.names();
+  };
+  EXPECT_THAT(features("cortex-a53"), ::testing::IsEmpty());
+  EXPECT_THAT(features("cortex-a76"), ::testing::ElementsAre("dotprod", "fullfp16"));
+  EXPECT_THAT(features("max"), ::testing::ElementsAre("dotprod", "fullfp16", "bf16", "i8mm"));
 }
 
 TEST_F(Arm, TheRunnerReportsItsCpuAndTimesTrials) {

@@ -12,6 +12,8 @@ cd "$work"
 
 if ldd "$prefix/bin/tilesmith" "$prefix/bin/tilesmith-builder" | grep -i libQt; then exit 1; fi
 if ldd "$prefix/bin/tilesmith-runner" | grep -iE 'libQt|libLLVM'; then exit 1; fi
+# OpenMP would pin the main thread of any program that links the library.
+if ldd "$prefix/bin/tilesmith" "$prefix/lib/libtilesmith.so" | grep libgomp; then exit 1; fi
 if grep -rF "$1" "$prefix/lib/cmake"; then exit 1; fi
 
 "$prefix/bin/tilesmith" tune "$prefix/share/tilesmith/sample.onnx" --trials 2

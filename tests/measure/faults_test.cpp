@@ -8,6 +8,7 @@
 
 #include "base/files.h"
 #include "measure/doubling.h"
+#include "measure/restart_log.h"
 #include "runner/process.h"
 #include "runner/worker.h"
 
@@ -144,6 +145,17 @@ TEST(Faults, WorkersAreRecycled) {
     EXPECT_EQ(worker.jobs, 6);
     EXPECT_EQ(worker.restarts, 2);
   }
+  EXPECT_THAT(RestartLog().news(pool->workers()), IsEmpty());
+}
+
+TEST(Faults, ARestartAfterAFaultIsToldOnce) {
+  const auto pool = start_workers(with_mock_builder());
+  RestartLog log;
+  pool->measure(doubling_batch({"builder refuses", "wrong", "builder crashes", "crashes", "exits"}), {});
+  EXPECT_THAT(log.news(pool->workers()),
+              ElementsAre(HasSubstr("Restarted builder 1: "),
+                          HasSubstr("Restarted runner 2 times: tilesmith-runner crashed (exit status 3)")));
+  EXPECT_THAT(log.news(pool->workers()), IsEmpty());
 }
 
 TEST(Faults, AStopKeepsWhatIsDoneAndThePoolGoesOn) {

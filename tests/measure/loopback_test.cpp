@@ -118,10 +118,11 @@ ProctrackType=proctrack/linuxproc
 TaskPlugin=task/none
 MpiDefault=none
 SelectType=select/cons_tres
-SelectTypeParameters=CR_CPU
+SelectTypeParameters=CR_CPU_Memory
+DefMemPerCPU=100
 ReturnToService=2
 SlurmdParameters=config_overrides
-NodeName=localhost NodeAddr=127.0.0.1 CPUs=2
+NodeName=localhost NodeAddr=127.0.0.1 CPUs=2 RealMemory=1000
 PartitionName=main Nodes=localhost Default=YES MaxTime=INFINITE State=UP
 )",
                                              path(""), free_port(), free_port()));
@@ -140,6 +141,21 @@ PartitionName=main Nodes=localhost Default=YES MaxTime=INFINITE State=UP
   EXPECT_TRUE(eventually([&] { return succeeds("test -z \"$(squeue -h)\""); }));
   EXPECT_THAT([] { probe_runner(slurm_runners(1, "--partition=none")[0]); },
               ThrowsMessage<UserError>(HasSubstr("nvalid partition")));
+
+  // As under sbatch --mem. The second step must start while the first is running.
+  ASSERT_TRUE(succeeds("{ salloc --no-shell --ntasks=2 --mem=500 && squeue -h -o %i -t running >job; }")) << log();
+  setenv("SLURM_JOB_ID", std::to_string(std::stoi(std::string(as_text(read_file(path("job")))))).c_str(), 1);
+  setenv("SLURM_MEM_PER_NODE", "500", 1);
+  for (const char* options : {"", "--mem-per-cpu=200"}) {
+    Worker first({.command = slurm_runners(1, options)[0], .connect_seconds = 30});
+    Worker second({.command = slurm_runners(1, options)[0], .connect_seconds = 30});
+    EXPECT_NO_THROW(first.greet({})) << options;
+    EXPECT_NO_THROW(second.greet({})) << options;
+  }
+  EXPECT_TRUE(succeeds("scancel $SLURM_JOB_ID"));
+  unsetenv("SLURM_JOB_ID");
+  unsetenv("SLURM_MEM_PER_NODE");
+  EXPECT_THAT(slurm_runners(1, "")[0], ::testing::Not(HasSubstr("--mem")));
 }
 
 }  // namespace

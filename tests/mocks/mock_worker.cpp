@@ -37,7 +37,7 @@ Service builder() {
 Service simulated_runner(const std::string& cpu, const std::string& machine, int milliseconds) {
   Target target = parse_target(cpu);
   target.threads = 2;
-  Service service({kRunnerProgram, machine, machine, {0, 1}, target});
+  Service service({kRunnerProgram, machine, machine, {0, 1}, target, {.cpus = 2, .cores = 1}});
   service.on<SetTask>([](const SetTask&) { return Verdict{}; });
   service.on<MeasureCeilings>([](const MeasureCeilings&) { return Rates{1e13, 1e11, 1e12}; });
   service.on<TimeKernels>([=](const TimeKernels& request) {

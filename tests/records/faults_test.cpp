@@ -5,6 +5,7 @@
 
 #include <csignal>
 
+#include "records/children.h"
 #include "records/database.h"
 #include "records/fixture.h"
 
@@ -14,21 +15,6 @@ namespace {
 namespace fs = std::filesystem;
 using ::testing::AllOf;
 using ::testing::HasSubstr;
-
-// Runs `work` in a process of its own, which exits with 0 if it returns true.
-pid_t start(const std::function<bool()>& work) {
-  const pid_t child = fork();
-  if (child != 0) return child;
-  bool good = false;
-  const std::string error = error_of([&] { good = work(); });
-  fmt::print(stderr, "{}", error);
-  _exit(good ? 0 : 1);
-}
-
-bool succeeds(pid_t child) {
-  int status = 0;
-  return waitpid(child, &status, 0) == child && status == 0;
-}
 
 class StoreFaults : public StoreFixture {
  protected:

@@ -62,6 +62,21 @@ TEST(Worker, TheConnectionTestReportsTheMachine) {
   EXPECT_GT(board.round_trip_seconds, 0);
 }
 
+TEST(Worker, ARunnerWithoutAvx2SaysSoAndOneWithItNamesItsCpu) {
+  if (host_target().isa == Isa::Neon) GTEST_SKIP() << "the host is not x86-64";
+  if (!std::filesystem::exists("/usr/bin/qemu-x86_64"))
+    GTEST_SKIP() << "qemu-user is not installed; see .ci/packages.txt";
+  const auto probe = [](const std::string& cpu) {
+    return probe_runner(fmt::format("qemu-x86_64 -cpu {} {}", cpu, worker_program(kRunnerProgram))).target;
+  };
+  for (const char* cpu : {"Nehalem", "IvyBridge", "Haswell,-fma", "Haswell,-abm"}) {
+    EXPECT_THAT([&] { probe(cpu); }, ThrowsMessage<UserError>(HasSubstr("lacks AVX2"))) << cpu;
+  }
+  const Target haswell = probe("Haswell");
+  EXPECT_EQ(haswell.name(), "x86_64-linux-gnu:haswell");
+  EXPECT_EQ(haswell.features, CpuFeatures::of({CpuFeature::F16c}));
+}
+
 TEST(Worker, WhatALoginScriptPrintsIsSkipped) {
   EXPECT_EQ(probe_runner("echo Welcome; " + worker_program(kRunnerProgram)).target, host_target());
 }
