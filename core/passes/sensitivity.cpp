@@ -71,6 +71,13 @@ bool is_seamless(const Apply& choice) {
   return at_seam(1) && at_seam(1) == at_seam(2);
 }
 
+// The choice, by two magnitudes, of a value that pivot_means subtracts and adds back. Either gives the same mean.
+bool chooses_pivot(const Apply& choice) {
+  const auto* test = choice.op == Op::Select ? choice.operands[0].as<Apply>() : nullptr;
+  const auto is_magnitude = [](const Expr& x) { return x.as<Apply>() != nullptr && x.as<Apply>()->op == Op::Abs; };
+  return test != nullptr && test->op == Op::Less && std::ranges::all_of(test->operands, is_magnitude);
+}
+
 // What an operation asks of one of its operands, given the stake in its result.
 using Rule = std::function<Stake(const Expr& result, size_t operand, Stake stake)>;
 // What a reduction asks of its terms.
@@ -123,7 +130,7 @@ class BackwardWalk {
       if (load != nullptr && load->access.tensor.valid()) raise(stakes_[load->access.tensor.index()], own);
       const auto* apply = part.as<Apply>();
       if (apply == nullptr || seams.contains(part.node())) continue;
-      if (is_seamless(*apply)) seams.insert(apply->operands[0].node());
+      if (is_seamless(*apply) || chooses_pivot(*apply)) seams.insert(apply->operands[0].node());
       for (size_t i = 0; i < apply->operands.size(); ++i) {
         if (is_float(apply->operands[i].dtype())) raise(stakes[apply->operands[i].node()], rule_(part, i, own));
       }

@@ -190,5 +190,11 @@ TEST_F(Rewrites, AnOrdinaryNetworkLosesNone) {
   EXPECT_GE(flushing, 4);
 }
 
+TEST_F(Rewrites, AProductBeforeANormalisationIsFlushed) {
+  const std::string product = node("MatMul", {model_.input("x", {4, 16}), model_.weights({16, 16})});
+  model_.output(node("LayerNormalization", {product, model_.weights({16})}));
+  EXPECT_FALSE(extract_program(model_.import()).calls.front().keeps_subnormals);
+}
+
 }  // namespace
 }  // namespace tilesmith::testing
