@@ -301,7 +301,7 @@ void list_given(const App& command, std::vector<GivenOption>& given) {
     const size_t use = uses[option]++;
     if (!option->nonpositional() || option->get_expected_min() == 0 || use >= option->results().size()) continue;
     const bool takes_one = option->get_multi_option_policy() == CLI::MultiOptionPolicy::TakeLast;
-    given.push_back({option->get_name(), option->results()[use], takes_one});
+    given.push_back({"--" + option->get_lnames().front(), option->results()[use], takes_one});
   }
   for (const App* inner : command.get_subcommands()) list_given(*inner, given);
 }
