@@ -181,7 +181,7 @@ TEST_F(Commands, ATerminalGetsABarAndALiveTable) {
 TEST_F(Commands, EachKindOfFaultHasItsStatusAndNamesItsCause) {
   ModelBuilder model;
   model.output(model.node("NonZero", {model.node("MatMul", {model.input("x", {2, 2}), "x"})}));
-  model.output(model.node("Det", {"x"}));
+  model.output(model.node("Strange", {"x"}));
   write_file(path("odd.onnx"), model.bytes());
   write_file(path("page.onnx"), "<!DOCTYPE html><html></html>");
   write_file(path("bad.workload"), "input X[2]\nY[i] = Z[i]\n");
@@ -214,7 +214,7 @@ TEST_F(Commands, EachKindOfFaultHasItsStatusAndNamesItsCause) {
       {"tasks 'matmul(2,2,2)' --db page.onnx", 1, "page.onnx: not a Tilesmith store"},
       {"run 'my model.onnx' --input in:0=page.onnx -o out", 1, "page.onnx: this is not a .npy file"},
       {"tasks odd.onnx", 3, "NonZero"},
-      {"export odd.onnx -o out", 3, "Det"}};
+      {"export odd.onnx -o out", 3, "Strange"}};
   for (const auto& [words, status, cause] : cases) {
     const Outcome outcome = run("tilesmith " + words);
     EXPECT_EQ(outcome.status, status) << words;

@@ -111,8 +111,8 @@ TEST(Weights, NarrowFloatsAreWidenedWithANotice) {
 TEST(Unsupported, EverythingMissingIsInOneListAndTheRestCanBeTuned) {
   ModelBuilder model;
   const std::string product = model.node("MatMul", {model.input("x", {2, 3}), model.weights({3, 4})});
-  model.node("Det", {product}, {"declared"}, {});
-  model.node("Det", {product}, {"undeclared"}, {});
+  model.node("Strange", {product}, {"declared"}, {});
+  model.node("Strange", {product}, {"undeclared"}, {});
   model.output(model.node("Exp", {"declared"}));
   model.output(model.node("NonZero", {model.node("Tanh", {"undeclared"})}));
   model.output(model.node("Relu", {"x"}, {{"slope", 1.0F}}));
@@ -124,7 +124,7 @@ TEST(Unsupported, EverythingMissingIsInOneListAndTheRestCanBeTuned) {
   EXPECT_THAT(refusal(model), StartsWith("3 test.onnx"));
   const ImportedModel imported = model.import();
   EXPECT_THAT(imported.unsupported,
-              ElementsAre("Det: this operator is not supported ('declared', 'undeclared')", StartsWith("NonZero: "),
+              ElementsAre("Strange: this operator is not supported ('declared', 'undeclared')", StartsWith("NonZero: "),
                           StartsWith("Relu: the attribute slope"), "weights of the type complex64 ('wide')"));
   EXPECT_EQ(std::ranges::count(imported.graph.nodes, "", &GraphNode::unsupported), 4);
   std::vector<std::string> names;
