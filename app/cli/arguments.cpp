@@ -242,6 +242,7 @@ void add_builds(const Command& program, Arguments& a) {
   const Command bench = program.add("bench", "Time the default and the tuned build, and each kernel", bench_command);
   bench.model();
   bench.time("--time", "How long to time the two builds [2s]", a.tuning.seconds);
+  bench.flag("--history", "List the model's earlier benchmarks, and time nothing", a.history);
   bench.borrow();
   bench.bindings();
   bench.workers();

@@ -52,6 +52,7 @@ struct Arguments {
   Words trials;
   std::string view;
   bool retime = false;
+  bool history = false;
   int64_t top = 5;
 
   Words files;

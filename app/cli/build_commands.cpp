@@ -1,4 +1,4 @@
-// The commands that build a whole model, and the one that asks where it would run.
+// The commands that build a whole model: to export it, run it or check it.
 #include <fmt/ranges.h>
 
 #include <algorithm>
@@ -13,14 +13,13 @@
 #include "opening.h"
 #include "session/check.h"
 #include "session/deployment.h"
+#include "substitutes.h"
 #include "terminal.h"
 
 namespace tilesmith::cli {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr double kBenchSeconds = 2;
 
 // Calls work(stop, progress) under a progress bar, until it ends or is interrupted.
 template <typename Work>
@@ -47,26 +46,9 @@ void explain_misses(const Arguments& arguments, const Model& model, const std::v
   }
 }
 
-// Names each task that does not get the schedule that it usually would.
-void explain_substitutes(const Arguments& arguments, const Model& model, const std::vector<Selection>& selections) {
-  for (size_t task = 0; task < selections.size(); ++task) {
-    const Selection& selection = selections[task];
-    const std::string& name = model.program.tasks[task].name;
-    if (selection.passed_over.valid()) {
-      const std::string taken = selection.missed() ? fmt::format("a {} direct schedule", to_string(selection.source))
-                                                   : fmt::format("the direct trial {}", selection.trial.value);
-      print_notice(arguments, fmt::format("{}: trial {} uses Winograd, so {} takes its place.", name,
-                                          selection.passed_over.value, taken));
-    }
-    if (!selection.fallback.empty())
-      print_notice(arguments, fmt::format("{}: its default is plain loops: {}.", name, selection.fallback));
-  }
-}
-
 void explain_caveats(const Arguments& arguments, const std::vector<Selection>& selections) {
-  const auto only_timed = std::ranges::count_if(selections, [](const Selection& selection) {
-    return selection.source == Selection::Source::Tuned && !selection.searched;
-  });
+  const auto only_timed = std::ranges::count_if(
+      selections, [](const Selection& selection) { return status_of(selection) == ScheduleStatus::TimedDefault; });
   if (only_timed > 0) {
     print_notice(arguments,
                  fmt::format("Only the default schedule was timed for {}; a longer `tilesmith tune` searches more.",
@@ -110,10 +92,10 @@ Json json_of(const ExportReport& report, const Model& model, const fs::path& fol
 
 void print_export(const ExportReport& report, const fs::path& folder) {
   const ExportSummary& summary = report.summary;
-  std::map<std::string_view, int, std::greater<>> counts;
-  for (const Selection& selection : report.selections) ++counts[label_of(selection)];
+  std::map<ScheduleStatus, int> counts;
+  for (const Selection& selection : report.selections) ++counts[status_of(selection)];
   Lines sources;
-  for (const auto& [label, count] : counts) sources.push_back(fmt::format("{} {}", count, label));
+  for (const auto& [status, count] : counts) sources.push_back(fmt::format("{} {}", count, to_string(status)));
   Lines files;
   for (const fs::path& file : summary.files) files.push_back(file.filename().string());
 
@@ -159,69 +141,6 @@ void print_checks(const CheckReport& report) {
   add(report.against_untuned, "untuned");
   add(report.against_expected, "expected");
   table.print();
-}
-
-double roofline_share(const KernelProfile& kernel, const Ceilings& ceilings) {
-  return kernel.flops > 0 ? gflops_per_second(kernel.flops, kernel.tuned_ms) / roofline_gflops(ceilings, kernel) : 0;
-}
-
-Json json_of(const Ceilings& ceilings) {
-  return {{"gflops", ceilings.flops_per_second / 1e9},
-          {"memory_gb_per_second", ceilings.memory_bytes_per_second / 1e9},
-          {"cache_gb_per_second", ceilings.cache_bytes_per_second / 1e9}};
-}
-
-std::string ceilings_text(const Ceilings& ceilings) {
-  return fmt::format("{:.0f} GFLOP/s, {:.1f} GB/s from memory, {:.0f} GB/s from L2", ceilings.flops_per_second / 1e9,
-                     ceilings.memory_bytes_per_second / 1e9, ceilings.cache_bytes_per_second / 1e9);
-}
-
-Json json_of(const Profile& profile, const Ceilings& ceilings, const Platform& platform) {
-  Json kernels = Json::array();
-  for (const KernelProfile& kernel : profile.kernels) {
-    kernels.push_back({{"key", kernel.key},
-                       {"name", kernel.name},
-                       {"weight", kernel.weight},
-                       {"flops", static_cast<int64_t>(kernel.flops)},
-                       {"bytes", kernel.bytes},
-                       {"schedule", to_string(kernel.source)},
-                       {"default_ms", kernel.default_ms},
-                       {"tuned_ms", kernel.tuned_ms},
-                       {"alone_ms", kernel.alone_ms},
-                       {"roofline_gflops", roofline_gflops(ceilings, kernel)}});
-  }
-  return {{"default_ms", profile.default_ms},
-          {"tuned_ms", profile.tuned_ms},
-          {"estimated_ms", profile.estimated_ms},
-          {"drift", profile.drift},
-          {"target", platform.target},
-          {"threads", platform.threads},
-          {"ceilings", json_of(ceilings)},
-          {"kernels", kernels}};
-}
-
-void print_profile(Profile profile, const Ceilings& ceilings) {
-  const auto total_ms = [](const KernelProfile& kernel) {
-    return static_cast<double>(kernel.weight) * kernel.tuned_ms;
-  };
-  std::ranges::stable_sort(profile.kernels, std::greater(), total_ms);
-  double sum = 0;
-  for (const KernelProfile& kernel : profile.kernels) sum += total_ms(kernel);
-  Table table({"kernel", ">weight", ">share", ">default", ">tuned", ">alone", ">GFLOP/s", ">roofline"});
-  for (const KernelProfile& kernel : profile.kernels) {
-    const bool computes = kernel.flops > 0;
-    table.add({kernel.name, fmt::to_string(kernel.weight),
-               fmt::format("{:.1f}%", sum > 0 ? 100 * total_ms(kernel) / sum : 0), time_text(kernel.default_ms),
-               time_text(kernel.tuned_ms), time_text(kernel.alone_ms),
-               computes ? fmt::format("{:.1f}", gflops_per_second(kernel.flops, kernel.tuned_ms)) : "-",
-               computes ? fmt::format("{:.0f}%", 100 * roofline_share(kernel, ceilings)) : "-"});
-  }
-  table.print();
-  print_result("\nCeilings: " + ceilings_text(ceilings));
-  print_result(fmt::format("default {} > tuned {} ({:.2f}x); estimated {} from the kernels alone",
-                           time_text(profile.default_ms), time_text(profile.tuned_ms),
-                           profile.tuned_ms > 0 ? profile.default_ms / profile.tuned_ms : 1,
-                           time_text(profile.estimated_ms)));
 }
 
 }  // namespace
@@ -306,63 +225,6 @@ int check_command(const Arguments& arguments) {
     if (result.passed()) continue;
     fail("{}: the builds agree, but '{}' is not as expected: {}", opened.model->source, result.name, result.fault);
   }
-  return 0;
-}
-
-int bench_command(const Arguments& arguments) {
-  const Session session(arguments.settings);
-  const ModelPtr model = open_all(arguments).front();
-  notice_missing_store(arguments);
-  LiveText live(arguments);
-  live.draw({"Building and timing the model and its kernels."});
-  const Interruption interruption;
-  const double seconds = arguments.tuning.seconds.value_or(kBenchSeconds);
-  const Profile profile = bench_model(session, *model, seconds, arguments.borrow, interruption.token());
-  const Ceilings ceilings = machine_ceilings(session, interruption.token());
-  live.draw({});
-
-  explain_substitutes(arguments, *model, plan_export(session, *model, arguments.borrow));
-  const auto untuned = std::ranges::count(profile.kernels, Selection::Source::Default, &KernelProfile::source);
-  if (untuned > 0) {
-    print_notice(arguments, fmt::format("{} of {} never tuned for {}.", untuned,
-                                        counted(std::ssize(profile.kernels), "task"), to_text(session.platform())));
-  }
-  if (arguments.json) {
-    print_json(json_of(profile, ceilings, session.platform()));
-  } else {
-    print_profile(profile, ceilings);
-  }
-  return 0;
-}
-
-int probe_command(const Arguments& arguments) {
-  Lines commands = Session(arguments.settings).runner_commands();
-  if (commands.empty()) commands.emplace_back();
-  const Interruption interruption;
-  Json list = Json::array();
-  for (const std::string& command : commands) {
-    RunnerInfo info = probe_runner(command, interruption.token());
-    Target& target = info.target;
-    if (arguments.settings.threads > 0) target.threads = arguments.settings.threads;
-    const Ceilings ceilings = measure_ceilings(target, command, interruption.token());
-    list.push_back({{"command", command},
-                    {"host", info.host},
-                    {"target", target.name()},
-                    {"threads", target.threads},
-                    {"round_trip_ms", info.round_trip_seconds * 1e3},
-                    {"ceilings", json_of(ceilings)}});
-    if (arguments.json) continue;
-    print_result(command.empty() ? "This machine" : command);
-    Table table({"", ""});
-    table.add({"  Host", info.host});
-    table.add({"  Target", fmt::format("{}, {}", target.name(), counted(target.threads, "thread"))});
-    table.add({"  Caches", fmt::format("{}, {}, {}", size_text(target.l1_bytes), size_text(target.l2_bytes),
-                                       size_text(target.l3_bytes))});
-    table.add({"  Ceilings", ceilings_text(ceilings)});
-    table.add({"  Round trip", time_text(info.round_trip_seconds * 1e3)});
-    table.print();
-  }
-  if (arguments.json) print_json({{"runners", list}});
   return 0;
 }
 

@@ -22,19 +22,20 @@ Json json_of(const TaskRow& row) {
           {"ops", row.ops},
           {"shapes", row.shapes},
           {"trials", row.standing.trials},
-          {"estimated_ms", row.chosen_ms},
+          {"estimated_ms", row.time.ms},
+          {"time", to_json(row.time)},
+          {"speedup", to_json(row.speedup)},
+          {"status", to_string(row.status)},
           {"trial", row.timed() ? Json(row.standing.chosen().value) : Json()}};
 }
 
-bool is_measured(const TaskRow& row) { return row.timed() || !row.inheritance.empty(); }
-
 void print_tasks(const Overview& overview, const std::vector<size_t>& shown) {
-  Table table({"key", "task", ">weight", ">work", ">share", ">time", ">trials"});
+  Table table({"key", "task", ">weight", ">work", ">share", ">time", ">speed-up", ">trials", "schedule"});
   for (const size_t position : shown) {
     const TaskRow& row = overview.tasks[position];
     table.add({row.key.substr(0, 8), row.name, fmt::to_string(row.weight), flops_text(row.flops),
-               fmt::format("{:.1f}%", 100 * row.share), (is_measured(row) ? "" : "~") + time_text(row.chosen_ms),
-               fmt::to_string(row.standing.trials)});
+               fmt::format("{:.1f}%", 100 * row.share), brief_text(row.time), brief_text(row.speedup),
+               fmt::to_string(row.standing.trials), std::string(to_string(row.status))});
   }
   if (!shown.empty()) table.print();
 
@@ -43,10 +44,9 @@ void print_tasks(const Overview& overview, const std::vector<size_t>& shown) {
   const auto hidden = static_cast<int64_t>(overview.tasks.size() - shown.size());
   print_result(fmt::format("{}{}{}: {}, estimated at {}", shown.empty() ? "" : "\n", counted(std::ssize(shown), "task"),
                            hidden > 0 ? fmt::format(", and {} with no reduction that --all adds", hidden) : "",
-                           flops_text(flops), time_text(overview.estimated_ms)));
-  if (!std::ranges::all_of(overview.tasks, is_measured)) {
-    print_result("A time with ~ is a rough guess from the loops; `tilesmith tune` measures it.");
-  }
+                           flops_text(flops), brief_text(overview.estimate)));
+  print_result(overview.trials > 0 ? std::string(kTimeLegend)
+                                   : "A time with ~ is a rough guess from the loops; `tilesmith tune` measures it.");
 }
 
 }  // namespace
@@ -75,7 +75,7 @@ int tasks_command(const Arguments& arguments) {
       list.push_back(json_of(overview.tasks[position]));
       if (arguments.formulas) list.back()["formulas"] = to_text(tasks[position].dag);
     }
-    print_json({{"tasks", list}, {"estimated_ms", overview.estimated_ms}});
+    print_json({{"tasks", list}, {"estimated_ms", overview.estimate.ms}, {"estimate", to_json(overview.estimate)}});
     return 0;
   }
   print_tasks(overview, shown);

@@ -104,6 +104,8 @@ Json json_of(const TrialDetails& details) {
   Json json = json_of(details.trial, details.trial.task, details.task_name);
   json["target"] = details.trial.platform.target;
   json["threads"] = details.trial.platform.threads;
+  json["time"] = to_json(corrected_time(details.trial));
+  json["measured"] = to_json(measured_time(details.trial));
   json["samples_ms"] = details.trial.samples_ms;
   json["steps"] = Json::parse(details.trial.steps);
   return json;
@@ -148,7 +150,7 @@ std::string diff_text(const std::vector<DiffRow>& rows) {
   return std::ranges::any_of(rows, differs) ? text + added : "";
 }
 
-void print_comparison(const TrialComparison& comparison, ScheduleView view, bool retimed) {
+void print_comparison(const TrialComparison& comparison, ScheduleView view) {
   const Lines names{fmt::format("trial {}", comparison.first.trial.id.value),
                     fmt::format("trial {}", comparison.second.trial.id.value)};
   print_result(comparison.first.trial.task == comparison.second.trial.task
@@ -163,11 +165,31 @@ void print_comparison(const TrialComparison& comparison, ScheduleView view, bool
   const std::string diff = diff_text(comparison.diff(view));
   print_result(diff.empty() ? fmt::format("\nThe two have the same {}.", to_string(view))
                             : fmt::format("\n--- {}\n+++ {}\n{}", names[0], names[1], diff));
-  if (!comparison.timing) return print_result("\nNo verdict. " + comparison.caveat);
-  print_result(retimed ? "\nSamples, timed in turns" : "\nSamples, as stored (--retime times both in turns)");
-  print_facts(
-      {{names[0], samples_text(comparison.timing->first_ms)}, {names[1], samples_text(comparison.timing->second_ms)}});
-  print_result(verdict_text(*comparison.timing, names[0], names[1]) + ".");
+  if (!comparison.timing) {
+    print_result("");
+    print_facts({{names[0], full_text(corrected_time(comparison.first.trial))},
+                 {names[1], full_text(corrected_time(comparison.second.trial))}});
+    return print_result(
+        fmt::format("No verdict. {}{}", comparison.caveat, comparison.comparable ? " --retime does that." : ""));
+  }
+  const Retiming& timing = *comparison.timing;
+  print_result(fmt::format("\nTimed in {}", counted(std::ssize(timing.first_ms), "turn")));
+  print_facts({{names[0], full_text(measured_time(timing.first_ms, timing.when))},
+               {names[1], full_text(measured_time(timing.second_ms, timing.when))}});
+  print_result(verdict_text(speedup_of(timing), names[0], names[1]) + ".");
+}
+
+// For scripts, which expect these fields of any two good trials.
+std::optional<Retiming> stored_times(const TrialComparison& comparison) {
+  if (!comparison.comparable) return std::nullopt;
+  const auto corrected_samples = [](const Trial& trial) {
+    std::vector<double> samples = trial.samples_ms;
+    for (double& sample : samples) sample *= trial.ms / measured_time(trial).ms;
+    return samples.empty() ? std::vector{trial.ms} : samples;
+  };
+  const Trial& first = comparison.first.trial;
+  const Trial& second = comparison.second.trial;
+  return Retiming{corrected_samples(first), corrected_samples(second), second.ms / first.ms};
 }
 
 // The fastest first, with the trials that have a place in the task however slow they are.
@@ -199,7 +221,7 @@ void print_trials(const TaskRow& task, const std::vector<TrialRow>& rows) {
   Table table({">  trial", ">time", ">GFLOP/s", "origin", ""});
   for (const TrialRow& row : rows) {
     const bool ok = row.status == TrialStatus::Ok;
-    table.add({fmt::to_string(row.id.value), ok ? time_text(row.ms) : "-",
+    table.add({fmt::to_string(row.id.value), brief_text(corrected_time(row.ms)),
                ok && task.flops > 0 ? fmt::format("{:.1f}", gflops_per_second(task.flops, row.ms)) : "-",
                std::string(to_string(row.origin)), note_on(row, task.standing)});
   }
@@ -279,14 +301,16 @@ int compare_command(const Arguments& arguments) {
   }
   const ScheduleView view = view_of(arguments, comparison.first);
   if (!arguments.json) {
-    print_comparison(comparison, view, arguments.retime);
+    print_comparison(comparison, view);
     return 0;
   }
-  const std::optional<Retiming>& timing = comparison.timing;
+  const std::optional<Ratio> speedup = comparison.timing ? speedup_of(*comparison.timing) : std::nullopt;
+  const std::optional<Retiming> timing = comparison.timing ? comparison.timing : stored_times(comparison);
   print_json({{"first", json_of(comparison.first)},
               {"second", json_of(comparison.second)},
-              {"verdict", timing ? Json(to_string(timing->verdict)) : Json()},
+              {"verdict", timing ? Json(verdict_name(speedup)) : Json()},
               {"ratio", timing ? Json(timing->ratio) : Json()},
+              {"speedup", to_json(speedup)},
               {"retimed", arguments.retime},
               {"first_ms", timing ? Json(timing->first_ms) : Json()},
               {"second_ms", timing ? Json(timing->second_ms) : Json()},

@@ -19,15 +19,15 @@ constexpr double kSecondsBetweenLines = 5;
 
 double total_ms(const TaskProgress& task) { return static_cast<double>(task.weight) * task.standing.chosen_ms(); }
 
-std::string time_or_dash(double ms) { return ms > 0 ? time_text(ms) : "-"; }
-
-std::string gain_text(double before, double after) {
-  return before > 0 && after > 0 ? fmt::format("{:.2f}x", before / after) : "-";
+std::string estimate_text(const TuneProgress& progress) {
+  const bool timed =
+      std::ranges::all_of(progress.tasks, [](const TaskProgress& task) { return task.standing.best.valid(); });
+  const auto text = [&](double ms) { return brief_text(timed ? corrected_time(ms) : estimated_time(ms)); };
+  return fmt::format("default {} > estimated {}", text(progress.default_ms), text(progress.estimated_ms));
 }
 
-std::string estimate_text(const TuneProgress& progress) {
-  return fmt::format("default {} > estimated {} ({})", time_text(progress.default_ms), time_text(progress.estimated_ms),
-                     gain_text(progress.default_ms, progress.estimated_ms));
+std::string speed_text(double flops, double ms) {
+  return flops > 0 && ms > 0 ? fmt::format("{:.1f}", gflops_per_second(flops, ms)) : "-";
 }
 
 std::string trials_text(const TuneProgress& progress) {
@@ -54,27 +54,33 @@ std::string_view end_text(TuneEnd end) {
   return "every candidate fails";
 }
 
-// The `limit` tasks that take the most time. A live table marks the one being tuned.
-Table task_table(const TuneProgress& progress, size_t limit) {
+// The `limit` tasks that take the most time, with a mark at the one being tuned.
+Table live_table(const TuneProgress& progress, size_t limit) {
   std::vector<const TaskProgress*> tasks;
   for (const TaskProgress& task : progress.tasks) tasks.push_back(&task);
   std::ranges::stable_sort(tasks, std::greater(), [](const TaskProgress* task) { return total_ms(*task); });
   tasks.resize(std::min(tasks.size(), limit));
 
-  const bool is_live = progress.phase != TunePhase::Done;
-  Table table({is_live ? "  task" : "task", ">weight", ">share", ">trials", ">default", ">best", ">gain", ">GFLOP/s",
-               ">trial"});
+  Table table({"  task", ">weight", ">share", ">trials", ">default", ">best", ">GFLOP/s"});
   for (const TaskProgress* task : tasks) {
     const Standing& standing = task->standing;
-    const char* mark = !is_live ? "" : task->state == TaskState::Tuning ? "> " : "  ";
     const bool timed = standing.chosen().valid();
-    table.add(
-        {mark + task->name, fmt::to_string(task->weight),
-         timed ? fmt::format("{:.1f}%", 100 * total_ms(*task) / progress.estimated_ms) : "-",
-         fmt::to_string(standing.trials), time_or_dash(standing.default_ms), time_or_dash(standing.chosen_ms()),
-         gain_text(standing.default_ms, standing.chosen_ms()),
-         timed && task->flops > 0 ? fmt::format("{:.1f}", gflops_per_second(task->flops, standing.chosen_ms())) : "-",
-         timed ? fmt::to_string(standing.chosen().value) : "-"});
+    table.add({(task->state == TaskState::Tuning ? "> " : "  ") + task->name, fmt::to_string(task->weight),
+               timed ? fmt::format("{:.1f}%", 100 * total_ms(*task) / progress.estimated_ms) : "-",
+               fmt::to_string(standing.trials), brief_text(corrected_time(standing.default_ms)),
+               brief_text(corrected_time(standing.chosen_ms())), speed_text(task->flops, standing.chosen_ms())});
+  }
+  return table;
+}
+
+Table final_table(Overview overview) {
+  std::ranges::stable_sort(overview.tasks, std::greater(), &TaskRow::share);
+  Table table({"task", ">weight", ">share", ">trials", ">default", ">best", ">speed-up", ">GFLOP/s", ">trial"});
+  for (const TaskRow& row : overview.tasks) {
+    table.add({row.name, fmt::to_string(row.weight), fmt::format("{:.1f}%", 100 * row.share),
+               fmt::to_string(row.standing.trials), brief_text(row.default_time), brief_text(row.time),
+               brief_text(row.speedup), speed_text(row.flops, row.standing.chosen_ms()),
+               row.timed() ? fmt::to_string(row.standing.chosen().value) : "-"});
   }
   return table;
 }
@@ -134,7 +140,7 @@ class Display {
     Lines lines{fmt::format("{} {:3.0f}%  {}{}  {}", bar(progress.fraction, 24), 100 * std::min(progress.fraction, 1.0),
                             clock_text(progress.seconds), left, phase_text(progress.phase)),
                 fmt::format("{}   {}", estimate_text(progress), trials_text(progress)), ""};
-    for (std::string& line : task_table(progress, room).lines(LiveText::columns())) lines.push_back(std::move(line));
+    for (std::string& line : live_table(progress, room).lines(LiveText::columns())) lines.push_back(std::move(line));
     if (progress.tasks.size() > room) lines.push_back(fmt::format("  and {} more", progress.tasks.size() - room));
     lines.insert(lines.end(), {"", last_message_.empty() ? "Ctrl-C stops, and keeps every trial." : last_message_});
     live_.draw(lines);
@@ -217,8 +223,10 @@ Json json_of(const TuneProgress& progress, const Overview& overview) {
                      {"trials", standing.trials},
                      {"new_trials", task.new_trials},
                      {"failures", standing.failures},
-                     {"default_ms", row.default_ms},
-                     {"best_ms", row.timed() ? row.standing.best_ms : row.chosen_ms},
+                     {"default_ms", row.default_time.ms},
+                     {"best_ms", row.timed() ? row.standing.best_ms : row.time.ms},
+                     {"time", to_json(row.time)},
+                     {"speedup", to_json(row.speedup)},
                      {"timed", row.timed()},
                      {"best_trial", standing.best.valid() ? Json(standing.best.value) : Json()},
                      {"state", to_string(task.state)},
@@ -229,8 +237,10 @@ Json json_of(const TuneProgress& progress, const Overview& overview) {
           {"failures", progress.failures},
           {"seconds", progress.seconds},
           {"search_seconds", progress.search_seconds},
-          {"default_ms", progress.default_ms},
-          {"estimated_ms", progress.estimated_ms},
+          {"default_ms", overview.default_time.ms},
+          {"estimated_ms", overview.estimate.ms},
+          {"estimate", to_json(overview.estimate)},
+          {"busy", progress.busy},
           {"ended", to_string(progress.end.value_or(TuneEnd::Stopped))},
           {"run", progress.run.value},
           {"target", overview.platform.target},
@@ -250,14 +260,17 @@ int tune_command(const Arguments& arguments) {
     if (!task.fallback.empty())
       print_message(fmt::format("The default of {} is plain loops: {}", task.name, task.fallback));
   }
+  const Overview overview = model_overview(session, models);
   if (arguments.json) {
-    print_json(json_of(progress, model_overview(session, models)));
+    print_json(json_of(progress, overview));
     return 0;
   }
-  task_table(progress, progress.tasks.size()).print();
+  final_table(overview).print();
   print_refusals(progress);
-  print_result(fmt::format("\n{} in {}; {}\n{}", trials_text(progress), clock_text(progress.seconds),
-                           end_text(progress.end.value_or(TuneEnd::Stopped)), estimate_text(progress)));
+  print_result(fmt::format("\n{} in {}; {}\ndefault {} > estimated {}; `tilesmith bench` measures both\n{}",
+                           trials_text(progress), clock_text(progress.seconds),
+                           end_text(progress.end.value_or(TuneEnd::Stopped)), brief_text(overview.default_time),
+                           brief_text(overview.estimate), kTimeLegend));
   return 0;
 }
 

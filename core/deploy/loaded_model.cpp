@@ -154,7 +154,7 @@ ModelTiming LoadedModel::take_turn(double seconds) {
   if (!has_inputs_) set_inputs(random_inputs(program_, 0));
   message::ModelTimes times = ask(message::TimeModel{number_, seconds}, seconds + deadline_);
   tilesmith::check(times.call_seconds.size() == program_.calls.size(), "each call is timed");
-  return {median(times.samples), std::move(times.samples), std::move(times.call_seconds)};
+  return {median(times.samples), std::move(times.samples), std::move(times.call_seconds), {}, {}, times.contention};
 }
 
 void LoadedModel::check() {
@@ -207,6 +207,8 @@ std::vector<ModelTiming> time_alternately(const std::vector<LoadedModel*>& model
     for (const ModelTiming& turn : own) {
       timing.samples.insert(timing.samples.end(), turn.samples.begin(), turn.samples.end());
       timing.turns.push_back(turn.call_seconds);
+      timing.turn_seconds.push_back(turn.seconds);
+      timing.contention += turn.contention / static_cast<double>(own.size());
     }
     timing.seconds = median(timing.samples);
     for (size_t call = 0; call < own.front().call_seconds.size(); ++call) {

@@ -19,6 +19,8 @@ struct ModelTiming {
   std::vector<double> call_seconds;  // follows Program::calls: each one's median inside the model
   // call_seconds in each turn. Models that were timed together took their turns at about the same moments.
   std::vector<std::vector<double>> turns;
+  std::vector<double> turn_seconds;  // the median of each turn's samples
+  double contention = 0;             // the mean over the turns of ContentionMeter::share()
 };
 
 // Every member throws UserError if the runner crashes or hangs, and Cancelled on BuildOptions::stop.

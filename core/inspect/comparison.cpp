@@ -4,15 +4,11 @@
 #include <cctype>
 
 #include "inspect/edit_script.h"
-#include "runner/statistics.h"
 
 namespace tilesmith {
 namespace {
 
 using Lines = std::vector<std::string>;
-
-// Stored times were taken at different moments, and drift is corrected only so well.
-constexpr double kClearStoredGap = 1.05;
 
 Lines lines_of(std::string_view text) {
   Lines lines;
@@ -70,21 +66,6 @@ void add_unmatched(std::vector<DiffRow>& rows, Lines& first, Lines& second) {
   second.clear();
 }
 
-// A trial's samples at the machine speed that its corrected time stands for.
-std::vector<double> corrected_samples(const Trial& trial) {
-  if (trial.samples_ms.empty()) return {trial.ms};
-  std::vector<double> samples = trial.samples_ms;
-  std::ranges::sort(samples);
-  const double middle = median(samples);
-  for (double& sample : samples) sample *= middle > 0 ? trial.ms / middle : 1;
-  return samples;
-}
-
-// Whether the middle halves of two sorted lists lie apart.
-bool is_clearly_below(const std::vector<double>& low, const std::vector<double>& high) {
-  return low[low.size() - 1 - low.size() / 4] < high[high.size() / 4];
-}
-
 }  // namespace
 
 std::vector<Difference> differences(const std::vector<Fact>& first, const std::vector<Fact>& second) {
@@ -122,30 +103,28 @@ std::vector<DiffRow> diff_lines(std::string_view first, std::string_view second,
   return rows;
 }
 
-Retiming stored_timing(const Trial& first, const Trial& second) {
-  Retiming timing{corrected_samples(first), corrected_samples(second), first.ms > 0 ? second.ms / first.ms : 1};
-  if (timing.ratio > kClearStoredGap && is_clearly_below(timing.first_ms, timing.second_ms)) {
-    timing.verdict = Retiming::Verdict::FirstFaster;
-  } else if (timing.ratio < 1 / kClearStoredGap && is_clearly_below(timing.second_ms, timing.first_ms)) {
-    timing.verdict = Retiming::Verdict::SecondFaster;
-  }
-  return timing;
+Time corrected_time(const Trial& trial) { return corrected_time(trial.ms, trial.samples_ms, trial.created); }
+
+Time measured_time(const Trial& trial) { return measured_time(trial.samples_ms, trial.created); }
+
+std::optional<Ratio> speedup_of(const Retiming& timing) {
+  return speedup_in_turns(timing.first_ms, timing.second_ms, timing.when);
 }
 
-std::string_view to_string(Retiming::Verdict verdict) {
-  switch (verdict) {
-    case Retiming::Verdict::FirstFaster: return "first_faster";
-    case Retiming::Verdict::SecondFaster: return "second_faster";
-    case Retiming::Verdict::NoClearDifference: break;
-  }
-  return "no_clear_difference";
+std::string_view verdict_name(const std::optional<Ratio>& speedup) {
+  if (!speedup || !speedup->differs()) return "no_clear_difference";
+  return speedup->is_gain() ? "second_faster" : "first_faster";
 }
 
-std::string verdict_text(const Retiming& timing, const std::string& first_name, const std::string& second_name) {
-  if (timing.verdict == Retiming::Verdict::NoClearDifference) return "No clear difference";
-  std::string text = timing.verdict == Retiming::Verdict::FirstFaster
-                         ? fmt::format("{} is {:.2f}x as fast as {}", first_name, timing.ratio, second_name)
-                         : fmt::format("{} is {:.2f}x as fast as {}", second_name, 1 / timing.ratio, first_name);
+std::string verdict_text(const std::optional<Ratio>& speedup, const std::string& first_name,
+                         const std::string& second_name) {
+  if (!speedup) return "No verdict";
+  std::string text = interval_text(speedup);
+  if (speedup->is_gain()) text = fmt::format("{} is {} as fast as {}", second_name, text, first_name);
+  if (speedup->is_loss()) {
+    const Ratio inverse{1 / speedup->value, 1 / speedup->high, 1 / speedup->low};
+    text = fmt::format("{} is {} as fast as {}", first_name, interval_text(inverse), second_name);
+  }
   text[0] = static_cast<char>(std::toupper(static_cast<unsigned char>(text[0])));
   return text;
 }

@@ -1,11 +1,13 @@
 // How two schedules differ, and which is faster.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "inspect/schedule_report.h"
+#include "inspect/timing.h"
 #include "records/records.h"
 #include "tune/manual.h"
 
@@ -35,11 +37,17 @@ struct DiffRow {
 // labels are the same.
 std::vector<DiffRow> diff_lines(std::string_view first, std::string_view second, ScheduleView view);
 
-// What two good trials' stored times say. They were not timed side by side, so it takes a wide gap to be clear.
-Retiming stored_timing(const Trial& first, const Trial& second);
+// A trial's time as the store ranks it, and as it was measured. Neither is known for one that failed.
+Time corrected_time(const Trial& trial);
+Time measured_time(const Trial& trial);
 
-std::string_view to_string(Retiming::Verdict verdict);  // "first_faster", "second_faster", "no_clear_difference"
-// "Trial 12 is 1.31x as fast as trial 3", or "No clear difference".
-std::string verdict_text(const Retiming& timing, const std::string& first_name, const std::string& second_name);
+// How many times as fast the second is as the first.
+std::optional<Ratio> speedup_of(const Retiming& timing);
+
+std::string_view verdict_name(
+    const std::optional<Ratio>& speedup);  // "first_faster", "second_faster", "no_clear_difference"
+// "Trial 12 is 1.31x (1.25x to 1.40x) as fast as trial 3", "No difference (0.98x to 1.03x)" or "No verdict".
+std::string verdict_text(const std::optional<Ratio>& speedup, const std::string& first_name,
+                         const std::string& second_name);
 
 }  // namespace tilesmith

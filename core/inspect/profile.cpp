@@ -1,9 +1,11 @@
 #include "inspect/profile.h"
 
 #include <algorithm>
+#include <tuple>
 
 #include "base/cancel.h"
 #include "inspect/units.h"
+#include "measure/disturbance.h"
 #include "measure/measurer.h"
 #include "search/space.h"
 
@@ -27,14 +29,42 @@ KernelProfile kernel_of(const Task& task, const Selection& selection, const Targ
   }
   kernel.memory_bytes = std::max(kernel.memory_bytes, kernel.bytes - target.l3_bytes);
   kernel.source = selection.source;
+  kernel.status = status_of(selection);
   return kernel;
 }
 
-double ms_alone(const Subject& subject, const Steps& steps, Measurer& measurer, const std::stop_token& stop) {
+Time time_alone(const Subject& subject, const Steps& steps, Measurer& measurer, const std::stop_token& stop) {
   const Measurement alone = measurer.compare(subject, {steps}, kRoundsAlone, stop).front();
   throw_if_stopped(stop);
   if (!alone.ok()) fail("{} could not be timed: {}", subject.task.name, alone.reason);
-  return alone.seconds * 1e3;
+  return measured_time(in_ms(alone.samples), unix_seconds());
+}
+
+// The mean of a task's calls, in each turn.
+std::vector<double> turns_ms(const Program& program, size_t task, const ModelTiming& timing) {
+  std::vector<double> means(timing.turns.size());
+  for (size_t call = 0; call < program.calls.size(); ++call) {
+    if (program.calls[call].task.index() != task) continue;
+    for (size_t turn = 0; turn < means.size(); ++turn) {
+      means[turn] += timing.turns[turn].at(call) * 1e3 / static_cast<double>(program.tasks[task].weight);
+    }
+  }
+  return means;
+}
+
+// `timings` has the default build, and then the chosen one if that is another.
+BenchmarkResult result_of(const std::vector<ModelTiming>& timings, const std::vector<Steps>& chosen,
+                          const Target& target) {
+  return BenchmarkResult(
+      {.platform = platform_of(target),
+       .schedules = schedules_digest(chosen),
+       .default_ms = timings.size() > 1 ? in_ms(timings.front().turn_seconds) : std::vector<double>(),
+       .chosen_ms = in_ms(timings.back().turn_seconds),
+       .default_p50_ms = timings.front().seconds * 1e3,
+       .p50_ms = timings.back().seconds * 1e3,
+       .p99_ms = std::max(percentile(timings.back().samples, 0.99), timings.back().seconds) * 1e3,
+       .busy = std::ranges::any_of(timings, was_busy),
+       .created = unix_seconds()});
 }
 
 }  // namespace
@@ -60,11 +90,7 @@ Profile profile_program(const Program& program, const std::vector<Selection>& se
   if (chosen != defaults) variants.push_back(chosen);
   const std::vector<ModelTiming> timings = measurer.time_models(program, variants, seconds, stop);
 
-  Profile profile;
-  profile.default_ms = timings.front().seconds * 1e3;
-  profile.tuned_ms = timings.back().seconds * 1e3;
-  profile.default_samples_ms = in_ms(timings.front().samples);
-  profile.tuned_samples_ms = in_ms(timings.back().samples);
+  Profile profile{result_of(timings, chosen, measurer.target())};
   profile.call_ms = in_ms(timings.back().call_seconds);
 
   const bool cold_weights = weights_are_cold(program, measurer.target());
@@ -73,20 +99,20 @@ Profile profile_program(const Program& program, const std::vector<Selection>& se
   for (size_t task = 0; task < program.tasks.size(); ++task) {
     KernelProfile& kernel =
         profile.kernels.emplace_back(kernel_of(program.tasks[task], selections[task], measurer.target(), cold_weights));
-    kernel.alone_ms = ms_alone({program.tasks[task], defaults[task], cold_weights}, chosen[task], measurer, stop);
+    const std::vector<double> before = turns_ms(program, task, timings.front());
+    const std::vector<double> after = turns_ms(program, task, timings.back());
+    kernel.default_time = measured_time(before, profile.whole.time.when);
+    kernel.time = measured_time(after, profile.whole.time.when);
+    if (chosen[task] != defaults[task]) std::tie(kernel.default_turns_ms, kernel.turns_ms) = std::tie(before, after);
+    kernel.alone_time = time_alone({program.tasks[task], defaults[task], cold_weights}, chosen[task], measurer, stop);
     const auto weight = static_cast<double>(kernel.weight);
-    profile.estimated_ms += weight * kernel.alone_ms;
+    add_to(profile.estimate, kernel.alone_time, weight);
     if (selections[task].missed()) continue;
     timed_then += weight * selections[task].ms;
-    timed_now += weight * kernel.alone_ms;
+    timed_now += weight * kernel.alone_time.ms;
   }
+  profile.estimate.basis = Time::Basis::Estimated;
   if (timed_then > 0) profile.drift = timed_now / timed_then;
-
-  for (size_t call = 0; call < program.calls.size(); ++call) {
-    KernelProfile& kernel = profile.kernels[program.calls[call].task.index()];
-    kernel.default_ms += timings.front().call_seconds.at(call) * 1e3 / static_cast<double>(kernel.weight);
-    kernel.tuned_ms += profile.call_ms.at(call) / static_cast<double>(kernel.weight);
-  }
   return profile;
 }
 

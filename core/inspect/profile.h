@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "inspect/benchmark.h"
 #include "runner/probe.h"
 #include "tasks/program.h"
 #include "tune/selection.h"
@@ -22,21 +23,23 @@ struct KernelProfile {
   int64_t bytes = 0;         // of its arguments: the least that it can move
   int64_t memory_bytes = 0;  // the part of them that cannot stay in the caches between runs
   Selection::Source source = Selection::Source::Default;
-  double default_ms = 0;  // inside the model with default schedules
-  double tuned_ms = 0;    // inside the model with the chosen ones
-  double alone_ms = 0;    // the chosen schedule by itself, timed as a trial is
+  ScheduleStatus status = ScheduleStatus::Default;
+  Time default_time;  // inside the model with default schedules
+  Time time;          // inside the model with the chosen ones
+  Time alone_time;    // the chosen schedule by itself, timed as a trial is
+  // The first two in each turn, unless the chosen schedule is the default.
+  std::vector<double> default_turns_ms;
+  std::vector<double> turns_ms;
 
+  std::optional<Ratio> speedup() const { return speedup_in_turns(default_turns_ms, turns_ms, time.when); }
   double intensity() const { return bytes > 0 ? flops / static_cast<double>(bytes) : 0; }  // FLOP a byte
 };
 
 struct Profile {
-  double default_ms = 0;
-  double tuned_ms = 0;
-  // The sum of weight x alone_ms. The kernels are timed afresh, which corrects for drift since their trials.
-  double estimated_ms = 0;
-  double drift = 1;  // their times now over their trials' times; 1 if there are no trials
-  std::vector<double> default_samples_ms;
-  std::vector<double> tuned_samples_ms;
+  BenchmarkResult whole;
+  // The sum of weight x alone_time. The kernels are timed afresh, which corrects for drift since their trials.
+  Time estimate;
+  double drift = 1;                    // their times now over their trials' times; 1 if there are no trials
   std::vector<KernelProfile> kernels;  // follows Program::tasks
   std::vector<double> call_ms;         // follows Program::calls, with the chosen schedules
 };

@@ -44,6 +44,14 @@ Time corrected_time(double ms, const std::vector<double>& samples_ms, double whe
   return {ms, Time::Basis::Corrected, measured.low_ms * scale, measured.high_ms * scale, when};
 }
 
+void add_to(Time& sum, const Time& part, double weight) {
+  if (!part.known()) return;
+  const bool bounded = part.has_interval() && (sum.has_interval() || !sum.known());
+  sum = {sum.ms + weight * part.ms, sum.known() ? std::max(sum.basis, part.basis) : part.basis,
+         bounded ? sum.low_ms + weight * part.low_ms : 0, bounded ? sum.high_ms + weight * part.high_ms : 0,
+         std::max(sum.when, part.when)};
+}
+
 std::optional<Ratio> speedup_in_turns(const std::vector<double>& first_ms, const std::vector<double>& second_ms,
                                       double when) {
   std::vector<double> ratios = round_ratios(first_ms, second_ms);
@@ -79,7 +87,7 @@ std::string full_text(const Time& time) {
   std::string text = time_text(time.ms);
   if (time.has_interval()) text += fmt::format(" ({} to {})", time_text(time.low_ms), time_text(time.high_ms));
   text += fmt::format(", {}", to_string(time.basis));
-  if (time.when <= 0) return text;
+  if (time.when <= 0 || time.basis == Time::Basis::Estimated) return text;
   return text + (time.basis == Time::Basis::Measured ? " " : " from a timing of ") + moment_text(time.when);
 }
 

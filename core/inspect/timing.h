@@ -19,7 +19,7 @@ struct Time {
   enum class Basis {
     Measured,
     Corrected,  // measured, and then scaled for the machine's drift or to what it takes inside the model
-    Estimated,  // worked out from the loops, or a sum with such a part
+    Estimated,  // worked out from the loops, or from other times
   };
 
   double ms = 0;  // 0 if it is not known
@@ -41,6 +41,9 @@ Time measured_time(const std::vector<double>& samples_ms, double when);
 Time corrected_time(double ms, const std::vector<double>& samples_ms = {}, double when = 0);
 inline Time estimated_time(double ms) { return {ms}; }
 
+// Adds `weight` times a part. A sum rests on its weakest part, and has an interval only if every part has one.
+void add_to(Time& sum, const Time& part, double weight = 1);
+
 struct Ratio {
   double value = 1;
   double low = 1;
@@ -48,8 +51,10 @@ struct Ratio {
   size_t turns = 0;
   double when = 0;
 
-  bool differs() const { return low > 1 || high < 1; }
-  bool is_gain() const { return low > 1; }
+  // Under half a percent, even a steady lead is as likely to come from where the code lies in memory.
+  bool is_gain() const { return low > 1 && value >= 1.005; }
+  bool is_loss() const { return high < 1 && value < 0.995; }
+  bool differs() const { return is_gain() || is_loss(); }
 };
 
 // How many times as fast the second is as the first. The lists pair up by turn.

@@ -43,6 +43,7 @@ struct Measurement {
   double ratio = 1;               // the median over rounds of this time / the incumbent's time in the same round
   std::vector<double> samples;    // seconds, one a round; a clear loser has one or two, a likely winner up to 15
   std::vector<double> reference;  // the incumbent's samples from the same rounds
+  double contention = 0;          // ContentionMeter::share() in those rounds
 
   bool ok() const { return status == Status::Ok; }
 };

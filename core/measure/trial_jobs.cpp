@@ -243,6 +243,7 @@ Measurement TrialJobs::await_timing(const Timing& timing, size_t kernel, Measure
   }
   built.samples = kernels[kernel].samples;
   built.seconds = median(built.samples);
+  built.contention = timing.result->contention;
   const auto baseline = std::ranges::find_if(kernels, [](const auto& one) { return !one.samples.empty(); });
   built.reference = baseline->samples;
   built.ratio = median(round_ratios(built.samples, baseline->samples));

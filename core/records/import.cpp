@@ -11,6 +11,7 @@
 #include "records/exchange.h"
 #include "records/record_lines.h"
 #include "records/rows.h"
+#include "records/timing_log.h"
 
 namespace tilesmith {
 namespace {
@@ -215,6 +216,7 @@ ImportReport merge_store(Store& store, const std::filesystem::path& other) {
     importer.flush();
     store.transaction([&] {
       importer.define(parse_definitions(writer.remaining_definitions()));
+      merge_timing_log(store, source);
       for (auto row = source.database().query("SELECT model, sizes FROM remembered_sizes"); row.next();) {
         const std::string model = row.text();
         store.database().execute("INSERT OR IGNORE INTO remembered_sizes VALUES (?, ?)", model, row.text());

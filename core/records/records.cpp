@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <chrono>
 
 #include "codegen/compile.h"
 #include "target/target.h"
@@ -32,6 +33,10 @@ std::string to_text(const Platform& platform) {
   std::string text = platform.target;
   if (platform.threads > 0) text += fmt::format(", {} thread{}", platform.threads, platform.threads == 1 ? "" : "s");
   return platform.from_tvm() ? "TVM " + text : fmt::format("{}, revision {}", text, platform.revision);
+}
+
+double unix_seconds() {
+  return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
 }
 
 std::string_view to_string(TrialStatus status) { return kStatusNames.at(static_cast<size_t>(status)); }

@@ -35,6 +35,8 @@ struct Platform {
 Platform platform_of(const Target& target);
 std::string to_text(const Platform& platform);  // "x86_64-linux-gnu:znver3, 2 threads, revision 1"
 
+double unix_seconds();  // now
+
 struct StoredTask {
   std::string key;
   std::string name;

@@ -1,6 +1,5 @@
 #include "records/rows.h"
 
-#include <chrono>
 #include <nlohmann/json.hpp>
 
 #include "base/hash.h"
@@ -17,10 +16,6 @@ int64_t task_row(Database& database, const std::string& key) {
 }
 
 }  // namespace
-
-double unix_seconds() {
-  return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
-}
 
 std::string json_line(const nlohmann::json& json) {
   return json.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
@@ -67,13 +62,17 @@ std::optional<std::string> stored_definition(Database& database, const std::stri
   return row.next() ? std::optional(row.text()) : std::nullopt;
 }
 
-ModelId put_model(Database& database, const StoredModel& model) {
+std::string model_digest(const StoredModel& model) {
   nlohmann::json identity = nlohmann::json::array({model.name});
   for (const auto& [task, weight] : model.tasks) identity.push_back({task, weight});
-  const std::string model_digest = digest(json_line(identity));
-  if (const auto id = database.integer("SELECT id FROM models WHERE digest = ?", model_digest)) return ModelId(*id);
+  return digest(json_line(identity));
+}
 
-  database.execute("INSERT INTO models (digest, name) VALUES (?, ?)", model_digest, model.name);
+ModelId put_model(Database& database, const StoredModel& model) {
+  const std::string identity = model_digest(model);
+  if (const auto id = database.integer("SELECT id FROM models WHERE digest = ?", identity)) return ModelId(*id);
+
+  database.execute("INSERT INTO models (digest, name) VALUES (?, ?)", identity, model.name);
   const ModelId id(database.last_id());
   int position = 0;
   for (const auto& [task, weight] : model.tasks) {

@@ -10,8 +10,6 @@ namespace tilesmith {
 
 struct Task;
 
-double unix_seconds();
-
 // Compact JSON, with a replacement character for each byte that is not UTF-8.
 std::string json_line(const nlohmann::json& json);
 
@@ -30,6 +28,7 @@ int64_t put_platform(Database& database, const Platform& platform);
 void put_task(Database& database, const StoredTask& task, const std::optional<std::string>& definition);
 std::optional<std::string> stored_definition(Database& database, const std::string& key);
 
+std::string model_digest(const StoredModel& model);
 // Its tasks exist.
 ModelId put_model(Database& database, const StoredModel& model);
 

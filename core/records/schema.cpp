@@ -114,7 +114,34 @@ CREATE TABLE remembered_sizes (
 ) STRICT;
 )sql";
 
-constexpr const char* kMigrations[] = {kVersion1};
+// Timings that were taken in turns. A column of times is JSON, with a number for each turn.
+constexpr const char* kVersion2 = R"sql(
+CREATE TABLE comparisons (
+  first     INTEGER NOT NULL REFERENCES trials,
+  second    INTEGER NOT NULL REFERENCES trials,
+  in_model  INTEGER NOT NULL,
+  first_ms  TEXT NOT NULL,
+  second_ms TEXT NOT NULL,
+  created   REAL NOT NULL,
+  UNIQUE (first, second, created)
+) STRICT;
+
+CREATE TABLE benchmarks (
+  model          INTEGER NOT NULL REFERENCES models,
+  platform       INTEGER NOT NULL REFERENCES platforms,
+  schedules      TEXT NOT NULL,  -- a digest of the chosen ones
+  default_ms     TEXT NOT NULL,
+  chosen_ms      TEXT NOT NULL,
+  default_p50_ms REAL NOT NULL,
+  p50_ms         REAL NOT NULL,
+  p99_ms         REAL NOT NULL,
+  busy           INTEGER NOT NULL,
+  created        REAL NOT NULL,
+  UNIQUE (model, created, platform)
+) STRICT;
+)sql";
+
+constexpr const char* kMigrations[] = {kVersion1, kVersion2};
 
 }  // namespace
 

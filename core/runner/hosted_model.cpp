@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "base/error.h"
+#include "runner/contention.h"
 #include "runner/statistics.h"
 #include "runtime/status.h"
 
@@ -97,6 +98,7 @@ message::Tensors HostedModel::run_calls(const message::RunCalls& request) {
 }
 
 message::ModelTimes HostedModel::time(double seconds) {
+  const ContentionMeter contention;
   const Stopwatch spent;
   if (last_run_seconds_ < kLongestWarmingSeconds) call("_run");
   message::ModelTimes times;
@@ -108,6 +110,7 @@ message::ModelTimes HostedModel::time(double seconds) {
     times.samples.push_back(run.seconds());
     for (size_t position = 0; position < calls_; ++position) by_call[position].push_back(one_run[position]);
   } while (spent.seconds() < seconds && times.samples.size() < kMaxTimedRuns);
+  times.contention = contention.share();
   last_run_seconds_ = times.samples.back();
   for (std::vector<double>& samples : by_call) times.call_seconds.push_back(median(std::move(samples)));
   return times;

@@ -114,7 +114,8 @@ struct KernelTimes {
 
 struct Timings {
   std::vector<KernelTimes> kernels;
-  auto fields() { return std::tie(kernels); }
+  double contention = 0;  // ContentionMeter::share()
+  auto fields() { return std::tie(kernels, contention); }
 };
 
 // Checks the kernels, and times those that pass in alternating rounds.
@@ -212,7 +213,8 @@ struct RunCalls {
 struct ModelTimes {
   std::vector<double> samples;
   std::vector<double> call_seconds;  // medians
-  auto fields() { return std::tie(samples, call_seconds); }
+  double contention = 0;
+  auto fields() { return std::tie(samples, call_seconds, contention); }
 };
 
 // Runs once to warm the caches, and then for about `seconds`.

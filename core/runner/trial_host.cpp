@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "runner/bare_loops.h"
 #include "runner/cache_state.h"
+#include "runner/contention.h"
 
 namespace tilesmith {
 namespace {
@@ -102,7 +103,9 @@ message::Timings TrialHost::time_kernels(message::TimeKernels request) {
   }
   if (timings.kernels.empty()) return timings;
   task->second.protect_inputs(false);
+  const ContentionMeter contention;
   time_in_rounds(request, task->second, timings);
+  timings.contention = contention.share();
   task->second.protect_inputs(true);
   since_timing_ = {};
   return timings;

@@ -26,6 +26,20 @@ void require_no_miss(const Model& model, const std::vector<Selection>& selection
        selections.size(), to_text(platform), fmt::join(misses, "\n"));
 }
 
+void keep_profile(Store& store, const Program& program, const std::vector<Selection>& selections,
+                  const Profile& profile) {
+  const StoredBenchmark& record = profile.whole.record;
+  add_benchmark(store, program, record);
+  for (size_t task = 0; task < selections.size(); ++task) {
+    const KernelProfile& kernel = profile.kernels[task];
+    const Standing standing = store.standing(kernel.key, record.platform);
+    if (kernel.turns_ms.empty() || !standing.default_trial.valid() || selections[task].trial != standing.chosen())
+      continue;
+    add_comparison(store, {standing.default_trial, standing.chosen(), true, kernel.default_turns_ms, kernel.turns_ms,
+                           record.created});
+  }
+}
+
 }  // namespace
 
 std::vector<Selection> plan_export(const Session& session, const Model& model, bool borrow) {
@@ -63,8 +77,10 @@ std::vector<TensorData> run_model(const Session& session, const Model& model, co
 Profile bench_model(const Session& session, const Model& model, double seconds, bool borrow, std::stop_token stop) {
   model.require_complete();
   const std::shared_ptr<Measurer> measurer = session.start_measurer(stop);
-  return profile_program(model.program, plan_export(session, model, borrow), *measurer, seconds, stop,
-                         session.settings().winograd);
+  const std::vector<Selection> selections = plan_export(session, model, borrow);
+  Profile profile = profile_program(model.program, selections, *measurer, seconds, stop, session.settings().winograd);
+  session.write_if_possible([&](Store& store) { keep_profile(store, model.program, selections, profile); });
+  return profile;
 }
 
 Ceilings machine_ceilings(const Session& session, std::stop_token stop) {

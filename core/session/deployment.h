@@ -44,6 +44,7 @@ RunReport report_run(const Session& session, const Model& model, const NamedTens
 std::vector<TensorData> run_model(const Session& session, const Model& model, const NamedTensors& inputs,
                                   std::stop_token stop = {}, const ProgressFunction& progress = {});
 
+// Adds to the history and the comparisons of a store that exists and can be written.
 Profile bench_model(const Session& session, const Model& model, double seconds = 2, bool borrow = false,
                     std::stop_token stop = {});
 

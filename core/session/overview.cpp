@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "inspect/comparison.h"
 #include "tune/direct_standing.h"
 #include "tune/inheritance.h"
 #include "tune/selection.h"
@@ -21,13 +22,22 @@ std::string shapes_of(const Dag& dag) {
   return fmt::format("{} -> {}", fmt::join(inputs, ", "), fmt::join(outputs, ", "));
 }
 
-void take_standing(TaskRow& row, const Platform& platform, const Standing& standing) {
+Time time_of(const Store& store, TrialId trial) { return trial.valid() ? corrected_time(*store.trial(trial)) : Time(); }
+
+void take_standing(TaskRow& row, const Store& store, const Platform& platform, const Standing& standing) {
   row.platform = platform;
   row.standing = standing;
-  row.searched = was_searched(standing);
-  row.pinned = standing.pinned.valid();
-  row.chosen_ms = standing.chosen_ms();
-  row.default_ms = standing.default_trial.valid() && standing.default_ms > 0 ? standing.default_ms : row.chosen_ms;
+  if (!row.timed()) return;
+  const Trial chosen = *store.trial(standing.chosen());
+  row.status = standing.pinned.valid()  ? ScheduleStatus::Pinned
+               : was_searched(standing) ? ScheduleStatus::Tuned
+                                        : ScheduleStatus::TimedDefault;
+  if (!platform.from_tvm()) row.schedule = schedule_digest(steps_of(chosen));
+  row.time = corrected_time(chosen);
+  row.default_time = standing.default_trial.valid() ? time_of(store, standing.default_trial) : row.time;
+  if (const auto turns = last_comparison(store, standing.default_trial, chosen.id)) {
+    row.speedup = speedup_in_turns(turns->first_ms, turns->second_ms, turns->created);
+  }
 }
 
 TaskRow row_of(const Task& task) {
@@ -43,10 +53,11 @@ TaskRow row_of(const Task& task) {
 }
 
 // The session's own platform, or else the latest older revision of it.
-bool take_own_standing(TaskRow& row, const std::map<Platform, Standing>& standings, const Platform& own) {
+bool take_own_standing(TaskRow& row, const Store& store, const std::map<Platform, Standing>& standings,
+                       const Platform& own) {
   for (Platform platform = own; !platform.from_tvm(); --platform.revision) {
     if (!standings.contains(platform)) continue;
-    take_standing(row, platform, standings.at(platform));
+    take_standing(row, store, platform, standings.at(platform));
     return true;
   }
   row.platform = own;
@@ -69,36 +80,57 @@ void take_selections(Overview& overview, const std::vector<Task>& tasks, const S
       select_schedules(open, session.target(), session.store(), false, session.settings().winograd);
   for (size_t i = 0; i < rows.size(); ++i) {
     TaskRow& row = *rows[i];
-    row.chosen_ms = selections[i].ms;
-    if (!row.timed()) row.default_ms = row.chosen_ms;
-    row.searched = selections[i].searched;
-    row.pinned = selections[i].source == Selection::Source::Pinned;
-    row.fallback = selections[i].fallback;
-    if (selections[i].inherited) row.inheritance = selections[i].note;
+    const Selection& selection = selections[i];
+    row.time = selection.missed() ? estimated_time(selection.ms) : time_of(session.store(), selection.trial);
+    if (!row.timed()) row.default_time = row.time;
+    if (selection.trial != row.standing.chosen()) row.speedup.reset();
+    row.status = status_of(selection);
+    row.schedule = schedule_digest(selection.steps);
+    if (selection.inherited) row.inheritance = selection.note;
+    row.fallback = selection.fallback;
   }
 }
 
 void add_totals(Overview& overview) {
-  const auto total_ms = [&](const TaskRow& row, double ms) {
-    return same_machine(row.platform, overview.platform) ? static_cast<double>(row.weight) * ms : 0;
+  const auto weight = [&](const TaskRow& row) {
+    return same_machine(row.platform, overview.platform) ? static_cast<double>(row.weight) : 0;
   };
   for (const TaskRow& row : overview.tasks) {
-    overview.default_ms += total_ms(row, row.default_ms);
-    overview.estimated_ms += total_ms(row, row.chosen_ms);
-    if (same_machine(row.platform, overview.platform)) overview.trials += row.standing.trials;
+    if (weight(row) == 0) continue;
+    add_to(overview.default_time, row.default_time, weight(row));
+    add_to(overview.estimate, row.time, weight(row));
+    overview.trials += row.standing.trials;
   }
-  if (overview.estimated_ms <= 0) return;
-  for (TaskRow& row : overview.tasks) row.share = total_ms(row, row.chosen_ms) / overview.estimated_ms;
+  if (!overview.estimate.known()) return;
+  for (TaskRow& row : overview.tasks) row.share = weight(row) * row.time.ms / overview.estimate.ms;
 }
 
 }  // namespace
+
+std::string Overview::schedules_of(const Program& program) const {
+  std::vector<std::string> digests;
+  for (const Task& task : program.tasks) {
+    const auto row = std::ranges::find(tasks, task.key, &TaskRow::key);
+    if (row == tasks.end()) return {};
+    digests.push_back(row->schedule);
+  }
+  return schedules_digest(digests);
+}
+
+std::vector<BenchmarkResult> benchmark_history(const Session& session, const Model& model) {
+  std::vector<BenchmarkResult> history;
+  for (StoredBenchmark& stored : benchmarks_of(session.store(), model.program)) {
+    if (same_machine(stored.platform, session.platform())) history.emplace_back(std::move(stored));
+  }
+  return history;
+}
 
 Overview model_overview(const Session& session, const std::vector<ModelPtr>& models) {
   Overview overview;
   overview.platform = session.platform();
   const std::vector<Task> tasks = merged_tasks(models);
   for (const Task& task : tasks) {
-    take_own_standing(overview.tasks.emplace_back(row_of(task)),
+    take_own_standing(overview.tasks.emplace_back(row_of(task)), session.store(),
                       usable_standings(session.store(), task.key, session.settings().winograd), overview.platform);
   }
   take_selections(overview, tasks, session);
@@ -121,9 +153,9 @@ Overview store_overview(const Session& session) {
 
     const std::map<Platform, Standing> standings =
         usable_standings(session.store(), stored.key, session.settings().winograd);
-    if (!take_own_standing(row, standings, overview.platform) && !standings.empty()) {
+    if (!take_own_standing(row, session.store(), standings, overview.platform) && !standings.empty()) {
       const auto shown = std::ranges::max_element(standings, {}, [](const auto& entry) { return entry.second.trials; });
-      take_standing(row, shown->first, shown->second);
+      take_standing(row, session.store(), shown->first, shown->second);
     }
     if (task) tasks.push_back(*task);
   }

@@ -4,7 +4,9 @@
 #include <string>
 #include <vector>
 
+#include "inspect/benchmark.h"
 #include "session/session.h"
+#include "tune/selection.h"
 
 namespace tilesmith {
 
@@ -20,28 +22,37 @@ struct TaskRow {
   Standing standing;
   // Of one call, with the default schedule and with the one that export would use. Until the task is timed(), both
   // are the analytic estimate, or its predecessor's time.
-  double default_ms = 0;
-  double chosen_ms = 0;
-  double share = 0;  // of Overview::estimated_ms, from 0 to 1
-  bool searched = false;
-  bool pinned = false;
+  Time default_time;
+  Time time;
+  std::optional<Ratio> speedup;  // from when those two schedules were last timed in turns
+  double share = 0;              // of Overview::estimate, from 0 to 1
+  std::string schedule;          // schedule_digest() of the one that export would use
+  ScheduleStatus status = ScheduleStatus::Default;
   std::string inheritance;  // if export would use an older revision's schedule: "from trial 12 of compiler revision 1"
   std::string fallback;     // as Selection has it
 
   bool timed() const { return standing.chosen().valid(); }
-  bool tuned() const { return searched || pinned; }  // beyond its default
+  bool tuned() const {
+    return status == ScheduleStatus::Tuned || status == ScheduleStatus::Pinned;
+  }  // beyond its default
 };
 
 struct Overview {
   Platform platform;
   std::vector<TaskRow> tasks;  // simple ones too
-  double default_ms = 0;
-  double estimated_ms = 0;
+  Time default_time;           // these two are sums of weight x time
+  Time estimate;
   int64_t trials = 0;
+
+  // As schedules_digest() gives it. It is empty if one of the program's tasks is not here.
+  std::string schedules_of(const Program& program) const;
 };
 
 // The models' distinct tasks, with their weights summed.
 Overview model_overview(const Session& session, const std::vector<ModelPtr>& models);
+
+// The model's benchmarks on the session's target and thread count, oldest first.
+std::vector<BenchmarkResult> benchmark_history(const Session& session, const Model& model);
 
 // Every task in the store, with a weight of 1. One that has no trial on the session's machine, such as one of
 // TVM's, stands on the platform where it has the most, and is left out of the totals.

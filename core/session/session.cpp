@@ -1,5 +1,7 @@
 #include "session/session.h"
 
+#include <unistd.h>
+
 #include <chrono>
 
 #include "base/files.h"
@@ -54,6 +56,17 @@ Session::Session(Settings settings)
     : settings_(completed(std::move(settings))), reader_(settings_.store, Store::Access::Read) {}
 
 Store Session::writable_store() const { return Store(settings_.store); }
+
+bool Session::write_if_possible(const std::function<void(Store&)>& write) const {
+  if (access(settings_.store.c_str(), W_OK) != 0) return false;
+  try {
+    Store store = writable_store();
+    store.transaction([&] { write(store); });
+    return true;
+  } catch (const UserError&) {
+    return false;
+  }
+}
 
 Target Session::target(std::stop_token stop) const {
   {

@@ -39,6 +39,9 @@ class Session {
   // A new connection for pins, baselines, imports and merges. Only this makes the file.
   Store writable_store() const;
 
+  // For what is worth keeping but no reason to make a store, or to fail. Returns whether `write` was committed.
+  bool write_if_possible(const std::function<void(Store&)>& write) const;
+
   // With runners, the first call connects to one, unless the settings give both the target and the threads.
   Target target(std::stop_token stop = {}) const;
   Platform platform(std::stop_token stop = {}) const { return platform_of(target(stop)); }

@@ -9,7 +9,10 @@
 #include "base/cancel.h"
 #include "inspect/units.h"
 #include "records/exchange.h"
+#include "records/timing_log.h"
+#include "runner/statistics.h"
 #include "search/space.h"
+#include "tune/inheritance.h"
 #include "tune/selection.h"
 
 namespace tilesmith {
@@ -24,20 +27,22 @@ Target target_of(const Session& session, const Platform& platform) {
   return target;
 }
 
-std::vector<Fact> summary_of(const Trial& trial, double flops, const Standing& standing) {
+std::vector<Fact> summary_of(const Store& store, const Trial& trial, double flops, const Standing& standing) {
   std::string status(to_string(trial.status));
   if (!trial.reason.empty()) status += ": " + trial.reason;
   if (trial.id == standing.best) status += ", the best";
   if (trial.id == standing.pinned) status += ", pinned";
   std::vector<Fact> facts{{"Status", status}};
   if (trial.status == TrialStatus::Ok) {
-    facts.push_back({"Time", time_text(trial.ms)});
+    facts.push_back({"Time", full_text(corrected_time(trial))});
+    if (!trial.samples_ms.empty()) facts.push_back({"As measured", full_text(measured_time(trial))});
     if (flops > 0) facts.push_back({"Speed", fmt::format("{:.1f} GFLOP/s", gflops_per_second(flops, trial.ms))});
-    if (standing.default_ms > 0 && trial.ms > 0 && trial.id != standing.default_trial) {
-      facts.push_back({"Over the default", fmt::format("{:.2f}x", standing.default_ms / trial.ms)});
+    if (const auto turns = last_comparison(store, standing.default_trial, trial.id)) {
+      facts.push_back(
+          {"Over the default", full_text(speedup_in_turns(turns->first_ms, turns->second_ms, turns->created))});
     }
   }
-  if (trial.predicted_ms) facts.push_back({"Predicted", time_text(*trial.predicted_ms)});
+  if (trial.predicted_ms) facts.push_back({"Predicted", full_text(estimated_time(*trial.predicted_ms))});
   if (!trial.samples_ms.empty()) facts.push_back({"Samples", samples_text(trial.samples_ms)});
   facts.push_back({"Origin", std::string(to_string(trial.origin))});
   facts.push_back({"Platform", to_text(trial.platform)});
@@ -59,7 +64,7 @@ void describe_tvm_trial(const Session& session, TrialDetails& details, const Sta
   const auto task = std::ranges::find(tasks, details.trial.task, &StoredTask::key);
   check(task != tasks.end(), "a trial's task is stored");
   details.task_name = task->name;
-  details.summary = summary_of(details.trial, task->flops, standing);
+  details.summary = summary_of(session.store(), details.trial, task->flops, standing);
   details.report = report_without_code(fmt::to_string(fmt::join(tvm_step_lines(details.trial), "\n")),
                                        "A TVM log holds only the steps, not the computation.");
 }
@@ -104,7 +109,7 @@ TrialDetails open_trial(const Session& session, TrialId id) {
   details.task = session.store().task(trial.task).value();
   details.task_name = details.task->name;
   details.steps = steps_of(trial);
-  details.summary = summary_of(trial, details.task->dag.flops(), standing);
+  details.summary = summary_of(session.store(), trial, details.task->dag.flops(), standing);
   Result<ScheduleReport> report =
       describe_schedule(details.task->dag, details.steps, target_of(session, trial.platform));
   details.report = report ? *std::move(report)
@@ -123,7 +128,14 @@ TrialComparison compare_trials(const Session& session, TrialId first, TrialId se
   comparison.decisions = differences(a.report.decisions, b.report.decisions);
   comparison.facts = differences(a.report.facts, b.report.facts);
   comparison.caveat = caveat_of(a.trial, b.trial);
-  if (comparison.caveat.empty()) comparison.timing = stored_timing(a.trial, b.trial);
+  comparison.comparable = comparison.caveat.empty();
+  if (!comparison.comparable) return comparison;
+  if (const std::optional<StoredComparison> turns = last_comparison(session.store(), first, second)) {
+    comparison.timing = {turns->first_ms, turns->second_ms, median(round_ratios(turns->second_ms, turns->first_ms)),
+                         turns->created};
+  } else {
+    comparison.caveat = "The trials were never timed in turns.";
+  }
   return comparison;
 }
 
@@ -135,8 +147,14 @@ Retiming retime_trials(const Session& session, TrialId first, TrialId second, co
   if (a.task != b.task) fail("trials {} and {} are of different tasks", first.value, second.value);
   const Task task = session.store().task(a.task).value();
   const std::shared_ptr<Measurer> measurer = session.start_measurer(stop);
-  return value_or_throw(retime(task, steps_of(a), steps_of(b), *measurer, program_calling(model, task.key), stop),
-                        stop);
+  Retiming timing =
+      value_or_throw(retime(task, steps_of(a), steps_of(b), *measurer, program_calling(model, task.key), stop), stop);
+  if (same_machine(a.platform, b.platform) && same_machine(a.platform, platform_of(measurer->target()))) {
+    session.write_if_possible([&](Store& store) {
+      add_comparison(store, {first, second, false, timing.first_ms, timing.second_ms, timing.when});
+    });
+  }
+  return timing;
 }
 
 Trial measure_steps(const Session& session, const Task& task, const Steps& steps, const ModelPtr& model,

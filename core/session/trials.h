@@ -33,9 +33,10 @@ struct TrialComparison {
   TrialDetails second;
   std::vector<Difference> decisions;
   std::vector<Difference> facts;
-  // From the stored samples. There is none, and `caveat` says why, if one failed or their tasks or platforms differ.
+  // From when they were last timed in turns. If they never were, or cannot be, `caveat` says so.
   std::optional<Retiming> timing;
   std::string caveat;
+  bool comparable = false;  // both are good trials of one task and platform
 
   std::vector<DiffRow> diff(ScheduleView view) const {
     return diff_lines(first.report.text(view), second.report.text(view), view);
@@ -46,7 +47,7 @@ TrialComparison compare_trials(const Session& session, TrialId first, TrialId se
 
 // In these two, `model` may be null. If it calls the task, it decides the cache state in which the task is timed.
 
-// Times two trials of one task in turns, on the session's machine. It stores nothing.
+// Times two trials of one task in turns, on the session's machine. If they are of that platform, the store keeps it.
 Retiming retime_trials(const Session& session, TrialId first, TrialId second, const ModelPtr& model = nullptr,
                        std::stop_token stop = {});
 

@@ -21,6 +21,7 @@ struct InModels {
   int64_t calls = 0;
   double seconds = 0;
   std::vector<double> turns;
+  std::vector<size_t> calls_in_turn;
 };
 using TimesByTask = std::map<std::string, std::vector<InModels>>;  // each follows the task's finalists
 
@@ -28,6 +29,7 @@ void add_calls(const ModelTiming& timing, const std::vector<size_t>& calls, InMo
   times.calls += std::ssize(calls);
   for (const size_t call : calls) times.seconds += timing.call_seconds.at(call);
   for (const std::vector<double>& turn : timing.turns) {
+    times.calls_in_turn.push_back(calls.size());
     double& sum = times.turns.emplace_back();
     for (const size_t call : calls) sum += turn.at(call);
   }
@@ -44,7 +46,15 @@ ModelVerdict judge(const std::vector<TrialId>& finalists, const std::vector<InMo
     best = rival;
     lead = ratio;
   }
-  return {finalists[best], lead, 1e3 * times[best].seconds / static_cast<double>(times[best].calls)};
+  const double to_ms = 1e3 / static_cast<double>(times[best].calls);
+  ModelVerdict verdict{finalists[best], lead, to_ms * times[best].seconds};
+  for (const InModels& finalist : times) {
+    std::vector<double>& turns = verdict.turns_ms.emplace_back();
+    for (size_t turn = 0; turn < finalist.turns.size(); ++turn) {
+      turns.push_back(1e3 * finalist.turns[turn] / static_cast<double>(finalist.calls_in_turn[turn]));
+    }
+  }
+  return verdict;
 }
 
 void time_finalists(const Program& program, const Finalists& finalists, const Store& store, Measurer& measurer,

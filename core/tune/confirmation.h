@@ -17,9 +17,10 @@ namespace tilesmith {
 using Finalists = std::map<std::string, std::vector<TrialId>>;
 
 struct ModelVerdict {
-  TrialId best;      // the first finalist, unless it clearly lost
-  double ratio = 1;  // the first finalist's time in the models, over that of `best`
-  double ms = 0;     // what a call of `best` takes there
+  TrialId best;                               // the first finalist, unless it clearly lost
+  double ratio = 1;                           // the first finalist's time in the models, over that of `best`
+  double ms = 0;                              // what a call of `best` takes there
+  std::vector<std::vector<double>> turns_ms;  // for each finalist, a call's time in each turn
 };
 
 // Times the programs with each task's first finalist, with its second, and so on, for about `seconds` apart from

@@ -49,6 +49,7 @@ Result<Trial> measure_schedule(const Task& task, const Steps& steps, Store& stor
   TrialRecorder recorder(subject_of(task, standard.steps, target, program), {store, measurer, clock, id});
   const Result<Trial> trial =
       record(recorder, {Ancestry(store, target).of(task), store, recorder}, standard, steps, stop);
+  if (trial) recorder.measure_speedup(stop);
   store.end_run(id, clock.seconds(), trial ? "measured" : trial.reason());
   return trial ? Result<Trial>(*store.trial(trial->id)) : trial;
 }
@@ -64,12 +65,9 @@ Result<Retiming> retime(const Task& task, const Steps& first, const Steps& secon
     return refuse("the {} schedule failed: {}", i == 0 ? "first" : "second", pair[i].reason);
   }
 
-  Retiming result{.ratio = pair[1].ratio};
+  Retiming result{.ratio = pair[1].ratio, .when = unix_seconds()};
   for (const double seconds : pair[0].samples) result.first_ms.push_back(seconds * 1e3);
   for (const double seconds : pair[1].samples) result.second_ms.push_back(seconds * 1e3);
-  constexpr double kStrictness = 2.6;
-  if (clearly_faster(result.first_ms, result.second_ms, kStrictness)) result.verdict = Retiming::Verdict::FirstFaster;
-  if (clearly_faster(result.second_ms, result.first_ms, kStrictness)) result.verdict = Retiming::Verdict::SecondFaster;
   return result;
 }
 

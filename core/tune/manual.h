@@ -18,12 +18,10 @@ Result<Trial> measure_schedule(const Task& task, const Steps& steps, Store& stor
                                const Program* program = nullptr, std::stop_token stop = {});
 
 struct Retiming {
-  enum class Verdict { FirstFaster, SecondFaster, NoClearDifference };
-
   std::vector<double> first_ms;  // samples, taken in turns
   std::vector<double> second_ms;
   double ratio = 1;  // the second's time over the first's
-  Verdict verdict = Verdict::NoClearDifference;
+  double when = 0;   // seconds since 1970
 };
 
 // Times two schedules of a task in turns. It stores nothing.

@@ -34,9 +34,18 @@ void ProgressReport::add_trial(const TaskProgress& task, const Trial& trial) {
     last_failure_ = fmt::format("{}: {}", task.name, trial.reason);
     say(fmt::format("{}: trial {} failed: {}", task.name, trial.id.value, trial.reason));
   } else if (trial.improved && trial.origin != TrialOrigin::Default && task.standing.default_ms > 0) {
-    say(fmt::format("{}: trial {} takes {:.4g} ms, {:.2f}x as fast as the default", task.name, trial.id.value, trial.ms,
-                    task.standing.default_ms / trial.ms));
+    say(fmt::format("{}: trial {} is the new best", task.name, trial.id.value));
   }
+}
+
+void ProgressReport::note_disturbance(const Round& round) {
+  constexpr double kBusyShare = 0.3;  // of the trials
+  if (progress_.phase != TunePhase::Searching) return;
+  timed_trials_ += std::ssize(round.trials);
+  disturbed_trials_ += round.busy ? std::ssize(round.trials) : 0;
+  const bool busy = static_cast<double>(disturbed_trials_) > kBusyShare * static_cast<double>(timed_trials_);
+  if (busy && !progress_.busy) say("the machine is busy, so small gains may be missed");
+  progress_.busy = busy;
 }
 
 void ProgressReport::add_round(size_t i, const Round& round, const Standing& standing) {
@@ -45,6 +54,7 @@ void ProgressReport::add_round(size_t i, const Round& round, const Standing& sta
   task.new_trials += std::ssize(round.trials);
   progress_.trials += std::ssize(round.trials);
   progress_.search_seconds += round.search_seconds;
+  note_disturbance(round);
   for (const Trial& trial : round.trials) {
     if (!round.heirloom.empty()) say(fmt::format("{}: trial {} repeats {}", task.name, trial.id.value, round.heirloom));
     add_trial(task, trial);

@@ -38,6 +38,7 @@ class ProgressReport {
   void end(TuneEnd end);
 
  private:
+  void note_disturbance(const Round& round);
   void add_trial(const TaskProgress& task, const Trial& trial);
 
   const RunClock& clock_;
@@ -45,6 +46,8 @@ class ProgressReport {
   const TuneListener& listener_;
   TuneProgress progress_;
   std::vector<double> analytic_ms_;  // by task: stands in until it has a time
+  int64_t timed_trials_ = 0;         // of the search
+  int64_t disturbed_trials_ = 0;
   int failures_in_a_row_ = 0;
   std::string last_failure_;
 };

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "measure/disturbance.h"
+#include "records/timing_log.h"
 #include "schedule/steps_json.h"
 #include "tune/direct_standing.h"
 #include "tune/selection.h"
@@ -113,6 +115,27 @@ void TrialRecorder::note_drift(const Measurement& timed, const Trial& incumbent)
   if (drifts_.size() > kDriftsKept) drifts_.erase(drifts_.begin());
 }
 
+bool TrialRecorder::was_busy() const {
+  return (!contentions_.empty() && lower_median(contentions_) > kBusyContention) || is_unsteady(drifts_);
+}
+
+void TrialRecorder::keep_comparison(TrialId first, TrialId second, const Measurement& of_second) {
+  if (!first.valid() || !second.valid() || !of_second.ok()) return;
+  add_comparison(run_.store,
+                 {first, second, false, milliseconds(of_second.reference), milliseconds(of_second.samples)});
+}
+
+void TrialRecorder::measure_speedup(const std::stop_token& stop) {
+  const Standing now = standing();
+  const TrialId chosen = now.chosen();
+  if (!now.default_trial.valid() || chosen == now.default_trial || stop.stop_requested()) return;
+  if (last_comparison(run_.store, now.default_trial, chosen)) return;
+  const std::vector<Measurement> pair = run_.measurer.compare(
+      subject(), {steps_of(*run_.store.trial(now.default_trial)), steps_of(*run_.store.trial(chosen))}, kRoundsIfSlow,
+      stop);
+  if (pair[0].ok()) keep_comparison(now.default_trial, chosen, pair[1]);
+}
+
 double TrialRecorder::drift() const { return drifts_.empty() ? 1 : lower_median(drifts_); }
 
 void TrialRecorder::rescale(double factor) {
@@ -167,11 +190,13 @@ BatchOutcome TrialRecorder::measure_one(const Attempt& attempt, const std::stop_
   BatchOutcome outcome{.entries = {{}}};
   std::optional<Trial>& trial = outcome.entries[0].trial;
   Trial incumbent;
+  Measurement beside;
   if (has_usable_best()) {
     incumbent = load_incumbent();
     const auto pair = run_.measurer.compare(subject(), {batch_.incumbent, attempt.steps}, kConfirmingRounds, stop);
     if (pair[0].ok() && pair[1].status != Status::Cancelled) {
       note_drift(pair[0], incumbent);
+      beside = pair[1];
       trial = trial_of(attempt, pair[1]);
       trial->improved = pair[1].ok() && clearly_faster(pair[1].samples, pair[0].samples);
     } else if (failed(pair[0])) {
@@ -190,13 +215,15 @@ BatchOutcome TrialRecorder::measure_one(const Attempt& attempt, const std::stop_
     trial->improved = first.ok();
   }
   commit(outcome, {&attempt, 1}, incumbent);
+  if (trial) keep_comparison(incumbent.id, trial->id, beside);
   return outcome;
 }
 
 // Retimes the batch's likeliest winners, whose ratios are then replaced: being picked as the lowest of many made them
 // too low. Returns the one that won, if any did.
-std::optional<size_t> TrialRecorder::confirm(std::span<const Attempt> attempts, std::vector<Measurement>& measurements,
-                                             const std::stop_token& stop) {
+std::optional<TrialRecorder::Winner> TrialRecorder::confirm(std::span<const Attempt> attempts,
+                                                            std::vector<Measurement>& measurements,
+                                                            const std::stop_token& stop) {
   std::vector<size_t> challengers;
   for (size_t i = 0; i < measurements.size(); ++i) {
     if (measurements[i].ok() && measurements[i].ratio < kChallengingRatio) challengers.push_back(i);
@@ -211,10 +238,11 @@ std::optional<size_t> TrialRecorder::confirm(std::span<const Attempt> attempts, 
   const std::vector<Measurement> again = run_.measurer.compare(subject(), schedules, rounds, stop);
   if (!again[0].ok()) {  // stopped, most likely: the first comparison is all the evidence that there will be
     const size_t first = challengers.front();
-    return measurements[first].samples.size() >= kFewestConvincingRounds ? std::optional(first) : std::nullopt;
+    if (measurements[first].samples.size() < kFewestConvincingRounds) return std::nullopt;
+    return Winner{first, measurements[first]};
   }
 
-  std::optional<size_t> winner;
+  std::optional<Winner> winner;
   for (size_t place = 0; place < challengers.size(); ++place) {
     const size_t i = challengers[place];
     const Measurement& second = again[place + 1];
@@ -224,7 +252,7 @@ std::optional<size_t> TrialRecorder::confirm(std::span<const Attempt> attempts, 
     append(measurements[i].samples, second.samples);
     append(measurements[i].reference, second.reference);
     const bool wins = second.ratio < 1 && clearly_faster(second.samples, again[0].samples);
-    if (wins && (!winner || second.ratio < measurements[*winner].ratio)) winner = i;
+    if (wins && (!winner || second.ratio < winner->retimed.ratio)) winner = {i, second};
   }
   return winner;
 }
@@ -240,15 +268,18 @@ BatchOutcome TrialRecorder::measure_batch(std::span<const Attempt> attempts, con
   if (failed(result.incumbent)) outcome.failure = result.incumbent.reason;
   if (result.incumbent.ok()) note_drift(result.incumbent, incumbent);
 
-  const std::optional<size_t> winner = confirm(attempts, result.candidates, stop);
+  contentions_.clear();
+  const std::optional<Winner> winner = confirm(attempts, result.candidates, stop);
   for (size_t i = 0; i < attempts.size(); ++i) {
     const Measurement& measurement = result.candidates[i];
     outcome.entries[i].duplicate = measurement.status == Status::Duplicate;
     if (!measurement.ok() && !failed(measurement)) continue;
     outcome.entries[i].trial = trial_of(attempts[i], measurement);
-    outcome.entries[i].trial->improved = winner == i;
+    outcome.entries[i].trial->improved = winner && winner->attempt == i;
+    if (measurement.ok()) contentions_.push_back(measurement.contention);
   }
   commit(outcome, attempts, incumbent);
+  if (winner) keep_comparison(incumbent.id, outcome.entries[winner->attempt].trial->id, winner->retimed);
   return outcome;
 }
 

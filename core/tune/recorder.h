@@ -4,6 +4,7 @@
 //     machine's drift moves no trial against another.
 //  2. A schedule becomes the best only if it wins again in a second, independent comparison.
 //  3. The store says which trial is the best, so several processes may work on one task.
+//  4. A speed-up over the default is no product of such ratios: the two are timed in turns, and that is stored.
 #pragma once
 
 #include <set>
@@ -58,6 +59,11 @@ class TrialRecorder {
   BatchOutcome measure_one(const Attempt& attempt, const std::stop_token& stop);
   BatchOutcome measure_batch(std::span<const Attempt> attempts, const std::stop_token& stop);
 
+  // Times the schedule that an export would use in turns with the default, unless the store has such a comparison.
+  void measure_speedup(const std::stop_token& stop);
+
+  // Whether the machine disturbed the last timings.
+  bool was_busy() const;
   // The best schedule's usual time during this run, over its stored time.
   double drift() const;
 
@@ -65,13 +71,19 @@ class TrialRecorder {
   void rescale(double factor);
 
  private:
+  struct Winner {
+    size_t attempt = 0;
+    Measurement retimed;  // against the incumbent, after it was picked
+  };
+
   Standing yardstick() const;
   bool has_usable_best();
   Trial load_incumbent();
-  std::optional<size_t> confirm(std::span<const Attempt> attempts, std::vector<Measurement>& measurements,
+  std::optional<Winner> confirm(std::span<const Attempt> attempts, std::vector<Measurement>& measurements,
                                 const std::stop_token& stop);
   Trial trial_of(const Attempt& attempt, const Measurement& measurement) const;
   void commit(BatchOutcome& outcome, std::span<const Attempt> attempts, const Trial& incumbent);
+  void keep_comparison(TrialId first, TrialId second, const Measurement& of_second);
   void note_drift(const Measurement& timed, const Trial& incumbent);
 
   Batch batch_;
@@ -79,6 +91,7 @@ class TrialRecorder {
   Platform platform_;
   TrialId fitting_;  // known to be legal
   std::vector<double> drifts_;
+  std::vector<double> contentions_;  // of the last batch
 };
 
 // Whether samples that were taken in turns show `challenger` to be faster than `incumbent`: it leads by half a

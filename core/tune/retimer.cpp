@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "records/timing_log.h"
+
 namespace tilesmith {
 namespace {
 
@@ -68,11 +70,14 @@ void Retimer::confirm(std::span<const Program> programs, const Finalists& finali
   for (size_t i = 0; i < tuners_.size(); ++i) {
     const TaskProgress& task = report_.task(i);
     if (!verdicts.contains(task.key)) continue;
-    const auto& [best, ratio, ms] = verdicts.at(task.key);
+    const auto& [best, ratio, ms, turns_ms] = verdicts.at(task.key);
+    const std::vector<TrialId>& trials = finalists.at(task.key);
+    for (size_t a = 0; a < trials.size(); ++a) {
+      for (size_t b = 0; b < a; ++b) add_comparison(store_, {trials[a], trials[b], true, turns_ms[a], turns_ms[b]});
+    }
     if (ratio > 1) {
       store_.set_best(best);
-      report_.say(fmt::format("{}: trial {} is the best, being {:.2f}x as fast inside the model", task.name, best.value,
-                              ratio));
+      report_.say(fmt::format("{}: trial {} is the best, being faster inside the model", task.name, best.value));
     }
     report_.set_standing(i, tuners_[i].recorder().standing());
     rescale(i, ms / store_.trial(best)->ms, kDriftAtTheEnd);

@@ -151,8 +151,19 @@ std::string_view to_string(Source source) {
   return kNames.at(static_cast<size_t>(source));
 }
 
-std::string_view label_of(const Selection& selection) {
-  return selection.source == Source::Tuned && !selection.searched ? "timed default" : to_string(selection.source);
+ScheduleStatus status_of(const Selection& selection) {
+  switch (selection.source) {
+    case Source::Pinned: return ScheduleStatus::Pinned;
+    case Source::Tuned: return selection.searched ? ScheduleStatus::Tuned : ScheduleStatus::TimedDefault;
+    case Source::Borrowed: return ScheduleStatus::Borrowed;
+    case Source::Default: break;
+  }
+  return ScheduleStatus::Default;
+}
+
+std::string_view to_string(ScheduleStatus status) {
+  constexpr std::array<std::string_view, 5> kNames = {"pinned", "tuned", "borrowed", "timed default", "default"};
+  return kNames.at(static_cast<size_t>(status));
 }
 
 std::vector<Selection> select_schedules(const Program& program, const Target& target, const Store& store, bool borrow,

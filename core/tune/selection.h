@@ -33,8 +33,17 @@ struct Selection {
 
 std::string_view to_string(Selection::Source source);  // "pinned", "tuned", "borrowed", "default"
 
-// The same, but for people, to whom a default schedule that was only timed is not tuned: it is "timed default".
-std::string_view label_of(const Selection& selection);
+// What people are told of a task's schedule, everywhere in the same words.
+enum class ScheduleStatus {
+  Pinned,
+  Tuned,  // the best of a search
+  Borrowed,
+  TimedDefault,
+  Default,
+};
+
+ScheduleStatus status_of(const Selection& selection);
+std::string_view to_string(ScheduleStatus status);  // as above, and "timed default"
 
 // One for each of the program's tasks. Without `winograd`, none of them uses it.
 std::vector<Selection> select_schedules(const Program& program, const Target& target, const Store& store,

@@ -113,6 +113,7 @@ Round TaskTuner::measure_default(const std::stop_token& stop) {
     round.trials.push_back(std::move(*trial));
   }
   count_failures(failure, round);
+  recorder_.measure_speedup(stop);
   return round;
 }
 
@@ -152,6 +153,8 @@ Round TaskTuner::search(size_t count, SearchPolicy::Mode mode, const std::stop_t
   if (!attempts.empty()) {
     const Standing before = recorder_.standing();
     digest(proposals, recorder_.measure_batch(attempts, stop), before, round);
+    round.busy = recorder_.was_busy();
+    recorder_.measure_speedup(stop);
     catch_up();
   }
   round.exhausted = attempts.empty() || duplicates_in_a_row_ >= kMostDuplicatesInARow;

@@ -19,6 +19,7 @@ struct Round {
   std::string failure;                   // the task cannot be tuned, for this reason
   std::string heirloom;                  // if it timed an inherited schedule: whose
   double search_seconds = 0;
+  bool busy = false;  // the machine disturbed its timings
 };
 
 // The trials that come before a task's search, in their order.

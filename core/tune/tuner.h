@@ -81,6 +81,7 @@ struct TuneProgress {
   std::optional<TuneEnd> end;  // once Done
   int64_t trials = 0;          // of this call
   int64_t failures = 0;
+  bool busy = false;          // the machine disturbed many of its timings
   double seconds = 0;         // without pauses
   double search_seconds = 0;  // the part spent choosing candidates and training
   double fraction = 0;        // of the budget

@@ -76,7 +76,8 @@ class FixedTimes : public Measurer {
   }
   std::vector<ModelTiming> time_models(const Program&, const std::vector<std::vector<Steps>>& variants, double,
                                        std::stop_token) override {
-    std::vector<ModelTiming> timings{{10e-3, {10e-3}, {4e-3, 6e-3}}, {5e-3, {5e-3}, {2e-3, 3e-3}}};
+    std::vector<ModelTiming> timings{{10e-3, {10e-3}, {4e-3, 6e-3}, {{4e-3, 6e-3}}, {10e-3}},
+                                     {5e-3, {5e-3}, {2e-3, 3e-3}, {{2e-3, 3e-3}}, {5e-3}}};
     timings.resize(variants.size());
     return timings;
   }
@@ -88,13 +89,13 @@ TEST(Profile, SetsEachKernelsTimeInTheModelBesideItsTimeAlone) {
   FixedTimes measurer;
   const Profile profile =
       profile_program(workload_program(workload), {{.source = Selection::Source::Tuned, .ms = 2}}, measurer, 1);
-  EXPECT_DOUBLE_EQ(profile.default_ms, 10);
-  EXPECT_DOUBLE_EQ(profile.tuned_ms, 5);
-  EXPECT_DOUBLE_EQ(profile.estimated_ms, 6);
+  EXPECT_DOUBLE_EQ(profile.whole.default_time.ms, 10);
+  EXPECT_DOUBLE_EQ(profile.whole.time.ms, 5);
+  EXPECT_DOUBLE_EQ(profile.estimate.ms, 6);
   EXPECT_DOUBLE_EQ(profile.drift, 1.5);
   const KernelProfile& kernel = profile.kernels.at(0);
-  EXPECT_DOUBLE_EQ(kernel.default_ms, 5);
-  EXPECT_DOUBLE_EQ(kernel.tuned_ms, 2.5);
+  EXPECT_DOUBLE_EQ(kernel.default_time.ms, 5);
+  EXPECT_DOUBLE_EQ(kernel.time.ms, 2.5);
   EXPECT_DOUBLE_EQ(kernel.intensity(), 2.0 * 16 * 16 * 16 / (3 * 16 * 16 * 4));
 }
 

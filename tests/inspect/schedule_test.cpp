@@ -182,20 +182,15 @@ TEST(Comparison, AlignsLinesAndOverlooksRenumberedRegisters) {
   EXPECT_EQ(kind_of("%3 = fadd <8 x float> %1, %2", "%3 = fadd <4 x float> %1, %2", ScheduleView::Llvm), Changed);
 }
 
-TEST(Comparison, StoredTimesGiveAVerdictOnlyAcrossAClearGap) {
-  const auto trial = [](double ms, std::vector<double> samples) {
-    Trial result;
-    result.ms = ms;
-    result.samples_ms = std::move(samples);
-    return result;
+TEST(Comparison, AVerdictNeedsEnoughTurnsThatAgree) {
+  const auto verdict = [](const std::vector<double>& first, const std::vector<double>& second) {
+    return verdict_text(speedup_of({first, second}), "trial 1", "trial 2");
   };
-  const auto verdict = [](const Trial& a, const Trial& b) {
-    return verdict_text(stored_timing(a, b), "trial 1", "trial 2");
-  };
-  EXPECT_EQ(verdict(trial(1, {1, 1.1, 0.9}), trial(2, {2})), "Trial 1 is 2.00x as fast as trial 2");
-  EXPECT_EQ(verdict(trial(3, {}), trial(2, {9, 9})), "Trial 2 is 1.50x as fast as trial 1");
-  EXPECT_EQ(verdict(trial(1, {1}), trial(1.02, {1.02})), "No clear difference");
-  EXPECT_EQ(verdict(trial(1, {0.5, 1, 1.5}), trial(1.2, {0.7, 1.2, 1.7})), "No clear difference");
+  EXPECT_EQ(verdict({1}, {2}), "No verdict");
+  // The machine slows threefold, and each turn still shows the same lead.
+  EXPECT_EQ(verdict({1, 1, 3, 3, 3}, {2, 2.1, 6, 5.7, 6}), "Trial 1 is 2.00x (1.90x to 2.10x) as fast as trial 2");
+  EXPECT_EQ(verdict({3, 3, 3, 3, 3}, {2, 2, 2, 2, 2}), "Trial 2 is 1.50x (1.50x to 1.50x) as fast as trial 1");
+  EXPECT_EQ(verdict({1.2, 1.2, 1.2, 1.1, 0.9}, {1, 1, 1, 1, 1}), "No difference (0.90x to 1.20x)");
 }
 
 }  // namespace

@@ -1,8 +1,10 @@
 // mock_worker builder                   gives faulty_library(NAME) for a schedule that is one rewrite called NAME
 // mock_worker runner CPU MACHINE MS     pretends to be that machine, and to take MS milliseconds over each trial
+// mock_worker runner CPU MACHINE MS N   the same, but three times as slow after its Nth timing
 // mock_worker relay N FAULT FILE        a real runner, except that it dies, hangs or garbles the Nth message. It
 //                                       makes FILE when it does, and behaves if FILE is there
 #include <chrono>
+#include <climits>
 #include <csignal>
 #include <filesystem>
 #include <fstream>
@@ -34,18 +36,19 @@ Service builder() {
   return service;
 }
 
-Service simulated_runner(const std::string& cpu, const std::string& machine, int milliseconds) {
+Service simulated_runner(const std::string& cpu, const std::string& machine, int milliseconds, int fast_timings) {
   Target target = parse_target(cpu);
   target.threads = 2;
   Service service({kRunnerProgram, machine, machine, {0, 1}, target, {.cpus = 2, .cores = 1}});
   service.on<SetTask>([](const SetTask&) { return Verdict{}; });
   service.on<MeasureCeilings>([](const MeasureCeilings&) { return Rates{1e13, 1e11, 1e12}; });
-  service.on<TimeKernels>([=](const TimeKernels& request) {
+  service.on<TimeKernels>([=, count = std::make_shared<int>()](const TimeKernels& request) {
+    const double slowdown = ++*count > fast_timings ? 3 : 1;
     std::this_thread::sleep_for(std::chrono::milliseconds(milliseconds));
     Timings timings;
     for (const std::string& code : request.codes) {
       const double seconds = 1e-3 + 1e-6 * static_cast<double>(std::hash<std::string>()(code) % 1000);
-      timings.kernels.push_back({"", std::vector<double>(request.rounds, seconds)});
+      timings.kernels.push_back({"", std::vector<double>(request.rounds, slowdown * seconds)});
     }
     return timings;
   });
@@ -87,7 +90,9 @@ Bytes read_frame(Read read) {
 int main(int argc, char** argv) {
   const std::vector<std::string> words(argv + 1, argv + argc);
   if (words.at(0) == "builder") return tilesmith::builder().main(1, argv);
-  if (words[0] == "runner")
-    return tilesmith::simulated_runner(words.at(1), words.at(2), stoi(words.at(3))).main(1, argv);
+  if (words[0] == "runner") {
+    const int fast_timings = words.size() > 4 ? stoi(words[4]) : INT_MAX;
+    return tilesmith::simulated_runner(words.at(1), words.at(2), stoi(words.at(3)), fast_timings).main(1, argv);
+  }
   tilesmith::relay(stoi(words.at(1)), words.at(2), words.at(3));
 }

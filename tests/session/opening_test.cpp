@@ -79,8 +79,8 @@ TEST_F(Opening, AnUntunedModelHasAnEstimateAndMakesNoStore) {
   const Overview overview = model_overview(session, {open_model(chain("m.onnx", 4, 3))});
   const TaskRow& row = overview.tasks.at(0);
   EXPECT_FALSE(row.timed());
-  EXPECT_GT(row.chosen_ms, 0);
-  EXPECT_DOUBLE_EQ(overview.estimated_ms, 3 * row.chosen_ms);
+  EXPECT_GT(row.time.ms, 0);
+  EXPECT_DOUBLE_EQ(overview.estimate.ms, 3 * row.time.ms);
   EXPECT_DOUBLE_EQ(row.share, 1);
   EXPECT_FALSE(std::filesystem::exists(folder.path() / "db"));
 }

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <functional>
 #include <nlohmann/json.hpp>
+#include <numeric>
 #include <set>
 
 #include "base/cancel.h"
@@ -32,6 +33,7 @@ class FakeMeasurer : public Measurer {
   std::function<double(const Steps&)> luck;                          // a factor that only measure() sees
   std::function<double(const Task&, const Steps&)> factor_in_model;  // one that only time_models() sees
   std::function<double(size_t variant, int turn)> slowdown_in_model;
+  double contention = 0;
   int64_t models_timed = 0;
 
   // The analytic estimate, which each step moves by up to 5% either way.
@@ -100,7 +102,10 @@ class FakeMeasurer : public Measurer {
         timing.call_seconds.push_back(median(by_turn));
         timing.seconds += timing.call_seconds.back();
       }
-      timing.samples = {timing.seconds};
+      for (const std::vector<double>& turn : timing.turns) {
+        timing.turn_seconds.push_back(std::accumulate(turn.begin(), turn.end(), 0.0));
+      }
+      timing.samples = timing.turn_seconds;
     }
     return timings;
   }
@@ -117,6 +122,7 @@ class FakeMeasurer : public Measurer {
     }
     result.seconds = true_ms(subject.task, steps) * 1e-3 * factor;
     result.samples.assign(rounds, result.seconds);
+    result.contention = contention;
     return result;
   }
 };

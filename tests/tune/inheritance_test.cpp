@@ -147,11 +147,11 @@ TEST_F(Inheriting, ADefaultThatWasOnlyTimedIsNotCalledSearched) {
   tune_the_ancestor(false, 1);
   for (int call = 0; call < 2; ++call) {
     EXPECT_EQ(select().source, Source::Tuned);
-    EXPECT_EQ(label_of(select()), "timed default");
+    EXPECT_EQ(status_of(select()), ScheduleStatus::TimedDefault);
     EXPECT_THAT(select().note, HasSubstr("only its default schedule was timed"));
     run({.trials = 1});
   }
-  EXPECT_EQ(label_of(select()), "tuned");
+  EXPECT_EQ(status_of(select()), ScheduleStatus::Tuned);
 }
 
 }  // namespace

@@ -112,11 +112,10 @@ TEST_F(Reuse, AScheduleMadeByHandIsATrialAndWinsOnlyIfItIsFaster) {
   EXPECT_EQ(standing().trials, 33);
 }
 
-TEST_F(Reuse, RetimingGivesAVerdict) {
-  using Verdict = Retiming::Verdict;
-  EXPECT_EQ(retime(task(), {}, default_steps(), measurer)->verdict, Verdict::SecondFaster);
-  EXPECT_EQ(retime(task(), default_steps(), {}, measurer)->verdict, Verdict::FirstFaster);
-  EXPECT_EQ(retime(task(), {}, {}, measurer)->verdict, Verdict::NoClearDifference);
+TEST_F(Reuse, RetimingGivesTheRatioOfTheSecondToTheFirst) {
+  const double ratio = measurer.true_ms(task(), default_steps()) / measurer.true_ms(task(), {});
+  EXPECT_NEAR(retime(task(), {}, default_steps(), measurer)->ratio, ratio, 1e-9);
+  EXPECT_NEAR(retime(task(), default_steps(), {}, measurer)->ratio, 1 / ratio, 1e-9);
 }
 
 TEST(Similarity, GrowsWithTheRatiosOfExtentsWithinAFamily) {

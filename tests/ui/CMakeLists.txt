@@ -11,6 +11,7 @@ add_dependencies(ui_driver command_line)
 file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
 add_executable(ui_tests ${sources})
 target_link_libraries(ui_tests PRIVATE ui_driver test_models GTest::gmock_main)
+add_dependencies(ui_tests mock_worker)
 gtest_discover_tests(ui_tests TEST_PREFIX ui. DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
 
 add_executable(workbench_screenshots EXCLUDE_FROM_ALL screenshots.cpp)

@@ -31,7 +31,7 @@ class Tour : public Driver {
 
   void showPages() {
     const auto gain = [](const TaskRow& row) {
-      return static_cast<double>(row.weight) * (row.default_ms - row.chosen_ms);
+      return static_cast<double>(row.weight) * (row.default_time.ms - row.time.ms);
     };
     context().focus.selectTasks({std::ranges::max_element(overview().tasks, {}, gain)->key});
     trigger("benchmark");

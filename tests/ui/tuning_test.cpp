@@ -173,7 +173,7 @@ TEST_F(Tuned, TwoTrialsAreComparedAndRetimed) {
 
   click("retime");
   waitUntilIdle();
-  EXPECT_THAT(text("verdict"), AnyOf(Holds("as fast as"), Holds("No clear difference")));
+  EXPECT_THAT(text("verdict"), AnyOf(Holds("as fast as"), Holds("No difference")));
   EXPECT_THAT(text("basis"), Holds("Retimed"));
   EXPECT_EQ(records().count_trials(), 6);
 }
@@ -300,7 +300,7 @@ TEST_F(Tuned, TvmLogsAreBrowsedAndCompared) {
   EXPECT_FALSE(get<Plot>("trialPlot")->content().series.at(0).x.isEmpty());
   clickRow("trials", 1);
   press("Ctrl+5");
-  EXPECT_THAT(text("verdict"), AnyOf(Holds("as fast as"), Holds("No clear difference")));
+  EXPECT_EQ(text("verdict"), "No verdict");  // TVM did not time them in turns
   press("Ctrl+4");
   waitForText("code", "split");
 }

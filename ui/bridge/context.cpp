@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "measure/disturbance.h"
 #include "session/deployment.h"
 #include "theme/units.h"
 
@@ -69,17 +70,16 @@ void Context::benchmark() {
   if (!canBenchmark()) return;
   activity.start(
       "Timing the whole model",
-      [session = workspace.session(), model = workspace.model(), all = workspace.models()](const std::stop_token& stop,
-                                                                                           const ProgressFunction&) {
-        session->target(stop);
-        const Snapshot now{.overview = model_overview(*session, all)};
-        return Benchmark{bench_model(*session, *model, benchmarkSeconds, false, stop), machine_ceilings(*session, stop),
-                         now.chosenTrials()};
+      [session = workspace.session(), model = workspace.model()](const std::stop_token& stop, const ProgressFunction&) {
+        return Benchmark{bench_model(*session, *model, benchmarkSeconds, false, stop),
+                         machine_ceilings(*session, stop)};
       },
       [this](Benchmark result) {
-        Q_EMIT workspace.logged(workspace.title() + " takes " + timeText(result.profile.tuned_ms) + ", against " +
-                                    timeText(result.profile.default_ms) + " with default schedules.",
-                                Tone::Good);
+        const BenchmarkResult& whole = result.profile.whole;
+        const QString gain =
+            whole.speedup ? " Over default schedules: " + quantityText(interval_text(whole.speedup)) + '.' : "";
+        Q_EMIT workspace.logged(workspace.title() + " takes " + fullText(whole.time) + '.' + gain);
+        if (whole.record.busy) Q_EMIT workspace.logged(qt(kBusyNotice), Tone::Warning);
         workspace.setBenchmark(std::move(result));
       },
       reporter("Cannot time the model"));

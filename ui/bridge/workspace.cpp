@@ -95,6 +95,7 @@ std::optional<Snapshot> readSnapshot(const Session& session, const std::vector<M
   snapshot.runs = store.runs();
   snapshot.models = store.models();
   snapshot.curves = readCurves(store, snapshot, models);
+  for (const ModelPtr& model : models) snapshot.benchmarks.push_back(benchmark_history(session, *model));
   return snapshot;
 }
 
@@ -103,15 +104,6 @@ std::optional<Snapshot> readSnapshot(const Session& session, const std::vector<M
 const TaskRow* Snapshot::task(const std::string& key) const {
   const auto found = std::ranges::find(overview.tasks, key, &TaskRow::key);
   return found == overview.tasks.end() ? nullptr : &*found;
-}
-
-std::vector<TrialId> Snapshot::chosenTrials() const {
-  std::vector<TrialId> chosen;
-  for (const TaskRow& row : overview.tasks) {
-    const TrialId trial = row.standing.chosen();
-    chosen.push_back(trial == row.standing.default_trial ? TrialId() : trial);
-  }
-  return chosen;
 }
 
 Workspace::Workspace() {
@@ -278,9 +270,19 @@ void Workspace::write(const QString& doing, std::function<void(Store&)> change) 
       [this](bool) { refresh(); }, reporter("Cannot " + doing));
 }
 
+std::vector<BenchmarkResult> Workspace::benchmarkHistory() const {
+  std::vector<BenchmarkResult> history;
+  if (current_ < std::ssize(snapshot_.benchmarks)) history = snapshot_.benchmarks[static_cast<size_t>(current_)];
+  if (benchmark_ && (history.empty() || history.back().time.when < benchmark_->profile.whole.time.when)) {
+    history.push_back(benchmark_->profile.whole);
+  }
+  return history;
+}
+
 void Workspace::setBenchmark(Benchmark benchmark) {
   benchmark_ = std::move(benchmark);
   Q_EMIT benchmarkChanged();
+  refresh();
 }
 
 Job::Failed Workspace::reporter(const QString& title) {

@@ -46,16 +46,15 @@ struct Snapshot {
   Overview overview;
   std::vector<StoredModel> models;
   std::vector<StoredRun> runs;
-  std::vector<Curve> curves;  // of the last few runs that tuned what is open, oldest first
+  std::vector<Curve> curves;                             // of the last few runs that tuned what is open, oldest first
+  std::vector<std::vector<BenchmarkResult>> benchmarks;  // for each open model, oldest first
 
   const TaskRow* task(const std::string& key) const;
-  std::vector<TrialId> chosenTrials() const;
 };
 
 struct Benchmark {
   Profile profile;
   Ceilings ceilings;
-  std::vector<TrialId> chosen;  // Snapshot::chosenTrials() at the time
 };
 
 class Workspace : public QObject {
@@ -86,12 +85,16 @@ class Workspace : public QObject {
   QString title() const;
 
   const Snapshot& snapshot() const { return snapshot_; }
+  // A digest of the schedules that the current model would be exported with, or nothing until the store is read.
+  std::string schedules() const { return model() ? snapshot_.overview.schedules_of(model()->program) : std::string(); }
   // Reads the store now, instead of at the next poll.
   void refresh();
   void write(const QString& doing, std::function<void(Store&)> change);
 
   const std::optional<Benchmark>& benchmark() const { return benchmark_; }  // of the current model
-  bool benchmarkIsCurrent() const { return benchmark_ && benchmark_->chosen == snapshot_.chosenTrials(); }
+  bool benchmarkIsCurrent() const { return benchmark_ && benchmark_->profile.whole.record.schedules == schedules(); }
+  // The store's, and that one if the store could not keep it.
+  std::vector<BenchmarkResult> benchmarkHistory() const;
   void setBenchmark(Benchmark benchmark);
 
   Job::Failed reporter(const QString& title);  // emits failed()

@@ -17,7 +17,6 @@ QString numberText(double value, Unit unit) {
     case Unit::Id: return std::isfinite(value) ? QString::number(qRound64(value)) : countText(value);
     case Unit::Time: return timeText(value);
     case Unit::Clock: return clockText(value);
-    case Unit::Ratio: return ratioText(value);
     case Unit::Percent:
     case Unit::Share: return percentText(value);
     case Unit::Decimal: return decimalText(value);
@@ -25,6 +24,18 @@ QString numberText(double value, Unit unit) {
     case Unit::Bytes: return bytesText(value);
   }
   return {};
+}
+
+QString cellText(const Column& column, int item) {
+  if (column.time) return timeText(column.time(item));
+  if (column.ratio) return ratioText(column.ratio(item));
+  return column.number ? numberText(column.number(item), column.unit) : column.text(item);
+}
+
+QVariant cellTip(const Column& column, int item) {
+  if (column.time) return plainTip(fullText(column.time(item)));
+  if (column.ratio) return plainTip(fullText(column.ratio(item)));
+  return column.text ? QVariant(plainTip(column.text(item))) : QVariant();
 }
 
 QString csvHeading(const Column& column) {
@@ -70,6 +81,21 @@ std::vector<double> textKeys(const std::vector<int>& items, const Column& column
 
 }  // namespace
 
+// Times and ratios sort, and are saved, as their values.
+void TableModel::setColumns(std::vector<Column> columns) {
+  columns_ = std::move(columns);
+  for (Column& column : columns_) {
+    if (column.time) {
+      column.number = [time = column.time](int item) { return known(time(item).ms); };
+      column.unit = Unit::Time;
+      column.help += (column.help.isEmpty() ? "" : "\n") + qt(kTimeLegend);
+    } else if (column.ratio) {
+      column.number = [ratio = column.ratio](int item) { return ratio(item) ? ratio(item)->value : unknown; };
+      if (!column.tone) column.tone = [ratio = column.ratio](int item) { return toneOf(ratio(item)); };
+    }
+  }
+}
+
 int TableModel::rowCount(const QModelIndex& parent) const {
   return parent.isValid() ? 0 : static_cast<int>(shown_.size());
 }
@@ -83,8 +109,8 @@ QVariant TableModel::data(const QModelIndex& index, int role) const {
   const Column& column = columns_[static_cast<size_t>(index.column())];
   const int item = itemAt(index.row());
   switch (role) {
-    case Qt::DisplayRole: return column.number ? numberText(column.number(item), column.unit) : column.text(item);
-    case Qt::ToolTipRole: return column.text ? QVariant(plainTip(column.text(item))) : QVariant();
+    case Qt::DisplayRole: return cellText(column, item);
+    case Qt::ToolTipRole: return cellTip(column, item);
     case Qt::TextAlignmentRole: return alignment(column).toInt();
     case Qt::ForegroundRole:
       if (column.number && std::isnan(column.number(item))) return theme().faint;

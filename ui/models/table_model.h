@@ -4,21 +4,26 @@
 #include <QAbstractTableModel>
 #include <functional>
 #include <iterator>
+#include <optional>
 #include <vector>
 
 #include "inspect/fact.h"
+#include "inspect/timing.h"
 #include "theme/theme.h"
 
 namespace tilesmith::ui {
 
 // A Share is a percentage with a bar.
-enum class Unit { Count, Id, Percent, Time, Clock, Ratio, Share, Decimal, Flop, Bytes };
+enum class Unit { Count, Id, Percent, Time, Clock, Share, Decimal, Flop, Bytes };
 
-// A column has either `text` or `number`. Each function takes an item: a position in the unsorted, unfiltered list.
+// A column has one of `text`, `number`, `time` and `ratio`. Each function takes an item: a position in the unsorted,
+// unfiltered list.
 struct Column {
   QString title;
   std::function<QString(int item)> text;
   std::function<double(int item)> number;
+  std::function<Time(int item)> time;
+  std::function<std::optional<Ratio>(int item)> ratio;  // a speed-up
   Unit unit = Unit::Count;
   std::function<Tone(int item)> tone;
   QString help;
@@ -49,7 +54,7 @@ class TableModel : public QAbstractTableModel {
   QString csv() const;
 
   // Once, before a view shows the model.
-  void setColumns(std::vector<Column> columns) { columns_ = std::move(columns); }
+  void setColumns(std::vector<Column> columns);
 
  protected:
   // `change` replaces the items, and returns how many there are.

@@ -4,6 +4,7 @@
 #include "pages/page.h"
 #include "pages/pages.h"
 #include "session/check.h"
+#include "session/deployment.h"
 #include "theme/units.h"
 #include "widgets/controls.h"
 #include "widgets/table_view.h"
@@ -49,6 +50,7 @@ class CheckPage : public Page {
     makeColumn({placeholder_}, this);
     connect(fileTable_, &QTableView::activated, this, &CheckPage::chooseFile);
     refreshOn(context, &Context::stateChanged);
+    refreshOn(workspace, &Workspace::snapshotChanged);
   }
 
  private:
@@ -84,6 +86,9 @@ class CheckPage : public Page {
   void refresh() override {
     check_->setEnabled(context.isMachineFree());
     if (std::exchange(model_, workspace.model()) != workspace.model() && model_) listTensors();
+    if (checked_ && !workspace.schedules().empty() && *checked_ != workspace.schedules()) {
+      say("Outdated: the schedules have changed since the last check", Tone::Warning);
+    }
     if (model_ && model_->is_complete()) return placeholder_->showContent();
     placeholder_->showMessage("There is no whole model to check",
                               model_ ? "The Model page lists what is missing." : "Open a model first.");
@@ -144,9 +149,14 @@ class CheckPage : public Page {
          seed = seed_->value()](const std::stop_token& stop, const ProgressFunction& progress) {
           CheckRequest request = requestOf(*model, files, folder);
           request.seed = static_cast<uint64_t>(seed);
-          return check_model(*session, *model, request, stop, progress);
+          session->target(stop);
+          std::string schedules = schedules_digest(selected_steps(plan_export(*session, *model)));
+          return std::pair(std::move(schedules), check_model(*session, *model, request, stop, progress));
         },
-        [this](const CheckReport& report) { showReport(report); },
+        [this](const std::pair<std::string, CheckReport>& checked) {
+          showReport(checked.second);
+          checked_ = checked.first;
+        },
         [this](const QString& cause) {
           say("Not checked yet", Tone::Muted);
           context.reporter("Cannot check the model")(cause);
@@ -171,13 +181,15 @@ class CheckPage : public Page {
   }
 
   void say(const QString& verdict, Tone tone) {
+    checked_.reset();
     verdict_->setText(verdict);
     setTone(verdict_, tone);
     outcomes_->replace({});
   }
 
   ModelPtr model_;
-  QString folder_;  // the path of the tensors that come from a folder of test data
+  std::optional<std::string> checked_;  // the schedules that the verdict is about
+  QString folder_;                      // the path of the tensors that come from a folder of test data
   ListModel<TensorFile>* files_ = new ListModel<TensorFile>(this);
   ListModel<Outcome>* outcomes_ = new ListModel<Outcome>(this);
   TableView* fileTable_ = nullptr;

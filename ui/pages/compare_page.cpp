@@ -190,7 +190,7 @@ class ComparePage : public Page {
                  rows.insert(rows.end(), comparison.facts.begin(), comparison.facts.end());
                  differences_->replace(std::move(rows));
                  placeholder_->showContent();
-                 showTiming(comparison.timing, comparison.timing ? "By their stored times." : qt(comparison.caveat));
+                 showTiming(comparison.timing, "Timed");
                  offerViews(views_, comparison.first.task && comparison.second.task);
                  showDiff();
                  invalidate();
@@ -198,14 +198,24 @@ class ComparePage : public Page {
                [this](const QString& cause) { showMessage("These trials cannot be compared", cause); });
   }
 
-  void showTiming(const std::optional<Retiming>& timing, const QString& basis) {
-    const bool clear = timing && timing->verdict != Retiming::Verdict::NoClearDifference;
-    verdict_->setText(timing ? quantityText(verdict_text(*timing, "A", "B")) : "No verdict");
-    setTone(verdict_, clear ? Tone::Good : Tone::Warning);
+  void showTiming(const std::optional<Retiming>& timing, const QString& verb) {
+    const std::optional<Ratio> speedUp = timing ? speedup_of(*timing) : std::nullopt;
+    verdict_->setText(quantityText(verdict_text(speedUp, "A", "B")));
+    setTone(verdict_, !speedUp ? Tone::Warning : speedUp->differs() ? Tone::Good : Tone::Plain);
     const TrialComparison& comparison = compared_.comparison;
-    basis_->setText(basis);
+    const auto times = [](const Time& a, const Time& b) {
+      return "A takes " + timeText(a) + ", and B " + timeText(b) + '.';
+    };
+    if (timing) {
+      basis_->setText(verb + " in " + plural(std::ssize(timing->first_ms), "turn") + ", " +
+                      qt(moment_text(timing->when)) + ". " +
+                      times(measured_time(timing->first_ms, 0), measured_time(timing->second_ms, 0)));
+    } else {
+      basis_->setText(qt(comparison.caveat) + ' ' +
+                      times(corrected_time(comparison.first.trial), corrected_time(comparison.second.trial)));
+    }
     verdictBox_->show();
-    PlotContent content{"Samples", {.wholeNumbers = true}, {.tick = timeText}};
+    PlotContent content{"Samples, as measured", {.wholeNumbers = true}, {.tick = tickText}};
     content.series = {numbered("A", Tone::Warning, timing ? timing->first_ms : comparison.first.trial.samples_ms),
                       numbered("B", Tone::Accent, timing ? timing->second_ms : comparison.second.trial.samples_ms)};
     content.emptyText = "Neither was timed.";
@@ -227,9 +237,8 @@ class ComparePage : public Page {
           return retime_trials(*session, pair.first, pair.second, model, stop);
         },
         [this, pair = pair_](const Retiming& timing) {
-          if (pair == pair_)
-            showTiming(timing,
-                       "Retimed just now, in " + plural(std::ssize(timing.first_ms), "alternating round") + '.');
+          if (pair == pair_) showTiming(timing, "Retimed");
+          workspace.refresh();
         },
         context.reporter("Cannot retime the trials"));
   }

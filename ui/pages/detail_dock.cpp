@@ -7,6 +7,7 @@
 #include "inspect/units.h"
 #include "pages/page.h"
 #include "pages/pages.h"
+#include "session/trials.h"
 #include "theme/units.h"
 #include "widgets/controls.h"
 #include "widgets/table_view.h"
@@ -23,6 +24,8 @@ class DetailPanel : public Page {
     right->setEmptyText("Select a trial or a node.");
     for (TableView* table : {left, right}) table->setPlain();
     makeColumn({makeSplit(Qt::Horizontal, {{left, 1}, {right, 1}})}, this);
+    connect(&workspace, &Workspace::contentChanged, this, [this] { requested_ = loaded_.id = {}; });
+    refreshOn(workspace, &Workspace::snapshotChanged);
     refreshOn(focus, &Focus::tasksChanged, &Focus::trialsChanged, &Focus::trialChanged, &Focus::nodeChanged);
     refreshOn(context.tuning, &Tuning::progressed, &Tuning::stateChanged);
   }
@@ -30,7 +33,19 @@ class DetailPanel : public Page {
  private:
   void refresh() override {
     task_->update(taskDetails());
+    if (std::exchange(requested_, focus.trial()) != focus.trial()) loadTrial();
     item_->update(focus.node().empty() ? trialDetails() : detailsOf(focus.node()));
+  }
+
+  void loadTrial() {
+    if (!requested_.valid()) return;
+    job_.start(
+        [session = workspace.session(), id = requested_](const std::stop_token&) { return session->store().trial(id); },
+        [this](const std::optional<Trial>& trial) {
+          loaded_ = trial.value_or(Trial());
+          invalidate();
+        },
+        workspace.reporter("Cannot read the trial"));
   }
 
   std::vector<Detail> taskDetails() const {
@@ -47,7 +62,10 @@ class DetailPanel : public Page {
       work += ", " + plural(row->weight, "call");
     }
     details.push_back({"Work", work});
-    details.push_back({"Default", timeText(known(task.standing.default_ms))});
+    if (const TaskRow* row = workspace.snapshot().task(task.key); row != nullptr && row->platform == task.platform) {
+      details.push_back({"Default", fullText(row->default_time)});
+      if (row->speedup) details.push_back({"Speed-up", fullText(row->speedup), toneOf(row->speedup)});
+    }
     details.push_back({"Trials", countText(static_cast<double>(task.standing.trials)) + ", of which " +
                                      countText(static_cast<double>(task.standing.failures)) + " failed"});
     details.push_back({"Key", qt(task.key)});
@@ -76,12 +94,14 @@ class DetailPanel : public Page {
     std::vector<Detail> details{
         {"Trial", QString::number(row->id.value) + (roles.isEmpty() ? "" : " (" + roles + ')')}};
     if (row->status == TrialStatus::Ok) {
-      details.push_back(
-          {"Time", timeText(row->ms) + ", " + decimalText(gflops_per_second(task.flops, row->ms)) + " GFLOP/s"});
+      const Trial& whole = loaded_.id == row->id ? loaded_ : Trial();
+      details.push_back({"Time", fullText(corrected_time(row->ms, whole.samples_ms))});
+      details.push_back({"As measured", fullText(measured_time(whole))});
+      details.push_back({"Speed", decimalText(gflops_per_second(task.flops, row->ms)) + " GFLOP/s"});
     } else {
       details.push_back({"Failure", failureText(*row), Tone::Bad});
     }
-    details.push_back({"Predicted", timeText(row->predicted_ms.value_or(unknown))});
+    details.push_back({"Predicted", timeText(estimated_time(row->predicted_ms.value_or(0)))});
     details.push_back(
         {"Found by",
          QString("%1, %2 into run %3").arg(qt(to_string(row->origin)), clockText(row->seconds)).arg(row->run.value)});
@@ -89,6 +109,9 @@ class DetailPanel : public Page {
     return details;
   }
 
+  TrialId requested_;
+  Trial loaded_;
+  Job job_;
   DetailModel* task_ = new DetailModel(this, 9);
   DetailModel* item_ = new DetailModel(this, 13);
 };

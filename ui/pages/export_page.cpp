@@ -23,13 +23,14 @@ struct PlannedTask {
   std::string key;
   QString name;
   Selection selection;
+  Time time;
 };
 
 QString countsText(const std::vector<Selection>& selections) {
-  std::map<std::string_view, int, std::greater<>> counts;
-  for (const Selection& selection : selections) ++counts[label_of(selection)];
+  std::map<ScheduleStatus, int> counts;
+  for (const Selection& selection : selections) ++counts[status_of(selection)];
   QStringList parts;
-  for (const auto& [label, count] : counts) parts << QString::number(count) + ' ' + qt(label);
+  for (const auto& [status, count] : counts) parts << QString::number(count) + ' ' + qt(to_string(status));
   return parts.join(", ");
 }
 
@@ -45,7 +46,7 @@ class ExportPage : public Page {
     plan_->setColumns({
         {.title = "Task", .text = [this](int i) { return plan_->item(i).name; }},
         {.title = "Schedule",
-         .text = [selection](int i) { return qt(label_of(selection(i))); },
+         .text = [selection](int i) { return qt(to_string(status_of(selection(i)))); },
          .tone =
              [selection](int i) {
                return selection(i).missed()                              ? Tone::Warning
@@ -58,10 +59,7 @@ class ExportPage : public Page {
          .number = [selection](int i) { return known(selection(i).trial.value); },
          .unit = Unit::Id,
          .width = 6},
-        {.title = "Time",
-         .number = [selection](int i) { return selection(i).missed() ? unknown : selection(i).ms; },
-         .unit = Unit::Time,
-         .width = 8},
+        {.title = "Time", .time = [this](int i) { return plan_->item(i).time; }, .width = 9},
         {.title = "Note",
          .text = [selection](int i) { return qt(selection(i).note); },
          .tone = [](int) { return Tone::Muted; }},
@@ -169,13 +167,21 @@ class ExportPage : public Page {
   void showPlan(const Model& model, const std::vector<Selection>& selections) {
     std::vector<PlannedTask> tasks;
     for (size_t i = 0; i < selections.size(); ++i) {
-      tasks.push_back({model.program.tasks[i].key, qt(model.program.tasks[i].name), selections[i]});
+      const Selection& selection = selections[i];
+      const TaskRow* row = workspace.snapshot().task(model.program.tasks[i].key);
+      const Time time = selection.missed() ? estimated_time(selection.ms) : corrected_time(selection.ms);
+      tasks.push_back({model.program.tasks[i].key, qt(model.program.tasks[i].name), selection,
+                       row != nullptr && row->time.ms == time.ms ? row->time : time});
     }
     plan_->update(std::move(tasks));
     counts_->setText(countsText(selections));
+    if (exported_ && *exported_ != selected_steps(selections)) {
+      say("The last export is outdated: it has other schedules than these.", Tone::Warning);
+    }
   }
 
   void say(const QString& text, Tone tone, const QString& remark = {}) {
+    exported_.reset();
     remark_->setText(remark);
     remark_->setVisible(!remark.isEmpty());
     result_->setText(text);
@@ -198,6 +204,7 @@ class ExportPage : public Page {
                               : "Exported, but not checked.",
               summary.checked ? Tone::Good : Tone::Warning,
               summary.notice.empty() ? contentsText(summary) : capitalized(qt(summary.notice)));
+          exported_ = selected_steps(report.selections);
           Q_EMIT workspace.logged("Exported " + contentsText(summary) +
                                   "; schedules: " + countsText(report.selections) + '.');
         },
@@ -209,6 +216,7 @@ class ExportPage : public Page {
 
   ModelPtr model_;
   QString written_;
+  std::optional<std::vector<Steps>> exported_;  // the schedules that the result on show is about
   QLineEdit* folder_ = new QLineEdit;
   QLineEdit* name_ = new QLineEdit;
   QComboBox* target_ = makeTargetBox("as tuned");

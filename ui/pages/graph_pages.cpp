@@ -52,7 +52,8 @@ class ModelPage : public Page {
     }
     placeholder_->showContent();
     if (model != shown_) show(model);
-    graph_->view().setCallTimes(callTimes(model->program));
+    graph_->view().setCallTimes(callTimes(model->program),
+                                workspace.benchmarkIsCurrent() ? Time::Basis::Measured : Time::Basis::Corrected);
     graph_->view().setLitTasks(focus.tasks());
   }
 

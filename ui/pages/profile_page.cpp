@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "inspect/units.h"
+#include "pages/history_table.h"
 #include "pages/page.h"
 #include "pages/pages.h"
 #include "theme/units.h"
@@ -20,12 +21,8 @@ double speed(const KernelProfile& kernel, double ms) { return known(gflops_per_s
 class KernelModel : public ListModel<KernelProfile> {
  public:
   explicit KernelModel(QObject* parent) : ListModel(parent) {
-    const auto time = [this](const QString& title, double KernelProfile::* field, const QString& help) {
-      return Column{.title = title,
-                    .number = [this, field](int i) { return known(item(i).*field); },
-                    .unit = Unit::Time,
-                    .help = help,
-                    .width = 8};
+    const auto time = [this](const QString& title, Time KernelProfile::* field, const QString& help) {
+      return Column{.title = title, .time = [this, field](int i) { return item(i).*field; }, .help = help, .width = 8};
     };
     setColumns({
         {.title = "Kernel", .text = [this](int i) { return qt(item(i).name); }},
@@ -34,25 +31,26 @@ class KernelModel : public ListModel<KernelProfile> {
          .number = [this](int i) { return totalOf(item(i)) / total_; },
          .unit = Unit::Share,
          .width = 11},
-        time("In model", &KernelProfile::tuned_ms, "One call inside the real model"),
-        time("Alone", &KernelProfile::alone_ms, "The same schedule by itself, timed as a trial is"),
-        time("Default", &KernelProfile::default_ms, "One call inside the model with default schedules"),
+        time("In model", &KernelProfile::time, "One call inside the real model"),
+        time("Alone", &KernelProfile::alone_time, "The same schedule by itself, timed as a trial is"),
+        time("Default", &KernelProfile::default_time, "One call inside the model with default schedules"),
+        {.title = "Speed-up", .ratio = [this](int i) { return item(i).speedup(); }, .width = 11},
         {.title = "GFLOP/s",
-         .number = [this](int i) { return speed(item(i), item(i).tuned_ms); },
+         .number = [this](int i) { return speed(item(i), item(i).time.ms); },
          .unit = Unit::Decimal,
          .width = 8},
         {.title = "Of roofline",
          .number =
              [this](int i) {
-               return speed(item(i), item(i).tuned_ms) / roofline_gflops(ceilings_, item(i).intensity());
+               return speed(item(i), item(i).time.ms) / roofline_gflops(ceilings_, item(i).intensity());
              },
          .unit = Unit::Percent,
          .help = "It passes 100% where the data is in a cache, or a rewrite such as Winograd saves arithmetic",
          .width = 9},
         {.title = "Schedule",
-         .text = [this](int i) { return qt(to_string(item(i).source)); },
+         .text = [this](int i) { return qt(to_string(item(i).status)); },
          .tone = [](int) { return Tone::Muted; },
-         .width = 8},
+         .width = 12},
     });
   }
 
@@ -64,7 +62,7 @@ class KernelModel : public ListModel<KernelProfile> {
   }
 
  private:
-  static double totalOf(const KernelProfile& kernel) { return static_cast<double>(kernel.weight) * kernel.tuned_ms; }
+  static double totalOf(const KernelProfile& kernel) { return static_cast<double>(kernel.weight) * kernel.time.ms; }
 
   Ceilings ceilings_;
   double total_ = 0;
@@ -82,12 +80,13 @@ PlotContent rooflineOf(const Benchmark& benchmark) {
   const double memory = benchmark.ceilings.memory_bytes_per_second / 1e9;
   const double cache = benchmark.ceilings.cache_bytes_per_second / 1e9;
   Series arrows{{}, Style::Arrows, Tone::Muted}, before{"Default", Style::Rings, Tone::Muted},
-      after{"Tuned", Style::Discs};
+      after{"Chosen", Style::Discs};
   double low = peak / memory / 4, high = peak / memory;
   const std::vector<KernelProfile>& kernels = benchmark.profile.kernels;
   for (size_t i = 0; i < kernels.size(); ++i) {
     const KernelProfile& kernel = kernels[i];
-    const double x = kernel.intensity(), from = speed(kernel, kernel.default_ms), to = speed(kernel, kernel.tuned_ms);
+    const double x = kernel.intensity(), from = speed(kernel, kernel.default_time.ms),
+                 to = speed(kernel, kernel.time.ms);
     if (!(x > 0 && from > 0 && to > 0)) continue;
     low = std::min(low, x);
     high = std::max(high, x);
@@ -106,8 +105,8 @@ PlotContent rooflineOf(const Benchmark& benchmark) {
           {},
           [kernels](qint64 id) {
             const KernelProfile& kernel = kernels.at(static_cast<size_t>(id));
-            return qt(kernel.name) + '\n' + decimalText(speed(kernel, kernel.default_ms)) + " → " +
-                   decimalText(speed(kernel, kernel.tuned_ms)) + " GFLOP/s, at " + decimalText(kernel.intensity()) +
+            return qt(kernel.name) + '\n' + decimalText(speed(kernel, kernel.default_time.ms)) + " → " +
+                   decimalText(speed(kernel, kernel.time.ms)) + " GFLOP/s, at " + decimalText(kernel.intensity()) +
                    " FLOP per byte";
           }};
 }
@@ -119,7 +118,7 @@ class ProfilePage : public Page {
         {makeStrip({summary_, again_,
                     makeToolButton("save", "Save the plot as PNG or PDF", [this] { roofline_->askToSaveImage(); })}),
          makeSplit(Qt::Vertical, {{table_, 2}, {roofline_, 3}})}));
-    makeColumn({placeholder_}, this);
+    makeColumn({makeSplit(Qt::Vertical, {{placeholder_, 5}, {makeHistoryTable(context), 1}})}, this);
     table_->sortByColumn(2, Qt::DescendingOrder);
     table_->onSelection([this] {
       if (const std::vector<int> items = table_->selectedItems(); items.size() == 1) select(items.front());
@@ -144,11 +143,13 @@ class ProfilePage : public Page {
     }
     const Profile& profile = benchmark->profile;
     const bool current = workspace.benchmarkIsCurrent();
+    const StoredBenchmark& record = profile.whole.record;
     summary_->setText(
-        current ? QString("%1 in the model, %2 with default schedules, %3 as the sum of its kernels alone")
-                      .arg(timeText(profile.tuned_ms), timeText(profile.default_ms), timeText(profile.estimated_ms))
-                : "The schedules have changed since this profile was taken.");
-    setTone(summary_, current ? Tone::Plain : Tone::Warning);
+        !current ? "Outdated: the schedules have changed since this profile was taken."
+                 : QString("%1p50 %2, p99 %3; %4 with default schedules; %5 as the sum of its kernels alone")
+                       .arg(record.busy ? "The machine was busy: " : "", timeText(profile.whole.time),
+                            timeText(record.p99_ms), timeText(profile.whole.default_time), timeText(profile.estimate)));
+    setTone(summary_, current && !record.busy ? Tone::Plain : Tone::Warning);
     again_->setEnabled(context.canBenchmark());
     const auto found = std::ranges::find(kernels_->items(), focus.task().key, &KernelProfile::key);
     const int item = static_cast<int>(found - kernels_->items().begin());

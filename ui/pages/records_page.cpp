@@ -52,7 +52,7 @@ class RecordsPage : public Page {
     rows_->setColumns({
         {.title = "Trial", .number = [row](int i) { return row(i).id.value; }, .unit = Unit::Id, .width = 6},
         {.title = "Task", .text = [row](int i) { return row(i).where->taskName; }},
-        {.title = "Time", .number = [row](int i) { return known(row(i).ms); }, .unit = Unit::Time, .width = 8},
+        {.title = "Time", .time = [row](int i) { return corrected_time(row(i).ms); }, .width = 9},
         {.title = "Status",
          .text = [row](int i) { return row(i).status == TrialStatus::Ok ? QStringLiteral("ok") : failureText(row(i)); },
          .tone = [row](int i) { return row(i).status == TrialStatus::Ok ? Tone::Muted : Tone::Bad; },

@@ -161,7 +161,7 @@ class SchedulePage : public Page {
   }
 
   void showSamples() {
-    PlotContent content{{}, {.label = "Round", .wholeNumbers = true}, {.tick = timeText}};
+    PlotContent content{"As measured", {.label = "Round", .wholeNumbers = true}, {.tick = tickText}};
     content.series = {numbered("This trial", Tone::Accent, details_.trial.samples_ms),
                       numbered("The best before it", Tone::Muted, details_.trial.reference_ms)};
     content.emptyText = "It has not been timed.";
@@ -175,7 +175,7 @@ class SchedulePage : public Page {
     const QString roles = rolesText(standing, trial.id);
     const TrialRow* row = focus.find(trial.id);
     title += isEdited() ? ", edited" : roles.isEmpty() ? "" : " (" + roles + ')';
-    if (!isEdited() && row != nullptr && row->ms > 0) title += "  ·  " + timeText(row->ms);
+    if (!isEdited() && row != nullptr && row->ms > 0) title += "  ·  " + timeText(corrected_time(row->ms));
     title_->setText(title + "  ·  " + focus.task().name);
     undo_->setEnabled(position_ > 0);
     redo_->setEnabled(position_ + 1 < history_.size());
@@ -199,7 +199,7 @@ class SchedulePage : public Page {
           return measure_steps(*session, task, edited, model, stop);
         },
         [this, task = StoredTask{details_.task->key, details_.task->name, focus.task().flops}](const Trial& trial) {
-          const QString result = trial.status == TrialStatus::Ok ? timeText(trial.ms) : failureText(trial);
+          const QString result = trial.status == TrialStatus::Ok ? fullText(corrected_time(trial)) : failureText(trial);
           Q_EMIT workspace.logged(QString("Trial %1: ").arg(trial.id.value) + result +
                                   (trial.improved ? ", a new best." : "."));
           focus.selectRecord(task, trial.platform, trial.id);

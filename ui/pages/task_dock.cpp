@@ -22,8 +22,6 @@ class TaskModel : public ListModel<TaskItem> {
  public:
   explicit TaskModel(QObject* parent) : ListModel(parent) {
     const auto count = [](int64_t value) { return static_cast<double>(value); };
-    const auto best = [this](int i) { return known(item(i).standing.chosen_ms()); };
-    const auto speedUp = [this, best](int i) { return known(item(i).standing.default_ms) / best(i); };
     setColumns({
         {.title = "Name",
          .text = [this](int i) { return qt(item(i).name); },
@@ -39,27 +37,19 @@ class TaskModel : public ListModel<TaskItem> {
          .help = "Of the model's latency. It is predicted until the task has been timed.",
          .width = 10},
         {.title = "Best",
-         .number = best,
-         .unit = Unit::Time,
+         .time = [this](int i) { return item(i).time; },
+         .tone = [this](int i) { return item(i).timed() ? Tone::Plain : Tone::Muted; },
          .help = "One call with the schedule that export would use",
-         .width = 7},
+         .width = 8},
         {.title = "Speed-up",
-         .number = speedUp,
-         .unit = Unit::Ratio,
-         .tone =
-             [speedUp](int i) {
-               return speedUp(i) >= 1.02 ? Tone::Good : speedUp(i) < 0.98 ? Tone::Warning : Tone::Muted;
-             },
-         .help = "Over the default schedule",
-         .width = 6},
+         .ratio = [this](int i) { return item(i).speedup; },
+         .help = "Over the default schedule, from when the two were last timed in turns",
+         .width = 11},
         {.title = "GFLOP/s",
          .number = [this](int i) { return known(gflops_per_second(item(i).flops, item(i).standing.chosen_ms())); },
          .unit = Unit::Decimal,
          .width = 7},
-        {.title = "Default",
-         .number = [this](int i) { return known(item(i).standing.default_ms); },
-         .unit = Unit::Time,
-         .width = 7},
+        {.title = "Default", .time = [this](int i) { return item(i).default_time; }, .width = 8},
         {.title = "Trials", .number = [=, this](int i) { return count(item(i).standing.trials); }, .width = 5},
         {.title = "Failures",
          .number = [=, this](int i) { return count(item(i).standing.failures); },
@@ -68,7 +58,7 @@ class TaskModel : public ListModel<TaskItem> {
         {.title = "State",
          .text = [this](int i) { return item(i).state; },
          .tone = [this](int i) { return item(i).stateTone; },
-         .width = 9},
+         .width = 12},
         {.title = "Shapes",
          .text = [this](int i) { return qt(item(i).shapes); },
          .tone = [](int) { return Tone::Muted; },
@@ -80,11 +70,11 @@ class TaskModel : public ListModel<TaskItem> {
 std::pair<QString, Tone> stateOf(const TaskRow& row, TaskState state, bool tuning) {
   if (state == TaskState::Failed) return {"failed", Tone::Bad};
   if (state == TaskState::Tuning && tuning) return {"tuning", Tone::Accent};
-  if (row.pinned) return {"pinned", Tone::Violet};
+  if (row.status == ScheduleStatus::Pinned) return {"pinned", Tone::Violet};
   if (state == TaskState::Converged || state == TaskState::Exhausted) return {qt(to_string(state)), Tone::Good};
   if (row.tuned()) return {"tuned", Tone::Good};
   if (tuning) return {state == TaskState::Skipped ? "skipped" : "waiting", Tone::Muted};
-  return {row.timed() ? "default" : "untimed", Tone::Muted};
+  return {qt(to_string(row.status)), Tone::Muted};
 }
 
 class TaskPanel : public Page {

@@ -15,15 +15,12 @@ namespace {
 class TrialModel : public TableModel {
  public:
   TrialModel(QObject* parent, TrialRows rows) : TableModel(parent), rows_(std::move(rows)) {
-    const auto time = [this](int i) { return known(row(i).ms); };
     setColumns({
         {.title = "Trial", .number = [this](int i) { return row(i).id.value; }, .unit = Unit::Id, .width = 6},
-        {.title = "Time", .number = time, .unit = Unit::Time, .help = "Corrected for the machine's drift", .width = 8},
-        {.title = "Speed-up",
-         .number = [this, time](int i) { return known(task_.standing.default_ms) / time(i); },
-         .unit = Unit::Ratio,
-         .help = "Over the default schedule",
-         .width = 8},
+        {.title = "Time",
+         .time = [this](int i) { return corrected_time(row(i).ms); },
+         .help = "Details has the selected trial's interval, and its time as it was measured.",
+         .width = 9},
         {.title = "GFLOP/s",
          .number = [this](int i) { return known(gflops_per_second(task_.flops, row(i).ms)); },
          .unit = Unit::Decimal,

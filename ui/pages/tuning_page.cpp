@@ -49,7 +49,7 @@ class TuningPage : public Page {
     save->setPopupMode(QToolButton::InstantPopup);
     save->menu()->addAction("The model's estimate…", [this] { estimate_->askToSaveImage(); });
     save->menu()->addAction("The task's trials…", [this] { trials_->askToSaveImage(); });
-    save->menu()->addAction("Predicted against measured…", [this] { prediction_->askToSaveImage(); });
+    save->menu()->addAction("Predicted against timed…", [this] { prediction_->askToSaveImage(); });
     QWidget* plots =
         makeSplit(Qt::Vertical, {{estimate_, 9}, {makeSplit(Qt::Horizontal, {{trials_, 5}, {prediction_, 3}}), 11}});
     placeholder_ = new Placeholder(makeColumn(
@@ -104,7 +104,7 @@ class TuningPage : public Page {
   PlotAxis progressAxis() const {
     return byTime() ? PlotAxis{"Seconds of tuning"} : PlotAxis{.label = "Trials", .wholeNumbers = true};
   }
-  PlotAxis timeAxis() const { return {.logarithmic = logarithmic_->isChecked(), .tick = timeText}; }
+  PlotAxis timeAxis() const { return {.logarithmic = logarithmic_->isChecked(), .tick = tickText}; }
 
   PlotContent estimateContent() const {
     const Snapshot& snapshot = workspace.snapshot();
@@ -129,11 +129,11 @@ class TuningPage : public Page {
       content.series.push_back(std::move(series));
     }
     if (!tips->empty() && !named)
-      content.series.push_back({"Default", Style::Level, Tone::Muted, {0}, {snapshot.overview.default_ms}});
+      content.series.push_back({"Default", Style::Level, Tone::Muted, {0}, {snapshot.overview.default_time.ms}});
     content.tip = [tips](qint64 id) {
       const auto& [run, point] = tips->at(static_cast<size_t>(id));
       return QString("%1 after %2 and %3 of run %4")
-          .arg(timeText(point.ms), plural(point.trials, "trial"), clockText(point.seconds))
+          .arg(timeText(corrected_time(point.ms)), plural(point.trials, "trial"), clockText(point.seconds))
           .arg(run.value);
     };
     return content;
@@ -184,8 +184,8 @@ class TuningPage : public Page {
     PlotContent content{
         "Cost model" +
             (std::isnan(accuracy) ? QString() : QString(": %1% of pairs in order").arg(qRound(accuracy * 100))),
-        {"Predicted", true, timeText},
-        {"Measured", true, timeText},
+        {"Predicted", true, tickText},
+        {"Corrected", true, tickText},
         {points},
         "No predictions yet.",
         trialTip()};
@@ -199,8 +199,9 @@ class TuningPage : public Page {
       if (row == nullptr) return QString();
       const QString head = QString("Trial %1, %2\n").arg(id).arg(qt(to_string(row->origin)));
       if (row->status != TrialStatus::Ok) return head + failureText(*row);
-      return head + timeText(row->ms) + ", " + decimalText(gflops_per_second(focus.task().flops, row->ms)) +
-             " GFLOP/s" + (row->predicted_ms ? "\npredicted " + timeText(*row->predicted_ms) : "") +
+      return head + timeText(corrected_time(row->ms)) + ", " +
+             decimalText(gflops_per_second(focus.task().flops, row->ms)) + " GFLOP/s" +
+             (row->predicted_ms ? "\npredicted " + timeText(estimated_time(*row->predicted_ms)) : "") +
              "\nDouble-click for its schedule";
     };
   }

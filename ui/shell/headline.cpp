@@ -3,8 +3,10 @@
 #include <QAbstractItemView>
 #include <QDateTime>
 #include <algorithm>
+#include <cmath>
 #include <optional>
 
+#include "measure/disturbance.h"
 #include "shell/cpus_text.h"
 #include "theme/units.h"
 
@@ -68,13 +70,16 @@ Headline::Headline(Context& shared)
   layout_->addWidget(models_);
   layout_->addLayout(stacked(name_, facts_), 1);
   const auto addArrow = [this] { layout_->addWidget(makeLabel("→", Tone::Muted)); };
-  default_ = addFigure("defaultTime", "The sum of weight × time over all tasks, with their default schedules");
+  default_ = addFigure("defaultTime",
+                       "The model with default schedules: measured, or else the sum of weight × time over its tasks");
   addArrow();
-  estimated_ = addFigure("estimatedTime", "The same sum with the schedules that export would use");
+  estimated_ = addFigure("estimatedTime", "The sum of weight × time, with the schedules that export would use");
   addArrow();
   measured_ = addFigure("measuredTime", "The whole model as it would be exported. Benchmark (F6) measures it.");
   layout_->addSpacing(14);
-  speedUp_ = addFigure("speedUp", "Over the default schedules");
+  speedUp_ = addFigure("speedUp", "Over the default schedules, timed in turns with them. Benchmark (F6) measures it.");
+  speedUp_.value->setFixedWidth(speedUp_.value->fontMetrics().horizontalAdvance("no difference") + 4);
+  speedUp_.caption->setFixedWidth(speedUp_.value->width());
   trials_ = addFigure("trialCount", "In the store, for these tasks on this platform");
   tuned_ = addFigure("tunedCount", "The tasks that have been searched beyond their default schedules");
   layout_->addSpacing(14);
@@ -92,13 +97,12 @@ Headline::Headline(Context& shared)
 }
 
 Headline::Figure Headline::addFigure(const char* name, const QString& help) {
-  const Figure figure{makeLabel(), makeLabel({}, Tone::Muted)};
+  const Figure figure{makeLabel(), makeLabel({}, Tone::Muted), help};
   figure.value->setObjectName(name);
   figure.value->setFont(scaledFont(1.3, QFont::Medium));
   figure.caption->setFont(scaledFont(0.9));
   for (QLabel* label : {figure.value, figure.caption}) {
-    label->setToolTip(help);
-    label->setFixedWidth(QFontMetrics(figure.value->font()).horizontalAdvance("≈ 000 ms") +
+    label->setFixedWidth(QFontMetrics(figure.value->font()).horizontalAdvance("~0.00 ms") +
                          4);  // or live figures would jostle
     label->setAlignment(Qt::AlignCenter);
   }
@@ -137,30 +141,48 @@ void Headline::showTitle() {
   models_->setCurrentIndex(workspace.current());
 }
 
-void Headline::showFigures() {
-  const auto show = [](const Figure& figure, const QString& caption, const QString& value, Tone tone = Tone::Plain) {
-    figure.caption->setText(caption);
-    figure.value->setText(value);
-    setTone(figure.value, tone);
-  };
-  const Overview& overview = workspace.snapshot().overview;
-  const bool timed = std::ranges::all_of(overview.tasks, &TaskRow::timed) || !workspace.model();
-  const QString about = timed ? "" : "≈ ";
-  show(default_, timed ? "default" : "predicted", about + timeText(known(overview.default_ms)),
-       timed ? Tone::Plain : Tone::Muted);
-  const double estimate = overview.trials > 0 ? known(overview.estimated_ms) : unknown;
-  show(estimated_, "estimated", (overview.trials > 0 ? about : "") + timeText(estimate),
-       overview.trials > 0 ? Tone::Accent : Tone::Muted);
+void Headline::Figure::show(const QString& name, const QString& text, Tone tone, const QString& detail) const {
+  caption->setText(name);
+  value->setText(text);
+  setTone(value, tone);
+  for (QLabel* label : {value, caption}) label->setToolTip(plainTip(detail.isEmpty() ? help : detail + '\n' + help));
+}
 
-  const bool measured = workspace.benchmarkIsCurrent();
-  const Profile* profile = workspace.benchmark() ? &workspace.benchmark()->profile : nullptr;
-  show(measured_, measured || profile == nullptr ? "measured" : "earlier",
-       timeText(profile != nullptr ? profile->tuned_ms : unknown), measured ? Tone::Plain : Tone::Muted);
-  const double speedUp = measured ? profile->default_ms / profile->tuned_ms : overview.default_ms / estimate;
-  show(speedUp_, "speed-up", ratioText(speedUp), speedUp >= 1.02 ? Tone::Good : Tone::Muted);
-  show(trials_, "trials", countText(static_cast<double>(overview.trials)));
-  show(tuned_, "tasks tuned",
-       QString("%1 of %2").arg(std::ranges::count_if(overview.tasks, &TaskRow::tuned)).arg(overview.tasks.size()));
+void Headline::showFigures() {
+  constexpr double tolerableMiss = 0.15;
+  const Overview& overview = workspace.snapshot().overview;
+  const std::vector<BenchmarkResult> history = workspace.benchmarkHistory();
+  const BenchmarkResult last = history.empty() ? BenchmarkResult() : history.back();
+  const bool current = !history.empty() && last.record.schedules == workspace.schedules();
+
+  const Time standard = current ? last.default_time : overview.default_time;
+  default_.show("default", timeText(standard), standard.basis == Time::Basis::Estimated ? Tone::Muted : Tone::Plain,
+                fullText(standard));
+  const Time estimate = overview.trials > 0 ? overview.estimate : Time();
+  const bool stale = current && estimate.known() && std::abs(estimate.ms / last.time.ms - 1) > tolerableMiss;
+  estimated_.show(
+      stale ? "outdated" : "estimated", timeText(estimate), estimate.known() && !stale ? Tone::Accent : Tone::Muted,
+      fullText(estimate) + (stale ? "\nThe benchmark disagrees: the trials were timed at another speed." : ""));
+
+  const bool busy = current && last.record.busy;
+  QString detail = history.empty() ? QString() : fullText(last.time) + "; p99 " + timeText(last.record.p99_ms);
+  if (!history.empty() && !current) detail += "\nThe schedules have changed since.";
+  if (busy) detail += '\n' + qt(kBusyNotice);
+  measured_.show(busy                         ? "busy"
+                 : current || history.empty() ? "measured"
+                                              : "outdated",
+                 timeText(last.time),
+                 busy      ? Tone::Warning
+                 : current ? Tone::Plain
+                           : Tone::Muted,
+                 detail);
+  const std::optional<Ratio> speedUp = current ? last.speedup : std::nullopt;
+  speedUp_.show(speedUp ? QString::asprintf("%.2f to %.2f×", speedUp->low, speedUp->high) : "speed-up",
+                ratioText(speedUp), toneOf(speedUp), fullText(speedUp));
+  trials_.show("trials", countText(static_cast<double>(overview.trials)));
+  tuned_.show(
+      "tasks tuned",
+      QString("%1 of %2").arg(std::ranges::count_if(overview.tasks, &TaskRow::tuned)).arg(overview.tasks.size()));
 }
 
 void Headline::showActivity() {
@@ -179,6 +201,7 @@ void Headline::showActivity() {
   } else if (const StoredRun* run = runOfAnotherProcess(workspace.snapshot(), progress.run)) {
     text = "Another process is tuning " + qt(run->label);
   }
+  if (progress.busy && !context.activity.running() && !workspace.isOpening()) text += " (the machine is busy)";
   activity_->setText(text);
   activity_->setAlignment(Qt::AlignVCenter | (fraction < 0 ? Qt::AlignRight : Qt::AlignLeft));
   setTone(activity_, fraction < 0 ? Tone::Muted : Tone::Plain);

@@ -17,6 +17,10 @@ class Headline : public Page {
   struct Figure {
     QLabel* value;
     QLabel* caption;
+    QString help;
+
+    // `detail` goes above the help, in the tooltip.
+    void show(const QString& name, const QString& text, Tone tone = Tone::Plain, const QString& detail = {}) const;
   };
 
   Figure addFigure(const char* name, const QString& help);

@@ -18,7 +18,7 @@ constexpr int widestImage = 720;
 QStringList pageFiles() {
   const QStringList all = QDir(":/docs").entryList({"*.md"});
   QStringList ordered;
-  for (const char* name : {"index", "installing", "tutorial", "workbench", "commands", "models", "accuracy",
+  for (const char* name : {"index", "installing", "tutorial", "workbench", "commands", "numbers", "models", "accuracy",
                            "workloads", "tuning", "schedules", "deploying", "machines", "records"}) {
     if (all.contains(QString(name) + ".md")) ordered << QString(name) + ".md";
   }

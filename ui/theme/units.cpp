@@ -42,7 +42,17 @@ QString decimalText(double value) {
   return QString::number(value, 'f', size < 9.995 ? 2 : 1);
 }
 
-QString ratioText(double ratio) { return std::isfinite(ratio) ? decimalText(ratio) + "×" : dash(); }
+QString timeText(const Time& time) { return time.known() ? quantityText(brief_text(time)) : dash(); }
+
+QString ratioText(const std::optional<Ratio>& ratio) { return ratio ? quantityText(brief_text(ratio)) : dash(); }
+
+QString fullText(const Time& time) { return quantityText(full_text(time)); }
+
+QString fullText(const std::optional<Ratio>& ratio) { return quantityText(full_text(ratio)); }
+
+Tone toneOf(const std::optional<Ratio>& speedUp) {
+  return !speedUp || !speedUp->differs() ? Tone::Muted : speedUp->is_gain() ? Tone::Good : Tone::Warning;
+}
 
 QString percentText(double fraction) {
   return std::isfinite(fraction) ? QString::number(fraction * 100, 'f', 1) + '%' : dash();
@@ -53,7 +63,7 @@ QString flopText(double flops) { return std::isfinite(flops) ? qt(flops_text(flo
 QString bytesText(double bytes) { return std::isfinite(bytes) ? qt(bytes_text(bytes)) : dash(); }
 
 QString quantityText(std::string_view text) {
-  static const QRegularExpression micro(R"((?<=\d )us\b)"), times(R"((?<=\d)x(?= |$))");
+  static const QRegularExpression micro(R"((?<=\d )us\b)"), times(R"((?<=\d)x(?=[ ),]|$))");
   return qt(text).replace(micro, "µs").replace(times, "×");
 }
 

@@ -4,7 +4,11 @@
 #include <QString>
 #include <filesystem>
 #include <limits>
+#include <optional>
 #include <string_view>
+
+#include "inspect/timing.h"
+#include "theme/theme.h"
 
 namespace tilesmith::ui {
 
@@ -15,11 +19,19 @@ QString timeText(double ms);                        // "412 µs", "20.3 ms", "1.
 QString clockText(double seconds);                  // "45 s", "2 min 5 s", "1 h 20 min"
 QString countText(double count);                    // "1,840"
 QString decimalText(double value);                  // three significant digits, or all of the whole part
-QString ratioText(double ratio);                    // "1.54×"
 QString percentText(double fraction);               // "12.5%"
 QString flopText(double flops);                     // "231 MFLOP"
 QString bytesText(double bytes);                    // "1.50 MiB"
 QString plural(qint64 count, const QString& noun);  // "1 trial", "1,840 trials"
+
+inline QString tickText(double ms) { return timeText(ms); }  // for an axis of times
+
+// As inspect/timing.h words them, for a cell and in full.
+QString timeText(const Time& time);
+QString ratioText(const std::optional<Ratio>& ratio);
+QString fullText(const Time& time);
+QString fullText(const std::optional<Ratio>& ratio);
+Tone toneOf(const std::optional<Ratio>& speedUp);
 
 QString quantityText(std::string_view text);   // the engine's "412 us" and "1.3x", with their proper signs
 QString wordsOf(std::string_view identifier);  // "wrong_answer" gives "wrong answer"

@@ -58,7 +58,7 @@ void paintText(QPainter& painter, const GraphBox& box, const BoxLook& look, cons
   painter.drawText(line, flags | side, box.title);
   painter.setFont(fonts.detail);
   painter.setPen(blend(colors.muted, colors.text, fonts.wraps ? 0.7 : look.heat));
-  if (look.ms > 0) painter.drawText(line, flags | Qt::AlignRight, timeText(look.ms));
+  if (look.ms > 0) painter.drawText(line, flags | Qt::AlignRight, timeText(Time{look.ms, look.basis}));
   for (const QString& text : box.lines) {
     line.translate(0, boxLineHeight);
     painter.drawText(line, flags | side, text);
@@ -67,9 +67,9 @@ void paintText(QPainter& painter, const GraphBox& box, const BoxLook& look, cons
 
 }  // namespace
 
-std::vector<BoxLook> looksOf(const PlacedGraph& graph, const std::vector<double>& callMs,
+std::vector<BoxLook> looksOf(const PlacedGraph& graph, const std::vector<double>& callMs, Time::Basis basis,
                              const std::vector<std::string>& litTasks) {
-  std::vector<BoxLook> looks(graph.layout.boxes.size());
+  std::vector<BoxLook> looks(graph.layout.boxes.size(), {.basis = basis});
   if (!graph.diagram) return looks;
   const std::set<std::string> lit(litTasks.begin(), litTasks.end());
   std::vector<int> lastBox(callMs.size(), -1);

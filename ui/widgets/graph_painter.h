@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "inspect/timing.h"
 #include "widgets/graph_layout.h"
 
 namespace tilesmith::ui {
@@ -17,14 +18,15 @@ struct PlacedGraph {
 
 // What is known of a box beyond its place.
 struct BoxLook {
-  double ms = 0;    // of the calls that begin in it
+  double ms = 0;  // of the calls that begin in it
+  Time::Basis basis = Time::Basis::Measured;
   double heat = 0;  // from 0 to 1, by all the calls that it has a part in
   bool lit = false;
   bool unsupported = false;
 };
 
 // `callMs` follows Program::calls, or is empty. A box is lit if one of the tasks computes it.
-std::vector<BoxLook> looksOf(const PlacedGraph& graph, const std::vector<double>& callMs,
+std::vector<BoxLook> looksOf(const PlacedGraph& graph, const std::vector<double>& callMs, Time::Basis basis,
                              const std::vector<std::string>& litTasks);
 
 QColor heatColor(double heat);

@@ -26,23 +26,24 @@ GraphView::GraphView(bool formulas) : fonts_(formulas) {
 void GraphView::setGraph(PlacedGraph graph) {
   const bool same = graph.diagram == graph_.diagram;
   graph_ = std::move(graph);
-  looks_ = looksOf(graph_, callMs_, litTasks_);
+  looks_ = looksOf(graph_, callMs_, basis_, litTasks_);
   if (same) return centreOn(centre_);
   markedNode_ = -1;
   showBeginning();
 }
 
-void GraphView::setCallTimes(std::vector<double> callMs) {
+void GraphView::setCallTimes(std::vector<double> callMs, Time::Basis basis) {
   if (callMs == callMs_) return;
   callMs_ = std::move(callMs);
-  looks_ = looksOf(graph_, callMs_, litTasks_);
+  basis_ = basis;
+  looks_ = looksOf(graph_, callMs_, basis_, litTasks_);
   update();
 }
 
 void GraphView::setLitTasks(std::vector<std::string> keys) {
   if (keys == litTasks_) return;
   litTasks_ = std::move(keys);
-  looks_ = looksOf(graph_, callMs_, litTasks_);
+  looks_ = looksOf(graph_, callMs_, basis_, litTasks_);
   update();
   const GraphBox* first = nullptr;
   for (size_t i = 0; i < looks_.size(); ++i) {

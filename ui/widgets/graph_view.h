@@ -14,7 +14,7 @@ class GraphView : public QWidget {
 
   // The view keeps its zoom if the diagram is the same one.
   void setGraph(PlacedGraph graph);
-  void setCallTimes(std::vector<double> callMs);
+  void setCallTimes(std::vector<double> callMs, Time::Basis basis);
   void setLitTasks(std::vector<std::string> keys);  // and brings one of their nodes into view
   void showNode(int node);                          // marks it, and brings it into view
 
@@ -59,6 +59,7 @@ class GraphView : public QWidget {
   PlacedGraph graph_;
   std::vector<BoxLook> looks_;
   std::vector<double> callMs_;
+  Time::Basis basis_ = Time::Basis::Measured;
   std::vector<std::string> litTasks_;
   int markedNode_ = -1;
   QPointF centre_;

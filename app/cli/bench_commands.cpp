@@ -1,0 +1,187 @@
+// The commands that time a whole model, and the machine that it would run on.
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "commands.h"
+#include "inspect/units.h"
+#include "interruption.h"
+#include "measure/disturbance.h"
+#include "opening.h"
+#include "session/deployment.h"
+#include "session/overview.h"
+#include "substitutes.h"
+#include "terminal.h"
+
+namespace tilesmith::cli {
+namespace {
+
+constexpr double kBenchSeconds = 2;
+
+std::string size_text(int64_t bytes) { return bytes_text(static_cast<double>(bytes)); }
+
+double roofline_share(const KernelProfile& kernel, const Ceilings& ceilings) {
+  return kernel.flops > 0 ? gflops_per_second(kernel.flops, kernel.time.ms) / roofline_gflops(ceilings, kernel) : 0;
+}
+
+Json json_of(const Ceilings& ceilings) {
+  return {{"gflops", ceilings.flops_per_second / 1e9},
+          {"memory_gb_per_second", ceilings.memory_bytes_per_second / 1e9},
+          {"cache_gb_per_second", ceilings.cache_bytes_per_second / 1e9}};
+}
+
+std::string ceilings_text(const Ceilings& ceilings) {
+  return fmt::format("{:.0f} GFLOP/s, {:.1f} GB/s from memory, {:.0f} GB/s from L2", ceilings.flops_per_second / 1e9,
+                     ceilings.memory_bytes_per_second / 1e9, ceilings.cache_bytes_per_second / 1e9);
+}
+
+Json json_of(const BenchmarkResult& result) {
+  const StoredBenchmark& record = result.record;
+  return {{"default_ms", result.default_time.ms},
+          {"tuned_ms", result.time.ms},
+          {"p50_ms", record.p50_ms},
+          {"p99_ms", record.p99_ms},
+          {"busy", record.busy},
+          {"default_time", to_json(result.default_time)},
+          {"time", to_json(result.time)},
+          {"speedup", to_json(result.speedup)},
+          {"target", record.platform.target},
+          {"threads", record.platform.threads}};
+}
+
+Json json_of(const Profile& profile, const Ceilings& ceilings) {
+  Json json = json_of(profile.whole);
+  json.update({{"estimated_ms", profile.estimate.ms},
+               {"drift", profile.drift},
+               {"ceilings", json_of(ceilings)},
+               {"kernels", Json::array()}});
+  for (const KernelProfile& kernel : profile.kernels) {
+    json["kernels"].push_back({{"key", kernel.key},
+                               {"name", kernel.name},
+                               {"weight", kernel.weight},
+                               {"flops", static_cast<int64_t>(kernel.flops)},
+                               {"bytes", kernel.bytes},
+                               {"schedule", to_string(kernel.source)},
+                               {"default_ms", kernel.default_time.ms},
+                               {"tuned_ms", kernel.time.ms},
+                               {"alone_ms", kernel.alone_time.ms},
+                               {"time", to_json(kernel.time)},
+                               {"speedup", to_json(kernel.speedup())},
+                               {"roofline_gflops", roofline_gflops(ceilings, kernel)}});
+  }
+  return json;
+}
+
+void print_kernels(std::vector<KernelProfile> kernels, const Ceilings& ceilings) {
+  const auto total_ms = [](const KernelProfile& kernel) { return static_cast<double>(kernel.weight) * kernel.time.ms; };
+  std::ranges::stable_sort(kernels, std::greater(), total_ms);
+  double sum = 0;
+  for (const KernelProfile& kernel : kernels) sum += total_ms(kernel);
+  Table table({"kernel", ">weight", ">share", ">default", ">chosen", ">speed-up", ">alone", ">GFLOP/s", ">roofline"});
+  for (const KernelProfile& kernel : kernels) {
+    const bool computes = kernel.flops > 0;
+    table.add({kernel.name, fmt::to_string(kernel.weight),
+               fmt::format("{:.1f}%", sum > 0 ? 100 * total_ms(kernel) / sum : 0), brief_text(kernel.default_time),
+               brief_text(kernel.time), brief_text(kernel.speedup()), brief_text(kernel.alone_time),
+               computes ? fmt::format("{:.1f}", gflops_per_second(kernel.flops, kernel.time.ms)) : "-",
+               computes ? fmt::format("{:.0f}%", 100 * roofline_share(kernel, ceilings)) : "-"});
+  }
+  table.print();
+}
+
+void print_profile(const Profile& profile, const Ceilings& ceilings) {
+  print_kernels(profile.kernels, ceilings);
+  print_result("");
+  const BenchmarkResult& whole = profile.whole;
+  Table table({"", ""});
+  table.add({"Ceilings", ceilings_text(ceilings)});
+  table.add({"Kernels alone", full_text(profile.estimate)});
+  if (whole.speedup) table.add({"Default schedules", full_text(whole.default_time)});
+  table.add({"The model", full_text(whole.time)});
+  table.add({"p50, p99", fmt::format("{}, {}", time_text(whole.record.p50_ms), time_text(whole.record.p99_ms))});
+  table.add({"Speed-up", whole.speedup ? full_text(whole.speedup) : "none: every schedule is the default"});
+  table.print();
+}
+
+int show_history(const Arguments& arguments, const Session& session, const ModelPtr& model) {
+  const std::string schedules = model_overview(session, {model}).schedules_of(model->program);
+  Json list = Json::array();
+  Table table({"when", ">default", ">p50", ">p99", "speed-up", ""});
+  for (const BenchmarkResult& result : benchmark_history(session, *model)) {
+    list.push_back(json_of(result));
+    list.back()["outdated"] = result.record.schedules != schedules;
+    table.add({moment_text(result.time.when), brief_text(result.default_time), brief_text(result.time),
+               time_text(result.record.p99_ms), result.speedup ? interval_text(result.speedup) : "-",
+               caveat_of(result, schedules)});
+  }
+  if (arguments.json) {
+    print_json({{"benchmarks", list}});
+  } else if (list.empty()) {
+    print_notice(arguments, fmt::format("The store has no benchmark of it for {}.", to_text(session.platform())));
+  } else {
+    table.print();
+  }
+  return 0;
+}
+
+}  // namespace
+
+int bench_command(const Arguments& arguments) {
+  const Session session(arguments.settings);
+  const ModelPtr model = open_all(arguments).front();
+  notice_missing_store(arguments);
+  if (arguments.history) return show_history(arguments, session, model);
+  LiveText live(arguments);
+  live.draw({"Building and timing the model and its kernels."});
+  const Interruption interruption;
+  const double seconds = arguments.tuning.seconds.value_or(kBenchSeconds);
+  const Profile profile = bench_model(session, *model, seconds, arguments.borrow, interruption.token());
+  const Ceilings ceilings = machine_ceilings(session, interruption.token());
+  live.draw({});
+
+  explain_substitutes(arguments, *model, plan_export(session, *model, arguments.borrow));
+  const auto untuned = std::ranges::count(profile.kernels, Selection::Source::Default, &KernelProfile::source);
+  if (untuned > 0) {
+    print_notice(arguments, fmt::format("{} of {} never tuned for {}.", untuned,
+                                        counted(std::ssize(profile.kernels), "task"), to_text(session.platform())));
+  }
+  if (profile.whole.record.busy) print_notice(arguments, std::string(kBusyNotice));
+  if (arguments.json) {
+    print_json(json_of(profile, ceilings));
+  } else {
+    print_profile(profile, ceilings);
+  }
+  return 0;
+}
+
+int probe_command(const Arguments& arguments) {
+  Lines commands = Session(arguments.settings).runner_commands();
+  if (commands.empty()) commands.emplace_back();
+  const Interruption interruption;
+  Json list = Json::array();
+  for (const std::string& command : commands) {
+    RunnerInfo info = probe_runner(command, interruption.token());
+    Target& target = info.target;
+    if (arguments.settings.threads > 0) target.threads = arguments.settings.threads;
+    const Ceilings ceilings = measure_ceilings(target, command, interruption.token());
+    list.push_back({{"command", command},
+                    {"host", info.host},
+                    {"target", target.name()},
+                    {"threads", target.threads},
+                    {"round_trip_ms", info.round_trip_seconds * 1e3},
+                    {"ceilings", json_of(ceilings)}});
+    if (arguments.json) continue;
+    print_result(command.empty() ? "This machine" : command);
+    Table table({"", ""});
+    table.add({"  Host", info.host});
+    table.add({"  Target", fmt::format("{}, {}", target.name(), counted(target.threads, "thread"))});
+    table.add({"  Caches", fmt::format("{}, {}, {}", size_text(target.l1_bytes), size_text(target.l2_bytes),
+                                       size_text(target.l3_bytes))});
+    table.add({"  Ceilings", ceilings_text(ceilings)});
+    table.add({"  Round trip", time_text(info.round_trip_seconds * 1e3)});
+    table.print();
+  }
+  if (arguments.json) print_json({{"runners", list}});
+  return 0;
+}
+
+}  // namespace tilesmith::cli

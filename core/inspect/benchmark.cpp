@@ -1,0 +1,52 @@
+#include "inspect/benchmark.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "base/hash.h"
+#include "schedule/steps_json.h"
+
+namespace tilesmith {
+namespace {
+
+// The median of all runs, in the interval that the turns give.
+Time time_of(double p50_ms, const std::vector<double>& turns_ms, double when) {
+  Time time = measured_time(turns_ms, when);
+  time.ms = p50_ms;
+  if (!time.has_interval()) return time;
+  time.low_ms = std::min(time.low_ms, p50_ms);
+  time.high_ms = std::max(time.high_ms, p50_ms);
+  return time;
+}
+
+}  // namespace
+
+BenchmarkResult::BenchmarkResult(StoredBenchmark stored)
+    : record(std::move(stored)),
+      default_time(time_of(record.default_p50_ms, record.default_ms.empty() ? record.chosen_ms : record.default_ms,
+                           record.created)),
+      time(time_of(record.p50_ms, record.chosen_ms, record.created)),
+      speedup(speedup_in_turns(record.default_ms, record.chosen_ms, record.created)) {}
+
+std::string caveat_of(const BenchmarkResult& result, const std::string& schedules) {
+  std::vector<std::string_view> parts;
+  if (result.record.schedules != schedules) parts.emplace_back("other schedules");
+  if (result.record.busy) parts.emplace_back("busy machine");
+  return fmt::to_string(fmt::join(parts, ", "));
+}
+
+std::string schedule_digest(const Steps& steps) { return digest(steps_text(steps)); }
+
+std::string schedules_digest(const std::vector<std::string>& schedule_digests) {
+  return digest(fmt::to_string(fmt::join(schedule_digests, " ")));
+}
+
+std::string schedules_digest(const std::vector<Steps>& schedules) {
+  std::vector<std::string> digests;
+  for (const Steps& steps : schedules) digests.push_back(schedule_digest(steps));
+  return schedules_digest(digests);
+}
+
+}  // namespace tilesmith
