@@ -106,6 +106,24 @@ class Command {
     flag("-q,--quiet", "Print no progress or notices", a_.quiet);
   }
 
+  void peers() const {
+    app_.add_option_function<Words>(
+            "--against",
+            [&names = a_.peers.names](const Words& given) {
+              for (const std::string& name : given) {
+                if (std::ranges::find(kPeerKinds, name, &PeerKind::name) == std::end(kPeerKinds)) {
+                  throw CLI::ValidationError("--against", fmt::format("'{}' is not onnxruntime or openvino", name));
+                }
+                if (std::ranges::find(names, name) == names.end()) names.push_back(name);
+              }
+            },
+            "Compare with onnxruntime, openvino or both")
+        ->type_name("RUNTIME,...")
+        ->delimiter(',')
+        ->allow_extra_args(false);
+    text("--python", "PROGRAM", "The Python that has them [python3]", a_.peers.python);
+  }
+
   void model() const {
     option("MODEL", "", "An ONNX file, a .workload or task file, or a call such as 'matmul(512,512,512)'",
            [&a = a_](const std::string& source) { a.models = {source}; })
@@ -232,6 +250,7 @@ void add_builds(const Command& program, Arguments& a) {
   check.number("--rtol", "The error allowed, as a share of the largest value [0.001]", a.tolerance.relative, 0.0, 1e9);
   check.number("--atol", "The error allowed besides [1e-05]", a.tolerance.absolute, 0.0, 1e9);
   check.borrow();
+  check.peers();
 
   for (const Command& command : {exporting, run, check}) {
     command.bindings();
@@ -243,6 +262,8 @@ void add_builds(const Command& program, Arguments& a) {
   bench.model();
   bench.time("--time", "How long to time the two builds [2s]", a.tuning.seconds);
   bench.flag("--history", "List the model's earlier benchmarks, and time nothing", a.history);
+  bench.peers();
+  bench.flag("--best-setting", "Give each of them the fastest of its settings", a.peers.best_setting);
   bench.borrow();
   bench.bindings();
   bench.workers();

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "inspect/tensor_check.h"
+#include "peers/peer.h"
 #include "session/settings.h"
 #include "tune/options.h"
 
@@ -53,6 +54,7 @@ struct Arguments {
   std::string view;
   bool retime = false;
   bool history = false;
+  PeerOptions peers;
   int64_t top = 5;
 
   Words files;

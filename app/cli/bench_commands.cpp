@@ -34,6 +34,28 @@ std::string ceilings_text(const Ceilings& ceilings) {
                      ceilings.memory_bytes_per_second / 1e9, ceilings.cache_bytes_per_second / 1e9);
 }
 
+Json json_of(const std::vector<PeerResult>& peers) {
+  Json list = Json::array();
+  for (const PeerResult& peer : peers) {
+    list.push_back({{"name", peer.record.name},
+                    {"version", peer.record.version},
+                    {"setting", peer.record.setting},
+                    {"ms", peer.time.ms},
+                    {"time", to_json(peer.time)},
+                    {"ratio", peer.speedup ? Json(peer.speedup->value) : Json()},
+                    {"ratio_low", peer.speedup ? Json(peer.speedup->low) : Json()},
+                    {"ratio_high", peer.speedup ? Json(peer.speedup->high) : Json()},
+                    {"matches", peer.record.matches},
+                    {"memory_bytes", peer.record.memory_bytes}});
+  }
+  return list;
+}
+
+// The first peer's.
+Time peer_time(const BenchmarkResult& result, const KernelProfile& kernel) {
+  return result.peers.empty() ? Time() : result.peers.front().time_of(kernel.key, kernel.weight);
+}
+
 Json json_of(const BenchmarkResult& result) {
   const StoredBenchmark& record = result.record;
   return {{"default_ms", result.default_time.ms},
@@ -41,6 +63,7 @@ Json json_of(const BenchmarkResult& result) {
           {"p50_ms", record.p50_ms},
           {"p99_ms", record.p99_ms},
           {"busy", record.busy},
+          {"peers", json_of(result.peers)},
           {"default_time", to_json(result.default_time)},
           {"time", to_json(result.time)},
           {"speedup", to_json(result.speedup)},
@@ -67,29 +90,34 @@ Json json_of(const Profile& profile, const Ceilings& ceilings) {
                                {"time", to_json(kernel.time)},
                                {"speedup", to_json(kernel.speedup())},
                                {"roofline_gflops", roofline_gflops(ceilings, kernel)}});
+    if (const Time peer = peer_time(profile.whole, kernel); peer.known()) json["kernels"].back()["peer_ms"] = peer.ms;
   }
   return json;
 }
 
-void print_kernels(std::vector<KernelProfile> kernels, const Ceilings& ceilings) {
+void print_kernels(const Profile& profile, const Ceilings& ceilings) {
+  std::vector<KernelProfile> kernels = profile.kernels;
+  const std::vector<PeerResult>& peers = profile.whole.peers;
   const auto total_ms = [](const KernelProfile& kernel) { return static_cast<double>(kernel.weight) * kernel.time.ms; };
   std::ranges::stable_sort(kernels, std::greater(), total_ms);
   double sum = 0;
   for (const KernelProfile& kernel : kernels) sum += total_ms(kernel);
-  Table table({"kernel", ">weight", ">share", ">default", ">chosen", ">speed-up", ">alone", ">GFLOP/s", ">roofline"});
+  Table table({"kernel", ">weight", ">share", ">default", ">chosen", ">speed-up", ">alone", ">GFLOP/s", ">roofline",
+               peers.empty() ? "" : ">" + peers.front().record.name});
   for (const KernelProfile& kernel : kernels) {
     const bool computes = kernel.flops > 0;
     table.add({kernel.name, fmt::to_string(kernel.weight),
                fmt::format("{:.1f}%", sum > 0 ? 100 * total_ms(kernel) / sum : 0), brief_text(kernel.default_time),
                brief_text(kernel.time), brief_text(kernel.speedup()), brief_text(kernel.alone_time),
                computes ? fmt::format("{:.1f}", gflops_per_second(kernel.flops, kernel.time.ms)) : "-",
-               computes ? fmt::format("{:.0f}%", 100 * roofline_share(kernel, ceilings)) : "-"});
+               computes ? fmt::format("{:.0f}%", 100 * roofline_share(kernel, ceilings)) : "-",
+               peers.empty() ? "" : brief_text(peer_time(profile.whole, kernel))});
   }
   table.print();
 }
 
 void print_profile(const Profile& profile, const Ceilings& ceilings) {
-  print_kernels(profile.kernels, ceilings);
+  print_kernels(profile, ceilings);
   print_result("");
   const BenchmarkResult& whole = profile.whole;
   Table table({"", ""});
@@ -99,6 +127,11 @@ void print_profile(const Profile& profile, const Ceilings& ceilings) {
   table.add({"The model", full_text(whole.time)});
   table.add({"p50, p99", fmt::format("{}, {}", time_text(whole.record.p50_ms), time_text(whole.record.p99_ms))});
   table.add({"Speed-up", whole.speedup ? full_text(whole.speedup) : "none: every schedule is the default"});
+  for (const PeerResult& peer : whole.peers) {
+    table.add({peer.title,
+               fmt::format("{}; its outputs {}", full_text(peer.time), peer.record.matches ? "match" : "DIFFER")});
+    table.add({"  Speed-up over it", full_text(peer.speedup)});
+  }
   table.print();
 }
 
@@ -134,7 +167,8 @@ int bench_command(const Arguments& arguments) {
   live.draw({"Building and timing the model and its kernels."});
   const Interruption interruption;
   const double seconds = arguments.tuning.seconds.value_or(kBenchSeconds);
-  const Profile profile = bench_model(session, *model, seconds, arguments.borrow, interruption.token());
+  const Profile profile =
+      bench_model(session, *model, seconds, arguments.borrow, interruption.token(), arguments.peers);
   const Ceilings ceilings = machine_ceilings(session, interruption.token());
   live.draw({});
 
@@ -143,6 +177,11 @@ int bench_command(const Arguments& arguments) {
   if (untuned > 0) {
     print_notice(arguments, fmt::format("{} of {} never tuned for {}.", untuned,
                                         counted(std::ssize(profile.kernels), "task"), to_text(session.platform())));
+  }
+  for (const PeerResult& peer : profile.whole.peers) {
+    if (peer.record.matches) continue;
+    print_message(fmt::format("The outputs differ from {}'s; `tilesmith check --against {}` finds where.", peer.title,
+                              peer.record.name));
   }
   if (profile.whole.record.busy) print_notice(arguments, std::string(kBusyNotice));
   if (arguments.json) {

@@ -120,19 +120,37 @@ Json json_of(const TensorCheck& result) {
           {"fault", result.fault}};
 }
 
-Json json_of(const CheckReport& report) {
+std::string node_text(const Model& model, int position) {
+  if (position < 0) return {};
+  const GraphNode& node = model.imported->graph.nodes.at(static_cast<size_t>(position));
+  return node.name.empty() ? fmt::format("{} (node {})", node.op, position)
+                           : fmt::format("{} '{}'", node.op, node.name);
+}
+
+Json json_of(const CheckReport& report, const Model& model) {
   Json json{{"passed", report.passed()},
             {"against_untuned", Json::array()},
             {"against_expected", Json::array()},
             {"first_divergence", report.first_divergence ? json_of(*report.first_divergence) : Json()}};
   for (const TensorCheck& result : report.against_untuned) json["against_untuned"].push_back(json_of(result));
   for (const TensorCheck& result : report.against_expected) json["against_expected"].push_back(json_of(result));
+  json["peers"] = Json::array();
+  for (const PeerCheck& peer : report.against_peers) {
+    Json outputs = Json::array();
+    for (const TensorCheck& result : peer.outputs) outputs.push_back(json_of(result));
+    json["peers"].push_back({{"name", peer.name},
+                             {"version", peer.version},
+                             {"matches", !peer.first_divergence},
+                             {"outputs", outputs},
+                             {"first_divergence", peer.first_divergence ? json_of(*peer.first_divergence) : Json()},
+                             {"node", peer.node >= 0 ? Json(node_text(model, peer.node)) : Json()}});
+  }
   return json;
 }
 
 void print_checks(const CheckReport& report) {
   Table table({"output", "against", "error", "allowed", "result"});
-  const auto add = [&](const std::vector<TensorCheck>& results, const char* against) {
+  const auto add = [&](const std::vector<TensorCheck>& results, const std::string& against) {
     for (const TensorCheck& result : results) {
       table.add({result.name, against, fmt::format("{:.2g}", result.error), fmt::format("{:.2g}", result.allowed),
                  result.passed() ? "ok" : result.fault});
@@ -140,6 +158,7 @@ void print_checks(const CheckReport& report) {
   };
   add(report.against_untuned, "untuned");
   add(report.against_expected, "expected");
+  for (const PeerCheck& peer : report.against_peers) add(peer.outputs, peer.name + " " + peer.version);
   table.print();
 }
 
@@ -207,14 +226,14 @@ int check_command(const Arguments& arguments) {
   const Session session(arguments.settings);
   const ModelWithData opened = open_with_data(arguments);
   notice_missing_store(arguments);
-  const CheckRequest request{opened.data.inputs, opened.data.outputs, arguments.tuning.seed, arguments.tolerance,
-                             arguments.borrow};
+  const CheckRequest request{opened.data.inputs,  opened.data.outputs, arguments.tuning.seed,
+                             arguments.tolerance, arguments.borrow,    arguments.peers};
   const CheckReport report = watched(arguments, [&](std::stop_token stop, const ProgressFunction& progress) {
     return check_model(session, *opened.model, request, stop, progress);
   });
   explain_substitutes(arguments, *opened.model, plan_export(session, *opened.model, arguments.borrow));
   if (arguments.json) {
-    print_json(json_of(report));
+    print_json(json_of(report, *opened.model));
   } else {
     print_checks(report);
   }
@@ -224,6 +243,11 @@ int check_command(const Arguments& arguments) {
   for (const TensorCheck& result : report.against_expected) {
     if (result.passed()) continue;
     fail("{}: the builds agree, but '{}' is not as expected: {}", opened.model->source, result.name, result.fault);
+  }
+  for (const PeerCheck& peer : report.against_peers) {
+    if (!peer.first_divergence) continue;
+    fail("{}: {} first differs at '{}', from {}: {}", opened.model->source, peer_title(peer.name),
+         peer.first_divergence->name, node_text(*opened.model, peer.node), peer.first_divergence->fault);
   }
   return 0;
 }

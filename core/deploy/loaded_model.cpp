@@ -192,14 +192,17 @@ std::map<TaskId, std::string> LoadedModel::differing_tasks(uint64_t seed) {
   return differences;
 }
 
-std::vector<ModelTiming> time_alternately(const std::vector<LoadedModel*>& models, double seconds) {
+std::vector<ModelTiming> time_alternately(const std::vector<LoadedModel*>& models, double seconds,
+                                          const std::vector<RivalTurn>& rivals) {
   if (models.empty()) return {};
-  const double turn_seconds = std::min(models.size() > 1 ? kTurnAmongRivalsSeconds : kTurnSeconds,
-                                       seconds / static_cast<double>(kFewestTurns * models.size()));
+  // A rival in another process starts its turn with cold caches and sleeping threads, so it needs a long one.
+  const double turn_seconds = std::min(models.size() > 1 && rivals.empty() ? kTurnAmongRivalsSeconds : kTurnSeconds,
+                                       seconds / static_cast<double>(kFewestTurns * (models.size() + rivals.size())));
   std::vector<std::vector<ModelTiming>> turns(models.size());
   for (const Stopwatch spent; turns.front().size() < kFewestTurns || spent.seconds() < seconds;) {
     for (size_t model = 0; model < models.size(); ++model)
       turns[model].push_back(models[model]->take_turn(turn_seconds));
+    for (const RivalTurn& rival : rivals) rival(turn_seconds);
   }
   std::vector<ModelTiming> timings;
   for (const std::vector<ModelTiming>& own : turns) {
@@ -217,6 +220,7 @@ std::vector<ModelTiming> time_alternately(const std::vector<LoadedModel*>& model
       timing.call_seconds.push_back(median(std::move(medians)));
     }
   }
+  if (!rivals.empty()) timings.back().outputs = models.back()->run(random_inputs(models.back()->program_, 0));
   return timings;
 }
 

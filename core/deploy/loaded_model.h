@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <memory>
 #include <string>
@@ -21,7 +22,11 @@ struct ModelTiming {
   std::vector<std::vector<double>> turns;
   std::vector<double> turn_seconds;  // the median of each turn's samples
   double contention = 0;             // the mean over the turns of ContentionMeter::share()
+  std::vector<TensorData> outputs;   // of the last model, if it had rivals: on random_inputs() with a seed of 0
 };
+
+// Something else that is to be timed in turns with some models. It takes a turn of about this many seconds.
+using RivalTurn = std::function<void(double seconds)>;
 
 // Every member throws UserError if the runner crashes or hangs, and Cancelled on BuildOptions::stop.
 class LoadedModel {
@@ -47,7 +52,8 @@ class LoadedModel {
   void check();
 
  private:
-  friend std::vector<ModelTiming> time_alternately(const std::vector<LoadedModel*>& models, double seconds);
+  friend std::vector<ModelTiming> time_alternately(const std::vector<LoadedModel*>& models, double seconds,
+                                                   const std::vector<RivalTurn>& rivals);
 
   LoadedModel(const Program& program, const BuildOptions& options, Worker* runner, int number);
   template <typename Request>
@@ -68,7 +74,8 @@ class LoadedModel {
 };
 
 // Times the models in short alternating turns, for about `seconds` in all, so that drift treats them alike.
-std::vector<ModelTiming> time_alternately(const std::vector<LoadedModel*>& models, double seconds);
+std::vector<ModelTiming> time_alternately(const std::vector<LoadedModel*>& models, double seconds,
+                                          const std::vector<RivalTurn>& rivals = {});
 
 // Floats in [-1, 1), and small whole numbers.
 std::vector<TensorData> random_inputs(const Program& program, uint64_t seed);

@@ -1,4 +1,4 @@
-tilesmith_library(inspect USES codegen cost graph measure search tasks tune)
+tilesmith_library(inspect USES peers codegen cost graph measure search tasks tune)
 
 # dtl 1.20 has a member that cannot compile. We never call it, but Clang 19 checks it unless parsing is delayed.
 set_source_files_properties(

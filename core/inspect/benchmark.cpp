@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/hash.h"
+#include "peers/peer.h"
 #include "schedule/steps_json.h"
 
 namespace tilesmith {
@@ -28,7 +29,21 @@ BenchmarkResult::BenchmarkResult(StoredBenchmark stored)
       default_time(time_of(record.default_p50_ms, record.default_ms.empty() ? record.chosen_ms : record.default_ms,
                            record.created)),
       time(time_of(record.p50_ms, record.chosen_ms, record.created)),
-      speedup(speedup_in_turns(record.default_ms, record.chosen_ms, record.created)) {}
+      speedup(speedup_in_turns(record.default_ms, record.chosen_ms, record.created)) {
+  const std::vector<double>& default_ms = record.default_ms.empty() ? record.chosen_ms : record.default_ms;
+  for (const StoredPeer& peer : record.peers) {
+    peers.push_back({peer, peer_title(peer.name) + " " + peer.version,
+                     time_of(peer.p50_ms, peer.turns_ms, record.created),
+                     speedup_in_turns(peer.turns_ms, record.chosen_ms, record.created),
+                     speedup_in_turns(peer.turns_ms, default_ms, record.created)});
+  }
+}
+
+Time PeerResult::time_of(const std::string& task, int64_t weight) const {
+  const auto share = record.shares.find(task);
+  if (share == record.shares.end()) return {};
+  return corrected_time(share->second * time.ms / static_cast<double>(weight), {}, time.when);
+}
 
 std::string caveat_of(const BenchmarkResult& result, const std::string& schedules) {
   std::vector<std::string_view> parts;

@@ -11,6 +11,17 @@
 
 namespace tilesmith {
 
+struct PeerResult {
+  StoredPeer record;
+  std::string title;  // "ONNX Runtime 1.20.1"
+  Time time;
+  std::optional<Ratio> speedup;          // ours over it: its time over ours
+  std::optional<Ratio> default_speedup;  // the same with default schedules
+
+  // Of one call: its profile's share of the whole, since profiling slows it. Not known if no kernel names the nodes.
+  Time time_of(const std::string& task, int64_t weight) const;
+};
+
 struct BenchmarkResult {
   BenchmarkResult() = default;
   explicit BenchmarkResult(StoredBenchmark stored);
@@ -19,6 +30,7 @@ struct BenchmarkResult {
   Time default_time;
   Time time;                     // with the chosen schedules; its value is the p50
   std::optional<Ratio> speedup;  // none if those are the defaults
+  std::vector<PeerResult> peers;
 };
 
 // "other schedules, busy machine", either of those, or nothing. `schedules` is the digest of the present ones.

@@ -101,6 +101,7 @@ Diagram imported_diagram(const ImportedModel& model, const Program& program) {
     const GraphNode& node = graph.nodes[index];
     if (is_folded(model, node)) continue;
     const int position = positions[static_cast<int>(index)] = add(diagram, node_of(model, node));
+    diagram.nodes.back().origin = static_cast<int>(index);
     for (const ValueId input : std::set(node.inputs.begin(), node.inputs.end())) connect(input, position);
     for (const ValueId output : node.outputs) {
       if (output.valid()) sources[output] = position;

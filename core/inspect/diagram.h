@@ -21,6 +21,7 @@ struct Diagram {
     std::vector<std::string> tasks;  // the keys of the tasks that compute it; none if it is a view or was folded
     std::vector<int> calls;          // their positions in Program::calls
     std::string unsupported;         // why it cannot be computed
+    int origin = -1;                 // its position in Graph::nodes, if it stands for one of those
   };
   struct Edge {
     int from = 0;  // positions in `nodes`

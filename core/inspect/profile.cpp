@@ -83,14 +83,15 @@ std::vector<Steps> selected_steps(const std::vector<Selection>& selections) {
 }
 
 Profile profile_program(const Program& program, const std::vector<Selection>& selections, Measurer& measurer,
-                        double seconds, std::stop_token stop, bool winograd) {
+                        double seconds, std::stop_token stop, bool winograd, const std::vector<RivalTurn>& rivals) {
   const std::vector<Steps> defaults = default_schedules(program, measurer.target(), winograd);
   const std::vector<Steps> chosen = selected_steps(selections);
   std::vector<std::vector<Steps>> variants{defaults};
   if (chosen != defaults) variants.push_back(chosen);
-  const std::vector<ModelTiming> timings = measurer.time_models(program, variants, seconds, stop);
+  const std::vector<ModelTiming> timings = measurer.time_models(program, variants, seconds, stop, rivals);
 
   Profile profile{result_of(timings, chosen, measurer.target())};
+  profile.outputs = timings.back().outputs;
   profile.call_ms = in_ms(timings.back().call_seconds);
 
   const bool cold_weights = weights_are_cold(program, measurer.target());

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "deploy/loaded_model.h"
 #include "inspect/benchmark.h"
 #include "runner/probe.h"
 #include "tasks/program.h"
@@ -42,6 +43,7 @@ struct Profile {
   double drift = 1;                    // their times now over their trials' times; 1 if there are no trials
   std::vector<KernelProfile> kernels;  // follows Program::tasks
   std::vector<double> call_ms;         // follows Program::calls, with the chosen schedules
+  std::vector<TensorData> outputs;     // as ModelTiming has them
 };
 
 // Both follow Program::tasks.
@@ -50,7 +52,7 @@ std::vector<Steps> selected_steps(const std::vector<Selection>& selections);
 
 // Times the default and the chosen build in turns for about `seconds`, and then each kernel alone. Throws Cancelled.
 Profile profile_program(const Program& program, const std::vector<Selection>& selections, Measurer& measurer,
-                        double seconds, std::stop_token stop = {}, bool winograd = true);
+                        double seconds, std::stop_token stop = {}, bool winograd = true, const std::vector<RivalTurn>& rivals = {});
 
 // The roofline: the most GFLOP/s that a kernel which streams its bytes from memory can reach.
 double roofline_gflops(const Ceilings& ceilings, double intensity);

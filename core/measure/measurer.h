@@ -92,9 +92,10 @@ class Measurer {
   virtual std::vector<Measurement> compare(const Subject& subject, const std::vector<Steps>& schedules, int rounds,
                                            std::stop_token stop) = 0;
   // Builds the whole program once for each variant, whose schedules follow Program::tasks, and times them in
-  // alternation for about `seconds` in all. Throws Cancelled if stopped, and UserError if a variant fails.
+  // alternation, with any rivals, for about `seconds` in all. Throws Cancelled if stopped, and UserError if one fails.
   virtual std::vector<ModelTiming> time_models(const Program& program, const std::vector<std::vector<Steps>>& variants,
-                                               double seconds, std::stop_token stop) = 0;
+                                               double seconds, std::stop_token stop,
+                                               const std::vector<RivalTurn>& rivals = {}) = 0;
 
   // The roofline of the machine that times trials, or zeros if it is not known. Throws Cancelled.
   virtual Ceilings ceilings(std::stop_token) { return {}; }

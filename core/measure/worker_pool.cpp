@@ -71,7 +71,8 @@ class WorkerPool : public Measurer {
   std::vector<Measurement> compare(const Subject& subject, const std::vector<Steps>& schedules, int rounds,
                                    std::stop_token stop) override;
   std::vector<ModelTiming> time_models(const Program& program, const std::vector<std::vector<Steps>>& variants,
-                                       double seconds, std::stop_token stop) override;
+                                       double seconds, std::stop_token stop,
+                                       const std::vector<RivalTurn>& rivals) override;
 
   Ceilings ceilings(std::stop_token stop) override;
 
@@ -144,7 +145,7 @@ std::vector<Measurement> WorkerPool::compare(const Subject& subject, const std::
 
 std::vector<ModelTiming> WorkerPool::time_models(const Program& program,
                                                  const std::vector<std::vector<Steps>>& variants, double seconds,
-                                                 std::stop_token stop) {
+                                                 std::stop_token stop, const std::vector<RivalTurn>& rivals) {
   const BuildOptions options{.target = workshop_.target, .cache = workshop_.options.cache, .stop = stop};
   std::vector<Descriptor> weights;
   std::vector<BuiltLibrary> libraries;
@@ -162,7 +163,7 @@ std::vector<ModelTiming> WorkerPool::time_models(const Program& program,
                                                     &runner, variant));
       models.push_back(owned.back().get());
     }
-    timings = time_alternately(models, seconds);
+    timings = time_alternately(models, seconds, rivals);
     runner.retire(stop);
   };
   const JobScope scope(workshop_, stop);

@@ -56,8 +56,8 @@ void Database::connect() {
       if (writes_ && writable_) {
         if (version == 0 && !on_network_) switch_to_wal(*connection_);
         migrate();
-      } else {
-        stand_in(version);
+      } else if (version == 0) {
+        stand_in();
       }
     }
     // With a log and NORMAL, a commit survives the death of the process. A power cut may lose the last few, but harms
@@ -123,10 +123,10 @@ void Database::migrate() {
   transaction.commit();
 }
 
-// A reader may not migrate the file, so it migrates a copy in memory.
-void Database::stand_in(int version) {
-  connection_ = version > 0 ? copy_in_memory(*connection_)
-                            : std::make_unique<SQLite::Database>(":memory:", SQLite::OPEN_READWRITE);
+// A reader may not make the file, so it makes an empty store in memory. It reads an older store as that is, since the
+// migrations so far only add tables, and so it follows the store through a writer's migration.
+void Database::stand_in() {
+  connection_ = std::make_unique<SQLite::Database>(":memory:", SQLite::OPEN_READWRITE);
   migrate();
 }
 

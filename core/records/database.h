@@ -99,7 +99,7 @@ class Database {
   void connect();
   int open_file();
   void migrate();
-  void stand_in(int version);
+  void stand_in();
   void transact(bool writing, const std::function<void()>& work);
   Query prepare(std::string_view sql);
   [[noreturn]] void report(const SQLite::Exception& error) const;

@@ -137,6 +137,7 @@ CREATE TABLE benchmarks (
   p99_ms         REAL NOT NULL,
   busy           INTEGER NOT NULL,
   created        REAL NOT NULL,
+  peers          TEXT NOT NULL,  -- JSON
   UNIQUE (model, created, platform)
 ) STRICT;
 )sql";

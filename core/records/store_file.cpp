@@ -71,6 +71,13 @@ void lock_for_reading(SQLite::Database& connection) {
   if (status != SQLITE_OK) throw SQLite::Exception(sqlite3_errstr(status), status);
 }
 
+std::unique_ptr<SQLite::Database> copy_in_memory(SQLite::Database& source) {
+  auto copy = std::make_unique<SQLite::Database>(":memory:", SQLite::OPEN_READWRITE);
+  const int status = SQLite::Backup(*copy, source).executeStep();
+  if (status != SQLITE_DONE) throw SQLite::Exception(sqlite3_errstr(status), status);
+  return copy;
+}
+
 // In WAL mode a file changes only by way of its log. So if there is still none after the copy, the copy is whole.
 std::unique_ptr<SQLite::Database> copy_if_idle(const fs::path& file) {
   if (has_log(file)) return nullptr;
@@ -139,13 +146,6 @@ StoreFile open_store_file(const fs::path& file, bool writes) {
   succeeds_within(kStartingMilliseconds, [&] { return is_there(file.string() + "-shm"); });
   await_readable_log(*opened.connection);
   return opened;
-}
-
-std::unique_ptr<SQLite::Database> copy_in_memory(SQLite::Database& source) {
-  auto copy = std::make_unique<SQLite::Database>(":memory:", SQLite::OPEN_READWRITE);
-  const int status = SQLite::Backup(*copy, source).executeStep();
-  if (status != SQLITE_DONE) throw SQLite::Exception(sqlite3_errstr(status), status);
-  return copy;
 }
 
 // Two processes that make one store race for this change, and SQLite's busy handler does not cover it.

@@ -36,7 +36,6 @@ struct StoreFile {
 
 // `file` is absolute, with its links resolved. It is made if `writes`. These throw SQLite's exceptions.
 StoreFile open_store_file(const std::filesystem::path& file, bool writes);
-std::unique_ptr<SQLite::Database> copy_in_memory(SQLite::Database& source);
 void switch_to_wal(SQLite::Database& connection);
 
 bool has_log(const std::filesystem::path& file);

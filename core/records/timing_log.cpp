@@ -6,12 +6,15 @@
 #include "records/rows.h"
 
 namespace tilesmith {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StoredPeer, name, version, setting, turns_ms, p50_ms, matches, memory_bytes, shares)
+
 namespace {
 
 constexpr std::string_view kBenchmarks =
     "SELECT target, threads, revision, schedules, default_ms, chosen_ms, default_p50_ms, p50_ms, p99_ms, busy, "
     "created, "
-    "digest FROM benchmarks JOIN platforms ON platforms.id = platform JOIN models ON models.id = model";
+    "peers, digest FROM benchmarks JOIN platforms ON platforms.id = platform JOIN models ON models.id = model";
 
 // A reader leaves a store of version 1 as it is, without these tables.
 bool has_timing_log(Database& database) { return database.integer("PRAGMA user_version") >= 2; }
@@ -20,16 +23,16 @@ std::vector<double> read_times(Database::Query& row) { return nlohmann::json::pa
 
 StoredBenchmark read_benchmark(Database::Query& row) {
   return {read_platform(row), row.text(), read_times(row),    read_times(row), row.real(),
-          row.real(),         row.real(), row.integer() != 0, row.real()};
+          row.real(),         row.real(), row.integer() != 0, row.real(),      nlohmann::json::parse(row.text())};
 }
 
 void put_benchmark(Database& database, const std::string& model, const StoredBenchmark& benchmark) {
   database.execute(
       "INSERT OR IGNORE INTO benchmarks (model, platform, schedules, default_ms, chosen_ms, default_p50_ms, p50_ms, "
-      "p99_ms, busy, created) SELECT id, ?, ?, ?, ?, ?, ?, ?, ?, ? FROM models WHERE digest = ?",
+      "p99_ms, busy, created, peers) SELECT id, ?, ?, ?, ?, ?, ?, ?, ?, ?, ? FROM models WHERE digest = ?",
       put_platform(database, benchmark.platform), benchmark.schedules, json_line(benchmark.default_ms),
       json_line(benchmark.chosen_ms), benchmark.default_p50_ms, benchmark.p50_ms, benchmark.p99_ms, benchmark.busy,
-      benchmark.created, model);
+      benchmark.created, json_line(benchmark.peers), model);
 }
 
 std::string digest_of(const Program& program) {

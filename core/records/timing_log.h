@@ -2,6 +2,7 @@
 // Unlike a trial's corrected time, these are never rescaled. Each list has a time for each turn.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -23,6 +24,18 @@ void add_comparison(Store& store, StoredComparison comparison);
 // The latest, turned so that its sides are as asked for.
 std::optional<StoredComparison> last_comparison(const Store& store, TrialId first, TrialId second);
 
+// Another runtime that took the same turns.
+struct StoredPeer {
+  std::string name;
+  std::string version;
+  std::string setting;
+  std::vector<double> turns_ms;
+  double p50_ms = 0;
+  bool matches = false;  // its outputs and ours
+  int64_t memory_bytes = 0;
+  std::map<std::string, double> shares;  // of its time, by task, over all calls
+};
+
 struct StoredBenchmark {
   Platform platform;
   std::string schedules;           // a digest of the chosen ones
@@ -33,6 +46,7 @@ struct StoredBenchmark {
   double p99_ms = 0;
   bool busy = false;
   double created = 0;
+  std::vector<StoredPeer> peers;
 };
 
 void add_benchmark(Store& store, const Program& program, const StoredBenchmark& benchmark);

@@ -141,6 +141,10 @@ bool Process::exits_within(double seconds) {
   return false;
 }
 
+void Process::signal(int number) const {
+  if (id_ != 0) kill(-id_, number);
+}
+
 std::string Process::end() {
   if (id_ == 0) return {};
   socket_ = Descriptor();

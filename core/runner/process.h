@@ -35,6 +35,9 @@ class Process {
   // The end of what it has written to standard error since the last call, on one line.
   std::string take_messages();
 
+  // To it and all that it started, unless it has been ended.
+  void signal(int number) const;
+
   // Ends it and all that it started. Returns how it ended, unless that was our doing.
   std::string end();
 

@@ -80,7 +80,10 @@ ModelPtr bound_to(const Model& model, const NamedTensors& inputs) {
 
 }  // namespace
 
-bool CheckReport::passed() const { return all_passed(against_untuned) && all_passed(against_expected); }
+bool CheckReport::passed() const {
+  return all_passed(against_untuned) && all_passed(against_expected) &&
+         std::ranges::none_of(against_peers, [](const PeerCheck& peer) { return peer.first_divergence.has_value(); });
+}
 
 CheckReport check_model(const Session& session, const Model& given, const CheckRequest& request, std::stop_token stop,
                         const ProgressFunction& progress) {
@@ -106,6 +109,15 @@ CheckReport check_model(const Session& session, const Model& given, const CheckR
     }
   }
   if (!all_passed(report.against_untuned)) report.first_divergence = first_divergence(builds, report.against_untuned);
+  // Without fusion every value can be seen, but only a build that agrees with the chosen one can stand in for it.
+  const RunWithValues ours = [&](const Names& values) {
+    return report.first_divergence ? builds.run_tuned(values) : builds.run_untuned(values);
+  };
+  for (const std::string& peer : request.peers.names) {
+    if (progress) progress("running " + peer_title(peer), 0, 1);
+    report.against_peers.push_back(
+        check_against_peer(model, peer, request.peers.python, builds.inputs, tuned, ours, request.tolerance, stop));
+  }
   return report;
 }
 

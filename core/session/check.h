@@ -1,4 +1,5 @@
-// Checks the build that would be exported against the untuned, unfused one, and against outputs that the user expects.
+// Checks the build that would be exported against the untuned, unfused one, against outputs that the user
+// expects, and against other runtimes.
 #pragma once
 
 #include <optional>
@@ -6,6 +7,7 @@
 #include <vector>
 
 #include "inspect/tensor_check.h"
+#include "session/rivals.h"
 #include "session/session.h"
 #include "session/tensor_files.h"
 
@@ -17,6 +19,7 @@ struct CheckRequest {
   uint64_t seed = 0;
   Tolerance tolerance;
   bool borrow = false;
+  PeerOptions peers;
 };
 
 struct CheckReport {
@@ -24,6 +27,7 @@ struct CheckReport {
   std::vector<TensorCheck> against_expected;
   // If the two builds disagree: the earliest tensor in the model at which they do.
   std::optional<TensorCheck> first_divergence;
+  std::vector<PeerCheck> against_peers;
 
   bool passed() const;
 };

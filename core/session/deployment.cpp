@@ -2,7 +2,10 @@
 
 #include <fmt/ranges.h>
 
+#include <utility>
+
 #include "deploy/loaded_model.h"
+#include "session/rivals.h"
 
 namespace tilesmith {
 namespace {
@@ -74,11 +77,16 @@ std::vector<TensorData> run_model(const Session& session, const Model& model, co
   return std::move(report.outputs);
 }
 
-Profile bench_model(const Session& session, const Model& model, double seconds, bool borrow, std::stop_token stop) {
+Profile bench_model(const Session& session, const Model& model, double seconds, bool borrow, std::stop_token stop,
+                    const PeerOptions& peers) {
   model.require_complete();
+  Rivals rivals(session, model, peers, stop);
+  seconds *= static_cast<double>(1 + peers.names.size());
   const std::shared_ptr<Measurer> measurer = session.start_measurer(stop);
   const std::vector<Selection> selections = plan_export(session, model, borrow);
-  Profile profile = profile_program(model.program, selections, *measurer, seconds, stop, session.settings().winograd);
+  Profile profile = profile_program(model.program, selections, *measurer, seconds, stop, session.settings().winograd, rivals.turns());
+  profile.whole.record.peers = rivals.results(std::exchange(profile.outputs, {}));
+  profile.whole = BenchmarkResult(profile.whole.record);
   session.write_if_possible([&](Store& store) { keep_profile(store, model.program, selections, profile); });
   return profile;
 }

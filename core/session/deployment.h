@@ -8,6 +8,7 @@
 
 #include "deploy/export.h"
 #include "inspect/profile.h"
+#include "peers/peer.h"
 #include "session/session.h"
 #include "session/tensor_files.h"
 
@@ -44,9 +45,10 @@ RunReport report_run(const Session& session, const Model& model, const NamedTens
 std::vector<TensorData> run_model(const Session& session, const Model& model, const NamedTensors& inputs,
                                   std::stop_token stop = {}, const ProgressFunction& progress = {});
 
-// Adds to the history and the comparisons of a store that exists and can be written.
+// Each peer adds `seconds` of its own. Adds to the history and the comparisons of a store that exists and can be
+// written.
 Profile bench_model(const Session& session, const Model& model, double seconds = 2, bool borrow = false,
-                    std::stop_token stop = {});
+                    std::stop_token stop = {}, const PeerOptions& peers = {});
 
 // Of the machine that times trials.
 Ceilings machine_ceilings(const Session& session, std::stop_token stop = {});

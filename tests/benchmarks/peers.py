@@ -1,7 +1,7 @@
-"""Times Tilesmith's exported library, ONNX Runtime and OpenVINO in alternating rounds, and checks the outputs.
+"""Tunes models, and has `tilesmith bench --against` time each in turns with ONNX Runtime and OpenVINO.
 
 A MODEL is an ONNX file, a folder that holds model.onnx (and perhaps test_data_set_0), matmul(M,N,K), or a network of
-networks.py. Ratios are the peer's time over ours, as the median over rounds.
+networks.py. Ratios are the peer's time over ours, as the median over turns.
 """
 
 import argparse
@@ -13,23 +13,21 @@ import statistics
 import subprocess
 import sys
 import tempfile
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from engines import Contestant, FmaLoop, OnnxRuntime, OpenVino, Tilesmith, alternate, at_its_best
+from engines import Contestant, FmaLoop, Tilesmith, alternate
 
 FIVE_NETWORKS = ["resnet50", "mobilenet_v2", "resnet3d_18", "dcgan", "bert_base"]
-PEERS = {"onnxruntime": OnnxRuntime, "openvino": OpenVino}
+PEERS = ["onnxruntime", "openvino"]
 TILESMITH = Path(__file__).resolve().parents[2] / "build/bin/tilesmith"
 
 
 @dataclass
 class Case:
     name: str
-    onnx: Path
     ours: list  # how tilesmith is told of it
-    inputs: dict = field(default_factory=dict)  # those that it comes with
     flops: float = 0  # for matmul
 
 
@@ -51,7 +49,7 @@ def matmul_case(text, sizes, scratch):
     )
     graph = helper.make_graph([helper.make_node("MatMul", ["A", "B"], ["C"])], "matmul", [a, b], [c])
     save(helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)]), scratch / "matmul.onnx")
-    return Case(text, scratch / "matmul.onnx", [text], flops=2.0 * m * n * k)
+    return Case(text, [scratch / "matmul.onnx"], flops=2.0 * m * n * k)
 
 
 def folder_case(folder):
@@ -59,12 +57,12 @@ def folder_case(folder):
     import onnx
     from onnx.numpy_helper import to_array
 
-    case = Case(folder.name, folder / "model.onnx", [folder / "model.onnx"])
-    graph = onnx.load(case.onnx, load_external_data=False).graph
+    case = Case(folder.name, [folder / "model.onnx"])
+    graph = onnx.load(folder / "model.onnx", load_external_data=False).graph
     weights = {tensor.name for tensor in graph.initializer}
     for number, name in enumerate(tensor.name for tensor in graph.input if tensor.name not in weights):
         if (path := folder / f"test_data_set_0/input_{number}.pb").exists():
-            array = case.inputs[name] = to_array(onnx.load_tensor(path))
+            array = to_array(onnx.load_tensor(path))
             if array.ndim > 0:
                 case.ours += ["--shape", f"{name}={'x'.join(map(str, array.shape))}"]
             elif array.dtype.kind == "i":
@@ -79,7 +77,7 @@ def find_case(text, options, scratch):
         return folder_case(Path(text).resolve())
     path = Path(text) if Path(text).exists() else network_file(text, options.networks, options.batch)
     bindings = [f"--{kind}={value}" for kind in ("dim", "shape") for value in getattr(options, kind)]
-    return Case(path.stem, path, [path, *bindings])
+    return Case(path.stem, [path, *bindings])
 
 
 def random_input(tensor, random):
@@ -104,9 +102,26 @@ def error_in_tolerances(actual, expected):
     return worst
 
 
-def build_export(case, options, scratch):
-    """Tunes, exports to scratch/export, and returns the number of trials and the tuner's estimate."""
-    common = [*case.ours, "--db", options.db or scratch / "records.db", "--threads", str(options.threads)]
+def look_from_outside(export, case, options):
+    """What the export adds to a process, and for matmul its share of a bare FMA loop."""
+    manifest = json.loads((export / "manifest.json").read_text())
+    random = np.random.default_rng(0)
+    inputs = {tensor["name"]: random_input(tensor, random) for tensor in manifest["inputs"]}
+    with contextlib.ExitStack() as stack:
+        ours = stack.enter_context(Contestant(Tilesmith, export, inputs, options.threads, ""))
+        found = {
+            "memory_bytes": ours.ask("memory")["running"],
+            "workspace_over_peak": manifest["workspace_bytes"] / max(manifest["peak_live_bytes"], 1),
+        }
+        if case.flops:
+            loop = stack.enter_context(Contestant(FmaLoop, None, {}, options.threads, ""))
+            shares = [bare / own * case.flops / loop.outputs[0] for own, bare in zip(*alternate([ours, loop], 9, 0.25))]
+            found["share_of_fma_loop"] = statistics.median(shares)
+    return found
+
+
+def compete(case, options, scratch):
+    common = [*case.ours, "--db", options.db or scratch / "records.db", "--threads", str(options.threads), "--json"]
     common += ["--target", options.target] if options.target else []
 
     def tilesmith(command, *arguments):
@@ -115,66 +130,35 @@ def build_export(case, options, scratch):
         )
         if done.returncode != 0:
             raise RuntimeError(f"tilesmith {command} failed: {done.stderr[-2000:]}")
-        return done.stdout
+        return json.loads(done.stdout)
 
-    tuned = json.loads(tilesmith("tune", "--time", options.tune, "--json")) if options.tune else {}
-    tilesmith("export", "-o", scratch / "export")
-    return {"trials": tuned.get("trials", 0), "estimated_ms": tuned.get("estimated_ms")}
-
-
-def compete(case, options, scratch):
-    result = {"model": case.name, **build_export(case, options, scratch), "engines": {}}
-    manifest = json.loads((scratch / "export/manifest.json").read_text())
-    result["workspace_over_peak"] = manifest["workspace_bytes"] / max(manifest["peak_live_bytes"], 1)
-    random = np.random.default_rng(0)
-    inputs = {tensor["name"]: random_input(tensor, random) for tensor in manifest["inputs"]} | case.inputs
-    with contextlib.ExitStack() as stack:
-        entrants = {"tilesmith": at_its_best(stack, Tilesmith, scratch / "export", inputs, options.threads, 1)}
-        for name in options.peers:
-            try:
-                settings = 1 if options.quick else None
-                entrants[name] = at_its_best(stack, PEERS[name], case.onnx, inputs, options.threads, settings)
-            except (EOFError, ConnectionError):
-                print(f"{name} cannot run {case.name}", file=sys.stderr)
-        if case.flops:
-            entrants["fma loop"] = at_its_best(stack, FmaLoop, None, {}, options.threads, 1)
-        reference = entrants.get("onnxruntime") or stack.enter_context(
-            Contestant(OnnxRuntime, case.onnx, inputs, options.threads, "all")
-        )
-        result["error"] = error_in_tolerances(entrants["tilesmith"].outputs, reference.outputs)
-        times = alternate(list(entrants.values()), options.rounds, options.turn)
-        for (name, entrant), own in zip(entrants.items(), times):
-            scale = case.flops / entrant.outputs[0] if name == "fma loop" else 1  # to the same number of operations
-            ratios = sorted(scale * theirs / ours for theirs, ours in zip(own, times[0]))
-            result["engines"][name] = {
-                "ms": 1e3 * scale * statistics.median(own),
-                "ratio": statistics.median(ratios),
-                "ratio_range": [ratios[0], ratios[-1]],
-                "setting": entrant.setting,
-                "memory": entrant.ask("memory"),
-                "profile": entrant.ask("profile") if options.profile else [],
-            }
+    result = {"model": case.name, "tuning": tilesmith("tune", "--time", options.tune) if options.tune else {}}
+    against = ["--against", ",".join(options.peers), "--python", sys.executable]
+    result |= tilesmith("bench", "--time", options.time, *against, *([] if options.quick else ["--best-setting"]))
+    if options.memory or case.flops:
+        tilesmith("export", "-o", scratch / "export")
+        result |= look_from_outside(scratch / "export", case, options)
     return result
 
 
 def report(result, options):
-    verdict = "match" if result["error"] <= 1 else "DIFFER"
-    print(f"{result['model']}: {result['trials']} trials; outputs {verdict} ({result['error']:.2g} of the tolerance)")
-    for name, engine in result["engines"].items():
-        line = f"  {name:12} {engine['ms']:10.3f} ms"
-        if name != "tilesmith":
-            low, high = engine["ratio_range"]
-            line += f"  {engine['ratio']:5.2f}x ({low:.2f} to {high:.2f})  {engine['setting']}"
-        elif estimate := result["estimated_ms"]:
-            line += f"  the tuner's estimate is {estimate / engine['ms'] - 1:+.1%}"
-        if options.memory and name != "fma loop":
-            line += "  [{:.0f} MB running, {:.0f} MB at peak]".format(
-                *(size / 1e6 for size in engine["memory"].values())
-            )
-        print(line)
-        for kernel, calls, seconds, flops in sorted(engine["profile"], key=lambda row: -row[2])[: options.profile]:
-            rate = f"{flops / seconds / 1e9:6.1f} GFLOP/s" if flops and seconds else ""
-            print(f"      {seconds * 1e3:9.3f} ms {calls:4} calls {rate:14}  {kernel}")
+    def memory(engine):
+        return f"  [{engine['memory_bytes'] / 1e6:.0f} MB]" if options.memory else ""
+
+    print(f"{result['model']}: {result['tuning'].get('trials', 0)} trials{'; BUSY machine' if result['busy'] else ''}")
+    line = f"  {'tilesmith':12} {result['tuned_ms']:10.3f} ms{memory(result)}"
+    if estimate := result["tuning"].get("estimated_ms"):
+        line += f"  the tuner's estimate is {estimate / result['tuned_ms'] - 1:+.1%}"
+    if share := result.get("share_of_fma_loop"):
+        line += f"  {share:.0%} of a bare FMA loop"
+    print(line)
+    for peer in result["peers"]:
+        ratio = f"{peer['ratio']:5.2f}x ({peer['ratio_low']:.2f} to {peer['ratio_high']:.2f})"
+        verdict = "match" if peer["matches"] else "DIFFER"
+        print(f"  {peer['name']:12} {peer['ms']:10.3f} ms{memory(peer)}  {ratio}  {peer['setting']}; outputs {verdict}")
+    for kernel in sorted(result["kernels"], key=lambda one: -one["weight"] * one["tuned_ms"])[: options.profile]:
+        times = "".join(f"{kernel['weight'] * kernel.get(side, np.nan):9.3f} ms" for side in ("tuned_ms", "peer_ms"))
+        print(f"    {times} {kernel['weight']:4} calls  {kernel['name']}")
     if options.memory:
         print(f"  the workspace is {result['workspace_over_peak']:.2f}x the live tensors' peak")
     sys.stdout.flush()
@@ -190,13 +174,12 @@ def parse_options():
     parser.add_argument("--batch", type=int, default=1, help="for the networks of networks.py")
     parser.add_argument("--dim", action="append", default=[], metavar="NAME=SIZE")
     parser.add_argument("--shape", action="append", default=[], metavar="NAME=1x3x224x224")
-    parser.add_argument("--peers", type=lambda text: text.split(","), default=list(PEERS), help=",".join(PEERS))
+    parser.add_argument("--peers", type=lambda text: text.split(","), default=PEERS, help=",".join(PEERS))
     parser.add_argument("--quick", action="store_true", help="do not search for each peer's best setting")
-    parser.add_argument("--rounds", type=int, default=9)
-    parser.add_argument("--turn", type=float, default=0.25, metavar="SECONDS", help="each engine's share of a round")
+    parser.add_argument("--time", default="3s", help="for each engine")
     parser.add_argument("--memory", action="store_true", help="show what each engine adds to its process")
     parser.add_argument(
-        "--profile", type=int, nargs="?", const=40, default=0, metavar="N", help="show the N slowest kernels"
+        "--profile", type=int, nargs="?", const=40, default=0, metavar="N", help="show the N slowest kernels, beside the first peer's"
     )
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the results here")
     parser.add_argument("--networks", type=Path, default=Path(tempfile.gettempdir()) / "models", metavar="FOLDER")
@@ -219,9 +202,9 @@ def main():
         if options.json:
             options.json.write_text(json.dumps(results, indent=1))
     for peer in options.peers:
-        if len(ratios := [one["engines"][peer]["ratio"] for one in results if peer in one["engines"]]) > 1:
+        if len(ratios := [one["ratio"] for result in results for one in result["peers"] if one["name"] == peer]) > 1:
             print(f"over {peer}: geometric mean {statistics.geometric_mean(ratios):.2f}x, least {min(ratios):.2f}x")
-    return int(failed or any(result["error"] > 1 for result in results))
+    return int(failed or not all(peer["matches"] for result in results for peer in result["peers"]))
 
 
 if __name__ == "__main__":

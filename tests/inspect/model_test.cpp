@@ -75,7 +75,7 @@ class FixedTimes : public Measurer {
     return {{.status = Measurement::Status::Ok, .seconds = 3e-3}};
   }
   std::vector<ModelTiming> time_models(const Program&, const std::vector<std::vector<Steps>>& variants, double,
-                                       std::stop_token) override {
+                                       std::stop_token, const std::vector<RivalTurn>&) override {
     std::vector<ModelTiming> timings{{10e-3, {10e-3}, {4e-3, 6e-3}, {{4e-3, 6e-3}}, {10e-3}},
                                      {5e-3, {5e-3}, {2e-3, 3e-3}, {{2e-3, 3e-3}}, {5e-3}}};
     timings.resize(variants.size());

@@ -83,7 +83,7 @@ class FakeMeasurer : public Measurer {
   }
 
   std::vector<ModelTiming> time_models(const Program& program, const std::vector<std::vector<Steps>>& variants, double,
-                                       std::stop_token stop) override {
+                                       std::stop_token stop, const std::vector<RivalTurn>&) override {
     throw_if_stopped(stop);
     std::vector<ModelTiming> timings;
     for (const std::vector<Steps>& schedules : variants) {

@@ -1,4 +1,5 @@
 // The pages and the commands give the same numbers, also after the machine's speed has jumped in the middle of a run.
+#include <QLineEdit>
 #include <QProcess>
 #include <nlohmann/json.hpp>
 
@@ -6,6 +7,7 @@
 #include "records/timing_log.h"
 #include "support/environment.h"
 #include "ui/fixture.h"
+#include "widgets/plot.h"
 
 namespace tilesmith::ui {
 namespace {
@@ -110,6 +112,37 @@ TEST_F(Agreement, EveryResultSaysWhenOtherSchedulesHaveOutdatedIt) {
   EXPECT_THAT(cell("benchmarks", 0, "Note"), Holds("other schedules"));
   EXPECT_THAT(get("measuredTime")->toolTip(), Holds("changed since"));
   EXPECT_TRUE(command({"bench", matmul, "--threads", "1", "--history"})["benchmarks"][0]["outdated"]);
+}
+
+TEST_F(Agreement, AChosenRuntimeShowsInTheHeaderTheCurveTheTasksAndCheck) {
+  const QString python = qEnvironmentVariable("TILESMITH_TEST_PYTHON");
+  if (python.isEmpty()) GTEST_SKIP() << "TILESMITH_TEST_PYTHON is not set";
+  const QString model = smallModel();
+  open(model);
+  tune(6);
+  click("compareWithPeer");
+  type("python", path("no python"));
+  Q_EMIT get<QLineEdit>("python")->editingFinished();
+  waitForText("peerLog", "does not start");
+  EXPECT_TRUE(get("installPeers")->isEnabled());
+  type("python", python);
+  Q_EMIT get<QLineEdit>("python")->editingFinished();
+  waitForText("peerLog", "Found ONNX Runtime");
+  click("accept");
+  waitUntilIdle();
+
+  const json peer = command({"bench", model, "--threads", "1", "--history"})["benchmarks"].at(1)["peers"].at(0);
+  EXPECT_THAT(get("overPeer")->toolTip(), Holds(QString::asprintf("%.2f× to %.2f×", peer["ratio_low"].get<double>(), peer["ratio_high"].get<double>())));
+  EXPECT_THAT(cell("tasks", 0, "Peer"), Holds("*"));
+  EXPECT_THAT(cell("tasks", 0, "Behind"), Holds("s"));
+  press("Ctrl+3");
+  EXPECT_EQ(get<Plot>("estimatePlot")->content().series.back().name, "ONNX Runtime");
+  press("Ctrl+7");
+  click("runCheck");
+  waitForText("checkVerdict", "and ONNX Runtime");
+
+  Q_EMIT context().nodeRequested(2);
+  waitUntil("the node", [&] { return cells("itemDetails").contains("Relu"); });
 }
 
 }  // namespace

@@ -54,6 +54,10 @@ bool Context::canTune() const {
 
 bool Context::canBenchmark() const { return isMachineFree() && workspace.model() && workspace.model()->is_complete(); }
 
+PeerOptions Context::peers() const {
+  return workspace.model() && workspace.model()->imported ? preferences_.peers : PeerOptions();
+}
+
 void Context::tune(bool onlySelected) {
   if (!canTune()) return;
   tuneWhenOpen_ = workspace.isOpening();
@@ -68,10 +72,12 @@ void Context::tune(bool onlySelected) {
 
 void Context::benchmark() {
   if (!canBenchmark()) return;
+  const PeerOptions rivals = workspace.session()->runner_commands().empty() ? peers() : PeerOptions();
   activity.start(
       "Timing the whole model",
-      [session = workspace.session(), model = workspace.model()](const std::stop_token& stop, const ProgressFunction&) {
-        return Benchmark{bench_model(*session, *model, benchmarkSeconds, false, stop),
+      [session = workspace.session(), model = workspace.model(), rivals](const std::stop_token& stop,
+                                                                         const ProgressFunction&) {
+        return Benchmark{bench_model(*session, *model, benchmarkSeconds, false, stop, rivals),
                          machine_ceilings(*session, stop)};
       },
       [this](Benchmark result) {
@@ -79,6 +85,12 @@ void Context::benchmark() {
         const QString gain =
             whole.speedup ? " Over default schedules: " + quantityText(interval_text(whole.speedup)) + '.' : "";
         Q_EMIT workspace.logged(workspace.title() + " takes " + fullText(whole.time) + '.' + gain);
+        for (const PeerResult& peer : whole.peers) {
+          Q_EMIT workspace.logged(
+              "Over " + qt(peer.title) + ": " + fullText(peer.speedup) +
+                  (peer.record.matches ? ". The outputs match." : ". The outputs differ; Check finds where."),
+              peer.record.matches ? toneOf(peer.speedup) : Tone::Bad);
+        }
         if (whole.record.busy) Q_EMIT workspace.logged(qt(kBusyNotice), Tone::Warning);
         workspace.setBenchmark(std::move(result));
       },

@@ -24,6 +24,8 @@ class Context : public QObject {
   bool isMachineFree() const;
   bool canTune() const;
   bool canBenchmark() const;
+  // The chosen ones, if they can open the current model.
+  PeerOptions peers() const;
 
   // With several tasks selected, or with `onlySelected`, tunes just those. While a model opens, tunes once it has.
   void tune(bool onlySelected = false);
@@ -42,6 +44,8 @@ class Context : public QObject {
   void preferencesChanged();
   void pageRequested(const QString& title);
   void sizesRequested();
+  void peersRequested();
+  void nodeRequested(int position);  // in Graph::nodes
 
  private:
   Preferences preferences_;

@@ -3,6 +3,7 @@
 
 #include <QStringList>
 
+#include "peers/peer.h"
 #include "session/session.h"
 
 namespace tilesmith::ui {
@@ -11,6 +12,7 @@ struct Preferences {
   Settings machine;
   TuneOptions tuning{.seconds = 120};
   bool fuse = true;
+  PeerOptions peers;
 };
 
 // The store's path, and the limits that suit only one model (its trials and its goal), are not remembered.

@@ -279,6 +279,15 @@ std::vector<BenchmarkResult> Workspace::benchmarkHistory() const {
   return history;
 }
 
+std::optional<PeerResult> Workspace::lastPeer() const {
+  std::optional<PeerResult> last;
+  for (const BenchmarkResult& result : benchmarkHistory()) {
+    if (!result.peers.empty())
+      last = std::ranges::min(result.peers, {}, [](const PeerResult& peer) { return peer.time.ms; });
+  }
+  return last;
+}
+
 void Workspace::setBenchmark(Benchmark benchmark) {
   benchmark_ = std::move(benchmark);
   Q_EMIT benchmarkChanged();

@@ -95,6 +95,8 @@ class Workspace : public QObject {
   bool benchmarkIsCurrent() const { return benchmark_ && benchmark_->profile.whole.record.schedules == schedules(); }
   // The store's, and that one if the store could not keep it.
   std::vector<BenchmarkResult> benchmarkHistory() const;
+  // The fastest peer of the last of those that had any.
+  std::optional<PeerResult> lastPeer() const;
   void setBenchmark(Benchmark benchmark);
 
   Job::Failed reporter(const QString& title);  // emits failed()

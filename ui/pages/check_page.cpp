@@ -45,11 +45,11 @@ class CheckPage : public Page {
                                           folder, makeButton("Clear", "clearTensors", [this] { listTensors(); }),
                                           makeLabel("Seed", Tone::Muted), seed_}),
                                fileTable_});
-    placeholder_ =
-        new Placeholder(makeSplit(Qt::Vertical, {{top, 1}, {makeColumn({makeStrip({verdict_, check_}), results}), 1}}));
+    placeholder_ = new Placeholder(
+        makeSplit(Qt::Vertical, {{top, 1}, {makeColumn({makeStrip({verdict_, find_, peers_, check_}), results}), 1}}));
     makeColumn({placeholder_}, this);
     connect(fileTable_, &QTableView::activated, this, &CheckPage::chooseFile);
-    refreshOn(context, &Context::stateChanged);
+    refreshOn(context, &Context::stateChanged, &Context::preferencesChanged);
     refreshOn(workspace, &Workspace::snapshotChanged);
   }
 
@@ -68,7 +68,7 @@ class CheckPage : public Page {
     const auto result = [this](int i) -> const TensorCheck& { return outcomes_->item(i).check; };
     outcomes_->setColumns({
         {.title = "Tensor", .text = [result](int i) { return qt(result(i).name); }, .width = 26},
-        {.title = "Against", .text = [this](int i) { return outcomes_->item(i).against; }, .width = 15},
+        {.title = "Against", .text = [this](int i) { return outcomes_->item(i).against; }, .width = 20},
         {.title = "Largest error",
          .number = [result](int i) { return result(i).error; },
          .unit = Unit::Decimal,
@@ -85,6 +85,11 @@ class CheckPage : public Page {
 
   void refresh() override {
     check_->setEnabled(context.isMachineFree());
+    QStringList peers;
+    for (const std::string& name : context.peers().names) peers << qt(peer_title(name));
+    peers_->setText(peers.isEmpty() ? "Add your runtime…" : "Also against " + peers.join(" and ") + "…");
+    peers_->setVisible(workspace.model() && workspace.model()->imported);
+    peers_->setEnabled(context.isIdle());
     if (std::exchange(model_, workspace.model()) != workspace.model() && model_) listTensors();
     if (checked_ && !workspace.schedules().empty() && *checked_ != workspace.schedules()) {
       say("Outdated: the schedules have changed since the last check", Tone::Warning);
@@ -146,8 +151,10 @@ class CheckPage : public Page {
     context.activity.start(
         "Checking",
         [session = workspace.session(), model = model_, files = files_->items(), folder = folder_,
-         seed = seed_->value()](const std::stop_token& stop, const ProgressFunction& progress) {
+         seed = seed_->value(),
+         peers = context.peers()](const std::stop_token& stop, const ProgressFunction& progress) {
           CheckRequest request = requestOf(*model, files, folder);
+          request.peers = peers;
           request.seed = static_cast<uint64_t>(seed);
           session->target(stop);
           std::string schedules = schedules_digest(selected_steps(plan_export(*session, *model)));
@@ -168,10 +175,25 @@ class CheckPage : public Page {
     if (report.first_divergence) outcomes.push_back({*report.first_divergence, "untuned build"});
     for (const TensorCheck& each : report.against_untuned) outcomes.push_back({each, "untuned build"});
     for (const TensorCheck& each : report.against_expected) outcomes.push_back({each, "expected output"});
+    QStringList matched{"the untuned build"};
+    if (!report.against_expected.empty()) matched << "the expected values";
+    const PeerCheck* differing = nullptr;
+    for (const PeerCheck& peer : report.against_peers) {
+      matched << qt(peer_title(peer.name) + ' ' + peer.version);
+      if (peer.first_divergence && differing == nullptr) differing = &peer;
+      if (peer.first_divergence) outcomes.push_back({*peer.first_divergence, matched.back()});
+      for (const TensorCheck& each : peer.outputs) {
+        if (!peer.first_divergence || each.name != peer.first_divergence->name)
+          outcomes.push_back({each, matched.back()});
+      }
+    }
     if (report.passed()) {
-      say(QString("Passed: every output matches the untuned build") +
-              (report.against_expected.empty() ? "" : " and the expected values"),
-          Tone::Good);
+      say("Passed: every output matches " + matched.join(" and "), Tone::Good);
+    } else if (differing != nullptr && !report.first_divergence) {
+      say("Failed: " + qt(peer_title(differing->name)) + " first differs at " + qt(differing->first_divergence->name),
+          Tone::Bad);
+      find_->setVisible(differing->node >= 0);
+      Q_EMIT context.nodeRequested(differing->node);
     } else {
       say(report.first_divergence ? "Failed: the builds first diverge at " + qt(report.first_divergence->name)
                                   : "Failed: an output differs",
@@ -182,6 +204,7 @@ class CheckPage : public Page {
 
   void say(const QString& verdict, Tone tone) {
     checked_.reset();
+    find_->hide();
     verdict_->setText(verdict);
     setTone(verdict_, tone);
     outcomes_->replace({});
@@ -195,6 +218,8 @@ class CheckPage : public Page {
   TableView* fileTable_ = nullptr;
   QSpinBox* seed_ = makeSpinBox("checkSeed", 0, std::numeric_limits<int>::max());
   ElidedLabel* verdict_ = new ElidedLabel(QFont::Medium);
+  QPushButton* find_ = makeButton("Show the node", "showDivergence", [this] { Q_EMIT context.pageRequested("Model"); });
+  QPushButton* peers_ = makeButton({}, "checkPeers", [this] { Q_EMIT context.peersRequested(); });
   QPushButton* check_ = makePrimaryButton("Check", "runCheck", [this] { check(); });
   Placeholder* placeholder_ = nullptr;
   Job job_;

@@ -38,6 +38,12 @@ class ModelPage : public Page {
     graph_->nodeOpened = [this](const Diagram::Node& node) {
       if (!node.tasks.empty()) Q_EMIT context.pageRequested("DAG");
     };
+    connect(&context, &Context::nodeRequested, this, [this](int position) {
+      if (workspace.model() != shown_) show(workspace.model());
+      forms_->setCurrentIndex(0);
+      draw();
+      graph_->findWhenDrawn([position](const Diagram::Node& node) { return node.origin == position; });
+    });
     refreshOn(workspace, &Workspace::contentChanged, &Workspace::snapshotChanged, &Workspace::benchmarkChanged);
     refreshOn(focus, &Focus::tasksChanged);
   }

@@ -21,6 +21,13 @@ class HistoryTable : public Page {
          .time = [row](int i) { return measured_time({row(i).record.p99_ms}, row(i).time.when); },
          .width = 8},
         {.title = "Speed-up", .ratio = [row](int i) { return row(i).speedup; }, .width = 11},
+        {.title = "Over other runtimes",
+         .text =
+             [row](int i) {
+               QStringList parts;
+               for (const PeerResult& peer : row(i).peers) parts << qt(peer.title) + ": " + ratioText(peer.speedup);
+               return parts.join(", ");
+             }},
         {.title = "Note",
          .text = [this, row](int i) { return qt(caveat_of(row(i), schedules_)); },
          .tone = [](int) { return Tone::Muted; }},

@@ -13,9 +13,13 @@
 namespace tilesmith::ui {
 namespace {
 
+constexpr int peerColumns[] = {5, 6};
+
 struct TaskItem : TaskRow {
   QString state;
   Tone stateTone = Tone::Muted;
+  Time peer;
+  double behindMs = unknown;  // over all calls
 };
 
 class TaskModel : public ListModel<TaskItem> {
@@ -45,6 +49,16 @@ class TaskModel : public ListModel<TaskItem> {
          .ratio = [this](int i) { return item(i).speedup; },
          .help = "Over the default schedule, from when the two were last timed in turns",
          .width = 11},
+        {.title = "Peer",
+         .time = [this](int i) { return item(i).peer; },
+         .help = "The other runtime's time for the same nodes, from its profile",
+         .width = 8},
+        {.title = "Behind",
+         .number = [this](int i) { return item(i).behindMs; },
+         .unit = Unit::Time,
+         .tone = [this](int i) { return item(i).behindMs > 0 ? Tone::Warning : Tone::Muted; },
+         .help = "What all its calls lose to the other runtime, or gain if negative. Sort by it to see where we lose.",
+         .width = 8},
         {.title = "GFLOP/s",
          .number = [this](int i) { return known(gflops_per_second(item(i).flops, item(i).standing.chosen_ms())); },
          .unit = Unit::Decimal,
@@ -98,7 +112,7 @@ class TaskPanel : public Page {
     connect(table_, &QTableView::activated, this, [this] { Q_EMIT context.pageRequested("Schedule"); });
     connect(search_, &QLineEdit::textChanged, this, &TaskPanel::filter);
     connect(&focus, &Focus::tasksChanged, this, &TaskPanel::showSelection);
-    refreshOn(workspace, &Workspace::contentChanged, &Workspace::snapshotChanged);
+    refreshOn(workspace, &Workspace::contentChanged, &Workspace::snapshotChanged, &Workspace::benchmarkChanged);
     refreshOn(context.tuning, &Tuning::stateChanged);
     filter();
   }
@@ -106,13 +120,36 @@ class TaskPanel : public Page {
   QWidget* title = nullptr;
 
  private:
+  // Our time is from the benchmark in which the peer took its turns, or else is scaled to that.
+  void compareWith(const PeerResult& peer, TaskItem& item) const {
+    const std::vector<Task>& tasks = workspace.model()->program.tasks;
+    const auto task = std::ranges::find(tasks, item.key, &Task::key);
+    if (task == tasks.end()) return;
+    item.peer = peer.time_of(item.key, task->weight);
+    if (!item.peer.known() || !peer.default_speedup) return;
+    const auto& benchmark = workspace.benchmark();
+    double ms =
+        item.time.ms * peer.time.ms / peer.default_speedup->value / workspace.snapshot().overview.default_time.ms;
+    if (workspace.benchmarkIsCurrent() && benchmark->profile.whole.time.when == peer.time.when) {
+      ms = benchmark->profile.kernels.at(static_cast<size_t>(task - tasks.begin())).time.ms;
+    } else if (!item.timed() || workspace.models().size() > 1) {
+      return;
+    }
+    item.behindMs = static_cast<double>(task->weight) * (ms - item.peer.ms);
+  }
+
   void refresh() override {
     std::map<std::string, TaskState> states;
     for (const TaskProgress& task : context.tuning.progress().tasks) states[task.key] = task.state;
+    const std::optional<PeerResult> peer = workspace.lastPeer();
+    if (std::exchange(showsPeer_, peer.has_value()) != peer.has_value()) {
+      for (const int column : peerColumns) table_->setColumnHidden(column, !peer);
+    }
     std::vector<TaskItem> items;
     for (const TaskRow& row : workspace.snapshot().overview.tasks) {
       const auto [state, tone] = stateOf(row, states[row.key], context.tuning.state() != Tuning::State::Idle);
-      items.push_back({row, state, tone});
+      TaskItem& item = items.emplace_back(TaskItem{row, state, tone});
+      if (peer) compareWith(*peer, item);
     }
     if (std::ranges::equal(items, model_->items(), {}, &TaskRow::key, &TaskRow::key)) {
       model_->update(std::move(items));
@@ -165,6 +202,7 @@ class TaskPanel : public Page {
     if (!keys.empty()) focus.selectTasks(std::move(keys));
   }
 
+  bool showsPeer_ = true;
   TaskModel* model_ = new TaskModel(this);
   TableView* table_ = new TableView(model_, "tasks");
   QLabel* count_ = makeLabel({}, Tone::Muted);

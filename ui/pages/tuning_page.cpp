@@ -130,6 +130,12 @@ class TuningPage : public Page {
     }
     if (!tips->empty() && !named)
       content.series.push_back({"Default", Style::Level, Tone::Muted, {0}, {snapshot.overview.default_time.ms}});
+    // The curve has the scale of its own trials, and the default is what both it and the benchmark have timed.
+    if (const auto peer = workspace.lastPeer();
+        peer && peer->default_speedup && !tips->empty() && workspace.models().size() == 1) {
+      const double ms = snapshot.overview.default_time.ms * peer->default_speedup->value;
+      content.series.push_back({qt(peer_title(peer->record.name)), Style::Level, Tone::Warning, {0}, {ms}});
+    }
     content.tip = [tips](qint64 id) {
       const auto& [run, point] = tips->at(static_cast<size_t>(id));
       return QString("%1 after %2 and %3 of run %4")

@@ -120,6 +120,7 @@ void Commands::addTuneMenu() {
         context_.benchmark();
       },
       [this] { return context_.canBenchmark(); });
+  add(menu, "peers", "Compare with your r&untime…", "Shift+F6", [this] { showPeersDialog(window_); }, idle);
   menu->addSeparator();
   add(menu, "options", "&Options…", "Ctrl+,", [this] { showOptionsDialog(window_); }, idle);
   add(menu, "runners", "&Runners…", {}, [this] { showRunnersDialog(window_); }, idle);

@@ -13,6 +13,7 @@ class MainWindow;
 void showSizesDialog(MainWindow& window);  // for the current model
 void showOptionsDialog(MainWindow& window);
 void showRunnersDialog(MainWindow& window);
+void showPeersDialog(MainWindow& window);
 void showWorkloadDialog(MainWindow& window);
 void showManual(QWidget* parent, const QString& page);
 

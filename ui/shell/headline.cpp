@@ -80,6 +80,13 @@ Headline::Headline(Context& shared)
   speedUp_ = addFigure("speedUp", "Over the default schedules, timed in turns with them. Benchmark (F6) measures it.");
   speedUp_.value->setFixedWidth(speedUp_.value->fontMetrics().horizontalAdvance("no difference") + 4);
   speedUp_.caption->setFixedWidth(speedUp_.value->width());
+  overPeer_ = addFigure("overPeer", "Its time over ours, from the turns that they took in the benchmark");
+  for (QLabel* label : {overPeer_.value, overPeer_.caption}) {
+    label->setFixedWidth(overPeer_.caption->fontMetrics().horizontalAdvance("0.00 to 0.00× ONNX Runtime") + 4);
+  }
+  compare_ = makeButton("Your runtime…", "compareWithPeer", [this] { Q_EMIT context.peersRequested(); });
+  compare_->setToolTip("Time ONNX Runtime or OpenVINO in turns with this model");
+  layout_->addWidget(compare_);
   trials_ = addFigure("trialCount", "In the store, for these tasks on this platform");
   tuned_ = addFigure("tunedCount", "The tasks that have been searched beyond their default schedules");
   layout_->addSpacing(14);
@@ -179,10 +186,31 @@ void Headline::showFigures() {
   const std::optional<Ratio> speedUp = current ? last.speedup : std::nullopt;
   speedUp_.show(speedUp ? QString::asprintf("%.2f to %.2f×", speedUp->low, speedUp->high) : "speed-up",
                 ratioText(speedUp), toneOf(speedUp), fullText(speedUp));
+  showPeer(current ? last : BenchmarkResult());
   trials_.show("trials", countText(static_cast<double>(overview.trials)));
   tuned_.show(
       "tasks tuned",
       QString("%1 of %2").arg(std::ranges::count_if(overview.tasks, &TaskRow::tuned)).arg(overview.tasks.size()));
+}
+
+void Headline::showPeer(const BenchmarkResult& current) {
+  const std::optional<PeerResult> peer = workspace.lastPeer();
+  for (QLabel* label : {overPeer_.value, overPeer_.caption}) label->setVisible(peer.has_value());
+  compare_->setVisible(!peer && workspace.model() && workspace.model()->imported);
+  compare_->setEnabled(context.isIdle());
+  if (!peer) return;
+  const QString name = qt(peer_title(peer->record.name));
+  const bool fresh = current.time.when == peer->time.when;
+  QString detail = qt(peer->title) + " takes " + fullText(peer->time) + "\nOver it: " + fullText(peer->speedup);
+  QString caption =
+      peer->speedup ? QString::asprintf("%.2f to %.2f× ", peer->speedup->low, peer->speedup->high) + name : name;
+  if (!fresh) caption = "outdated, " + name;
+  if (!peer->record.matches) caption = "its outputs differ";
+  overPeer_.show(caption, ratioText(peer->speedup),
+                 !peer->record.matches ? Tone::Bad
+                 : fresh               ? toneOf(peer->speedup)
+                                       : Tone::Muted,
+                 detail);
 }
 
 void Headline::showActivity() {

@@ -27,12 +27,14 @@ class Headline : public Page {
   void refresh() override;
   void showTitle();
   void showFigures();
+  void showPeer(const BenchmarkResult& current);
   void showActivity();
 
   QHBoxLayout* layout_;
   ElidedLabel *name_, *facts_, *activity_;
   QComboBox* models_;
-  Figure default_, estimated_, measured_, speedUp_, trials_, tuned_;
+  Figure default_, estimated_, measured_, speedUp_, overPeer_, trials_, tuned_;
+  QPushButton* compare_ = nullptr;  // stands in for the figure until there is one
   QProgressBar* bar_;
 };
 

@@ -70,6 +70,7 @@ MainWindow::MainWindow(const QString& store) {
   connect(&workspace, &Workspace::failed, this, &MainWindow::showFailure);
   connect(&context_, &Context::pageRequested, this, &MainWindow::showPage);
   connect(&context_, &Context::sizesRequested, this, [this] { showSizesDialog(*this); });
+  connect(&context_, &Context::peersRequested, this, [this] { showPeersDialog(*this); });
   connect(&context_, &Context::stateChanged, this, [this] {
     if (context_.isIdle() && afterStop_)
       QMetaObject::invokeMethod(this, std::exchange(afterStop_, {}), Qt::QueuedConnection);

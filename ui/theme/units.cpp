@@ -16,6 +16,7 @@ QString dash() { return QStringLiteral("–"); }
 
 QString timeText(double ms) {
   if (ms == 0) return "0 ms";
+  if (ms < 0) return "−" + timeText(-ms);
   return std::isfinite(ms) ? quantityText(time_text(ms)) : dash();
 }
 

@@ -52,6 +52,7 @@ void GraphPanel::setSource(std::function<Diagram()> make) {
   diagram_.reset();
   opened_.clear();
   found_ = -1;
+  awaited_ = {};
   matches_->clear();
   layOut(-1);
 }
@@ -75,6 +76,7 @@ void GraphPanel::layOut(int thenShow) {
         placeholder_->showContent();
         view_->setGraph(std::move(graph));
         if (thenShow >= 0) showNode(thenShow);
+        if (awaited_) findNext(std::exchange(awaited_, {}));
       },
       [this](const QString& cause) { placeholder_->showMessage("The graph cannot be drawn", cause); });
 }
@@ -102,6 +104,11 @@ void GraphPanel::findNext(const std::function<bool(const Diagram::Node&)>& wante
   matches_->setText(QString("%1 of %2").arg(next - all.begin() + 1).arg(all.size()));
   showNode(found_);
   nodeSelected(diagram_->nodes[static_cast<size_t>(found_)]);
+}
+
+void GraphPanel::findWhenDrawn(std::function<bool(const Diagram::Node&)> wanted) {
+  if (diagram_) return findNext(wanted);
+  awaited_ = std::move(wanted);
 }
 
 void GraphPanel::search() {

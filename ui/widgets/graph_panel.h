@@ -18,6 +18,8 @@ class GraphPanel : public QWidget {
   void setSource(std::function<Diagram()> make);  // called on another thread
   // Selects the next node for which `wanted` holds, going round at the end.
   void findNext(const std::function<bool(const Diagram::Node&)>& wanted);
+  // The same, now or once the graph has been laid out.
+  void findWhenDrawn(std::function<bool(const Diagram::Node&)> wanted);
   GraphView& view() { return *view_; }
 
   std::function<void(const Diagram::Node&)> nodeSelected, nodeOpened;
@@ -33,6 +35,7 @@ class GraphPanel : public QWidget {
   QLabel* matches_;
   QPushButton* collapse_;
   std::function<Diagram()> make_;
+  std::function<bool(const Diagram::Node&)> awaited_;
   std::shared_ptr<const Diagram> diagram_;  // null until it has been laid out
   std::set<NodeRange> opened_;
   int found_ = -1;

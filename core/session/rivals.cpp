@@ -1,0 +1,147 @@
+#include "session/rivals.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/conversion.h"
+#include "peers/matching.h"
+#include "runner/statistics.h"
+#include "session/tensor_files.h"
+
+namespace tilesmith {
+namespace {
+
+using Names = std::vector<std::string>;
+
+constexpr int kTrialTurns = 3;  // of each setting
+constexpr double kTrialTurnSeconds = 0.1;
+
+bool holds(const Names& names, const std::string& name) { return std::ranges::find(names, name) != names.end(); }
+
+// The peer also takes the inputs that we have fixed.
+Peer::Loading loading_of(const Model& model, const std::vector<TensorData>& inputs, int threads) {
+  if (!model.imported || model.source.empty())
+    fail("{} is no ONNX file, so no other runtime can open it", model.name());
+  Peer::Loading loading{model.source, model.options.bindings.constants, threads};
+  loading.inputs.insert(model.options.bindings.values.begin(), model.options.bindings.values.end());
+  for (size_t i = 0; i < inputs.size(); ++i)
+    loading.inputs[model.program.buffer(model.program.inputs[i]).name] = inputs[i];
+  return loading;
+}
+
+// Between nodes we compute narrow floats in float32, where a peer may keep them narrow.
+std::vector<TensorCheck> compare(const Names& names, const std::vector<TensorData>& ours,
+                                 const std::vector<TensorData>& theirs, const Tolerance& tolerance) {
+  std::vector<TensorCheck> checks;
+  for (size_t i = 0; i < names.size(); ++i) {
+    const bool widened = is_storage(theirs.at(i).dtype()) && ours.at(i).dtype() == DType::Float32;
+    checks.push_back(check_tensor(names[i], ours.at(i),
+                                  widened ? converted_floats(theirs[i], DType::Float32) : theirs[i], tolerance));
+  }
+  return checks;
+}
+
+// In the graph's order.
+Names computed_values(const Model& model) {
+  const ImportedModel& imported = *model.imported;
+  const Names outputs = output_names(model);
+  std::set<std::string> seen(outputs.begin(), outputs.end());
+  Names names;
+  for (const GraphNode& node : imported.graph.nodes) {
+    for (const ValueId id : node.outputs) {
+      if (!id.valid() || !imported.graph[id].tensor.valid() || imported.is_constant(id)) continue;
+      if (seen.insert(imported.graph[id].name).second) names.push_back(imported.graph[id].name);
+    }
+  }
+  return names;
+}
+
+}  // namespace
+
+Rivals::Rivals(const Session& session, const Model& model, const PeerOptions& options, const std::stop_token& stop)
+    : model_(model) {
+  if (options.names.empty()) return;
+  for (const std::string& name : options.names) peer_title(name);
+  if (!session.runner_commands().empty())
+    fail("another runtime can be timed only on this machine, and not on a runner's");
+  Peer::Loading loading = loading_of(model, random_inputs(model.program, 0), session.target(stop).threads);
+  for (const std::string& name : options.names) {
+    std::vector<Rival> settings;
+    do {
+      auto peer = std::make_unique<Peer>(name, options.python, stop);
+      loading.setting = peer->settings().at(settings.size());
+      const Names theirs = peer->load(loading);
+      const Names ours = output_names(model);
+      if (!std::ranges::all_of(ours, [&](const std::string& output) { return holds(theirs, output); })) {
+        fail("{} runs the whole file, so it cannot be timed beside a part of it", peer_title(name));
+      }
+      settings.push_back({std::move(peer), loading.setting});
+    } while (options.best_setting && settings.size() < settings.front().peer->settings().size());
+
+    for (int turn = 0; turn < kTrialTurns && settings.size() > 1; ++turn) {
+      for (Rival& rival : settings) rival.turns_ms.push_back(median(rival.peer->time(kTrialTurnSeconds)));
+    }
+    Rival& fastest = *std::ranges::min_element(settings, {}, [](const Rival& rival) { return median(rival.turns_ms); });
+    rivals_.push_back({std::move(fastest.peer), fastest.setting});
+  }
+}
+
+std::vector<RivalTurn> Rivals::turns() {
+  std::vector<RivalTurn> turns;
+  for (Rival& rival : rivals_) {
+    turns.emplace_back([&rival](double seconds) {
+      const std::vector<double> samples = rival.peer->time(seconds);
+      for (const double sample : samples) rival.samples_ms.push_back(sample * 1e3);
+      rival.turns_ms.push_back(median(samples) * 1e3);
+    });
+  }
+  return turns;
+}
+
+std::vector<StoredPeer> Rivals::results(const std::vector<TensorData>& outputs) {
+  std::vector<StoredPeer> results;
+  for (Rival& rival : rivals_) {
+    Peer& peer = *rival.peer;
+    const Names names = output_names(model_);
+    const bool matches = std::ranges::all_of(compare(names, outputs, peer.run(names), {}), &TensorCheck::passed);
+    results.push_back({peer.name(), peer.version(), rival.setting, rival.turns_ms, median(rival.samples_ms), matches,
+                       peer.memory_bytes(), shares_by_task(peer.profile(), model_.imported->graph, model_.program)});
+    rival.peer.reset();
+  }
+  return results;
+}
+
+PeerCheck check_against_peer(const Model& model, const std::string& name, const std::string& python,
+                             const std::vector<TensorData>& inputs, const std::vector<TensorData>& outputs,
+                             const RunWithValues& ours, const Tolerance& tolerance, const std::stop_token& stop) {
+  Peer::Loading loading = loading_of(model, inputs, 1);
+  Peer peer(name, python, stop);
+  const Names names = output_names(model);
+  // A graph that was cut has outputs that the file's has not.
+  const Names file_outputs = peer.load(loading);
+  std::ranges::copy_if(names, std::back_inserter(loading.inner),
+                       [&](const std::string& output) { return !holds(file_outputs, output); });
+  if (!loading.inner.empty()) peer.load(loading);
+  PeerCheck result{name, peer.version(), compare(names, outputs, peer.run(names), tolerance)};
+  if (std::ranges::all_of(result.outputs, &TensorCheck::passed)) return result;
+
+  Names inner = computed_values(model);
+  loading.inner.insert(loading.inner.end(), inner.begin(), inner.end());
+  const Names offered = peer.load(loading);
+  const std::set<std::string> known(offered.begin(), offered.end());
+  std::erase_if(inner, [&](const std::string& value) { return !known.contains(value); });
+  std::vector<TensorData> values = ours(inner);
+  values.erase(values.begin(), values.begin() + std::ssize(names));
+  std::vector<TensorCheck> failed = compare(inner, values, peer.run(inner), tolerance);
+  failed.insert(failed.end(), result.outputs.begin(), result.outputs.end());
+  std::erase_if(failed, [](const TensorCheck& check) { return check.passed(); });
+
+  std::map<std::string_view, int> producers;
+  for (const GraphValue& value : model.imported->graph.values) producers.emplace(value.name, value.producer);
+  result.first_divergence =
+      std::ranges::min(failed, {}, [&](const TensorCheck& check) { return producers[check.name]; });
+  result.node = producers[result.first_divergence->name];
+  return result;
+}
+
+}  // namespace tilesmith

@@ -1,0 +1,136 @@
+// Other runtimes beside ours: real ones where TILESMITH_TEST_PYTHON names a Python that has them, and broken ones.
+#include <gmock/gmock.h>
+
+#include <cstdlib>
+
+#include "cli/shell.h"
+#include "peers/environment.h"
+#include "peers/matching.h"
+#include "support/models.h"
+
+namespace tilesmith::testing {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::HasSubstr;
+
+// Its values are named after what makes them.
+void add_layers(ModelBuilder& model) {
+  const std::string image = model.input("image", {-1, 16, 24, 24});
+  model.node("Conv", {image, model.weights({32, 16, 3, 3})}, {"wide"}, {});
+  model.node("Relu", {"wide"}, {"wide_relu"}, {});
+  model.node("Conv", {"wide_relu", model.weights({16, 32, 1, 1}, -0.01F, 0.01F)}, {"narrow"}, {});
+  model.node("Sin", {"narrow"}, {"wave"}, {});
+  model.node("Mul", {"wave", model.input("gain", {1})}, {"y"}, {});
+  model.output("y");
+}
+
+class Peers : public Shell {
+ protected:
+  void SetUp() override {
+    ModelBuilder model;
+    add_layers(model);
+    write_file(path("it's.onnx"), model.bytes());
+    write_file(path("numpy.py"), "raise SystemExit('a file of the user was imported')");
+  }
+  void write_program(const std::string& name, const std::string& script) const {
+    write_file(path(name), "#!/bin/sh\n" + script + "\n");
+    std::filesystem::permissions(path(name), std::filesystem::perms::owner_all);
+  }
+
+  const std::string model_ = " \"it's.onnx\" --dim batch=1 --threads 1 ";
+};
+
+class RealPeers : public Peers {
+ protected:
+  void SetUp() override {
+    if (std::getenv("TILESMITH_TEST_PYTHON") == nullptr) GTEST_SKIP() << "TILESMITH_TEST_PYTHON is not set";
+    Peers::SetUp();
+  }
+};
+
+TEST_F(RealPeers, BothTakeTurnsWithUsAndStayInTheHistory) {
+  output("tilesmith tune" + model_ + "--trials 1");
+  const nlohmann::json bench = json("tilesmith bench" + model_ +
+                                    "--time 0.1s --against onnxruntime,openvino --python \"$TILESMITH_TEST_PYTHON\"");
+  ASSERT_EQ(bench["peers"].size(), 2);
+  for (const nlohmann::json& peer : bench["peers"]) {
+    EXPECT_TRUE(peer["matches"]) << peer;
+    EXPECT_THAT(peer["version"].get<std::string>(), ::testing::MatchesRegex("[0-9]+\\.[0-9.]+"));
+    EXPECT_GT(peer["ratio_low"], 0);
+    EXPECT_LE(peer["ratio_low"], peer["ratio"]);
+    EXPECT_LE(peer["ratio"], peer["ratio_high"]);
+  }
+  double matched_ms = 0;
+  for (const nlohmann::json& kernel : bench["kernels"]) {
+    if (kernel["name"].get<std::string>().starts_with("conv")) matched_ms += kernel.at("peer_ms").get<double>();
+  }
+  EXPECT_GT(matched_ms, 0);
+  EXPECT_LE(matched_ms, bench["peers"][0]["ms"].get<double>() * 1.0001);
+  EXPECT_EQ(json("tilesmith bench" + model_ + "--history")["benchmarks"][0]["peers"], bench["peers"]);
+}
+
+TEST_F(RealPeers, CheckNamesTheFirstTensorAtWhichOneDiffers) {
+  // This Python's runtimes open a file with a cosine in the place of the sine.
+  output("mkdir other; sed 's/Sin/Cos/' \"it's.onnx\" > \"other/it's.onnx\"");
+  write_program("other python", "cd other; exec \"$TILESMITH_TEST_PYTHON\" \"$@\"");
+  const std::string check = "tilesmith check" + model_ + "--against onnxruntime,openvino --json --python ";
+  EXPECT_TRUE(nlohmann::json::parse(output(check + "\"$TILESMITH_TEST_PYTHON\""))["passed"]);
+
+  const Outcome outcome = run(check + "'./other python'");
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_THAT(outcome.err, HasSubstr("ONNX Runtime first differs at 'wave', from Sin"));
+  const nlohmann::json report = nlohmann::json::parse(outcome.out);
+  ASSERT_EQ(report["peers"].size(), 2);
+  for (const nlohmann::json& peer : report["peers"]) EXPECT_EQ(peer["first_divergence"]["name"], "wave") << peer;
+}
+
+TEST_F(Peers, WhatIsMissingOrBrokenIsNamed) {
+  const auto error = [&](const std::string& rest, int status = 1) {
+    const Outcome outcome = run("tilesmith bench " + rest);
+    EXPECT_EQ(outcome.status, status) << rest;
+    return outcome.err;
+  };
+  const std::string against = model_ + "--against onnxruntime --python ";
+  EXPECT_THAT(error(model_ + "--against tensorrt", 2), HasSubstr("'tensorrt' is not onnxruntime or openvino"));
+  EXPECT_THAT(error("'matmul(2,2,2)' --against openvino"), HasSubstr("no ONNX file"));
+  EXPECT_THAT(error(against + "./none"), HasSubstr("./none does not start as Python"));
+  write_program("bare", "echo a banner; exec /usr/bin/python3 -S -E \"$@\"");
+  EXPECT_THAT(error(against + "./bare"), HasSubstr("./bare cannot import onnxruntime"));
+  output("mkdir crashing; echo 'import os; print(\"last words\", flush=True); os.abort()' > crashing/onnxruntime.py");
+  write_program("crashes", "PYTHONPATH=crashing exec /usr/bin/python3 \"$@\"");
+  EXPECT_THAT(error(against + "./crashes"), AllOf(HasSubstr("ONNX Runtime "), HasSubstr("last words")));
+}
+
+TEST_F(Peers, APrivateEnvironmentIsMadeWithItsProgressHeard) {
+  // As `python -I -m venv FOLDER` it copies itself there, and as pip it knows one package.
+  write_program("python", R"(if [ "$3" = venv ]; then mkdir -p "$4/bin"; exec cp "$0" "$4/bin/python"; fi
+for package; do :; done
+[ "$package" = onnxruntime ] || { echo "no version of $package" >&2; exit 1; }
+echo "installed $package")");
+  std::vector<std::string> lines;
+  const auto install = [&](const std::string& name) {
+    return install_peers({{name}, path("python")}, path("my env"),
+                         [&](const std::string& line) { lines.push_back(line); }, {});
+  };
+  EXPECT_EQ(install("onnxruntime"), path("my env/bin/python"));
+  EXPECT_EQ(lines.back(), "installed onnxruntime");
+  EXPECT_THAT([&] { install("openvino"); }, ::testing::ThrowsMessage<UserError>(HasSubstr("no version of openvino")));
+}
+
+TEST(PeerProfile, KernelsFindTheirTasksByTheNamesThatTheyKeep) {
+  ModelBuilder model;
+  add_layers(model);
+  const ImportedModel imported = model.import({.dims = {{"batch", 1}}});
+  const Program program = extract_program(imported);
+  const auto key_of = [&](const std::string& start) {
+    return std::ranges::find_if(program.tasks, [&](const Task& task) { return task.name.starts_with(start); })->key;
+  };
+  const std::map<std::string, double> shares = shares_by_task(
+      {{{"wide_relu_nchwc"}, 4}, {{"ReorderOutput"}, 1}, {{"its own", "narrow", "wave"}, 2}, {{"widest"}, 1}},
+      imported.graph, program);
+  EXPECT_EQ(shares, (std::map<std::string, double>{{key_of("conv 3x3"), 0.5}, {key_of("conv 1x1"), 0.25}}));
+}
+
+}  // namespace
+}  // namespace tilesmith::testing
