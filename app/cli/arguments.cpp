@@ -270,6 +270,18 @@ void add_builds(const Command& program, Arguments& a) {
   bench.common();
 }
 
+void add_explain(const Command& program, Arguments& a) {
+  const Command explain = program.add("explain", "Say what limits each task, and what to do about it", explain_command);
+  explain.model();
+  explain.text("--task", "TASK", "Only the tasks with this start of a key, or this part of a name", a.task);
+  explain.flag("--all", "Print the findings of every task", a.all);
+  explain.text("--try", "KIND", "Record as trials the edits that findings of this kind offer, or all", a.try_edits);
+  explain.partial();
+  explain.bindings();
+  explain.workers();
+  explain.common();
+}
+
 void add_trials(const Command& program, Arguments& a) {
   const Command trials = program.add("trials", "List each task's fastest trials", trials_command);
   trials.models()->description("The models whose tasks to list [all in the store]");
@@ -287,6 +299,7 @@ void add_trials(const Command& program, Arguments& a) {
   compare.trial("FIRST", "A trial's number, or the default, best, baseline or rival in the other's task");
   compare.trial("SECOND", "Likewise");
   compare.flag("--retime", "Time both again, in turns", a.retime);
+  compare.flag("--attribute", "Time the steps between them, to say which bought the time", a.attribute);
   compare.view("The text to compare [loops]");
   compare.workers();
 
@@ -360,6 +373,7 @@ Arguments parse_arguments(int count, const char* const* words) {
   add_tasks(program, arguments);
   add_tune(program, arguments);
   add_builds(program, arguments);
+  add_explain(program, arguments);
   add_trials(program, arguments);
   add_records(program, arguments);
   program.add("workloads", "List the named workloads", workloads_command).common();

@@ -55,6 +55,8 @@ struct Arguments {
   bool retime = false;
   bool history = false;
   PeerOptions peers;
+  bool attribute = false;
+  std::string try_edits;
   int64_t top = 5;
 
   Words files;

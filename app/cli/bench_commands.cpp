@@ -19,10 +19,6 @@ constexpr double kBenchSeconds = 2;
 
 std::string size_text(int64_t bytes) { return bytes_text(static_cast<double>(bytes)); }
 
-double roofline_share(const KernelProfile& kernel, const Ceilings& ceilings) {
-  return kernel.flops > 0 ? gflops_per_second(kernel.flops, kernel.time.ms) / roofline_gflops(ceilings, kernel) : 0;
-}
-
 Json json_of(const Ceilings& ceilings) {
   return {{"gflops", ceilings.flops_per_second / 1e9},
           {"memory_gb_per_second", ceilings.memory_bytes_per_second / 1e9},
@@ -89,35 +85,36 @@ Json json_of(const Profile& profile, const Ceilings& ceilings) {
                                {"alone_ms", kernel.alone_time.ms},
                                {"time", to_json(kernel.time)},
                                {"speedup", to_json(kernel.speedup())},
-                               {"roofline_gflops", roofline_gflops(ceilings, kernel)}});
+                               {"roofline_gflops", kernel.roofline_gflops()}});
+    json["kernels"].back().update(to_json(kernel.roofline));
     if (const Time peer = peer_time(profile.whole, kernel); peer.known()) json["kernels"].back()["peer_ms"] = peer.ms;
   }
   return json;
 }
 
-void print_kernels(const Profile& profile, const Ceilings& ceilings) {
+void print_kernels(const Profile& profile) {
   std::vector<KernelProfile> kernels = profile.kernels;
   const std::vector<PeerResult>& peers = profile.whole.peers;
   const auto total_ms = [](const KernelProfile& kernel) { return static_cast<double>(kernel.weight) * kernel.time.ms; };
   std::ranges::stable_sort(kernels, std::greater(), total_ms);
   double sum = 0;
   for (const KernelProfile& kernel : kernels) sum += total_ms(kernel);
-  Table table({"kernel", ">weight", ">share", ">default", ">chosen", ">speed-up", ">alone", ">GFLOP/s", ">roofline",
-               peers.empty() ? "" : ">" + peers.front().record.name});
+  Table table({"kernel", ">weight", ">share", ">default", ">chosen", ">speed-up", ">alone", ">GFLOP/s", "limit",
+               ">of limit", peers.empty() ? "" : ">" + peers.front().record.name});
   for (const KernelProfile& kernel : kernels) {
     const bool computes = kernel.flops > 0;
     table.add({kernel.name, fmt::to_string(kernel.weight),
                fmt::format("{:.1f}%", sum > 0 ? 100 * total_ms(kernel) / sum : 0), brief_text(kernel.default_time),
                brief_text(kernel.time), brief_text(kernel.speedup()), brief_text(kernel.alone_time),
                computes ? fmt::format("{:.1f}", gflops_per_second(kernel.flops, kernel.time.ms)) : "-",
-               computes ? fmt::format("{:.0f}%", 100 * roofline_share(kernel, ceilings)) : "-",
+               limit_text(kernel.roofline), share_text(kernel.roofline),
                peers.empty() ? "" : brief_text(peer_time(profile.whole, kernel))});
   }
   table.print();
 }
 
 void print_profile(const Profile& profile, const Ceilings& ceilings) {
-  print_kernels(profile, ceilings);
+  print_kernels(profile);
   print_result("");
   const BenchmarkResult& whole = profile.whole;
   Table table({"", ""});

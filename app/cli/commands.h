@@ -13,6 +13,7 @@ int export_model_command(const Arguments& arguments);
 int run_command(const Arguments& arguments);
 int check_command(const Arguments& arguments);
 int bench_command(const Arguments& arguments);
+int explain_command(const Arguments& arguments);
 int probe_command(const Arguments& arguments);
 
 int trials_command(const Arguments& arguments);

@@ -6,6 +6,7 @@
 #include "inspect/units.h"
 #include "interruption.h"
 #include "opening.h"
+#include "session/explanation.h"
 #include "session/overview.h"
 #include "session/trials.h"
 #include "terminal.h"
@@ -109,6 +110,31 @@ Json json_of(const TrialDetails& details) {
   json["samples_ms"] = details.trial.samples_ms;
   json["steps"] = Json::parse(details.trial.steps);
   return json;
+}
+
+Json json_of(const Attribution& attribution) {
+  Json changes = Json::array();
+  for (const Change& change : attribution.changes) {
+    changes.push_back({{"title", change.title},
+                       {"differences", json_of(change.differences)},
+                       {"time", to_json(change.time)},
+                       {"speedup", to_json(change.speedup)}});
+  }
+  return {{"summary", summary_text(attribution)},
+          {"start", to_json(attribution.start)},
+          {"speedup", to_json(attribution.speedup)},
+          {"changes", changes}};
+}
+
+void print_attribution(const Attribution& attribution) {
+  Table table({"Each change, timed in turns", ">time", "speed-up over the line above"});
+  table.add({"  the first schedule", brief_text(attribution.start), ""});
+  for (const Change& change : attribution.changes) {
+    table.add({"  " + change.title, brief_text(change.time), interval_text(change.speedup)});
+  }
+  print_result("");
+  if (!attribution.changes.empty()) table.print();
+  print_result(summary_text(attribution));
 }
 
 void print_facts(const std::vector<Fact>& facts) {
@@ -292,16 +318,22 @@ int compare_command(const Arguments& arguments) {
   const TrialId first = side_of(session, arguments.trials[0], arguments.trials[1]);
   const TrialId second = side_of(session, arguments.trials[1], arguments.trials[0]);
   TrialComparison comparison = compare_trials(session, first, second);
+  Settings settings = arguments.settings;
+  if (settings.threads == 0) settings.threads = comparison.first.trial.platform.threads;
   if (arguments.retime) {
-    Settings settings = arguments.settings;
-    if (settings.threads == 0) settings.threads = comparison.first.trial.platform.threads;
     const Interruption interruption;
     comparison.timing = retime_trials(Session(settings), first, second, nullptr, interruption.token());
     comparison.caveat.clear();
   }
+  std::optional<Attribution> attribution;
+  if (arguments.attribute) {
+    const Interruption interruption;
+    attribution = attribute_trials(Session(settings), first, second, nullptr, interruption.token());
+  }
   const ScheduleView view = view_of(arguments, comparison.first);
   if (!arguments.json) {
     print_comparison(comparison, view);
+    if (attribution) print_attribution(*attribution);
     return 0;
   }
   const std::optional<Ratio> speedup = comparison.timing ? speedup_of(*comparison.timing) : std::nullopt;
@@ -315,6 +347,7 @@ int compare_command(const Arguments& arguments) {
               {"first_ms", timing ? Json(timing->first_ms) : Json()},
               {"second_ms", timing ? Json(timing->second_ms) : Json()},
               {"caveat", comparison.caveat},
+              {"attribution", attribution ? json_of(*attribution) : Json()},
               {"decisions", json_of(comparison.decisions)},
               {"facts", json_of(comparison.facts)},
               {"view", to_string(view)},

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "commands.h"
+#include "inspect/outlook.h"
 #include "inspect/units.h"
 #include "interruption.h"
 #include "machine_notices.h"
@@ -173,7 +174,7 @@ TuneOptions options_of(const Arguments& arguments, const std::vector<ModelPtr>& 
 }
 
 TuneProgress tune_until_interrupted(const Arguments& arguments, const Session& session,
-                                    const std::vector<ModelPtr>& models) {
+                                    const std::vector<ModelPtr>& models, Outlook& outlook) {
   const TuneOptions options = options_of(arguments, models);
   Display display(arguments, session);
   TuneControl control;
@@ -181,7 +182,8 @@ TuneProgress tune_until_interrupted(const Arguments& arguments, const Session& s
   const std::stop_callback stop(interruption.token(), [&] { control.stop(); });
   return session.tune(models, options, control,
                       {[&](const TuneProgress& progress) { display.show(progress); },
-                       [&](const std::string& message) { display.tell(message); }});
+                       [&](const std::string& message) { display.tell(message); }},
+                      &outlook);
 }
 
 RefusalCounts all_refusals(const TuneProgress& progress) {
@@ -211,7 +213,7 @@ Json json_of(const RefusalCounts& refusals) {
   return list;
 }
 
-Json json_of(const TuneProgress& progress, const Overview& overview) {
+Json json_of(const TuneProgress& progress, const Overview& overview, const Outlook& outlook) {
   Json tasks = Json::array();
   for (const TaskProgress& task : progress.tasks) {
     const Standing& standing = task.standing;
@@ -242,6 +244,7 @@ Json json_of(const TuneProgress& progress, const Overview& overview) {
           {"estimate", to_json(overview.estimate)},
           {"busy", progress.busy},
           {"ended", to_string(progress.end.value_or(TuneEnd::Stopped))},
+          {"more_tuning", to_json(outlook)},
           {"run", progress.run.value},
           {"target", overview.platform.target},
           {"threads", overview.platform.threads},
@@ -254,7 +257,8 @@ Json json_of(const TuneProgress& progress, const Overview& overview) {
 int tune_command(const Arguments& arguments) {
   const Session session(arguments.settings);
   const std::vector<ModelPtr> models = open_all(arguments);
-  const TuneProgress progress = tune_until_interrupted(arguments, session, models);
+  Outlook outlook;
+  const TuneProgress progress = tune_until_interrupted(arguments, session, models, outlook);
   for (const TaskProgress& task : progress.tasks) {
     if (task.state == TaskState::Failed) print_message(fmt::format("Gave up on {}: {}", task.name, task.failure));
     if (!task.fallback.empty())
@@ -262,7 +266,7 @@ int tune_command(const Arguments& arguments) {
   }
   const Overview overview = model_overview(session, models);
   if (arguments.json) {
-    print_json(json_of(progress, overview));
+    print_json(json_of(progress, overview, outlook));
     return 0;
   }
   final_table(overview).print();
@@ -271,6 +275,7 @@ int tune_command(const Arguments& arguments) {
                            trials_text(progress), clock_text(progress.seconds),
                            end_text(progress.end.value_or(TuneEnd::Stopped)), brief_text(overview.default_time),
                            brief_text(overview.estimate), kTimeLegend));
+  print_result(fmt::format("\n{} {}", verdict_text(outlook), outlook.reason));
   return 0;
 }
 

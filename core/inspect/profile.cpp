@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <tuple>
 
-#include "base/cancel.h"
 #include "inspect/units.h"
 #include "measure/disturbance.h"
 #include "measure/measurer.h"
@@ -12,32 +11,20 @@
 namespace tilesmith {
 namespace {
 
-constexpr int kRoundsAlone = 7;
-
 std::vector<double> in_ms(std::vector<double> seconds) {
   for (double& value : seconds) value *= 1e3;
   return seconds;
 }
 
-KernelProfile kernel_of(const Task& task, const Selection& selection, const Target& target, bool cold_weights) {
+KernelProfile kernel_of(const Task& task, const Selection& selection) {
   KernelProfile kernel{task.key, task.name, task.weight, task.dag.flops()};
   for (const TensorId argument : task.dag.arguments()) {
     const Tensor& tensor = task.dag.tensor(argument);
-    const int64_t bytes = std::min(tensor.span_bytes(), element_count(tensor.shape) * byte_size(tensor.dtype));
-    kernel.bytes += bytes;
-    if (cold_weights && tensor.role == Role::Constant) kernel.memory_bytes += bytes;
+    kernel.bytes += std::min(tensor.span_bytes(), element_count(tensor.shape) * byte_size(tensor.dtype));
   }
-  kernel.memory_bytes = std::max(kernel.memory_bytes, kernel.bytes - target.l3_bytes);
   kernel.source = selection.source;
   kernel.status = status_of(selection);
   return kernel;
-}
-
-Time time_alone(const Subject& subject, const Steps& steps, Measurer& measurer, const std::stop_token& stop) {
-  const Measurement alone = measurer.compare(subject, {steps}, kRoundsAlone, stop).front();
-  throw_if_stopped(stop);
-  if (!alone.ok()) fail("{} could not be timed: {}", subject.task.name, alone.reason);
-  return measured_time(in_ms(alone.samples), unix_seconds());
 }
 
 // The mean of a task's calls, in each turn.
@@ -69,6 +56,8 @@ BenchmarkResult result_of(const std::vector<ModelTiming>& timings, const std::ve
 
 }  // namespace
 
+double KernelProfile::roofline_gflops() const { return gflops_per_second(flops, roofline.limit_ms()); }
+
 std::vector<Steps> default_schedules(const Program& program, const Target& target, bool winograd) {
   std::vector<Steps> schedules;
   for (const Task& task : program.tasks)
@@ -98,14 +87,14 @@ Profile profile_program(const Program& program, const std::vector<Selection>& se
   double timed_then = 0;
   double timed_now = 0;
   for (size_t task = 0; task < program.tasks.size(); ++task) {
-    KernelProfile& kernel =
-        profile.kernels.emplace_back(kernel_of(program.tasks[task], selections[task], measurer.target(), cold_weights));
+    KernelProfile& kernel = profile.kernels.emplace_back(kernel_of(program.tasks[task], selections[task]));
     const std::vector<double> before = turns_ms(program, task, timings.front());
     const std::vector<double> after = turns_ms(program, task, timings.back());
     kernel.default_time = measured_time(before, profile.whole.time.when);
     kernel.time = measured_time(after, profile.whole.time.when);
     if (chosen[task] != defaults[task]) std::tie(kernel.default_turns_ms, kernel.turns_ms) = std::tie(before, after);
-    kernel.alone_time = time_alone({program.tasks[task], defaults[task], cold_weights}, chosen[task], measurer, stop);
+    kernel.roofline = time_roofline({program.tasks[task], defaults[task], cold_weights}, chosen[task], measurer, stop);
+    kernel.alone_time = kernel.roofline.time;
     const auto weight = static_cast<double>(kernel.weight);
     add_to(profile.estimate, kernel.alone_time, weight);
     if (selections[task].missed()) continue;
@@ -115,17 +104,6 @@ Profile profile_program(const Program& program, const std::vector<Selection>& se
   profile.estimate.basis = Time::Basis::Estimated;
   if (timed_then > 0) profile.drift = timed_now / timed_then;
   return profile;
-}
-
-double roofline_gflops(const Ceilings& ceilings, double intensity) {
-  return std::min(ceilings.flops_per_second, intensity * ceilings.memory_bytes_per_second) / 1e9;
-}
-
-double roofline_gflops(const Ceilings& ceilings, const KernelProfile& kernel) {
-  const double seconds = std::max({kernel.flops / ceilings.flops_per_second,
-                                   static_cast<double>(kernel.bytes) / ceilings.cache_bytes_per_second,
-                                   static_cast<double>(kernel.memory_bytes) / ceilings.memory_bytes_per_second});
-  return gflops_per_second(kernel.flops, seconds * 1e3);
 }
 
 }  // namespace tilesmith

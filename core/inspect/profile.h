@@ -7,7 +7,7 @@
 
 #include "deploy/loaded_model.h"
 #include "inspect/benchmark.h"
-#include "runner/probe.h"
+#include "inspect/roofline.h"
 #include "tasks/program.h"
 #include "tune/selection.h"
 
@@ -21,19 +21,20 @@ struct KernelProfile {
   std::string name;
   int64_t weight = 0;
   double flops = 0;
-  int64_t bytes = 0;         // of its arguments: the least that it can move
-  int64_t memory_bytes = 0;  // the part of them that cannot stay in the caches between runs
+  int64_t bytes = 0;  // of its arguments: the least that it can move
   Selection::Source source = Selection::Source::Default;
   ScheduleStatus status = ScheduleStatus::Default;
   Time default_time;  // inside the model with default schedules
   Time time;          // inside the model with the chosen ones
   Time alone_time;    // the chosen schedule by itself, timed as a trial is
+  Roofline roofline;  // from the same turns as alone_time
   // The first two in each turn, unless the chosen schedule is the default.
   std::vector<double> default_turns_ms;
   std::vector<double> turns_ms;
 
   std::optional<Ratio> speedup() const { return speedup_in_turns(default_turns_ms, turns_ms, time.when); }
-  double intensity() const { return bytes > 0 ? flops / static_cast<double>(bytes) : 0; }  // FLOP a byte
+  // The rate of `flops` at which it would run at its limit, or 0 if that is not known.
+  double roofline_gflops() const;
 };
 
 struct Profile {
@@ -53,10 +54,5 @@ std::vector<Steps> selected_steps(const std::vector<Selection>& selections);
 // Times the default and the chosen build in turns for about `seconds`, and then each kernel alone. Throws Cancelled.
 Profile profile_program(const Program& program, const std::vector<Selection>& selections, Measurer& measurer,
                         double seconds, std::stop_token stop = {}, bool winograd = true, const std::vector<RivalTurn>& rivals = {});
-
-// The roofline: the most GFLOP/s that a kernel which streams its bytes from memory can reach.
-double roofline_gflops(const Ceilings& ceilings, double intensity);
-// The same for one kernel, whose other bytes come from the cache. Winograd can exceed it, as it needs fewer FLOPs.
-double roofline_gflops(const Ceilings& ceilings, const KernelProfile& kernel);
 
 }  // namespace tilesmith

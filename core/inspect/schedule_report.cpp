@@ -159,6 +159,13 @@ std::string_view to_string(ScheduleView view) {
   return kNames[static_cast<size_t>(view)];
 }
 
+std::vector<Fact> schedule_decisions(const State& state, const Steps& steps) {
+  Facts facts;
+  for (const Step& step : steps) add_algorithm(state, step, facts);
+  for (const StageId id : state.order) add_loops({state, id, facts});
+  return facts;
+}
+
 Result<ScheduleReport> describe_schedule(const Dag& dag, const Steps& steps, const Target& target) {
   const Result<State> state = apply_steps(dag, steps);
   if (!state) return state.refusal();
@@ -169,8 +176,7 @@ Result<ScheduleReport> describe_schedule(const Dag& dag, const Steps& steps, con
   for (const std::string& line : step_lines(*state, steps)) lines += line + "\n";
   for (const std::string& line : default_step_lines(*state)) lines += line + "  # by default\n";
   report.texts = {lines, to_text(*state), kernel_llvm(kernel, target), kernel_assembly(kernel, target)};
-  for (const Step& step : steps) add_algorithm(*state, step, report.decisions);
-  for (const StageId id : state->order) add_loops({*state, id, report.decisions});
+  report.decisions = schedule_decisions(*state, steps);
   add_costs(*state, target, report.facts);
   add_code(dag, kernel, report.text(ScheduleView::Assembly), report.facts);
   return report;

@@ -12,6 +12,8 @@
 
 namespace tilesmith {
 
+struct State;
+
 enum class ScheduleView { Steps, Loops, Llvm, Assembly };
 constexpr std::array kScheduleViews{ScheduleView::Steps, ScheduleView::Loops, ScheduleView::Llvm,
                                     ScheduleView::Assembly};
@@ -25,6 +27,9 @@ struct ScheduleReport {
 
   const std::string& text(ScheduleView view) const { return texts[static_cast<size_t>(view)]; }
 };
+
+// ScheduleReport::decisions alone, which needs no compiling. `state` is what the steps gave.
+std::vector<Fact> schedule_decisions(const State& state, const Steps& steps);
 
 // Compiles the schedule, which takes some tens of milliseconds. Illegal steps are refused with the reason.
 Result<ScheduleReport> describe_schedule(const Dag& dag, const Steps& steps, const Target& target);

@@ -7,6 +7,7 @@
 
 #include "base/fingerprint_set.h"
 #include "deploy/loaded_model.h"
+#include "runner/bare_work.h"
 #include "runner/probe.h"
 #include "schedule/steps.h"
 #include "target/cpu_counts.h"
@@ -20,6 +21,7 @@ struct Subject {
   Task task;
   Steps default_steps;        // checked against the reference evaluator; others are checked against its whole output
   bool cold_weights = false;  // constants leave the caches before each timed run; see weights_are_cold()
+  BareWork bare;              // of the last schedule that compare() gets, to time its limits in turns with it
 };
 
 struct Measurement {
@@ -44,6 +46,7 @@ struct Measurement {
   std::vector<double> samples;    // seconds, one a round; a clear loser has one or two, a likely winner up to 15
   std::vector<double> reference;  // the incumbent's samples from the same rounds
   double contention = 0;          // ContentionMeter::share() in those rounds
+  BareTimes bare;                 // likewise, for the schedule that Subject::bare describes
 
   bool ok() const { return status == Status::Ok; }
 };

@@ -66,6 +66,7 @@ class TrialJobs {
     bool adaptive = false;
     bool essential = false;
     double extra_seconds = 0;  // on top of the pool's deadline
+    bool bare = false;         // with Subject::bare
   };
 
   // Starts all builds, of which the first `essential` are Job::essential. If a runner shares this machine's cores, it

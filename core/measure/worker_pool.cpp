@@ -136,7 +136,8 @@ std::vector<Measurement> WorkerPool::compare(const Subject& subject, const std::
   }
   if (working.empty()) return results;
   const double allowance = jobs.allowance_seconds() + 10 * rounds * round_seconds;
-  const TrialJobs::Timing timing = jobs.start_timing(working, {std::max(rounds, 1), false, true, allowance});
+  const bool bare = working.back() + 1 == schedules.size();
+  const TrialJobs::Timing timing = jobs.start_timing(working, {std::max(rounds, 1), false, true, allowance, bare});
   for (size_t kernel = 0; kernel < working.size(); ++kernel) {
     results[working[kernel]] = jobs.await_timing(timing, kernel, results[working[kernel]]);
   }

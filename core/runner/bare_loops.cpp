@@ -1,6 +1,8 @@
 #include "runner/bare_loops.h"
 
 #include <algorithm>
+#include <array>
+#include <cmath>
 
 #include "base/error.h"
 #include "runner/statistics.h"
@@ -12,6 +14,9 @@ namespace {
 constexpr double kSecondsEach = 0.08;
 constexpr int64_t kFmaRounds = 1 << 15;
 constexpr int64_t kItemsEachThread = 32;
+constexpr int64_t kLineBytes = 64;
+constexpr int kRunsInTurn = 2;
+constexpr double kReadingTurnSeconds = 2e-3;
 
 // An item is kFmaRounds of kChains independent multiply-adds, which is enough to hide their latency on any core.
 #if defined(__x86_64__)
@@ -84,7 +89,90 @@ double items_per_second(ThreadPool& pool, const ts_step& step, std::span<void* c
   return 1e9 * static_cast<double>(step.phase.items) / static_cast<double>(best);
 }
 
+// The best of some runs of `timed`, each after `before`, in one dispatch.
+double least_seconds(ThreadPool& pool, std::span<const ts_step> timed, int runs, std::span<const ts_step> before = {}) {
+  std::vector<ts_step> steps;
+  for (int run = 0; run < runs; ++run) {
+    steps.insert(steps.end(), before.begin(), before.end());
+    steps.insert(steps.end(), timed.begin(), timed.end());
+  }
+  const std::vector<int64_t> times = pool.run(steps);
+  int64_t least = INT64_MAX;
+  for (size_t run = 1; run <= static_cast<size_t>(runs); ++run) {
+    const size_t end = run * (before.size() + timed.size());
+    least = std::min(least, times[end] - times[end - timed.size()]);
+  }
+  return 1e-9 * static_cast<double>(std::max<int64_t>(least, 1));
+}
+
+double empty_seconds(ThreadPool& pool, std::span<const int64_t> items) {
+  std::vector<ts_step> steps;
+  for (const int64_t count : items) steps.push_back({{[](void* const*, void*, void*, int64_t, int64_t) {}, count}});
+  return least_seconds(pool, steps, 4 * kRunsInTurn);
+}
+
+struct Sweep {
+  std::vector<ByteView> buffers;
+  int64_t items = 1;
+};
+
+// An item is the same share of every buffer. A core's prefetchers follow several streams at once, and which number of
+// them is fastest depends on the core.
+template <int64_t kStreams>
+void sweep_items(void* const*, void* scratch, void*, int64_t begin, int64_t end) {
+  const Sweep& sweep = *static_cast<const Sweep*>(scratch);
+  for (const ByteView buffer : sweep.buffers) {
+    const int64_t lines = std::ssize(buffer) / kLineBytes;
+    const int64_t first = lines * begin / sweep.items;
+    const int64_t length = (lines * end / sweep.items - first) / kStreams * kLineBytes;
+    const auto* data = reinterpret_cast<const volatile uint8_t*>(buffer.data()) + first * kLineBytes;
+    for (int64_t offset = 0; offset < length; offset += kLineBytes) {
+      for (int64_t stream = 0; stream < kStreams; ++stream) {
+        [[maybe_unused]] const uint8_t value = data[stream * length + offset];
+      }
+    }
+  }
+}
+
+// A long sweep has time for only one way of reading, so each turn starts at another.
+double reading_seconds(ThreadPool& pool, Sweep sweep, std::span<const ts_step> before, size_t turn) {
+  struct Way {
+    ts_phase_function function;
+    bool parallel;
+  };
+  constexpr std::array<Way, 4> kWays{
+      {{sweep_items<1>, true}, {sweep_items<4>, true}, {sweep_items<8>, true}, {sweep_items<4>, false}}};
+  double least = HUGE_VAL;
+  const Stopwatch spent;
+  for (size_t tried = 0; tried < kWays.size() && spent.seconds() < kReadingTurnSeconds; ++tried) {
+    const Way& way = kWays[(turn + tried) % kWays.size()];
+    sweep.items = way.parallel ? kItemsEachThread * pool.threads() : 1;
+    const ts_step step{{way.function, sweep.items}, nullptr, &sweep};
+    least = std::min(least, least_seconds(pool, std::span(&step, 1), kRunsInTurn, before));
+  }
+  return least;
+}
+
 }  // namespace
+
+void time_bare_turn(ThreadPool& pool, const BareWork& work, std::span<const ByteView> buffers,
+                    std::span<const ts_step> before, BareTimes& times) {
+  if (work.bytes.size() != buffers.size()) fail("the bare work is not this kernel's");
+  const bool wide = work.lanes == 16;
+  if (wide && host_target().isa != Isa::Avx512) fail("this machine has no vectors of 16 lanes");
+  const int64_t items = 2 * int64_t{pool.threads()};
+  const ts_step arithmetic{{wide ? multiply_add<true> : multiply_add<false>, items}};
+  times.flops_per_second.push_back(static_cast<double>(items * 2 * kFmaRounds * kChains * work.lanes) /
+                                   least_seconds(pool, std::span(&arithmetic, 1), kRunsInTurn));
+
+  Sweep sweep;
+  for (size_t i = 0; i < buffers.size(); ++i) {
+    sweep.buffers.push_back(buffers[i].first(std::min(buffers[i].size(), static_cast<size_t>(work.bytes[i]))));
+  }
+  const double reading = reading_seconds(pool, sweep, before, times.reading_seconds.size());
+  times.reading_seconds.push_back(std::max(0.0, reading - empty_seconds(pool, std::array{int64_t{1}})));
+  times.empty_seconds.push_back(empty_seconds(pool, work.items));
+}
 
 void warm_up(ThreadPool& pool, double seconds) {
   struct Timer {

@@ -5,6 +5,7 @@
 #include <tuple>
 #include <vector>
 
+#include "runner/bare_work.h"
 #include "runner/wire.h"
 #include "target/cpu_counts.h"
 
@@ -115,7 +116,8 @@ struct KernelTimes {
 struct Timings {
   std::vector<KernelTimes> kernels;
   double contention = 0;  // ContentionMeter::share()
-  auto fields() { return std::tie(kernels, contention); }
+  BareTimes bare;         // empty unless it was asked for
+  auto fields() { return std::tie(kernels, contention, bare); }
 };
 
 // Checks the kernels, and times those that pass in alternating rounds.
@@ -129,7 +131,8 @@ struct TimeKernels {
   bool fresh_inputs = false;  // and the other inputs are written again
   int64_t rounds = 1;
   bool adaptive = false;  // stop early if the rounds are long, or the last kernel clearly loses to the first
-  auto fields() { return std::tie(task, libraries, codes, cold_weights, fresh_inputs, rounds, adaptive); }
+  BareWork bare;          // of the last kernel
+  auto fields() { return std::tie(task, libraries, codes, cold_weights, fresh_inputs, rounds, adaptive, bare); }
 };
 
 // Whole models, which a runner knows by number

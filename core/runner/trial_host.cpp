@@ -19,6 +19,7 @@ constexpr double kHopelessSeconds = 3e-3;
 
 // A core that has idled for some milliseconds runs at as little as half its speed for as many more.
 constexpr double kMaxWarmUpSeconds = 10e-3;
+constexpr double kLongestSettlingSeconds = 10e-3;  // a longer kernel gains too little from what a run before it leaves
 
 }  // namespace
 
@@ -55,8 +56,7 @@ class TrialHost::Slot {
   }
 
   double take_turn(const message::TimeKernels& request, const TrialTask& task) {
-    const std::vector<ByteView> none;
-    CacheState caches(request.cold_weights ? weights_ : none, request.fresh_inputs ? task.inputs() : none);
+    CacheState caches = cache_state(request, task);
     const int runs = static_cast<int>(std::clamp<double>(kTurnSeconds / cycle_seconds_, 1, kMaxRunsInTurn)) | 1;
     const Stopwatch turn;
     seconds_ = median(kernel_.run(runs, caches.steps()));
@@ -64,9 +64,23 @@ class TrialHost::Slot {
     return seconds_;
   }
 
+  // The bare loops read this kernel's own buffers, and find them where it does.
+  void take_bare_turn(const message::TimeKernels& request, const TrialTask& task, ThreadPool& pool, BareTimes& times) {
+    std::vector<ByteView> buffers = task.buffers();
+    for (const GuardedBuffer& buffer : kernel_.prepared()) buffers.emplace_back(buffer.bytes());
+    CacheState caches = cache_state(request, task);
+    time_bare_turn(pool, request.bare, buffers, caches.steps(), times);
+    if (seconds_ < kLongestSettlingSeconds) kernel_.run();  // takes its lines back from the other cores
+  }
+
   double last_seconds() const { return seconds_; }
 
  private:
+  CacheState cache_state(const message::TimeKernels& request, const TrialTask& task) const {
+    const std::vector<ByteView> none;
+    return {request.cold_weights ? weights_ : none, request.fresh_inputs ? task.inputs() : none};
+  }
+
   LoadedKernel kernel_;
   std::string passed_;  // the task and the code, once they have given the right answer
   std::vector<ByteView> weights_;
@@ -131,6 +145,9 @@ void TrialHost::time_in_rounds(const message::TimeKernels& request, const TrialT
     for (size_t position = 0; position < count; ++position) {
       message::KernelTimes& kernel = timings.kernels[position];
       if (kernel.wrong.empty()) kernel.samples.push_back(slot(position).take_turn(request, task));
+    }
+    if (request.bare.is_wanted() && last.wrong.empty()) {
+      slot(count - 1).take_bare_turn(request, task, *pool_, timings.bare);
     }
     if (!request.adaptive) continue;
     if (round >= 2 && spent.seconds() > kAdaptiveSeconds) return;

@@ -20,6 +20,12 @@ TrialTask::TrialTask(const std::vector<message::TrialArgument>& arguments, bool 
   }
 }
 
+std::vector<ByteView> TrialTask::buffers() const {
+  std::vector<ByteView> result;
+  for (const Argument& argument : arguments_) result.emplace_back(argument.buffer.bytes());
+  return result;
+}
+
 std::vector<ByteView> TrialTask::constants(const std::vector<uint8_t>& used) const {
   std::vector<ByteView> result;
   for (size_t position = 0; position < arguments_.size(); ++position) {

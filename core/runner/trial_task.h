@@ -15,6 +15,7 @@ class TrialTask {
 
   bool keeps_subnormals() const { return keeps_subnormals_; }
   std::span<void* const> pointers() const { return pointers_; }
+  std::vector<ByteView> buffers() const;  // follows pointers()
   std::vector<ByteView> constants(const std::vector<uint8_t>& used) const;
   std::vector<ByteView> inputs() const;  // that are not constants
 

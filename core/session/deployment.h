@@ -9,6 +9,7 @@
 #include "deploy/export.h"
 #include "inspect/profile.h"
 #include "peers/peer.h"
+#include "runner/probe.h"
 #include "session/session.h"
 #include "session/tensor_files.h"
 

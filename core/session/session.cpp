@@ -5,6 +5,7 @@
 #include <chrono>
 
 #include "base/files.h"
+#include "inspect/outlook.h"
 #include "measure/restart_log.h"
 #include "measure/worker_pool.h"
 #include "runner/probe.h"
@@ -94,7 +95,7 @@ std::optional<CpuCounts> Session::cpu_counts() const {
 }
 
 TuneProgress Session::tune(const std::vector<ModelPtr>& models, const TuneOptions& options, TuneControl& control,
-                           const TuneListener& listener) const {
+                           const TuneListener& listener, Outlook* outlook) const {
   std::vector<Program> programs;
   Store store = writable_store();
   TuneOptions allowed = options;
@@ -106,7 +107,13 @@ TuneProgress Session::tune(const std::vector<ModelPtr>& models, const TuneOption
       allowed.confirm_in_model = false;
   }
   const std::shared_ptr<Measurer> measurer = start_measurer(control.stop_token());
-  return tilesmith::tune(programs, store, *measurer, allowed, control, telling_restarts(listener, *measurer));
+  TuneProgress progress =
+      tilesmith::tune(programs, store, *measurer, allowed, control, telling_restarts(listener, *measurer));
+  if (outlook != nullptr) {
+    *outlook = tuning_outlook(progress, store, platform_of(measurer->target()),
+                              time_room(programs, progress, store, *measurer, control.stop_token()));
+  }
+  return progress;
 }
 
 std::vector<WorkerStatus> Session::workers() const {

@@ -24,6 +24,8 @@
 
 namespace tilesmith {
 
+struct Outlook;
+
 // An activity, such as "compiling", and how much of it is done. Called from any thread, one call at a time.
 using ProgressFunction = std::function<void(std::string_view activity, int64_t done, int64_t total)>;
 
@@ -49,8 +51,9 @@ class Session {
   std::optional<CpuCounts> cpu_counts() const;
 
   // Continues from what the store holds. Stopping through `control` returns normally, with every trial kept.
+  // `outlook`, if given, gets whether more tuning is worth it, which takes a little more timing.
   TuneProgress tune(const std::vector<ModelPtr>& models, const TuneOptions& options, TuneControl& control,
-                    const TuneListener& listener = {}) const;
+                    const TuneListener& listener = {}, Outlook* outlook = nullptr) const;
   // The workers of the call that is now measuring, if one is. It never waits.
   std::vector<WorkerStatus> workers() const;
 

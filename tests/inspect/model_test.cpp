@@ -96,16 +96,7 @@ TEST(Profile, SetsEachKernelsTimeInTheModelBesideItsTimeAlone) {
   const KernelProfile& kernel = profile.kernels.at(0);
   EXPECT_DOUBLE_EQ(kernel.default_time.ms, 5);
   EXPECT_DOUBLE_EQ(kernel.time.ms, 2.5);
-  EXPECT_DOUBLE_EQ(kernel.intensity(), 2.0 * 16 * 16 * 16 / (3 * 16 * 16 * 4));
-}
-
-TEST(Profile, TheRooflineIsTheLowerOfTwoCeilings) {
-  EXPECT_DOUBLE_EQ(roofline_gflops({100e9, 10e9}, 2), 20);
-  EXPECT_DOUBLE_EQ(roofline_gflops({100e9, 10e9}, 50), 100);
-  KernelProfile kernel{.flops = 1000, .bytes = 1000};
-  EXPECT_DOUBLE_EQ(roofline_gflops({100e9, 10e9, 40e9}, kernel), 40);
-  kernel.memory_bytes = 500;
-  EXPECT_DOUBLE_EQ(roofline_gflops({100e9, 10e9, 40e9}, kernel), 20);
+  EXPECT_EQ(kernel.bytes, 3 * 16 * 16 * 4);
 }
 
 TEST(TensorCheck, AllowsAShareOfTheLargestValueAndNamesTheWorstElement) {

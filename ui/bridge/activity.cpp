@@ -11,6 +11,7 @@ Tuning::Tuning(Workspace& workspace) : workspace_(workspace) {
   connect(&timer_, &QTimer::timeout, this, &Tuning::takeProgress);
   connect(&workspace, &Workspace::contentChanged, this, [this] {
     if (state_ == State::Idle) progress_ = {};
+    outlook_.reset();
   });
 }
 
@@ -21,6 +22,7 @@ Tuning::~Tuning() {
 void Tuning::start(const TuneOptions& options) {
   control_ = std::make_shared<TuneControl>();
   progress_ = latest_ = {};
+  outlook_.reset();
   const TuneListener listener{.on_progress =
                                   [this](const TuneProgress& progress) {
                                     const std::scoped_lock lock(mutex_);
@@ -34,10 +36,13 @@ void Tuning::start(const TuneOptions& options) {
       [session = workspace_.session(), models = workspace_.models(), options, control = control_,
        listener](const std::stop_token&) {
         const auto tuned = models.empty() ? std::vector{open_stored_tasks(*session, options.only)} : models;
-        return session->tune(tuned, options, *control, listener);
+        std::pair<TuneProgress, Outlook> result;
+        result.first = session->tune(tuned, options, *control, listener, &result.second);
+        return result;
       },
-      [this](TuneProgress last) {
-        progress_ = std::move(last);
+      [this](std::pair<TuneProgress, Outlook> last) {
+        progress_ = std::move(last.first);
+        outlook_ = std::move(last.second);
         finish(progress_.end.value_or(TuneEnd::Stopped));
       },
       [this](const QString& cause) {
@@ -79,6 +84,7 @@ void Tuning::finish(TuneEnd end) {
   progress_.end = end;
   Q_EMIT workspace_.logged("Tuning ended after " + plural(progress_.trials, "trial") + " in " +
                            clockText(progress_.seconds) + ": " + endText(end) + '.');
+  if (outlook_) Q_EMIT workspace_.logged(qt(verdict_text(*outlook_)) + ' ' + qt(outlook_->reason));
   workspace_.refresh();
   setState(State::Idle);
   Q_EMIT finished(end);

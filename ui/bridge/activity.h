@@ -5,8 +5,10 @@
 #include <QTimer>
 #include <memory>
 #include <mutex>
+#include <optional>
 
 #include "bridge/workspace.h"
+#include "inspect/outlook.h"
 
 namespace tilesmith::ui {
 
@@ -26,6 +28,8 @@ class Tuning : public QObject {
   State state() const { return state_; }
   // Of the present run, or else the last one on what is open. It has no tasks until the workers have started.
   const TuneProgress& progress() const { return progress_; }
+  // Whether more is worth it, from the end of a run until the next begins.
+  const std::optional<Outlook>& outlook() const { return outlook_; }
 
  Q_SIGNALS:
   void stateChanged();
@@ -40,6 +44,7 @@ class Tuning : public QObject {
   Workspace& workspace_;
   State state_ = State::Idle;
   TuneProgress progress_;
+  std::optional<Outlook> outlook_;
   std::shared_ptr<TuneControl> control_;
   std::mutex mutex_;
   TuneProgress latest_;  // the tuner writes it often, under the mutex, and the window takes it at its own pace

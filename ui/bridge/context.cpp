@@ -77,8 +77,7 @@ void Context::benchmark() {
       "Timing the whole model",
       [session = workspace.session(), model = workspace.model(), rivals](const std::stop_token& stop,
                                                                          const ProgressFunction&) {
-        return Benchmark{bench_model(*session, *model, benchmarkSeconds, false, stop, rivals),
-                         machine_ceilings(*session, stop)};
+        return Benchmark{bench_model(*session, *model, benchmarkSeconds, false, stop, rivals)};
       },
       [this](Benchmark result) {
         const BenchmarkResult& whole = result.profile.whole;

@@ -54,7 +54,6 @@ struct Snapshot {
 
 struct Benchmark {
   Profile profile;
-  Ceilings ceilings;
 };
 
 class Workspace : public QObject {

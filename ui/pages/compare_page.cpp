@@ -3,6 +3,7 @@
 #include <array>
 #include <limits>
 
+#include "pages/attribution_panel.h"
 #include "pages/page.h"
 #include "pages/pages.h"
 #include "session/trials.h"
@@ -72,13 +73,13 @@ class ComparePage : public Page {
                                            makeToolButton("up", "The previous difference", [this] { diff_->jump(-1); }),
                                            makeToolButton("down", "The next difference", [this] { diff_->jump(1); })}),
                                 diff_});
-    placeholder_ = new Placeholder(
-        makeSplit(Qt::Vertical, {{makeSplit(Qt::Horizontal, {{table, 2}, {samples_, 1}}), 2}, {code, 3}}));
+    placeholder_ = new Placeholder(makeSplit(
+        Qt::Vertical, {{makeSplit(Qt::Horizontal, {{table, 2}, {samples_, 1}}), 2}, {attribution_, 3}, {code, 3}}));
     setTone(basis_, Tone::Muted);
     verdictBox_->hide();
     makeColumn(
         {makeStrip({makeHeading("A"), sides_[0].box, makeToolButton("swap", "Swap the sides", [this] { swapSides(); }),
-                    makeHeading("B"), sides_[1].box, nullptr, retime_}),
+                    makeHeading("B"), sides_[1].box, nullptr, attribution_->button(), retime_}),
          verdictBox_, placeholder_},
         this);
     connect(&focus, &Focus::trialChanged, this, [this] {
@@ -167,6 +168,7 @@ class ComparePage : public Page {
     const TrialComparison& shown = compared_.comparison;
     retime_->setEnabled(context.isMachineFree() && placeholder_->showsContent() && !job_.running() &&
                         shown.first.task && shown.first.trial.task == shown.second.trial.task);
+    attribution_->setPair(pair_, retime_->isEnabled());
   }
 
   void showMessage(const QString& title, const QString& advice) {
@@ -252,6 +254,7 @@ class ComparePage : public Page {
   ElidedLabel* basis_ = new ElidedLabel;
   QWidget* verdictBox_ = makeStrip({verdict_, basis_});
   QPushButton* retime_ = makePrimaryButton("Retime", "retime", [this] { retime(); });
+  AttributionPanel* attribution_ = new AttributionPanel(context);
   ListModel<Difference>* differences_ = new ListModel<Difference>(this);
   Plot* samples_ = new Plot("comparePlot");
   QTabBar* views_ = makeTabBar(scheduleViewTitles(), "compareViews", [this] { showDiff(); });

@@ -14,6 +14,7 @@ QWidget* makeTuningPage(Context& context);
 QWidget* makeSchedulePage(Context& context);
 QWidget* makeComparePage(Context& context);
 QWidget* makeProfilePage(Context& context);
+QWidget* makeExplainPage(Context& context);
 QWidget* makeCheckPage(Context& context);
 QWidget* makeExportPage(Context& context);
 QWidget* makeRecordsPage(Context& context);

@@ -1,6 +1,8 @@
 // Where the whole model's time goes, and each kernel under the machine's roofline.
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <map>
 
 #include "inspect/units.h"
 #include "pages/history_table.h"
@@ -39,14 +41,12 @@ class KernelModel : public ListModel<KernelProfile> {
          .number = [this](int i) { return speed(item(i), item(i).time.ms); },
          .unit = Unit::Decimal,
          .width = 8},
-        {.title = "Of roofline",
-         .number =
-             [this](int i) {
-               return speed(item(i), item(i).time.ms) / roofline_gflops(ceilings_, item(i).intensity());
-             },
+        {.title = "Of limit",
+         .number = [this](int i) { return item(i).roofline.known() ? item(i).roofline.share() : unknown; },
          .unit = Unit::Percent,
-         .help = "It passes 100% where the data is in a cache, or a rewrite such as Winograd saves arithmetic",
-         .width = 9},
+         .help = "Of the kernel alone, which was timed in turns with its limit. The Explain page says more.",
+         .width = 8},
+        {.title = "Limit", .text = [this](int i) { return qt(limit_text(item(i).roofline)); }, .width = 11},
         {.title = "Schedule",
          .text = [this](int i) { return qt(to_string(item(i).status)); },
          .tone = [](int) { return Tone::Muted; },
@@ -55,7 +55,6 @@ class KernelModel : public ListModel<KernelProfile> {
   }
 
   void show(const Benchmark& benchmark) {
-    ceilings_ = benchmark.ceilings;
     total_ = 0;
     for (const KernelProfile& kernel : benchmark.profile.kernels) total_ += totalOf(kernel);
     replace(benchmark.profile.kernels);
@@ -64,51 +63,53 @@ class KernelModel : public ListModel<KernelProfile> {
  private:
   static double totalOf(const KernelProfile& kernel) { return static_cast<double>(kernel.weight) * kernel.time.ms; }
 
-  Ceilings ceilings_;
   double total_ = 0;
 };
 
-Series roof(const QString& name, Style style, double peak, double bandwidth, double low, double high) {
-  Series series{name, style, Tone::Muted};
-  for (const double x : {low, std::clamp(peak / bandwidth, low, high), high})
-    series.add(x, std::min(peak, bandwidth * x));
-  return series;
-}
-
+// A ceiling is the highest that was timed beside any kernel, so every kernel lies under its own.
 PlotContent rooflineOf(const Benchmark& benchmark) {
-  const double peak = benchmark.ceilings.flops_per_second / 1e9;
-  const double memory = benchmark.ceilings.memory_bytes_per_second / 1e9;
-  const double cache = benchmark.ceilings.cache_bytes_per_second / 1e9;
   Series arrows{{}, Style::Arrows, Tone::Muted}, before{"Default", Style::Rings, Tone::Muted},
       after{"Chosen", Style::Discs};
-  double low = peak / memory / 4, high = peak / memory;
+  double peak = 0, low = HUGE_VAL, high = 0;
+  std::map<MemoryLevel, double> bandwidths;
   const std::vector<KernelProfile>& kernels = benchmark.profile.kernels;
   for (size_t i = 0; i < kernels.size(); ++i) {
-    const KernelProfile& kernel = kernels[i];
-    const double x = kernel.intensity(), from = speed(kernel, kernel.default_time.ms),
-                 to = speed(kernel, kernel.time.ms);
-    if (!(x > 0 && from > 0 && to > 0)) continue;
-    low = std::min(low, x);
-    high = std::max(high, x);
-    before.add(x, from);
-    after.add(x, to, static_cast<qint64>(i));
-    if (std::abs(std::log(to / from)) < 0.1) continue;  // too short to draw
-    arrows.add(x, from);
-    arrows.add(x, to);
+    const Roofline& own = kernels[i].roofline;
+    const double x = own.intensity(), y = gflops_per_second(own.flops, own.time.ms);
+    if (!own.known() || !(x > 0)) continue;
+    peak = std::max(peak, own.flops_per_second / 1e9);
+    if (own.limit() == Limit::Memory) {
+      bandwidths[own.level] = std::max(bandwidths[own.level], static_cast<double>(own.bytes) / own.memory_ms / 1e6);
+    }
+    low = std::min(low, x / 1.5);
+    high = std::max(high, x * 1.5);
+    after.add(x, y, static_cast<qint64>(i));
+    const std::optional<Ratio> gain = kernels[i].speedup();
+    if (!gain || !gain->is_gain()) continue;
+    before.add(x, y / gain->value);
+    if (gain->value < 1.1) continue;  // too short to draw
+    arrows.add(x, y / gain->value);
+    arrows.add(x, y);
   }
-  return {"Roofline: " + decimalText(peak) + " GFLOP/s",
-          {"FLOP per byte of arguments", true},
-          {"GFLOP/s", true},
-          {roof("Memory, " + decimalText(memory) + " GB/s", Style::Line, peak, memory, low / 1.5, high * 1.5),
-           roof("L2, " + decimalText(cache) + " GB/s", Style::Dashes, peak, cache, low / 1.5, high * 1.5), arrows,
-           before, after},
-          {},
-          [kernels](qint64 id) {
-            const KernelProfile& kernel = kernels.at(static_cast<size_t>(id));
-            return qt(kernel.name) + '\n' + decimalText(speed(kernel, kernel.default_time.ms)) + " → " +
-                   decimalText(speed(kernel, kernel.time.ms)) + " GFLOP/s, at " + decimalText(kernel.intensity()) +
-                   " FLOP per byte";
-          }};
+  PlotContent content{"Roofline of the kernels alone", {"FLOP run for each byte touched", true}, {"GFLOP/s run", true}};
+  content.emptyText = "No kernel does any arithmetic.";
+  if (peak > 0)
+    content.series.push_back({decimalText(peak) + " GFLOP/s", Style::Line, Tone::Muted, {low, high}, {peak, peak}});
+  for (const auto& [level, bandwidth] : bandwidths) {
+    constexpr std::array tones{Tone::Good, Tone::Teal, Tone::Violet, Tone::Warning};
+    const double end = std::clamp(peak / bandwidth, low, high);
+    content.series.push_back({capitalized(qt(to_string(level))) + ", " + decimalText(bandwidth) + " GB/s",
+                              Style::Dashes,
+                              tones.at(static_cast<size_t>(level)),
+                              {low, end},
+                              {low * bandwidth, end * bandwidth}});
+  }
+  content.series.insert(content.series.end(), {arrows, before, after});
+  content.tip = [kernels](qint64 id) {
+    const KernelProfile& kernel = kernels.at(static_cast<size_t>(id));
+    return qt(kernel.name + '\n' + share_text(kernel.roofline) + " of its limit: " + limit_text(kernel.roofline));
+  };
+  return content;
 }
 
 class ProfilePage : public Page {

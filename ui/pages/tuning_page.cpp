@@ -55,8 +55,10 @@ class TuningPage : public Page {
     placeholder_ = new Placeholder(makeColumn(
         {makeStrip({axis_, nullptr, logarithmic_, earlier_,
                     makeToolButton("fit", "Show everything (or double-click a plot)", [this] { resetZoom(); }), save}),
-         plots}));
+         outlookBox_, plots}));
     makeColumn({placeholder_}, this);
+    verdict_->setObjectName("outlook");
+    reason_->setSizePolicy(QSizePolicy::Expanding, QSizePolicy::Preferred);
     for (Plot* plot : {trials_, prediction_}) {
       plot->onClick([this](qint64 id) { focus.selectTrials(TrialId(id)); });
       plot->onDoubleClick([this](qint64) { Q_EMIT context.pageRequested("Schedule"); });
@@ -80,6 +82,7 @@ class TuningPage : public Page {
           context.canTune() ? "Tune (F5)" : "", [this] { context.tune(); });
     }
     placeholder_->showContent();
+    showOutlook();
     if (std::exchange(edition_, focus.edition()) != focus.edition()) {
       for (Plot* plot : {trials_, prediction_}) plot->resetZoom();
     }
@@ -89,6 +92,15 @@ class TuningPage : public Page {
       prediction_->setContent(predictionContent());
     }
     for (Plot* plot : {trials_, prediction_}) plot->setMarked(focus.trial().value);
+  }
+
+  void showOutlook() {
+    const std::optional<Outlook>& outlook = context.tuning.outlook();
+    outlookBox_->setVisible(outlook.has_value());
+    if (!outlook) return;
+    verdict_->setText(qt(verdict_text(*outlook)));
+    setTone(verdict_, outlook->worth_it ? Tone::Accent : Tone::Good);
+    reason_->setText(qt(outlook->reason));
   }
 
   void redraw() {
@@ -215,6 +227,9 @@ class TuningPage : public Page {
   QTabBar* axis_ = makeTabBar({"By trials", "By time"}, "progressAxis", [this] { redraw(); });
   QCheckBox* logarithmic_ = makeCheckBox("Log scale", "logScale", true, [this] { redraw(); });
   QCheckBox* earlier_ = makeCheckBox("Earlier runs", "earlierRuns", true, [this] { redraw(); });
+  QLabel* verdict_ = makeHeading({});
+  QLabel* reason_ = makeParagraph({}, Tone::Muted);
+  QWidget* outlookBox_ = makeStrip({verdict_, reason_});
   Plot* estimate_ = new Plot("estimatePlot");
   Plot* trials_ = new Plot("trialPlot");
   Plot* prediction_ = new Plot("predictionPlot");

@@ -131,7 +131,8 @@ void Commands::addViewMenu() {
   const auto isOpen = [this] { return context_.workspace.isOpen(); };
   int number = 0;
   for (const QString& title : window_.pageTitles()) {
-    add(menu, "page", title, QString("Ctrl+%1").arg(++number), [this, title] { window_.showPage(title); }, isOpen);
+    const QString key = ++number <= 10 ? QString("Ctrl+%1").arg(number % 10) : QString();
+    add(menu, "page", title, key, [this, title] { window_.showPage(title); }, isOpen);
   }
   menu->addSeparator();
   for (const QDockWidget* dock : window_.findChildren<QDockWidget*>()) menu->addAction(dock->toggleViewAction());

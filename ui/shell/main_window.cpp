@@ -99,7 +99,7 @@ QWidget* MainWindow::makeDesk() {
   pages_ = new QTabWidget;
   pages_->setObjectName("pages");
   for (const auto make : {makeModelPage, makeDagPage, makeTuningPage, makeSchedulePage, makeComparePage,
-                          makeProfilePage, makeCheckPage, makeExportPage, makeRecordsPage}) {
+                          makeProfilePage, makeCheckPage, makeExportPage, makeRecordsPage, makeExplainPage}) {
     QWidget* page = make(context_);
     pages_->addTab(page, page->objectName());
   }
