@@ -280,6 +280,15 @@ void add_explain(const Command& program, Arguments& a) {
   explain.bindings();
   explain.workers();
   explain.common();
+
+  const Command report = program.add("report", "Time and explain a model, as one HTML file", report_command);
+  report.model();
+  report.text("-o,--output", "FILE", "The file to write", a.output)->required();
+  report.time("--time", "How long to time the builds [2s]", a.tuning.seconds);
+  report.peers();
+  report.bindings();
+  report.workers();
+  report.common();
 }
 
 void add_trials(const Command& program, Arguments& a) {

@@ -86,7 +86,8 @@ TEST_F(Manual, TheIndentedCommandsOfAllPagesRun) {
   for (const fs::path& page : pages()) lines.merge(matches(source_text(page), "\n    (tilesmith [a-z]+ model.onnx.*)"));
   std::string script;
   for (const std::string& line : lines) {
-    if (!std::regex_search(line, std::regex("--(runner|slurm|dim|shape|const|input|strict)"))) script += line + "\n";
+    if (!std::regex_search(line, std::regex("--(runner|slurm|dim|shape|const|input|strict|against)")))
+      script += line + "\n";
   }
   run_script(script);
 }

@@ -7,11 +7,6 @@
 #include "theme/units.h"
 
 namespace tilesmith::ui {
-namespace {
-
-constexpr double benchmarkSeconds = 2;
-
-}  // namespace
 
 Context::Context() {
   connect(&tuning, &Tuning::stateChanged, this, &Context::stateChanged);
@@ -58,6 +53,10 @@ PeerOptions Context::peers() const {
   return workspace.model() && workspace.model()->imported ? preferences_.peers : PeerOptions();
 }
 
+PeerOptions Context::timedPeers() const {
+  return workspace.session()->runner_commands().empty() ? peers() : PeerOptions();
+}
+
 void Context::tune(bool onlySelected) {
   if (!canTune()) return;
   tuneWhenOpen_ = workspace.isOpening();
@@ -72,7 +71,7 @@ void Context::tune(bool onlySelected) {
 
 void Context::benchmark() {
   if (!canBenchmark()) return;
-  const PeerOptions rivals = workspace.session()->runner_commands().empty() ? peers() : PeerOptions();
+  const PeerOptions rivals = timedPeers();
   activity.start(
       "Timing the whole model",
       [session = workspace.session(), model = workspace.model(), rivals](const std::stop_token& stop,

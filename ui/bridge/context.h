@@ -14,6 +14,8 @@ class Context : public QObject {
   Q_OBJECT
 
  public:
+  static constexpr double benchmarkSeconds = 2;
+
   Context();
 
   const Preferences& preferences() const { return preferences_; }
@@ -26,6 +28,7 @@ class Context : public QObject {
   bool canBenchmark() const;
   // The chosen ones, if they can open the current model.
   PeerOptions peers() const;
+  PeerOptions timedPeers() const;  // none if another machine does the timing
 
   // With several tasks selected, or with `onlySelected`, tunes just those. While a model opens, tunes once it has.
   void tune(bool onlySelected = false);

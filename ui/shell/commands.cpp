@@ -9,6 +9,8 @@
 #include <utility>
 
 #include "base/duration.h"
+#include "base/files.h"
+#include "session/report.h"
 #include "shell/dialogs.h"
 #include "shell/main_window.h"
 #include "tasks/task_file.h"
@@ -87,6 +89,7 @@ void Commands::addFileMenu() {
   menu->addSeparator();
   add(menu, "export", "&Export…", "Ctrl+E", [this] { window_.showPage("Export"); }, hasModel);
   add(menu, "saveTasks", "Save tasks as &JSON…", {}, [this] { saveTasks(); }, hasModel);
+  add(menu, "report", "Save a re&port…", {}, [this] { saveReport(); }, [this] { return context_.canBenchmark(); });
   menu->addSeparator();
   add(
       menu, "close", "&Close", "Ctrl+W", [this] { window_.whenIdle([this] { context_.workspace.close(); }); },
@@ -208,6 +211,23 @@ void Commands::fillRecentMenu(QMenu* menu) {
 void Commands::saveTasks() {
   askToSave(&window_, "Save the tasks", "JSON (*.json)", [this](const QString& path) {
     return saveText(path, qt(task_file_text(merged_tasks(context_.workspace.models()))));
+  });
+}
+
+void Commands::saveReport() {
+  askToSave(&window_, "Save a report", "HTML (*.html)", [this](const QString& path) {
+    if (!context_.canBenchmark()) return false;
+    context_.activity.start(
+        "Writing the report",
+        [session = context_.workspace.session(), model = context_.workspace.model(), peers = context_.timedPeers(),
+         path](const std::stop_token& stop, const ProgressFunction& progress) {
+          write_file(toPath(path),
+                     report_html(gather_report(*session, model, peers, Context::benchmarkSeconds, stop, progress)));
+          return path;
+        },
+        [this](const QString& written) { Q_EMIT context_.workspace.logged("Wrote " + written + '.', Tone::Good); },
+        context_.reporter("Cannot write the report"));
+    return true;
   });
 }
 

@@ -31,6 +31,7 @@ class Commands : public QObject {
   void addToolBar();
   void fillRecentMenu(QMenu* menu);
   void saveTasks();
+  void saveReport();
   void tune(bool onlySelected);
   void takeBudget();
   void showPreferences();
