@@ -14,7 +14,8 @@
 namespace tilesmith::cli {
 
 // Names each task that does not get the schedule that it usually would.
-inline void explain_substitutes(const Arguments& arguments, const Model& model, const std::vector<Selection>& selections) {
+inline void explain_substitutes(const Arguments& arguments, const Model& model,
+                                const std::vector<Selection>& selections) {
   for (size_t task = 0; task < selections.size(); ++task) {
     const Selection& selection = selections[task];
     const std::string& name = model.program.tasks[task].name;

@@ -53,6 +53,7 @@ std::vector<Steps> selected_steps(const std::vector<Selection>& selections);
 
 // Times the default and the chosen build in turns for about `seconds`, and then each kernel alone. Throws Cancelled.
 Profile profile_program(const Program& program, const std::vector<Selection>& selections, Measurer& measurer,
-                        double seconds, std::stop_token stop = {}, bool winograd = true, const std::vector<RivalTurn>& rivals = {});
+                        double seconds, std::stop_token stop = {}, bool winograd = true,
+                        const std::vector<RivalTurn>& rivals = {});
 
 }  // namespace tilesmith

@@ -84,7 +84,8 @@ Profile bench_model(const Session& session, const Model& model, double seconds, 
   seconds *= static_cast<double>(1 + peers.names.size());
   const std::shared_ptr<Measurer> measurer = session.start_measurer(stop);
   const std::vector<Selection> selections = plan_export(session, model, borrow);
-  Profile profile = profile_program(model.program, selections, *measurer, seconds, stop, session.settings().winograd, rivals.turns());
+  Profile profile =
+      profile_program(model.program, selections, *measurer, seconds, stop, session.settings().winograd, rivals.turns());
   profile.whole.record.peers = rivals.results(std::exchange(profile.outputs, {}));
   profile.whole = BenchmarkResult(profile.whole.record);
   session.write_if_possible([&](Store& store) { keep_profile(store, model.program, selections, profile); });

@@ -132,7 +132,8 @@ TEST_F(Agreement, AChosenRuntimeShowsInTheHeaderTheCurveTheTasksAndCheck) {
   waitUntilIdle();
 
   const json peer = command({"bench", model, "--threads", "1", "--history"})["benchmarks"].at(1)["peers"].at(0);
-  EXPECT_THAT(get("overPeer")->toolTip(), Holds(QString::asprintf("%.2f× to %.2f×", peer["ratio_low"].get<double>(), peer["ratio_high"].get<double>())));
+  EXPECT_THAT(get("overPeer")->toolTip(), Holds(QString::asprintf("%.2f× to %.2f×", peer["ratio_low"].get<double>(),
+                                                                  peer["ratio_high"].get<double>())));
   EXPECT_THAT(cell("tasks", 0, "Peer"), Holds("*"));
   EXPECT_THAT(cell("tasks", 0, "Behind"), Holds("s"));
   press("Ctrl+3");
