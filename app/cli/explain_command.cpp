@@ -143,8 +143,7 @@ void print_explanation(const Explanation& explanation, bool in_full, const Tried
   const size_t shown = in_full ? explanation.tasks.size() : std::min(kTasksInFull, explanation.tasks.size());
   for (const TaskExplanation& task : std::span(explanation.tasks).first(shown)) print_task(task, tried);
   if (const auto rest = static_cast<int64_t>(explanation.tasks.size() - shown); rest > 0) {
-    print_result(
-        fmt::format("\n--all or --task gives the findings of the {} with less to gain.", counted(rest, "task")));
+    print_result(fmt::format("\nLeft out: {} with less to gain. --all or --task shows them.", counted(rest, "task")));
   }
 }
 

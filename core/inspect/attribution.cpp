@@ -309,7 +309,9 @@ std::string summary_text(const Attribution& attribution) {
                      lost ? "cost" : "bought", brief_text(most.speedup), most.title);
 }
 
-std::string differences_text(const std::vector<Difference>& differences, size_t most) {
+std::string differences_text(std::vector<Difference> differences, size_t most) {
+  // An order is long to read, and mostly follows from the tiles.
+  std::ranges::stable_partition(differences, [](const Difference& d) { return !d.name.ends_with("loop order"); });
   std::vector<std::string> parts;
   for (const Difference& d : std::span(differences).first(std::min(most, differences.size()))) {
     parts.push_back(d.first == "-"    ? fmt::format("{} {}", d.name, d.second)

@@ -47,6 +47,6 @@ Attribution attribute(const Subject& subject, const PathEnd& first, const PathEn
 // "Of 4 changes, the one that bought the most is C: register tile, 1.31x."
 std::string summary_text(const Attribution& attribution);
 // "C: tiles of i from 8 x 8 to 11 x 6; ...", with at most `most` of them.
-std::string differences_text(const std::vector<Difference>& differences, size_t most);
+std::string differences_text(std::vector<Difference> differences, size_t most);
 
 }  // namespace tilesmith

@@ -86,13 +86,13 @@ std::string idle_lanes(const Analysis& a, const Setting& s) {
   for (const StageCost& cost : a.main_stages()) {
     if (cost.lane_use >= kFewLanes) continue;
     if (cost.vectors == 0) {
-      return fmt::format("{} works on one value at a time, so {} of a vector's {} lanes are idle.", a.stage(cost).name,
-                         s.target.lanes() - 1, s.target.lanes());
+      return fmt::format("Stage {} works on one value at a time, so {} of a vector's {} lanes are idle.",
+                         a.stage(cost).name, s.target.lanes() - 1, s.target.lanes());
     }
     const Nest& nest = a.state.nest(cost.stage);
     const Loop& vector = *std::ranges::find(nest.loops, LoopKind::Vector, &Loop::kind);
     return fmt::format(
-        "{} leaves {:.0f}% of its lanes idle: it cuts the {} values of {} into vectors of {}, and a "
+        "Stage {} leaves {:.0f}% of its lanes idle: it cuts the {} values of {} into vectors of {}, and a "
         "register holds {}.",
         a.stage(cost).name, 100 * (1 - cost.lane_use), nest.extents[vector.ref.axis],
         a.stage(cost).axes[vector.ref.axis].name, vector.count, s.target.lanes());
@@ -103,12 +103,23 @@ std::string idle_lanes(const Analysis& a, const Setting& s) {
 std::string spills(const Analysis& a, const Setting& s) {
   ir::Kernel kernel = lower(a.state);
   kernel.prepare = {};
-  const std::optional<InstructionCounts> loop = count_instructions(kernel_assembly(kernel, s.target)).hot_loop;
+  const std::string assembly = kernel_assembly(kernel, s.target);
+  const std::optional<InstructionCounts> loop = count_instructions(assembly).hot_loop;
   if (!loop || loop->spills < kManySpills * loop->instructions) return {};
-  return fmt::format(
-      "Its busiest loop needs more than the {} vector registers, so {} of its {} instructions save a "
-      "value to the stack or read one back.",
-      s.target.vector_registers(), loop->spills, loop->instructions);
+  const bool calls = assembly.find(s.target.isa == Isa::Neon ? "\tbl\t" : "\tcall") != std::string::npos;
+  return fmt::format("In its busiest loop, {} of {} instructions save a vector to the stack or read one back. {}",
+                     loop->spills, loop->instructions,
+                     calls ? "It calls a library function, and no vector stays in its register across a call."
+                           : fmt::format("The loop needs more than the {} registers.", s.target.vector_registers()));
+}
+
+// Of the tensors that a stage reads and writes, each counted once.
+double tensor_bytes(const Dag& dag, const Stage& stage) {
+  std::set<TensorId> tensors{stage.store.tensor};
+  for (const Load* load : stage.loads()) tensors.insert(load->access.tensor);
+  double bytes = 0;
+  for (const TensorId tensor : tensors) bytes += static_cast<double>(dag.tensor(tensor).span_bytes());
+  return bytes;
 }
 
 std::string few_sums(const Analysis& a, const Setting& s) {
@@ -117,7 +128,7 @@ std::string few_sums(const Analysis& a, const Setting& s) {
     const double sums = cost.rows * std::max(1.0, cost.vectors) * cost.reduction_unroll;
     if (!a.stage(cost).reducer || cost.block_trips < kLongSum || 2 * sums >= s.machine.sums_to_fill_ports) continue;
     return fmt::format(
-        "{} works on {:.0f} {} at a time. Each term waits for the one before it, and it takes about "
+        "Stage {} works on {:.0f} {} at a time. Each term waits for the one before it, and it takes about "
         "{:.0f} sums to keep the core busy.",
         a.stage(cost).name, sums, sums == 1 ? "sum" : "sums", s.machine.sums_to_fill_ports);
   }
@@ -129,7 +140,7 @@ std::string gathers(const Analysis& a, const Setting&) {
     if (cost.gathers == 0 || cost.gathers < kManyGathers * (cost.loads + cost.stores)) continue;
     const Loop& vector = *std::ranges::find(a.state.nest(cost.stage).loops, LoopKind::Vector, &Loop::kind);
     return fmt::format(
-        "{} has its vectors along {}, where a tensor's values are not neighbours in memory, so it "
+        "Stage {} has its vectors along {}, where a tensor's values are not neighbours in memory, so it "
         "moves them lane by lane.",
         a.stage(cost).name, a.stage(cost).axes[vector.ref.axis].name);
   }
@@ -141,10 +152,11 @@ std::string cache_overflow(const Analysis& a, const Setting& s) {
   roomy.l1_bytes = roomy.l2_bytes = INT64_MAX;
   const std::vector<StageCost> ideal = stage_costs(a.state, roomy, false);
   for (const StageCost& cost : a.main_stages()) {
-    const double once = std::ranges::find(ideal, cost.stage, &StageCost::stage)->l2_traffic;
+    const double once = std::max(std::ranges::find(ideal, cost.stage, &StageCost::stage)->l2_traffic,
+                                 tensor_bytes(a.state.dag, a.stage(cost)));
     const auto text = [&](std::string_view level, int64_t size, double traffic) {
       return fmt::format(
-          "What {} reuses overflows the {} of {}, so it fetches about {} into that cache for {} of data.",
+          "What stage {} reuses overflows the {} of {}, so it fetches about {} into that cache for {} of data.",
           a.stage(cost).name, bytes_text(static_cast<double>(size)), level, bytes_text(traffic), bytes_text(once));
     };
     // Fetching again is a fault only where the arithmetic is too little to hide it.
@@ -167,8 +179,8 @@ std::string one_thread(const Analysis& a, const Setting& s) {
     if (s.target.threads == 1 || root.chunks > 1 || root.cycles < kClearlyParallel * s.machine.least_parallel_cycles) {
       continue;
     }
-    return fmt::format("{} runs on one of the {} threads, though it has work enough to share.", a.stage(root).name,
-                       s.target.threads);
+    return fmt::format("Stage {} runs on one of the {} threads, though it has work enough to share.",
+                       a.stage(root).name, s.target.threads);
   }
   return {};
 }
@@ -177,7 +189,7 @@ std::string unequal_threads(const Analysis& a, const Setting& s) {
   for (const StageCost& root : a.main_roots()) {
     if (root.chunks == 1 || root.thread_use >= kUnequalThreads) continue;
     return fmt::format(
-        "{} is cut into {:.0f} pieces that {} threads cannot share equally, so they wait for about "
+        "Stage {} is cut into {:.0f} pieces that {} threads cannot share equally, so they wait for about "
         "{:.0f}% of its time.",
         a.stage(root).name, root.chunks, s.target.threads, 100 * (1 - root.thread_use));
   }
@@ -205,7 +217,7 @@ std::string recomputation(const Analysis& a, const Setting& s) {
   const double needed = count_work(lower(*once)).flops;
   const double done = count_work(lower(a.state)).flops;
   if (done <= kMuchRecomputed * needed) return {};
-  return fmt::format("Tiles that overlap each compute {} again, so the kernel does {} where {} would do.",
+  return fmt::format("Tiles that overlap each compute stage {} again, so the kernel does {} where {} would do.",
                      a.stage(*repeated).name, flops_text(done), flops_text(needed));
 }
 
@@ -214,7 +226,7 @@ std::string packing(const Analysis& a, const Setting& s) {
     const double cycles = cost.packed_bytes / s.machine.copy_bytes_per_cycle / (cost.thread_use * s.target.threads);
     if (cycles < kCostlyCopy * a.cycles) continue;
     return fmt::format(
-        "In each run, {} first copies {} into the order in which it reads them, which takes about "
+        "In each run, stage {} first copies {} into the order in which it reads them, which takes about "
         "{:.0f}% of the time.",
         a.stage(cost).name, bytes_text(cost.packed_bytes), 100 * cycles / a.cycles);
   }
@@ -240,7 +252,7 @@ std::string copy_inside(const Analysis& a, const Setting& s) {
   if (std::ranges::all_of(s.task.dag.stages, only_copies)) return {};
   for (const StageCost& cost : a.main_stages()) {
     if (!only_copies(a.stage(cost))) continue;
-    return fmt::format("{} only copies values{}, and takes about {:.0f}% of the time.", a.stage(cost).name,
+    return fmt::format("Stage {} only copies values{}, and takes about {:.0f}% of the time.", a.stage(cost).name,
                        reorders(a.state.dag, a.stage(cost)) ? " into another layout" : "",
                        100 * cost.cycles / a.cycles);
   }
@@ -263,7 +275,7 @@ std::string whole_copy(const Analysis&, const Setting& s) {
 std::string in_order(const Analysis& a, const Setting&) {
   for (const StageCost& cost : a.costs) {
     if (!a.stage(cost).ordered || cost.cycles < kStageThatMatters * a.cycles) continue;
-    return fmt::format("{} must visit its values in order, so it runs on one thread and no schedule changes it.",
+    return fmt::format("Stage {} must visit its values in order, so it runs on one thread and no schedule changes it.",
                        a.stage(cost).name);
   }
   return {};
@@ -411,7 +423,12 @@ std::vector<Finding> find_faults(const Task& task, const Examined& schedule, con
   for (const auto& [kind, check] : kScheduleChecks) {
     Finding finding{kind, check(own, setting)};
     if (finding.text.empty()) continue;
-    const auto cures = [&, fault = check](const Analysis& edit) { return fault(edit, setting).empty(); };
+    const auto cures = [&, fault = check](const Analysis& edit) {
+      // Values that move from a thread's buffer to a shared one overflow the cache as much.
+      return fault(edit, setting).empty() &&
+             (finding.kind != Kind::CacheOverflow ||
+              lower(edit.state).run.scratch_bytes <= lower(own.state).run.scratch_bytes);
+    };
     const Analysis* edit = edits.first_that(cures, kind == Kind::Spills ? kMostEditsCompiled : INT32_MAX);
     if (edit != nullptr) edits.offer(finding, *edit);
     findings.push_back(std::move(finding));

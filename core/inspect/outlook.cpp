@@ -16,7 +16,7 @@ namespace {
 
 constexpr double kGainWorthHaving = 0.015;  // for as much tuning again
 constexpr double kLittleRoom = 0.05;        // no kernel reaches a bare loop
-constexpr int64_t kFewTrials = 24;          // of a task: three rounds, too few for a lull to mean anything
+constexpr int64_t kFewTrials = 64;          // of a task: with fewer, a lull in its search means little
 constexpr double kMuchUnsearched = 0.2;
 constexpr double kRunsForLimits = 12;  // of a kernel, about
 

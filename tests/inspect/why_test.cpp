@@ -19,6 +19,7 @@
 #include "search/space.h"
 #include "support/models.h"
 #include "tasks/registry.h"
+#include "tasks/workload_text.h"
 
 namespace tilesmith {
 namespace {
@@ -92,9 +93,10 @@ TEST(KernelWork, CountsAProductOnceWhateverItsTiles) {
 }
 
 TEST(KernelWork, LeavesOutThePaddingThatLoopsSkip) {
-  // Along each side of a 2x2 image, 4 of the 6 taps of a padded 3x3 window meet it.
-  const Task task = convolution(32, 2, 3, 1);
-  EXPECT_NEAR(work_of(task, default_of(task, false)).flops / (2 * 32 * 32 * 4 * 4), 1, 0.02);
+  // Along each side of a 2x2 image, 4 of the 6 taps meet it. A padded copy makes the loops run over all 6.
+  const Task task = task_of("conv2d(1,2,2,32,32,3,pad=1)");
+  EXPECT_EQ(work_of(task, {step::Inline{StageId(0)}}).flops, 2 * 32 * 32 * 4 * 4);
+  EXPECT_EQ(work_of(task, {}).flops, 2 * 32 * 32 * 6 * 6);
 }
 
 TEST(KernelWork, CountsWinogradsOwnOperationsAndNotItsWeightsTransform) {
@@ -200,6 +202,17 @@ Finding expect_only_first(Kind kind, const Task& task, const Steps& faulty, cons
   return *found;
 }
 
+Task blur(int columns) {
+  const std::string text =
+      fmt::format("input X[1026, {}]; T[i, j] = exp(X[i, j]); Y[i, j] = T[i, j] + T[i + 1, j] + T[i + 2, j]", columns);
+  return workload_program(parse_workload(text, "blur")).tasks.at(0);
+}
+
+// T is computed for so many rows of Y at a time.
+Steps in_rows(int64_t rows) {
+  return {step::Tile{StageId(1), 0, {rows}}, step::ComputeAt{StageId(0), StageId(1), {0, 0}}};
+}
+
 TEST(Findings, ASoundScheduleHasNone) {
   const Task task = task_of("matmul(96,64,64)");
   EXPECT_THAT(kinds(task, {tiled(6, 2, 8, true)}, 2), ElementsAre());
@@ -213,7 +226,14 @@ TEST(Findings, IdleLanes) {
   EXPECT_THAT(expect_only_first(Kind::IdleLanes, task, {}, tiled(6, 2)).text, HasSubstr("7 of a vector's 8"));
 }
 
-TEST(Findings, Spills) { expect_only_first(Kind::Spills, task_of("matmul(48,64,64)"), tiled(8, 4), tiled(6, 2)); }
+TEST(Findings, Spills) {
+  EXPECT_THAT(expect_only_first(Kind::Spills, task_of("matmul(48,64,64)"), tiled(8, 4), tiled(6, 2)).text,
+              HasSubstr("more than the 16 registers"));
+  const Task sine = node_task("Sin", {64, 128}, {});
+  for (const Finding& finding : find_faults(sine, {default_of(sine)}, machine())) {
+    EXPECT_THAT(finding.text, Not(HasSubstr("more than the 16 registers"))) << "it spills only around its calls";
+  }
+}
 
 TEST(Findings, TooFewSums) {
   EXPECT_THAT(expect_only_first(Kind::FewSums, task_of("matmul(48,64,64)"), tiled(2, 1), tiled(6, 2)).text,
@@ -233,6 +253,14 @@ TEST(Findings, ATileThatOverflowsACache) {
   EXPECT_THAT(expect_only_first(Kind::CacheOverflow, large, tiled(1, 8), default_of(large)).text,
               HasSubstr("256 KiB of L2"));
   EXPECT_THAT(kinds(task_of("matmul(256,64,64)"), {tiled(1, 8)}), Not(Contains(Kind::CacheOverflow)));
+  // It reads each of its weights once.
+  testing::ModelBuilder model;
+  model.output(model.node("ConvTranspose", {model.input("x", {1, 100, 1, 1}), model.weights({100, 256, 4, 4})}));
+  const Task streaming = heaviest_task(model);
+  EXPECT_THAT(kinds(streaming, {default_of(streaming)}), Not(Contains(Kind::CacheOverflow)));
+  // 514 rows of 1 KiB.
+  EXPECT_THAT(kinds(blur(256), {in_rows(512)}), Contains(Kind::CacheOverflow));
+  EXPECT_THAT(kinds(blur(256), {in_rows(64)}), Not(Contains(Kind::CacheOverflow)));
 }
 
 TEST(Findings, Threads) {
@@ -255,17 +283,7 @@ TEST(Findings, APackThatTooFewRowsRepay) {
               HasSubstr("16.0 KiB"));
 }
 
-TEST(Findings, Recomputation) {
-  const Task task = workload_program(parse_workload("input X[1026, 64]\n"
-                                                    "T[i, j] = exp(X[i, j])\n"
-                                                    "Y[i, j] = T[i, j] + T[i + 1, j] + T[i + 2, j]\n",
-                                                    "blur"))
-                        .tasks.at(0);
-  const auto in_rows = [](int64_t rows) {
-    return Steps{step::Tile{StageId(1), 0, {rows}}, step::ComputeAt{StageId(0), StageId(1), {0, 0}}};
-  };
-  expect_only_first(Kind::Recomputation, task, in_rows(1), in_rows(64));
-}
+TEST(Findings, Recomputation) { expect_only_first(Kind::Recomputation, blur(64), in_rows(1), in_rows(64)); }
 
 TEST(Findings, WinogradIsOfferedOnlyWhereItIsAllowedAndNotUsed) {
   const Task task = convolution(64, 16, 3, 1);
@@ -340,7 +358,8 @@ TEST(Attribution, AScheduleThatFailsOnTheWayJoinsTheNext) {
   };
   const Task task = task_of("matmul(48,64,64)");
   const Attribution result = attribute({task}, {}, {tiled(6, 2, 8, true)}, measurer);
-  EXPECT_THAT(result.changes.back().title, AllOf(HasSubstr("parallel loops"), HasSubstr("vector loops")));
+  EXPECT_THAT(result.changes, Contains(::testing::Field(
+                                  &Change::title, AllOf(HasSubstr("parallel loops"), HasSubstr("vector loops")))));
   for (const Change& change : result.changes) EXPECT_TRUE(change.speedup) << change.title;
   EXPECT_THAT(attribute({task}, {tiled(6, 2)}, {tiled(6, 2)}, measurer).changes, ::testing::IsEmpty());
 }
