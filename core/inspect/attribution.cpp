@@ -45,8 +45,11 @@ std::string words_for(const DecisionKey& key, const State& state) {
     case DecisionKind::Passes: return "passes over the sum";
     case DecisionKind::Parallel: return "threads";
     case DecisionKind::Pack: return "packing of " + state.dag.tensor(TensorId(key.number)).name;
-    case DecisionKind::Prefetch: return "prefetch";
-    default: break;
+    case DecisionKind::Prefetch:
+    case DecisionKind::PrefetchRows:
+    case DecisionKind::PrefetchResults: return "prefetch";
+    case DecisionKind::Padding: return "padding of its rows";
+    case DecisionKind::Labelled: break;
   }
   const std::string name = to_text(key);
   return name.substr(name.find('.') + 1);
@@ -55,29 +58,26 @@ std::string words_for(const DecisionKey& key, const State& state) {
 std::vector<Change> by_decisions(const Space& space, const Candidate& first, const Candidate& second) {
   struct Group {
     std::string title;
-    Choices choices;
+    Picks choices;
   };
-  std::vector<std::pair<DecisionKey, std::string>> keys;
-  for (const auto& entry : second.choices) {
-    const std::string& name = entry.first;
-    keys.emplace_back(decision_named(StageId(std::stoi(name)), name.substr(name.find('.') + 1)), name);
-  }
+  std::vector<DecisionKey> keys;
+  for (const auto& entry : second.choices) keys.push_back(entry.first);
   // In the order in which the rules decide, since earlier decisions give the later ones their options.
-  std::ranges::sort(keys, {}, [](const auto& entry) { return std::pair(entry.first.kind, entry.first.stage); });
+  std::ranges::sort(keys, {}, [](const DecisionKey& key) { return std::pair(key.kind, key.stage); });
   std::vector<Group> groups;
   std::map<std::pair<StageId, std::string>, size_t> places;
-  for (const auto& [key, name] : keys) {
+  for (const DecisionKey& key : keys) {
     const std::string words = words_for(key, second.state);
     const auto [place, added] = places.try_emplace({key.stage, words}, groups.size());
     if (added) groups.push_back({fmt::format("{}: {}", second.state.stage(key.stage).name, words)});
-    groups[place->second].choices[name] = second.choices.at(name);
+    groups[place->second].choices[key] = second.choices.at(key);
   }
 
   std::vector<Change> path;
-  Choices choices = first.choices;
+  Picks choices = first.choices;
   std::string waiting;  // decisions that are not legal without a later one
   for (const Group& group : groups) {
-    for (const auto& [name, value] : group.choices) choices[name] = value;
+    for (const auto& [key, value] : group.choices) choices[key] = value;
     Result<Candidate> next = space.realize(choices);
     if (next) path.push_back({.title = std::exchange(waiting, "") + group.title, .steps = std::move(next->steps)});
     if (!next) waiting += group.title + "; ";
@@ -241,8 +241,8 @@ std::vector<double> samples_ms(const Measurement& measurement) {
 
 std::vector<Change> path_between(const Dag& dag, const Target& target, const PathEnd& first, const PathEnd& second) {
   const Space space(dag, target);
-  const Result<Candidate> from = space.realize(first.choices);
-  const Result<Candidate> to = space.realize(second.choices);
+  const Result<Candidate> from = space.realize(read_choices(first.choices));
+  const Result<Candidate> to = space.realize(read_choices(second.choices));
   const bool searched = from && to && from->steps == first.steps && to->steps == second.steps;
   std::vector<Change> path =
       searched ? by_decisions(space, *from, *to) : StepPath(dag, first.steps, second.steps).walk();

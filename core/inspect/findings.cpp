@@ -329,7 +329,7 @@ class Edits {
   std::vector<Analysis> gather() const {
     const Examined& examined = setting_.examined;
     const Space space(setting_.task.dag, setting_.target, {}, examined.winograd);
-    std::vector<Candidate> candidates = space.neighbours(examined.choices);
+    std::vector<Candidate> candidates = space.neighbours(read_choices(examined.choices));
     candidates.push_back(space.default_candidate());
     std::set<std::string> seen = examined.tried;
     seen.insert(steps_text(own_.steps));

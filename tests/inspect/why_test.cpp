@@ -376,8 +376,8 @@ TEST(Attribution, EveryPathIsLegalAndEndsOnTheSecondSchedule) {
       // Without their choices, they are joined by their steps.
       const bool by_hand = pair % 2 == 1;
       const std::vector<Change> path =
-          path_between(task.dag, machine(2), {a->steps, by_hand ? Choices() : a->departures},
-                       {b->steps, by_hand ? Choices() : b->departures});
+          path_between(task.dag, machine(2), {a->steps, by_hand ? Choices() : stored_choices(a->departures)},
+                       {b->steps, by_hand ? Choices() : stored_choices(b->departures)});
       ASSERT_FALSE(path.empty());
       EXPECT_EQ(path.back().steps, b->steps);
       for (const Change& change : path) EXPECT_TRUE(apply_steps(task.dag, change.steps)) << change.title;
