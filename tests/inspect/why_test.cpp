@@ -132,8 +132,8 @@ class Scripted : public Measurer {
 
   Target target() const override { return machine(); }
   BatchResult measure(const Batch&, std::stop_token) override { broken("nothing is recorded"); }
-  std::vector<ModelTiming> time_models(const Program&, const std::vector<std::vector<Steps>>&, double,
-                                       std::stop_token) override {
+  std::vector<ModelTiming> time_models(const Program&, const std::vector<std::vector<Steps>>&, double, std::stop_token,
+                                       const std::vector<RivalTurn>&) override {
     broken("no model is built");
   }
   std::vector<Measurement> compare(const Subject& subject, const std::vector<Steps>& schedules, int rounds,

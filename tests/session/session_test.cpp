@@ -64,7 +64,7 @@ TEST_F(Working, AStoreIsBrowsedAndTunedWithoutItsModel) {
 
   const Session other({.store = session.settings().store, .threads = 3});
   EXPECT_EQ(store_overview(other).tasks.at(0).platform.threads, 1);
-  EXPECT_EQ(store_overview(other).estimated_ms, 0);
+  EXPECT_EQ(store_overview(other).estimate.ms, 0);
 }
 
 TEST_F(Working, RealInputsReachTheRunnerAndStayInTheStore) {
