@@ -1,5 +1,7 @@
 #include "ops/operands.h"
 
+#include "ops/index_range.h"
+
 namespace tilesmith {
 
 void require_same_type(const std::vector<Array>& arrays) {
@@ -27,12 +29,7 @@ void require_broadcast(const Array& array, const Shape& shape, std::string_view 
 void require_positions(OpContext& op, const Array& positions, int64_t count) {
   if (positions.size() == 0) return;
   if (count == 0) fail("an empty axis cannot be indexed");
-  const std::optional<TensorData> values = op.known(positions);
-  if (!values) return op.check_in_each_run(positions, {0, count - 1});
-  for (int64_t i = 0; i < values->size(); ++i) {
-    const int64_t index = values->integer_at(i);
-    if (index < 0 || index >= count) fail("the index {} is out of range for an axis of {}", index, count);
-  }
+  require_indices(op, positions, {0, count - 1});
 }
 
 const Array& number_input(const OpContext& op, int position) {
