@@ -116,6 +116,7 @@ ModelPlan plan_calls(const Program& program, const std::vector<ModelKernel>& ker
   };
   ModelPlan plan;
   for (const Call& call : program.calls) {
+    check(call.checks.empty() || !kernels[call.task.index()].loops.run.phases.empty(), "a check has a phase to run in");
     for (const IndexCheck& indices : call.checks) {
       plan_check(indices, program.buffer(indices.indices.buffer).dtype, place_of(indices.indices), plan);
     }

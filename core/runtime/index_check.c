@@ -2,7 +2,7 @@
 
 #include <stddef.h>
 
-enum { kItemIndices = 8192 }; /* fewer are not worth waking a thread for */
+enum { kPartIndices = 2048 }; /* they fill half of a first-level cache */
 
 /* No instance is created on an x86-64 CPU without AVX2. */
 #if defined(__x86_64__)
@@ -47,20 +47,31 @@ static void report_row(const ts_checker* checker, const void* indices, int64_t f
   }
 }
 
-static void check_items(void* const* args, void* scratch, void* local, int64_t begin, int64_t end) {
-  (void)local;
-  const ts_checker* checker = scratch;
+static void check_range(const ts_checker* checker, int64_t serial, int64_t last) {
   const ts_check* check = checker->check;
-  const int64_t last = end * kItemIndices < check->count ? end * kItemIndices : check->count;
-  for (int64_t serial = begin * kItemIndices; serial < last;) {
+  const void* indices = *checker->indices;
+  while (serial < last) {
     int64_t first = 0;
     for (int64_t d = 0, rest = serial; d < check->rank; rest /= check->shape[d++]) {
       first += rest % check->shape[d] * check->strides[d];
     }
     const int64_t in_row = check->shape[0] - serial % check->shape[0];
     const int64_t count = in_row < last - serial ? in_row : last - serial;
-    if (!row_is_allowed(check, args[0], first, count)) report_row(checker, args[0], first, count);
+    if (!row_is_allowed(check, indices, first, count)) report_row(checker, indices, first, count);
     serial += count;
+  }
+}
+
+static void work_and_check(void* const* args, void* scratch, void* local, int64_t begin, int64_t end) {
+  const ts_checker* checker = scratch;
+  const ts_step* work = &checker->work;
+  const int64_t count = checker->check->count;
+  const int64_t each = (count + work->phase.items - 1) / work->phase.items;
+  const int64_t part = each < kPartIndices ? kPartIndices / each : 1;
+  for (int64_t first = begin, last; first < end; first = last) {
+    last = first * each >= count || first + part > end ? end : first + part;
+    work->phase.function(args, work->scratch, local, first, last);
+    check_range(checker, first * each, last * each < count ? last * each : count);
   }
 }
 
@@ -69,7 +80,9 @@ void ts_clear_fault(ts_fault* fault) {
   atomic_store_explicit(&fault->index, INT64_MIN, memory_order_relaxed);
 }
 
-ts_step ts_check_step(ts_checker* checker, void* const* indices) {
-  const int64_t items = (checker->check->count + kItemIndices - 1) / kItemIndices;
-  return (ts_step){.phase = {check_items, items}, .args = indices, .scratch = checker};
+ts_step ts_check_step(ts_checker* checker, ts_step work) {
+  checker->work = work;
+  work.phase.function = work_and_check;
+  work.scratch = checker;
+  return work;
 }

@@ -1,4 +1,4 @@
-/* Looks for indices that are out of range, as a step of a run. Kernels clamp them and say nothing, so a check changes
+/* Looks for indices that are out of range, during a run. Kernels clamp them and say nothing, so a check changes
  * no kernel and no schedule. */
 #pragma once
 
@@ -16,9 +16,12 @@ typedef struct ts_fault {
 typedef struct ts_checker {
   const ts_check* check;
   ts_fault* fault;
+  void* const* indices; /* will point to the first of them */
+  ts_step work;
 } ts_checker;
 
 void ts_clear_fault(ts_fault* fault);
 
-/* `indices` will point to the first of them. The step keeps both arguments. */
-ts_step ts_check_step(ts_checker* checker, void* const* indices);
+/* Gives a step that does `work`, and checks a like share of the indices after each part of it. A gather that goes
+ * through them in order has then just brought them into the cache. The step keeps `checker`. */
+ts_step ts_check_step(ts_checker* checker, ts_step work);

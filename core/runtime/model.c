@@ -87,7 +87,7 @@ static void* new_array(int64_t count, size_t size) { return calloc((size_t)count
 static int allocate(model* self, int threads) {
   const ts_plan* plan = &ts_export_plan;
   const int64_t page = 4096; /* prefetchers stay within a page, so they leave other threads' scratch alone */
-  int64_t step_count = plan->check_count, local_bytes = 0;
+  int64_t step_count = 0, local_bytes = 0;
   for (int64_t call = 0; call < plan->call_count; ++call) {
     step_count += phases_of(call)->count;
     if (phases_of(call)->local_bytes > local_bytes) local_bytes = phases_of(call)->local_bytes;
@@ -126,14 +126,16 @@ static void lay_out_steps(model* self) {
   int64_t count = 0, check = 0;
   for (int64_t position = 0; position < ts_export_plan.call_count; ++position) {
     const ts_call* call = &ts_export_calls[position];
-    for (const int64_t end = check + call->check_count; check < end; ++check) {
-      self->checkers[check] = (ts_checker){&ts_export_checks[check], &self->fault};
-      self->steps[count++] = ts_check_step(&self->checkers[check], self->args + ts_export_checks[check].place);
-    }
     const ts_phase_list* list = phases_of(position);
     for (int64_t phase = 0; phase < list->count; ++phase) {
       self->steps[count++] = (ts_step){list->phases[phase], self->args + call->first_place,
                                        self->memory.data + call->scratch_offset, call->keeps_subnormals != 0};
+    }
+    for (const int64_t end = check + call->check_count; check < end; ++check) {
+      self->checkers[check] = (ts_checker){.check = &ts_export_checks[check],
+                                           .fault = &self->fault,
+                                           .indices = self->args + ts_export_checks[check].place};
+      self->steps[count - 1] = ts_check_step(&self->checkers[check], self->steps[count - 1]);
     }
     self->first_steps[position + 1] = count;
   }

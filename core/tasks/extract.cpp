@@ -128,6 +128,7 @@ class ProgramWriter {
       for (auto [found, end] = checks.equal_range(TensorId(t)); found != end; ++found) add_check(*found->second);
     }
     add_copies(TensorId());
+    for (const IndexCheck& waiting : waiting_checks_) program_.calls.back().checks.push_back(waiting);
     return std::move(program_);
   }
 
@@ -149,7 +150,7 @@ class ProgramWriter {
                       tensor.as<flow::Fixed>() != nullptr ? Buffer::Kind::Constant : Buffer::Kind::Temporary);
   }
 
-  // The indices are complete now, so the next call checks them.
+  // The indices are complete now, so the next call that uses their buffer checks them.
   void add_check(const FlowCheck& indices) {
     const GraphNode& node = graph_.nodes.at(indices.node);
     const bool by_output = node.name.empty() && !node.outputs.empty() && node.outputs[0].valid();
@@ -178,7 +179,11 @@ class ProgramWriter {
     for (const Location& argument : group.arguments) {
       call.arguments.push_back({buffer(argument.storage), argument.placement.offset});
     }
-    call.checks = std::exchange(waiting_checks_, {});
+    std::erase_if(waiting_checks_, [&](const IndexCheck& waiting) {
+      const bool uses = std::ranges::count(call.arguments, waiting.indices.buffer, &Argument::buffer) > 0;
+      if (uses) call.checks.push_back(waiting);
+      return uses;
+    });
     program_.calls.push_back(std::move(call));
   }
 
