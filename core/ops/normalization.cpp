@@ -1,6 +1,7 @@
 // Normalisations by statistics of the input itself.
 #include <algorithm>
 
+#include "ops/casts.h"
 #include "ops/families.h"
 #include "ops/formulas.h"
 #include "ops/operands.h"
@@ -77,8 +78,9 @@ void layer_normalization(OpContext& op) {
   std::vector<Array> affine = {op.float_input(1)};
   if (op.has_input(2)) affine.push_back(op.float_input(2));
   op.set_output(standardized(op, x, of_x, affine));
-  op.set_output(1, of_x.mean);
-  op.set_output(2, of_x.inverse_deviation);
+  const DType stash = op.dtype_of(op.integer("stash_type", 1));
+  op.set_output(1, cast_array(op, of_x.mean, stash));
+  op.set_output(2, cast_array(op, of_x.inverse_deviation, stash));
 }
 
 void rms_normalization(OpContext& op) {

@@ -82,6 +82,16 @@ TEST(Types, LayersTakeDoubles) {
   EXPECT_EQ(mismatch(run(Float64), converted_floats(run(Float32), Float64)), "");
 }
 
+TEST(Types, TheStatisticsOfALayerNormHaveItsStashType) {
+  for (const DType dtype : {Float16, Float64}) {
+    ModelBuilder model;
+    const TensorData x = converted_floats(floats({2}, {1, 4}), dtype);
+    model.node("LayerNormalization", {model.input("x", {2}, dtype), model.constant(x)}, {"y", "mean"}, {});
+    model.output("mean");
+    EXPECT_EQ(model.run({x})[0], floats({1}, {2.5}));
+  }
+}
+
 // Each as "NODE of BUFFER: LOW to HIGH".
 std::vector<std::string> checks_of(const ModelBuilder& model) {
   const Program program = extract_program(model.import());
