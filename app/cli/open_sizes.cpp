@@ -14,11 +14,16 @@
 namespace tilesmith::cli {
 namespace {
 
-std::optional<std::string> working_command(const Arguments& arguments, const std::vector<ModelPtr>& models) {
+// A command that works, or why none would.
+std::optional<std::string> outlook(const Arguments& arguments, const std::vector<ModelPtr>& models) {
   GuessedSizes all;
   for (const ModelPtr& model : models) {
     std::optional<GuessedSizes> sizes = guess_sizes(*model, all.dims);
     if (!sizes) return std::nullopt;
+    if (!sizes->unsupported.empty() && !arguments.partial) {
+      return fmt::format("With usual sizes, {} also uses what Tilesmith does not support:\n  {}", model->source,
+                         fmt::join(sizes->unsupported, "\n  "));
+    }
     all.dims.merge(sizes->dims);
     for (const auto& [input, shape] : sizes->shapes) {
       if (all.shapes.try_emplace(input, shape).first->second != shape) return std::nullopt;
@@ -30,7 +35,8 @@ std::optional<std::string> working_command(const Arguments& arguments, const std
   Words words = arguments.words;
   words.insert(std::ranges::find(words, "--"), added.begin(), added.end());
   for (std::string& word : words) word = shell_word(word);
-  return fmt::to_string(fmt::join(words, " "));
+  return fmt::format("It opens with these sizes, for example; put in the ones that you will use:\n  {}",
+                     fmt::join(words, " "));
 }
 
 }  // namespace
@@ -47,8 +53,8 @@ void require_sizes(const Arguments& arguments, const std::vector<ModelPtr>& mode
   if (open.empty()) return;
   if (arguments.command == run_command) {
     paragraphs.emplace_back("`run` takes these sizes from the inputs' files: give each input with --input NAME=FILE.");
-  } else if (const std::optional<std::string> command = working_command(arguments, open)) {
-    paragraphs.push_back("It opens with these sizes, for example; put in the ones that you will use:\n  " + *command);
+  } else if (const std::optional<std::string> text = outlook(arguments, open)) {
+    paragraphs.push_back(*text);
   }
   fail("{}", fmt::join(paragraphs, "\n"));
 }

@@ -73,12 +73,14 @@ GuessedSizes guess(const Model& model, const Dims& chosen, const Usual& usual, c
   return sizes;
 }
 
-bool opens_with(const Model& model, GuessedSizes sizes) {
+// Also fills in what is unsupported with them.
+bool fit(const Model& model, GuessedSizes& sizes) {
   ImportOptions options = model.options.bindings;
-  options.dims.merge(sizes.dims);
-  options.shapes.merge(sizes.shapes);
+  options.dims.insert(sizes.dims.begin(), sizes.dims.end());
+  options.shapes.insert(sizes.shapes.begin(), sizes.shapes.end());
   try {
-    return import_onnx(std::filesystem::path(model.source), options).is_complete();
+    sizes.unsupported = import_onnx(std::filesystem::path(model.source), options).unsupported;
+    return true;
   } catch (const UserError&) {
     return false;
   }
@@ -93,14 +95,17 @@ std::optional<GuessedSizes> guess_sizes(const Model& model, const Dims& chosen) 
     if (size.axis > 0) symbols.insert(size.symbol);
   }
   std::set<std::pair<Dims, std::map<std::string, Shape>>> tried;
+  std::optional<GuessedSizes> fitting;
   for (const Usual& usual : kUsualSizes) {
     for (const std::string& doubled : symbols) {
       GuessedSizes sizes = guess(model, chosen, usual, doubled);
-      if (tried.size() == kMostAttempts) return std::nullopt;
-      if (tried.emplace(sizes.dims, sizes.shapes).second && opens_with(model, sizes)) return sizes;
+      if (tried.size() == kMostAttempts) return fitting;
+      if (!tried.emplace(sizes.dims, sizes.shapes).second || !fit(model, sizes)) continue;
+      if (sizes.unsupported.empty()) return sizes;
+      if (!fitting) fitting = std::move(sizes);
     }
   }
-  return std::nullopt;
+  return fitting;
 }
 
 }  // namespace tilesmith

@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "session/model.h"
 
@@ -12,11 +13,12 @@ namespace tilesmith {
 // What to add to the model's options.
 struct GuessedSizes {
   std::map<std::string, int64_t> dims;
-  std::map<std::string, Shape> shapes;  // of the inputs with a size that has no name
+  std::map<std::string, Shape> shapes;   // of the inputs with a size that has no name
+  std::vector<std::string> unsupported;  // what these sizes bring to light
 };
 
-// Tries a few usual sizes by importing the model with them, and gives nothing if none makes it complete.
-// A name in `chosen` keeps that size.
+// Tries a few usual sizes by importing the model with them, and gives the first that make it complete, or else the
+// first that fit it, if any do. A name in `chosen` keeps that size.
 std::optional<GuessedSizes> guess_sizes(const Model& model, const std::map<std::string, int64_t>& chosen = {});
 
 }  // namespace tilesmith

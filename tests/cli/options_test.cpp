@@ -18,6 +18,7 @@ namespace {
 
 using ::testing::AllOf;
 using ::testing::HasSubstr;
+using ::testing::Not;
 
 class Options : public Shell {
  protected:
@@ -95,6 +96,11 @@ TEST_F(Options, EachOpenSizeIsNamedOnceWithACommandThatWorks) {
   const std::string command = outcome.err.substr(outcome.err.rfind("\n  tilesmith tasks"));
   EXPECT_FALSE(nlohmann::json::parse(output(command))["tasks"].empty());
   EXPECT_THAT(run("tilesmith run m.onnx -o out").err, HasSubstr("--input NAME=FILE"));
+
+  model.output(model.node("Reshape", {"tokens", model.input("shape", {1}, DType::Int64)}));
+  write_file(path("my model.onnx"), model.bytes());
+  EXPECT_THAT(run("tilesmith tasks 'my model.onnx'").err,
+              AllOf(HasSubstr("--const shape=FILE"), Not(HasSubstr("It opens"))));
 }
 
 TEST_F(Options, AFileOfAnotherKindIsCalledWhatItIs) {
