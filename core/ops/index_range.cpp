@@ -14,4 +14,10 @@ void require_indices(OpContext& op, const Array& indices, Interval allowed) {
   }
 }
 
+void require_positions(OpContext& op, const Array& positions, int64_t count) {
+  if (positions.size() == 0) return;
+  if (count == 0) fail("an empty axis cannot be indexed");
+  require_indices(op, positions, {0, count - 1});
+}
+
 }  // namespace tilesmith

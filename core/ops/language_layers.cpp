@@ -3,6 +3,7 @@
 
 #include "ops/families.h"
 #include "ops/formulas.h"
+#include "ops/index_range.h"
 #include "ops/operands.h"
 
 namespace tilesmith {

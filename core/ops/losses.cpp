@@ -1,6 +1,7 @@
 // The classification losses, as a model computes them to be evaluated.
 #include "ops/families.h"
 #include "ops/formulas.h"
+#include "ops/index_range.h"
 #include "ops/operands.h"
 
 namespace tilesmith {

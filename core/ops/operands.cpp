@@ -1,7 +1,5 @@
 #include "ops/operands.h"
 
-#include "ops/index_range.h"
-
 namespace tilesmith {
 
 void require_same_type(const std::vector<Array>& arrays) {
@@ -24,12 +22,6 @@ void require_broadcast(const Array& array, const Shape& shape, std::string_view 
   if (broadcast_shapes(array.shape, shape) != shape) {
     fail("the shape of {} is {}, which does not broadcast to {}", what, shape_text(array.shape), shape_text(shape));
   }
-}
-
-void require_positions(OpContext& op, const Array& positions, int64_t count) {
-  if (positions.size() == 0) return;
-  if (count == 0) fail("an empty axis cannot be indexed");
-  require_indices(op, positions, {0, count - 1});
 }
 
 const Array& number_input(const OpContext& op, int position) {

@@ -9,8 +9,6 @@ void require_same_type(const std::vector<Array>& arrays);
 void require_rank(const Array& array, int lowest, int highest, std::string_view what);
 void require_shape(const Array& array, const Shape& shape, std::string_view what);
 void require_broadcast(const Array& array, const Shape& shape, std::string_view what);  // without enlarging `shape`
-// Each must be from 0 to count - 1. Constants are checked now, and others in each run.
-void require_positions(OpContext& op, const Array& positions, int64_t count);
 
 const Array& number_input(const OpContext& op, int position);  // of any type but bool
 const Array& index_input(const OpContext& op, int position);   // int32 or int64

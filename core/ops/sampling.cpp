@@ -6,6 +6,7 @@
 #include "ops/casts.h"
 #include "ops/families.h"
 #include "ops/formulas.h"
+#include "ops/index_range.h"
 #include "ops/operands.h"
 #include "ops/window.h"
 

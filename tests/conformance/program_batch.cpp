@@ -13,6 +13,7 @@ void ProgramBatch::add(const Program& part, const std::vector<TensorData>& input
     if (is_new) program_.tasks.push_back(task);
     call.task = entry->second;
     for (Argument& argument : call.arguments) argument.buffer = moved(argument.buffer);
+    for (IndexCheck& index_check : call.checks) index_check.indices.buffer = moved(index_check.indices.buffer);
     program_.calls.push_back(std::move(call));
   }
   inputs_.insert(inputs_.end(), inputs.begin(), inputs.end());

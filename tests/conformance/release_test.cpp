@@ -34,7 +34,7 @@ TEST_F(ReleaseCases, AsManyAreAcceptedAsTheManualSaysAndTheRestAreUnsupported) {
     }
   }
   EXPECT_EQ(folders_.size(), 2199U);
-  EXPECT_GE(accepted, 1851);
+  EXPECT_EQ(accepted, 1851);
 }
 
 TEST_P(ReleaseCases, NoneIsWrong) {
@@ -51,7 +51,9 @@ TEST_P(ReleaseCases, NoneIsWrong) {
       EXPECT_EQ(error.kind(), UserError::Kind::Unsupported) << error.what();
     }
   }
-  const std::vector<std::vector<TensorData>> outputs = batch.split(run_compiled(batch.program(), batch.inputs()));
+  std::string bad_index;
+  const auto outputs = batch.split(run_compiled(batch.program(), batch.inputs(), &bad_index));
+  EXPECT_EQ(bad_index, "");
   for (size_t i = 0; i < accepted.size(); ++i) {
     EXPECT_EQ(element_mismatch(outputs[i], accepted[i].expected()), "") << accepted[i].name();
   }

@@ -99,11 +99,15 @@ Target test_target() {
   return target;
 }
 
-std::vector<TensorData> run_compiled(const Program& program, const std::vector<TensorData>& inputs) {
+std::vector<TensorData> run_compiled(const Program& program, const std::vector<TensorData>& inputs,
+                                     std::string* bad_index) {
   const Target target = test_target();
   std::vector<Steps> schedules;
   for (const Task& task : program.tasks) schedules.push_back(Space(task.dag, target).default_candidate().steps);
-  return LoadedModel(program, schedules, {.target = target}).run(inputs);
+  LoadedModel model(program, schedules, {.target = target});
+  std::vector<TensorData> outputs = model.run(inputs);
+  if (bad_index != nullptr) *bad_index = model.bad_index();
+  return outputs;
 }
 
 std::string element_mismatch(const std::vector<TensorData>& actual, const std::vector<TensorData>& expected) {

@@ -43,8 +43,9 @@ std::vector<std::filesystem::path> case_folders(const std::filesystem::path& par
 // This CPU with two threads, so that schedules are parallel whatever the machine.
 Target test_target();
 
-// Builds the default schedules into a library, and runs that in a worker.
-std::vector<TensorData> run_compiled(const Program& program, const std::vector<TensorData>& inputs);
+// Builds the default schedules into a library, and runs that in a worker. `bad_index` gets what the run reported.
+std::vector<TensorData> run_compiled(const Program& program, const std::vector<TensorData>& inputs,
+                                     std::string* bad_index = nullptr);
 
 // Empty if each element is within the tolerance of ONNX's own runner.
 std::string element_mismatch(const std::vector<TensorData>& actual, const std::vector<TensorData>& expected);
