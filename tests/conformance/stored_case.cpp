@@ -111,7 +111,9 @@ std::vector<TensorData> run_compiled(const Program& program, const std::vector<T
 }
 
 std::string element_mismatch(const std::vector<TensorData>& actual, const std::vector<TensorData>& expected) {
-  return first_mismatch(actual, expected, [](const auto& a, const auto& b) { return mismatch(a, b, 1e-3, 1e-7); });
+  return first_mismatch(actual, expected, [](const TensorData& a, const TensorData& b) {
+    return mismatch(a, b, b.dtype() == DType::BFloat16 ? 0x1p-6 : 1e-3, 1e-7);
+  });
 }
 
 std::string model_mismatch(const std::vector<TensorData>& actual, const std::vector<TensorData>& expected) {
