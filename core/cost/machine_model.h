@@ -82,6 +82,7 @@ struct MachineModel {
   double copy_bytes_per_cycle = 12;   // of a pack; assumed
   double prefetched_share = 0.8;      // of the wait for memory that remains with prefetches; assumed
   double unhidden_share = 0.3;        // of the shorter of arithmetic and transfers, when both run at once; fitted
+  double prefetch_bytes = 2048;       // ahead of the reads, to cover the latency of memory; fitted
 
   // What is left of a transfer once arithmetic has hidden its part, in cycles a byte. All are fitted. Constants are
   // packed and prefetched, so the third level costs them no more than the second, within its bandwidth.
@@ -99,6 +100,7 @@ struct MachineModel {
   double l3_buffer_share = 0.1;   // likewise, for each core; fitted
   double tensor_share = 0.25;     // of the second or third level, for a tensor to stay whole among others; fitted
   double l2_panel_share = 0.25;   // for one panel, beside the next one and the rows; fitted
+  double l2_weights_share = 0.5;  // for all of a stage's panels, which then need no prefetch; fitted
 
   // Threads.
   double barrier_cycles = 800;          // to open a parallel phase and see its end; fitted

@@ -14,7 +14,7 @@ using Formula = std::function<Expr(const Expr&)>;
 // A Reduce node's input and axes.
 class Reduction {
  public:
-  explicit Reduction(OpContext& op) : op_(op), x_(op.input(0)) {
+  explicit Reduction(OpContext& op, Title::Kind kind = Title::Kind::Other) : op_(op), x_(op.input(0)), kind_(kind) {
     axes_ = resolve_axes(op.attribute_or_input("axes", 1).value_or(std::vector<int64_t>()), x_.rank());
     if (axes_.empty() && !op.flag("noop_with_empty_axes")) axes_ = axis_range(0, x_.rank());
     std::ranges::sort(axes_);
@@ -30,9 +30,8 @@ class Reduction {
   Array combine(const std::string& name, const Array& x, Op reducer, const Formula& element = {},
                 const Formula& epilogue = {}) const {
     if (!axes_.empty()) {
-      return op_.titled(
-          op_.reduce(name, x, axes_, reducer, element, epilogue),
-          {"reduce " + name, shape_text(x.shape), {}, name == "mean" ? Title::Kind::Mean : Title::Kind::Other});
+      return op_.titled(op_.reduce(name, x, axes_, reducer, element, epilogue),
+                        {"reduce " + name, shape_text(x.shape), {}, kind_});
     }
     return op_.map(name, {x}, [&](const Elements& e) {
       const Expr value = element ? element(e[0]) : e[0];
@@ -51,6 +50,7 @@ class Reduction {
  private:
   OpContext& op_;
   Array x_;
+  Title::Kind kind_;
   std::vector<int> axes_;
 };
 
@@ -96,7 +96,7 @@ Array mean_of_long_integers(OpContext& op, const Reduction& reduction, const Arr
 // The mean of integers is truncated, and no sum on the way to it overflows.
 void reduce_mean(OpContext& op) {
   const Array& x = number_input(op, 0);
-  const Reduction reduction(op);
+  const Reduction reduction(op, Title::Kind::Mean);
   if (is_integer(x.dtype) && byte_size(x.dtype) == 8)
     return reduction.set_output(mean_of_long_integers(op, reduction, x));
   const auto widened = [&](const Expr& e) { return is_integer(x.dtype) ? cast(DType::Int64, e) : e; };

@@ -3,14 +3,14 @@
 #include <algorithm>
 #include <cmath>
 
+#include "cost/machine_model.h"
 #include "search/decisions.h"
+#include "search/register_tile.h"
 
 namespace tilesmith {
 namespace {
 
-constexpr double kPrefetchBytes = 2048;  // ahead of the reads, at least
 constexpr double kMostIterationsAhead = 64;
-constexpr double kLeastReuse = 8;        // of an input, for any copy of it to repay
 constexpr double kReuseThatRepays = 48;  // a copy of panels whose lanes are already adjacent
 constexpr double kReuseInAnItem = 200;   // enough to repeat the copy in each item
 
@@ -18,6 +18,7 @@ class PackRule {
  public:
   PackRule(Sketch& sketch, const StageProfile& profile, const PackSite& site)
       : sketch_(sketch),
+        machine_(sketch.target()),
         profile_(profile),
         site_(site),
         nest_(sketch.state().nest(profile.id)),
@@ -31,10 +32,10 @@ class PackRule {
   // Packing an input costs time on each run, which enough rows repay.
   void pack_input(const Operand& operand) {
     const double uses = reuse(operand, profile_.extents);
-    if (uses < kLeastReuse || !(is_spread(operand) || (is_panels(operand) && !profile_.columns.empty()))) return;
+    if (uses < kLeastReuseToPack || !(is_spread(operand) || (is_panels(operand) && !profile_.columns.empty()))) return;
     Spans one_of_batch = profile_.extents;
     for (const int axis : profile_.batch) one_of_batch[axis] = 1;
-    const bool outgrows_cache = bytes(operand, one_of_batch) > static_cast<double>(sketch_.target().l1_bytes);
+    const bool outgrows_cache = bytes(operand, one_of_batch) > machine_.l1_bytes;
 
     enum Place { kNone, kWhole, kInLoop };
     const bool is_shared = !nest_.attachment && !site_.has_producers;
@@ -77,14 +78,14 @@ class PackRule {
   }
 
   void prefetch(const Operand& operand) {
-    const int64_t whole = sketch_.state().dag.tensor(operand.access.tensor).span_bytes();
-    if (!is_panels(operand) || profile_.columns.empty() || whole < sketch_.target().l1_bytes) return;
+    const auto whole = static_cast<double>(sketch_.state().dag.tensor(operand.access.tensor).span_bytes());
+    if (!is_panels(operand) || profile_.columns.empty() || whole < machine_.l1_bytes) return;
     size_t end = block_;
     while (end > 0 && (nest_.loops[end - 1].count == 1 || !operand.varies(nest_.loops[end - 1].ref.axis))) --end;
     if (end == 0) return;
     const auto near = static_cast<int64_t>(
-        std::min(std::ceil(kPrefetchBytes / bytes(operand, nest_.spans(end))), kMostIterationsAhead));
-    const bool streams = site_.panel_first || whole > sketch_.target().l2_bytes / 2;
+        std::min(std::ceil(machine_.prefetch_bytes / bytes(operand, nest_.spans(end))), kMostIterationsAhead));
+    const bool streams = site_.panel_first || whole > machine_.l2_weights_share * machine_.l2_bytes;
     const int64_t distance =
         sketch_.decide({profile_.id, DecisionKind::Prefetch}, {0, near, 2 * near}, streams ? near : 0);
     if (distance > 0)
@@ -92,6 +93,7 @@ class PackRule {
   }
 
   Sketch& sketch_;
+  const MachineModel machine_;
   const StageProfile& profile_;
   const PackSite& site_;
   const Nest& nest_;

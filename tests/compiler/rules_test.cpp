@@ -122,6 +122,9 @@ TEST(Decisions, KeepTheirStoredNames) {
                                                        {"0.parallel", {StageId(0), Parallel}},
                                                        {"0.pack1", {StageId(0), Pack, 1}},
                                                        {"0.prefetch", {StageId(0), Prefetch}},
+                                                       {"0.prefetch_rows", {StageId(0), PrefetchRows}},
+                                                       {"0.prefetch_results", {StageId(0), PrefetchResults}},
+                                                       {"0.padding", {StageId(0), Padding}},
                                                        {"0.span01", {StageId(0), Labelled, 0, "span01"}},
                                                        {"3.my.inline", {StageId(3), Labelled, 0, "my.inline"}}};
   for (const auto& [name, key] : names) {

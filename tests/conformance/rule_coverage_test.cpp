@@ -70,8 +70,10 @@ TEST(RuleCoverage, EveryRuleFiresOnTheSampleAndTheNamedWorkloads) {
   EXPECT_THAT(coverage.steps, IsSupersetOf(kCommonSteps));
   EXPECT_THAT(coverage.steps, IsSupersetOf({"split_reduction", "pack in a loop"}));
   using enum DecisionKind;
-  for (const DecisionKind kind : {Inline, Winograd, Parts, Producers, Span, Vector, Unroll, UnrollReduction, Taps,
-                                  PanelFirst, ColumnsFirst, Swap, Block, Passes, Parallel, Pack, Prefetch}) {
+  for (const DecisionKind kind :
+       {Inline,   Winograd,     Parts,           Producers, Span,  Vector, Unroll,   UnrollReduction,
+        Taps,     PanelFirst,   ColumnsFirst,    Swap,      Block, Passes, Parallel, Pack,
+        Prefetch, PrefetchRows, PrefetchResults, Padding}) {
     EXPECT_TRUE(coverage.decisions.contains(kind)) << to_text({StageId(0), kind});
   }
   EXPECT_THAT(coverage.labels, ::testing::Contains("row_tiles")) << "the sparse rule";
