@@ -49,7 +49,7 @@ TEST_F(Opening, ADroppedModelListsItsTasksAndBecomesRecent) {
   EXPECT_EQ(window().windowTitle(), "small net - Tilesmith");
   EXPECT_THAT(cell("tasks", 0, "Name"), Holds("3x3"));
   EXPECT_EQ(cell("tasks", 0, "Weight"), "2");
-  EXPECT_EQ(cell("tasks", 0, "State"), "untimed");
+  EXPECT_EQ(cell("tasks", 0, "State"), "default");
   EXPECT_EQ(recentModels(), QStringList{path("small net.onnx")});
 
   type("taskFilter", "3X3 conv");
