@@ -179,7 +179,13 @@ def parse_options():
     parser.add_argument("--time", default="3s", help="for each engine")
     parser.add_argument("--memory", action="store_true", help="show what each engine adds to its process")
     parser.add_argument(
-        "--profile", type=int, nargs="?", const=40, default=0, metavar="N", help="show the N slowest kernels, beside the first peer's"
+        "--profile",
+        type=int,
+        nargs="?",
+        const=40,
+        default=0,
+        metavar="N",
+        help="show the N slowest kernels, beside the first peer's",
     )
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the results here")
     parser.add_argument("--networks", type=Path, default=Path(tempfile.gettempdir()) / "models", metavar="FOLDER")
