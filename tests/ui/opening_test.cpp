@@ -183,11 +183,13 @@ TEST_F(Opening, TheWorkloadEditorPointsAtFaultsAndOpensTheText) {
 TEST_F(Opening, ModelsThatAreTunedTogetherSumTheirWeights) {
   const QString model = smallModel();
   open(model);
+  const QString alone = text("defaultTime");
   QFile::copy(model, path("twin.onnx"));
   trigger("addModel");
   answerFileDialog(path("twin.onnx"));
   waitUntil("the sum", [&] { return cell("tasks", 0, "Weight") == "4"; });
   EXPECT_EQ(get<QComboBox>("models")->count(), 2);
+  EXPECT_EQ(text("defaultTime"), alone);  // of the chosen model, and not of both
 }
 
 TEST_F(Opening, TheSampleAndTheManualAreBuiltIn) {

@@ -13,8 +13,8 @@ class HistoryTable : public Page {
   explicit HistoryTable(Context& shared) : Page(shared, "historyPanel") {
     const auto row = [this](int i) -> const BenchmarkResult& { return rows_->item(i); };
     rows_->setColumns({
-        {.title = "Benchmark", .number = [](int i) { return i + 1; }, .unit = Unit::Id, .width = 10},
-        {.title = "When", .text = [row](int i) { return qt(moment_text(row(i).time.when)); }, .width = 16},
+        {.title = "No.", .number = [](int i) { return i + 1; }, .unit = Unit::Id, .width = 3},
+        {.title = "When", .text = [row](int i) { return qt(moment_text(row(i).time.when)); }, .width = 15},
         {.title = "Default", .time = [row](int i) { return row(i).default_time; }, .width = 8},
         {.title = "p50", .time = [row](int i) { return row(i).time; }, .width = 8},
         {.title = "p99",
@@ -27,10 +27,12 @@ class HistoryTable : public Page {
                QStringList parts;
                for (const PeerResult& peer : row(i).peers) parts << qt(peer.title) + ": " + ratioText(peer.speedup);
                return parts.join(", ");
-             }},
+             },
+         .width = 24},
         {.title = "Note",
          .text = [this, row](int i) { return qt(caveat_of(row(i), schedules_)); },
-         .tone = [](int) { return Tone::Muted; }},
+         .tone = [](int) { return Tone::Muted; },
+         .width = 26},
     });
     auto* table = new TableView(rows_, "benchmarks");
     table->setEmptyText("The store keeps each benchmark of this model.");

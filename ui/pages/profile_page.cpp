@@ -96,6 +96,9 @@ PlotContent rooflineOf(const Benchmark& benchmark) {
   if (peak > 0)
     content.series.push_back({decimalText(peak) + " GFLOP/s", Style::Line, Tone::Muted, {low, high}, {peak, peak}});
   for (const auto& [level, bandwidth] : bandwidths) {
+    // A kernel that reads only a few lines waits for their latency, which says nothing of the level's rate.
+    const auto isFaster = [&](const auto& further) { return further.second > bandwidth; };
+    if (std::any_of(bandwidths.upper_bound(level), bandwidths.end(), isFaster)) continue;
     constexpr std::array tones{Tone::Good, Tone::Teal, Tone::Violet, Tone::Warning};
     const double end = std::clamp(peak / bandwidth, low, high);
     content.series.push_back({capitalized(qt(to_string(level))) + ", " + decimalText(bandwidth) + " GB/s",

@@ -35,6 +35,22 @@ const StoredRun* runOfAnotherProcess(const Snapshot& snapshot, RunId ours) {
   return live == snapshot.runs.end() ? nullptr : &*live;
 }
 
+// Models that are tuned together share the task table, but every figure here is of the chosen one.
+Overview shownPart(const Workspace& workspace) {
+  const Snapshot& snapshot = workspace.snapshot();
+  if (workspace.models().size() < 2) return snapshot.overview;
+  Overview part{snapshot.overview.platform};
+  for (const Task& task : workspace.model()->program.tasks) {
+    if (snapshot.task(task.key) == nullptr) continue;
+    TaskRow& row = part.tasks.emplace_back(*snapshot.task(task.key));
+    row.weight = task.weight;
+    add_to(part.default_time, row.default_time, static_cast<double>(task.weight));
+    add_to(part.estimate, row.time, static_cast<double>(task.weight));
+    part.trials += row.standing.trials;
+  }
+  return part;
+}
+
 QString tuningText(const Tuning& tuning) {
   const TuneProgress& progress = tuning.progress();
   const QString left = progress.seconds_left ? ", " + clockText(*progress.seconds_left) + " left"
@@ -66,7 +82,8 @@ Headline::Headline(Context& shared)
   name_->setFont(scaledFont(1.3, QFont::Medium));
   facts_->setFont(scaledFont(0.9));
   setTone(facts_, Tone::Muted);
-  models_->setToolTip("These models are tuned together. Choose the one to draw, time and export.");
+  models_->setToolTip(
+      "These models are tuned together. Choose the one to draw, time and export, whose figures these are.");
   layout_->addWidget(models_);
   layout_->addLayout(stacked(name_, facts_), 1);
   const auto addArrow = [this] { layout_->addWidget(makeLabel("→", Tone::Muted)); };
@@ -124,7 +141,7 @@ void Headline::refresh() {
 }
 
 void Headline::showTitle() {
-  const Overview& overview = workspace.snapshot().overview;
+  const Overview overview = shownPart(workspace);
   double flops = 0;
   for (const TaskRow& row : overview.tasks) flops += row.flops * static_cast<double>(row.weight);
   name_->setText(workspace.title());
@@ -157,7 +174,7 @@ void Headline::Figure::show(const QString& name, const QString& text, Tone tone,
 
 void Headline::showFigures() {
   constexpr double tolerableMiss = 0.15;
-  const Overview& overview = workspace.snapshot().overview;
+  const Overview overview = shownPart(workspace);
   const std::vector<BenchmarkResult> history = workspace.benchmarkHistory();
   const BenchmarkResult last = history.empty() ? BenchmarkResult() : history.back();
   const bool current = !history.empty() && last.record.schedules == workspace.schedules();

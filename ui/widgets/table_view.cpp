@@ -37,7 +37,7 @@ class CellDelegate : public QStyledItemDelegate {
     if (option.state & QStyle::State_Selected) painter->fillRect(option.rect, colors.selection);
     const QRect room = option.rect.adjusted(cellPadding, 0, -cellPadding, 0);
     if (const QVariant bar = index.data(TableModel::BarRole); bar.isValid()) {
-      const int length = std::max(0, room.width() - option.fontMetrics.horizontalAdvance("00.0% "));
+      const int length = std::max(0, room.width() - option.fontMetrics.horizontalAdvance("100.0% "));
       painter->setRenderHint(QPainter::Antialiasing);
       painter->setPen(Qt::NoPen);
       painter->setBrush(translucent(colors.accent, 0.75));
