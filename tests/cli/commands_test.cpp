@@ -53,6 +53,18 @@ TEST_F(Commands, TasksHidesSimpleOnesAndSavesThemAll) {
   EXPECT_FALSE(exists(path("data")));
 }
 
+TEST_F(Commands, RunNamesTheNodeOfABadIndexAndStillWritesItsOutputs) {
+  ModelBuilder model;
+  model.node("Gather", {model.constant(floats({3}, {10, 20, 30})), model.input("ids", {2}, DType::Int64)}, {"row"}, {});
+  model.output("row");
+  write_file(path("lookup.onnx"), model.bytes());
+  write_file(path("ids.npy"), to_npy(integers({1, 7})));
+  const Outcome outcome = run("tilesmith run lookup.onnx --input ids=ids.npy -o out");
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_THAT(outcome.err, AllOf(HasSubstr("Gather"), HasSubstr("is given 7")));
+  EXPECT_EQ(tensor("out/output_0.npy"), floats({2}, {20, 30}));
+}
+
 TEST_F(Commands, ARealInputGivesSizesAndIsSavedWithTheTasksThatReadIt) {
   const nlohmann::json tasks =
       json("tilesmith tasks 'my model.onnx' 'norm(1,2,2)' --input in:0=x=1.npy --save t.json")["tasks"];
