@@ -106,7 +106,8 @@ TEST_F(Rewrites, AQuotientIsExactBeforeAStepOrAnEdgeAndInAnOutput) {
 TEST_F(Rewrites, AFlatImageKeepsItsBytesThroughAnyBlur) {
   const Values bytes = each(256, [](float i) { return i; });
   const auto blurred = [&](const std::string& x, const Shape& box) {
-    return with("Div", node("Conv", {x, constant(box, 1)}), static_cast<float>(element_count(box) / box[0]));
+    return with("Div", node("Conv", {x, constant(box, 1)}),
+                static_cast<float>(element_count(box)) / static_cast<float>(box[0]));
   };
   expect("box", as_bytes(blurred(flat_images(1, 3, 3), {1, 1, 3, 3})), bytes);
   expect("box as floats", blurred(flat_images(1, 3, 3), {1, 1, 3, 3}), bytes);

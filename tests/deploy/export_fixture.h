@@ -1,6 +1,7 @@
 // A folder to export into, and a shell to use the export from.
 #pragma once
 
+#include <fmt/format.h>
 #include <gtest/gtest.h>
 
 #include <cstdlib>
