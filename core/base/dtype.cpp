@@ -23,6 +23,15 @@ constexpr auto kTypes = std::to_array<TypeTraits>({
     {UInt64, "uint64", TypeKind::Unsigned, 8, 0, UInt64, "unsigned long", "u8", 13},
     {Float16, "float16", TypeKind::Float, 2, 10, Float32, "unsigned short", "f2", 10},
     {BFloat16, "bfloat16", TypeKind::Float, 2, 7, Float32, "unsigned short", "V2", 16},
+    {Int4, "int4", TypeKind::Signed, 1, 0, Int8, "signed char", "i1", 22, 4},
+    {UInt4, "uint4", TypeKind::Unsigned, 1, 0, UInt8, "unsigned char", "u1", 21, 4},
+    {Float8E4M3Fn, "float8_e4m3fn", TypeKind::Float, 1, 3, Float32, "unsigned char", "V1", 17, 8,
+     Specials::AllOnesIsNan},
+    {Float8E4M3Fnuz, "float8_e4m3fnuz", TypeKind::Float, 1, 3, Float32, "unsigned char", "V1", 18, 8,
+     Specials::MinusZeroIsNan},
+    {Float8E5M2, "float8_e5m2", TypeKind::Float, 1, 2, Float32, "unsigned char", "V1", 19},
+    {Float8E5M2Fnuz, "float8_e5m2fnuz", TypeKind::Float, 1, 2, Float32, "unsigned char", "V1", 20, 8,
+     Specials::MinusZeroIsNan},
 });
 static_assert(std::ranges::all_of(kTypes, [](const TypeTraits& row) {
   return &row == &kTypes[static_cast<size_t>(row.dtype)];

@@ -137,6 +137,7 @@ Value* emit_op(llvm::IRBuilder<>& builder, Op op, DType operand_type, DType resu
   if (op == Op::BitCast) {
     return builder.CreateBitCast(operands[0], register_type(builder.getContext(), result_type, lanes_of(operands[0])));
   }
+  if (op == Op::Quantize) return emit_quantize(builder, result_type, operands[0], operands[1]);
   if (op == Op::Select) return builder.CreateSelect(operands[0], operands[1], operands[2]);
   if (is_float(operand_type)) return RealOps(builder, operands[0]->getType()).apply(op, operands);
   return integer_op(builder, op, is_signed_integer(operand_type), operands.front(), operands.back());

@@ -15,7 +15,7 @@ constexpr const char* kPipeline = "function(sroa,early-cse)";
 class KernelModule {
  public:
   KernelModule(const ir::Kernel& kernel, const Target& target, const std::string& symbol, bool with_prepare)
-      : isa_(target.isa), machine_(target), module_(machine_.new_module(context_, symbol)) {
+      : target_(target), machine_(target), module_(machine_.new_module(context_, symbol)) {
     std::vector<llvm::Constant*> sizes;
     for (const int64_t bytes : kernel.prepared_bytes) sizes.push_back(number(bytes));
     llvm::Constant* content = llvm::ConstantStruct::getAnon(
@@ -49,7 +49,7 @@ class KernelModule {
   llvm::Constant* phase_list(const ir::PhaseList& list) {
     std::vector<llvm::Constant*> fields;
     for (const ir::Phase& phase : list.phases) {
-      llvm::Function* function = emit_phase(*module_, phase, isa_);
+      llvm::Function* function = emit_phase(*module_, phase, target_);
       features_ = features_ | machine_.enable_vectors(*function);
       fields.insert(fields.end(), {function, number(phase.items())});
     }
@@ -57,7 +57,7 @@ class KernelModule {
         {array(fields), number(std::ssize(list.phases)), number(list.scratch_bytes), number(list.local_bytes)});
   }
 
-  Isa isa_;
+  Target target_;
   CpuFeatures features_;  // of the phases emitted so far
   llvm::LLVMContext context_;
   Machine machine_;

@@ -28,6 +28,22 @@ class Caster {
     return is_signed_integer(from) ? b_.CreateSIToFP(x, type(to)) : b_.CreateUIToFP(x, type(to));
   }
 
+  // Adding kShift rounds, and leaves the whole number in the low bits.
+  Value* quantized(DType to, Value* x, Value* zero_point) {
+    constexpr double kShift = 0x1.8p23;
+    const auto limit = [&](double end) {
+      return b_.CreateFSub(real_like(x, to_double(to, make_scalar(to, end))), zero_point);
+    };
+    Value* low = limit(-HUGE_VAL);
+    Value* high = limit(HUGE_VAL);
+    x = b_.CreateSelect(b_.CreateFCmpOGT(x, low), x, low);
+    x = b_.CreateSelect(b_.CreateFCmpOLT(x, high), x, high);
+    const auto whole = [&](Value* value) {
+      return b_.CreateTrunc(b_.CreateBitCast(b_.CreateFAdd(value, real_like(x, kShift)), type(DType::Int32)), type(to));
+    };
+    return b_.CreateAdd(whole(x), whole(zero_point));
+  }
+
  private:
   llvm::Type* type(DType dtype) { return lanes_->getWithNewType(register_type(b_.getContext(), dtype, 1)); }
   llvm::Type* half() { return lanes_->getWithNewType(b_.getHalfTy()); }
@@ -105,6 +121,10 @@ class Caster {
 
 Value* emit_cast(llvm::IRBuilder<>& builder, DType from, DType to, Value* x) {
   return Caster(builder, x->getType()).cast(from, to, x);
+}
+
+Value* emit_quantize(llvm::IRBuilder<>& builder, DType to, Value* x, Value* zero_point) {
+  return Caster(builder, x->getType()).quantized(to, x, zero_point);
 }
 
 }  // namespace tilesmith

@@ -8,6 +8,7 @@
 #include <numeric>
 
 #include "codegen/arithmetic.h"
+#include "codegen/dot_product.h"
 #include "codegen/held_lanes.h"
 #include "codegen/reducer.h"
 
@@ -18,12 +19,12 @@ using llvm::Value;
 
 class PhaseEmitter {
  public:
-  PhaseEmitter(llvm::Module& module, const ir::Phase& phase, Isa isa)
+  PhaseEmitter(llvm::Module& module, const ir::Phase& phase, const Target& target)
       : module_(module),
         context_(module.getContext()),
         b_(context_),
         phase_(phase),
-        isa_(isa),
+        target_(target),
         counters_(phase.counter_names.size()),
         registers_(phase.registers.size()),
         held_lanes_(held_lanes(phase)) {}
@@ -232,7 +233,7 @@ class PhaseEmitter {
       operands.push_back(operand == s.result ? held(operand) : get(operand, held_lanes_[s.result.index()]));
     }
     if (kind(s.result).accumulator && (s.op == Op::Min || s.op == Op::Max)) {
-      return set(s.result, emit_combine(b_, s.op, kind(s.result).dtype, isa_, operands[0], operands[1]));
+      return set(s.result, emit_combine(b_, s.op, kind(s.result).dtype, target_.isa, operands[0], operands[1]));
     }
     // This lets a sum's first term replace its zero.
     llvm::FastMathFlags flags;
@@ -259,9 +260,14 @@ class PhaseEmitter {
     Value* rest = lanes_from(get(s.source), 0, lanes, constant_value(context_, dtype, identity_of(s.op, dtype), have));
     while ((lanes /= 2) > 0) {
       Value* low = lanes_from(rest, 0, lanes);
-      rest = emit_combine(b_, s.op, dtype, isa_, low, lanes_from(rest, lanes, lanes));
+      rest = emit_combine(b_, s.op, dtype, target_.isa, low, lanes_from(rest, lanes, lanes));
     }
     set(s.result, rest);
+  }
+
+  void emit(const ir::Dot& s) {
+    set(s.result, emit_dot(b_, target_, get(s.result), s.steps, {kind(s.first).dtype, get(s.first)},
+                           {kind(s.second).dtype, get(s.second)}));
   }
 
   void emit(const ir::Fence&) {
@@ -336,7 +342,7 @@ class PhaseEmitter {
     const unsigned whole = std::bit_ceil(lanes);
     const unsigned element_bytes = fill->getType()->getScalarSizeInBits() / 8;
     // LLVM widens an aligned load by itself. Otherwise one masked load beats several narrow ones.
-    if (lanes == whole || isa_ == Isa::Neon || element_bytes < 4 || alignment.value() >= whole * element_bytes) {
+    if (lanes == whole || target_.isa == Isa::Neon || element_bytes < 4 || alignment.value() >= whole * element_bytes) {
       return b_.CreateAlignedLoad(fill->getType(), pointer, alignment);
     }
     llvm::Type* wide = llvm::FixedVectorType::get(vector->getElementType(), whole);
@@ -376,7 +382,7 @@ class PhaseEmitter {
     } else if (place.mask != nullptr) {
       b_.CreateMaskedStore(source, place.first, place.alignment, place.mask);
     } else if (const unsigned whole = std::bit_ceil<unsigned>(lanes);
-               isa_ == Isa::Avx512 && std::cmp_not_equal(lanes, whole)) {
+               target_.isa == Isa::Avx512 && std::cmp_not_equal(lanes, whole)) {
       // Only AVX-512's masked stores are fast.
       b_.CreateMaskedStore(lanes_from(source, 0, static_cast<int>(whole)), place.first, place.alignment,
                            leading_lanes(lanes));
@@ -397,7 +403,7 @@ class PhaseEmitter {
   llvm::LLVMContext& context_;
   llvm::IRBuilder<> b_;
   const ir::Phase& phase_;
-  Isa isa_;
+  const Target& target_;
   llvm::Function* function_ = nullptr;
   std::vector<Value*> bases_;
   std::vector<Value*> counters_;
@@ -409,8 +415,8 @@ class PhaseEmitter {
 
 }  // namespace
 
-llvm::Function* emit_phase(llvm::Module& module, const ir::Phase& phase, Isa isa) {
-  return PhaseEmitter(module, phase, isa).run();
+llvm::Function* emit_phase(llvm::Module& module, const ir::Phase& phase, const Target& target) {
+  return PhaseEmitter(module, phase, target).run();
 }
 
 }  // namespace tilesmith

@@ -9,6 +9,6 @@
 namespace tilesmith {
 
 // The function is a ts_phase_function (runtime/kernel.h). Its accumulators are stack slots until SROA has run.
-llvm::Function* emit_phase(llvm::Module& module, const ir::Phase& phase, Isa isa);
+llvm::Function* emit_phase(llvm::Module& module, const ir::Phase& phase, const Target& target);
 
 }  // namespace tilesmith

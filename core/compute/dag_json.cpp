@@ -151,11 +151,13 @@ class NodeReader {
     const Op op = read_op(node.at("op"));
     std::vector<Expr> operands;
     for (const json& position : node.at("of")) operands.push_back(at(position));
-    if (!accepts(op, operands) || (op == Op::BitCast && !can_bit_cast(operands[0].dtype(), dtype))) {
+    if (!accepts(op, operands) || (op == Op::BitCast && !can_bit_cast(operands[0].dtype(), dtype)) ||
+        (op == Op::Quantize && !can_quantize_to(dtype))) {
       fail("{} has the wrong operands", to_string(op));
     }
     // Built as stored: folding literals here would change the key.
-    const DType result = op == Op::Cast || op == Op::BitCast ? dtype : compute(op, operands).dtype();
+    const DType result =
+        op == Op::Cast || op == Op::BitCast || op == Op::Quantize ? dtype : compute(op, operands).dtype();
     return Expr({result, Apply{op, std::move(operands)}});
   }
 

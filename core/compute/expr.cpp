@@ -64,6 +64,14 @@ Expr bit_cast(DType dtype, const Expr& value) {
   return value.dtype() == dtype ? value : folded(Op::BitCast, dtype, {value});
 }
 
+bool can_quantize_to(DType dtype) { return is_integer(dtype) && !is_storage(dtype) && byte_size(dtype) <= 2; }
+
+Expr quantize(DType dtype, const Expr& value, const Expr& zero_point) {
+  std::vector<Expr> operands = {value, zero_point};
+  check(can_quantize_to(dtype) && accepts(Op::Quantize, operands), "float32 is quantised to a narrow integer");
+  return folded(Op::Quantize, dtype, std::move(operands));
+}
+
 bool accepts(Op op, std::span<const Expr> operands) {
   if (std::ssize(operands) != operand_count(op)) return false;
   if (!std::ranges::all_of(operands, [](const Expr& operand) { return static_cast<bool>(operand); })) return false;
@@ -71,6 +79,7 @@ bool accepts(Op op, std::span<const Expr> operands) {
   if (op == Op::Select) return operands[0].dtype() == DType::Bool && operands[1].dtype() == dtype;
   if (!std::ranges::all_of(operands, [&](const Expr& operand) { return operand.dtype() == dtype; })) return false;
   if (op == Op::Cast || op == Op::BitCast) return true;
+  if (op == Op::Quantize) return dtype == DType::Float32;
   if (is_storage(dtype)) return false;
   if ((op >= Op::Sqrt && op <= Op::Atanh) || op == Op::Log1p || op == Op::Expm1 || op == Op::Pow || op == Op::MulAdd) {
     return is_float(dtype);
@@ -81,7 +90,7 @@ bool accepts(Op op, std::span<const Expr> operands) {
 }
 
 Expr compute(Op op, std::vector<Expr> operands) {
-  if (op == Op::Cast || op == Op::BitCast || !accepts(op, operands))
+  if (op == Op::Cast || op == Op::BitCast || op == Op::Quantize || !accepts(op, operands))
     broken(fmt::format("wrong operands for {}", to_string(op)));
   const DType dtype = is_comparison(op) ? DType::Bool : operands.back().dtype();
   return folded(op, dtype, std::move(operands));

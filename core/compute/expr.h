@@ -83,6 +83,8 @@ Expr reduced(DType dtype);
 Expr cast(DType dtype, const Expr& value);
 Expr bit_cast(DType dtype, const Expr& value);
 bool can_bit_cast(DType from, DType to);
+Expr quantize(DType dtype, const Expr& value, const Expr& zero_point);  // see Op::Quantize
+bool can_quantize_to(DType dtype);
 // Checks the operands' types, and folds literals.
 Expr compute(Op op, std::vector<Expr> operands);
 bool accepts(Op op, std::span<const Expr> operands);

@@ -18,8 +18,8 @@ constexpr auto kNames = std::to_array<std::string_view>(
      "floor", "ceil", "round",      "sin",    "cos",     "tan",   "asin",  "acos",       "atan",
      "sinh",  "cosh", "asinh",      "acosh",  "atanh",   "add",   "sub",   "mul",        "div",
      "rem",   "pow",  "min",        "max",    "and",     "or",    "xor",   "shift_left", "shift_right",
-     "equal", "less", "less_equal", "select", "mul_add", "log1p", "expm1", "bit_cast"});
-static_assert(kNames.size() == static_cast<size_t>(Op::BitCast) + 1);
+     "equal", "less", "less_equal", "select", "mul_add", "log1p", "expm1", "bit_cast",   "quantize"});
+static_assert(kNames.size() == static_cast<size_t>(Op::Quantize) + 1);
 
 // T is a type that with_element_type() gives.
 template <typename T>
@@ -168,7 +168,10 @@ void apply_real_op(Op op, const Scalar* a, const Scalar* b, const Scalar* c, std
 
 }  // namespace
 
-int operand_count(Op op) { return op < Op::Add || op > Op::MulAdd ? 1 : op < Op::Select ? 2 : 3; }
+int operand_count(Op op) {
+  if (op == Op::Quantize) return 2;
+  return op < Op::Add || op > Op::MulAdd ? 1 : op < Op::Select ? 2 : 3;
+}
 
 bool is_comparison(Op op) { return op == Op::Equal || op == Op::Less || op == Op::LessEqual; }
 
@@ -221,6 +224,11 @@ void apply_op(Op op, DType operand_type, DType result_type, std::span<const Scal
     each([&](size_t i) { return convert(operand_type, result_type, a[i]); });
   } else if (op == Op::BitCast) {
     each([&](size_t i) { return same_bits(operand_type, result_type, a[i]); });
+  } else if (op == Op::Quantize) {
+    each([&](size_t i) {
+      const double rounded = std::isnan(a[i].real) ? -HUGE_VAL : std::nearbyint(a[i].real);
+      return make_scalar(result_type, rounded + b[i].real);
+    });
   } else if (op == Op::Select) {
     each([&](size_t i) { return a[i].integer != 0 ? b[i] : c[i]; });
   } else if (is_comparison(op)) {

@@ -65,6 +65,9 @@ enum class Op {
   Log1p,    // log(1 + a) of a float
   Expm1,    // exp(a) - 1 of a float
   BitCast,  // the same bits as the result's type, which has the same size and is not Bool
+  // Two Float32 operands, and a result of an integer type of 8 or 16 bits: a rounded with halves going to even, plus
+  // b, which is a whole number in the type's range. That saturates, and NaN gives the lowest value.
+  Quantize,
 };
 
 int operand_count(Op op);

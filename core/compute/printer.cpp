@@ -34,6 +34,8 @@ Text application(Op op, DType dtype, const std::vector<Text>& operands) {
     case Op::Less: return infix(operands[0], "<", operands[1], 1);
     case Op::LessEqual: return infix(operands[0], "<=", operands[1], 1);
     case Op::BitCast: return {fmt::format("bit_cast<{}>({})", to_string(dtype), operands[0].text)};
+    case Op::Quantize:
+      return {fmt::format("quantize<{}>({}, {})", to_string(dtype), operands[0].text, operands[1].text)};
     default: break;
   }
   std::vector<std::string> texts;

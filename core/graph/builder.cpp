@@ -325,7 +325,7 @@ Array FlowBuilder::add(FlowTensor tensor) {
     const TensorId copy = map("copy", {array(view_source(tensor))}, [](const auto& e) { return e[0]; }).id;
     tensor = with_operands(std::move(tensor), [&](TensorId) { return copy; });
   }
-  if (tensor.as<flow::Given>() == nullptr && tensor.as<flow::Fixed>() == nullptr) {
+  if (tensor.as<flow::Given>() == nullptr && tensor.as<flow::Fixed>() == nullptr && !tensor.keeps_narrow) {
     if (std::optional<flow::Fixed> value = folded(flow_, tensor)) tensor.definition = std::move(*value);
   }
   flow_.tensors.push_back(std::move(tensor));

@@ -8,6 +8,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <string>
 #include <variant>
 #include <vector>
@@ -62,6 +63,7 @@ struct FlowTensor {
   std::vector<int> origins;    // the nodes of the imported graph that it computes, in ascending order
   Title title;                 // optional
   bool channels_last = false;  // asks for dimension 1 to be innermost in memory
+  bool keeps_narrow = false;   // it widens weights, and is not folded, so that they stay narrow
 
   template <typename T>
   const T* as() const {
@@ -90,9 +92,10 @@ struct Dataflow {
   std::vector<FlowTensor> tensors;
   std::vector<FlowPort> inputs;
   std::vector<FlowPort> outputs;
-  std::vector<FlowPort> watched;  // passes follow these as they do outputs, but do not keep them
-  double folded_work = 0;         // the operations that folding has spent so far: see graph/folding.h
-  std::vector<FlowCheck> checks;  // passes keep these tensors in memory
+  std::vector<FlowPort> watched;         // passes follow these as they do outputs, but do not keep them
+  double folded_work = 0;                // the operations that folding has spent so far: see graph/folding.h
+  std::vector<FlowCheck> checks;         // passes keep these tensors in memory
+  std::map<int, std::string> fallbacks;  // by node of the imported graph: why a quantised product runs in float32
 
   const FlowTensor& operator[](TensorId id) const { return tensors.at(id.index()); }
 };

@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "graph/attributes.h"
@@ -57,6 +58,8 @@ struct ImportedModel {
   std::vector<std::string> warnings;  // about options that contradict each other
   std::vector<UnboundSize> unbound;
   std::vector<std::string> unsupported;  // a line for each distinct cause, with the nodes that have it
+  std::vector<std::pair<std::string, int64_t>> opsets = {};          // each domain with its version
+  std::vector<std::pair<std::string, std::string>> properties = {};  // what else the file says of itself
 
   bool is_complete() const { return unbound.empty() && unsupported.empty(); }
   // Otherwise throws UserError, which lists all that is unsupported, or else each unbound size with its option.

@@ -144,6 +144,7 @@ class PhaseCount {
       match(
           statement.content, [&](const ir::Compute& s) { node.flops += operations_of(phase_, s); },
           [&](const ir::ReduceLanes& s) { node.flops += phase_.registers[s.source.index()].lanes - 1; },
+          [&](const ir::Dot& s) { node.flops += 2 * s.steps * phase_.registers[s.result.index()].lanes; },
           [&](const ir::Read& s) { touch(s.address, s.result); },
           [&](const ir::Write& s) { touch(s.address, s.source); },
           [&](const ir::For& s) {

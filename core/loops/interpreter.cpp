@@ -75,6 +75,21 @@ class Interpreter {
     for (size_t i = 1; i < source.size(); ++i) result[0] = combine(s.op, dtype(s.source), result[0], source[i]);
   }
 
+  void run(const ir::Dot& s) {
+    const DType sum_type = dtype(s.result);
+    Lanes& sums = at(s.result);
+    for (size_t i = 0; i < sums.size() * s.steps; ++i) {
+      const auto factor = [&](ir::Register operand) {
+        const Scalar* element = &at(operand)[i % at(operand).size()];
+        Scalar value;
+        apply_op(Op::Cast, dtype(operand), sum_type, {&element, 1}, {&value, 1});
+        return value;
+      };
+      Scalar& sum = sums[i / s.steps];
+      sum = combine(Op::Add, sum_type, sum, combine(Op::Mul, sum_type, factor(s.first), factor(s.second)));
+    }
+  }
+
   // Calls `touch(lane, element)` for each lane that passes the guards.
   template <typename Touch>
   void each_lane(const ir::Address& address, int64_t lanes, Touch touch) {

@@ -85,6 +85,13 @@ struct ReduceLanes {
   Op op;
   Register source;
 };
+// Each lane of the accumulator gains the sum of `steps` products. An operand has that many adjacent lanes for each of
+// the accumulator's, or that many in all, which every lane uses. It is cast to the accumulator's type.
+struct Dot {
+  Register result;
+  Register first, second;
+  int steps = 0;
+};
 struct Read {
   Register result;
   Address address;
@@ -119,7 +126,7 @@ struct If {  // all conditions hold
 };
 
 struct Statement {
-  std::variant<SetLiteral, SetIndex, Compute, Resize, ReduceLanes, Read, Write, Prefetch, Fence, For, If> content;
+  std::variant<SetLiteral, SetIndex, Compute, Resize, ReduceLanes, Dot, Read, Write, Prefetch, Fence, For, If> content;
 };
 
 struct Phase {

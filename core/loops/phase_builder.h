@@ -49,6 +49,9 @@ class PhaseBuilder {
   Register accumulator(DType dtype, int lanes) { return add_register({dtype, lanes, true}); }
   void assign(Register accumulator, Register source, std::optional<Scalar> fill = std::nullopt);
   void update(Register accumulator, Op op, std::vector<Register> operands);
+  void dot(Register accumulator, Register first, Register second, int steps) {
+    emit({ir::Dot{accumulator, first, second, steps}});
+  }
 
   // Memory may have changed, so earlier reads are not reused.
   void forget_values() { values_.clear(); }

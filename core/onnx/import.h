@@ -6,6 +6,7 @@
 #include <map>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/bytes.h"
 #include "graph/model.h"
@@ -27,6 +28,8 @@ struct ImportOptions {
   // Whether a size in `dims` outranks an input's entry in `shapes`. Without this, sizes that contradict each other are
   // an error. With it they give a warning, and a tensor's own shape outranks both.
   std::function<bool(const std::string& dim, const std::string& input)> dim_outranks_shape;
+  // The graph is cut at these tensors. Those in `start_at` become inputs. With any in `stop_at`, those are the outputs.
+  std::vector<std::string> start_at = {}, stop_at = {};
 };
 
 // Called while constants are folded, once that is slow enough to notice. It may throw to end the import.

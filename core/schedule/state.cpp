@@ -16,6 +16,11 @@ std::vector<int64_t> Nest::spans(size_t first) const {
   return covered;
 }
 
+const Loop* Nest::loop_of(LoopKind kind) const {
+  const auto found = std::ranges::find(loops.rbegin(), loops.rend(), kind, &Loop::kind);
+  return found == loops.rend() ? nullptr : &*found;
+}
+
 size_t Nest::block_start(const Stage& stage) const {
   size_t start = loops.size();
   while (start > 0 && (loops[start - 1].in_registers() || stage.axes[loops[start - 1].ref.axis].reduction)) --start;

@@ -15,7 +15,7 @@ struct Loop {
   LoopKind kind = LoopKind::Serial;
   int counter = 0;  // the variable that stands for this loop in origins; no other loop of the state has it
 
-  bool in_registers() const { return kind == LoopKind::Unrolled || kind == LoopKind::Vector; }
+  bool in_registers() const { return kind == LoopKind::Unrolled || kind == LoopKind::Vector || kind == LoopKind::Dot; }
 };
 
 struct Attachment {
@@ -41,6 +41,7 @@ struct Nest {
   std::vector<step::Prefetch> stated_prefetches = {};  // Rows and Results, in the place of their defaults
 
   std::optional<size_t> position(LoopRef loop) const;
+  const Loop* loop_of(LoopKind kind) const;  // the innermost, or null
   // How much of each axis the loops from `first` inwards cover.
   std::vector<int64_t> spans(size_t first) const;
   // Where the register block starts: after the last spatial loop that is not unrolled or a vector. Accumulators

@@ -16,8 +16,9 @@
 
 namespace tilesmith {
 
-// Unrolled and Vector loops are an axis's innermost levels: its register tile.
-enum class LoopKind { Serial, Parallel, Unrolled, Vector };
+// Unrolled, Vector and Dot loops are an axis's innermost levels: its register tile. A Dot loop is the last 2 or 4
+// steps of a product of narrow operands, inside the vector loop, which the target does in one instruction if it can.
+enum class LoopKind { Serial, Parallel, Unrolled, Vector, Dot };
 
 // Level 0 is an axis's outermost loop.
 struct LoopRef {

@@ -75,7 +75,8 @@ Integer number(const json& value) {
 LoopRef read_loop(const json& value) { return {number(value.at(0)), number(value.at(1))}; }
 
 LoopKind read_kind(const std::string& name) {
-  for (const LoopKind kind : {LoopKind::Serial, LoopKind::Parallel, LoopKind::Unrolled, LoopKind::Vector}) {
+  for (const LoopKind kind :
+       {LoopKind::Serial, LoopKind::Parallel, LoopKind::Unrolled, LoopKind::Vector, LoopKind::Dot}) {
     if (to_string(kind) == name) return kind;
   }
   fail("a schedule has the unknown loop kind \"{}\"", name);

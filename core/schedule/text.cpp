@@ -125,6 +125,7 @@ std::string_view to_string(LoopKind kind) {
     case LoopKind::Parallel: return "parallel";
     case LoopKind::Unrolled: return "unrolled";
     case LoopKind::Vector: return "vector";
+    case LoopKind::Dot: return "dot";
     case LoopKind::Serial: break;
   }
   return "serial";

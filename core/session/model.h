@@ -14,8 +14,9 @@
 namespace tilesmith {
 
 struct OpenOptions {
-  ImportOptions bindings;  // a workload reads `dims` and `constants`
-  bool fuse = true;        // or else a task for each operator
+  ImportOptions bindings;            // a workload reads `dims` and `constants`
+  bool fuse = true;                  // or else a task for each operator
+  DType precision = DType::Float32;  // see ExtractOptions
 };
 
 // Immutable once opened, so threads may share it.

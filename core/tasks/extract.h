@@ -14,6 +14,7 @@ struct ExtractOptions {
   bool fuse = true;
   // Names of the graph's values that become further outputs, in this order, after the model's own.
   std::vector<std::string> extra_outputs;
+  DType precision = DType::Float32;  // with BFloat16, products may round their float32 operands to it
 };
 
 // An incomplete model gives the tasks whose shapes are known. Such a program can be tuned, but not run.

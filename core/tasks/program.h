@@ -61,6 +61,12 @@ struct Call {
   std::vector<IndexCheck> checks;   // made before it runs
 };
 
+// A node that reads quantised operands, and multiplies them in float32.
+struct Fallback {
+  int node = 0;  // of the imported graph
+  std::string reason;
+};
+
 struct Program {
   std::string name;
   std::vector<Task> tasks;
@@ -68,6 +74,7 @@ struct Program {
   std::vector<Call> calls;        // in the order in which they run; several may write disjoint parts of a buffer
   std::vector<BufferId> inputs;   // in the model's order
   std::vector<BufferId> outputs;  // likewise, and all distinct
+  std::vector<Fallback> fallbacks = {};
 
   const Task& task(TaskId id) const { return tasks.at(id.index()); }
   const Buffer& buffer(BufferId id) const { return buffers.at(id.index()); }

@@ -261,7 +261,7 @@ class Formula {
       fault(node, "a reduction comes straight after the '='; give this one a line of its own");
     }
     const std::optional<Op> op = parse_op(node.text);
-    if (!op || *op == Op::Cast || *op == Op::BitCast || *op == Op::MulAdd)
+    if (!op || *op == Op::Cast || *op == Op::BitCast || *op == Op::MulAdd || *op == Op::Quantize)
       fault(node, "there is no function {}", node.text);
     return apply(node, *op, wanted);
   }

@@ -1,0 +1,20 @@
+// The loop IR's Dot as one instruction for each vector, where the target has one.
+#pragma once
+
+#include <llvm/IR/IRBuilder.h>
+
+#include "base/dtype.h"
+#include "target/target.h"
+
+namespace tilesmith {
+
+struct DotOperand {
+  DType dtype;
+  llvm::Value* value;
+};
+
+// `sum` plus the products, as ir::Dot describes them. Without an instruction they are taken one step at a time.
+llvm::Value* emit_dot(llvm::IRBuilder<>& builder, const Target& target, llvm::Value* sum, int steps, DotOperand first,
+                      DotOperand second);
+
+}  // namespace tilesmith
