@@ -39,9 +39,10 @@ class Caster {
     x = b_.CreateSelect(b_.CreateFCmpOGT(x, low), x, low);
     x = b_.CreateSelect(b_.CreateFCmpOLT(x, high), x, high);
     const auto whole = [&](Value* value) {
-      return b_.CreateTrunc(b_.CreateBitCast(b_.CreateFAdd(value, real_like(x, kShift)), type(DType::Int32)), type(to));
+      return b_.CreateBitCast(b_.CreateFAdd(value, real_like(x, kShift)), type(DType::Int32));
     };
-    return b_.CreateAdd(whole(x), whole(zero_point));
+    Value* shift = whole(real_like(x, 0));
+    return b_.CreateTrunc(b_.CreateAdd(whole(x), b_.CreateSub(whole(zero_point), shift)), type(to));
   }
 
  private:

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include "compute/narrow_product.h"
 #include "compute/product.h"
 #include "cost/machine_model.h"
 
@@ -28,9 +29,13 @@ struct Operand {
 
 class StageAnalysis {
  public:
-  StageAnalysis(const State& state, StageId id, const MachineModel& machine)
+  StageAnalysis(const State& state, StageId id, const Target& target, const MachineModel& machine)
       : state_(state), stage_(state.stage(id)), nest_(state.nest(id)), machine_(machine) {
     cost_.stage = id;
+    const Loop* loop = nest_.loop_of(LoopKind::Dot);
+    if (const std::optional<NarrowOperands> pair = loop != nullptr ? narrow_operands(stage_) : std::nullopt) {
+      dot_ = best_dot_product(target, (*pair)[0].dtype(), (*pair)[1].dtype(), static_cast<int>(loop->count));
+    }
   }
 
   StageCost analyse(bool cold_weights) {
@@ -75,6 +80,7 @@ class StageAnalysis {
     tile_.assign(stage_.axes.size(), 1);
     std::vector<double> covered(stage_.axes.size(), 1);
     const size_t block = nest_.block_start(stage_);
+    double terms_at_once = 1;
     for (size_t i = 0; i < nest_.loops.size(); ++i) {
       const Loop& loop = nest_.loops[i];
       const auto count = static_cast<double>(loop.count);
@@ -83,7 +89,9 @@ class StageAnalysis {
         vector_axis_ = loop.ref.axis;
         lanes_ = std::min<double>(count, machine_.lanes);
         tile_[loop.ref.axis] *= std::ceil(count / lanes_);
-      } else if (loop.kind == LoopKind::Unrolled) {
+      } else if (loop.kind == LoopKind::Dot && dot_ != nullptr) {
+        terms_at_once = count;
+      } else if (loop.in_registers()) {
         tile_[loop.ref.axis] *= count;
       } else if (loop.count > 1) {
         cost_.inner_trips = count;
@@ -105,7 +113,7 @@ class StageAnalysis {
       side *= tile_[axis];
     }
     cost_.lane_use = points_ / (steps * machine_.lanes);
-    cost_.tile_fill = steps / (passes_ * tile_steps());
+    cost_.tile_fill = steps / terms_at_once / (passes_ * tile_steps());
   }
 
   double accumulators() const { return cost_.rows * std::max(1.0, cost_.vectors); }
@@ -141,7 +149,7 @@ class StageAnalysis {
       }
       if (const auto* apply = expr.as<Apply>()) {
         instructions += machine_.instructions(apply->op, lanes_);
-        if (!in_epilogue) cost_.flops += points_;
+        if (!in_epilogue && !(dot_ != nullptr && apply->op == Op::Cast)) cost_.flops += points_;
       }
     });
     if (!in_epilogue) density_ = density;
@@ -154,6 +162,7 @@ class StageAnalysis {
       body_instructions_ += match_product(stage_) ? 0 : 1;  // a multiply-add is one
       cost_.flops += points_;
     }
+    if (dot_ != nullptr) body_instructions_ = MachineModel::instructions(*dot_);
     cost_.flops *= density_;
     body_instructions_ *= density_;
     if (stage_.epilogue) epilogue_instructions_ = read_expression(stage_.epilogue, true);
@@ -181,6 +190,7 @@ class StageAnalysis {
       streamed = std::max(streamed, distinct / cost_.reduction_unroll);
     }
     cost_.registers = stage_.reducer ? accumulators() + std::max(0.0, held - streamed) + 1 : 1;
+    if (dot_ != nullptr) cost_.registers += dot_->instructions - 1;
     const double spills = std::max(0.0, cost_.registers - machine_.vector_registers) * cost_.reduction_unroll;
     const double arithmetic = body_instructions_ * tile_steps();
     cost_.tile_instructions = arithmetic + body_loads + machine_.spill_instructions * spills;
@@ -295,6 +305,7 @@ class StageAnalysis {
   const Stage& stage_;
   const Nest& nest_;
   const MachineModel& machine_;
+  const DotProduct* dot_ = nullptr;  // what the Dot loop becomes
   StageCost cost_;
 
   std::vector<Operand> operands_;
@@ -315,7 +326,7 @@ std::vector<StageCost> stage_costs(const State& state, const Target& target, boo
   std::vector<StageCost> costs;
   for (const StageId id : state.order) {
     if (!state.is_constant(state.stage(id).store.tensor)) {
-      costs.push_back(StageAnalysis(state, id, machine).analyse(cold_weights));
+      costs.push_back(StageAnalysis(state, id, target, machine).analyse(cold_weights));
     }
   }
   return costs;

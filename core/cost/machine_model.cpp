@@ -7,6 +7,8 @@ constexpr double kDividerInstructions = 8;  // one instruction, which holds its 
 constexpr double kExpInstructions = 13;
 constexpr double kLongPolynomialInstructions = 22;
 constexpr double kLibraryCallInstructions = 200;
+constexpr double kQuantizeInstructions = 5;
+constexpr double kDotAdditionInstructions = 0.25;
 constexpr int kNeonEarlyLoads = 2;
 
 bool is_library_call(Op op) { return (op >= Op::Sin && op <= Op::Atanh) || op == Op::Pow || op == Op::Rem; }
@@ -25,9 +27,14 @@ MachineModel::MachineModel(const Target& target)
 
 double MachineModel::instructions(Op op) {
   if (op == Op::Div || op == Op::Sqrt) return kDividerInstructions;
+  if (op == Op::Quantize) return kQuantizeInstructions;
   if (op == Op::Exp) return kExpInstructions;
   if (op == Op::Log || op == Op::Tanh || op == Op::Erf) return kLongPolynomialInstructions;
   return is_library_call(op) ? kLibraryCallInstructions : 1;
+}
+
+double MachineModel::instructions(const DotProduct& dot) {
+  return 1 + kDotAdditionInstructions * (dot.instructions - 1);
 }
 
 double MachineModel::instructions(Op op, double used) const {

@@ -11,6 +11,7 @@
 #include <cstdint>
 
 #include "compute/op.h"
+#include "target/dot_products.h"
 #include "target/target.h"
 
 namespace tilesmith {
@@ -54,6 +55,7 @@ struct MachineModel {
   double scatter_cycles_per_lane = 3;    // likewise for a store; fitted
   double lane_sum_cycles = 5;            // to combine the lanes of a vector; fitted
   double loaded_index_instructions = 8;  // to clamp an index and load through it; assumed
+  double widening_instructions = 0.5;    // of a vector of bytes, on ports that only in part multiply; assumed
   double spill_instructions = 2;         // a store and a load; assumed
   double guarded_load_factor = 1.2;      // times a plain load, with a guard along the lanes; fitted
   double table_density = 0.7;            // the share of a small table's terms that are not 0, on average; fitted
@@ -112,7 +114,9 @@ struct MachineModel {
 
   // The instructions of one operation on a whole vector; assumed.
   static double instructions(Op op);
-  // The same on `used` lanes. It is less for a function that is called once for each lane.
+  // Of a dot product. An addition that it needs runs mostly on ports that do not multiply.
+  static double instructions(const DotProduct& dot);
+  // Of an operation on `used` lanes. It is less for a function that is called once for each lane.
   double instructions(Op op, double used) const;
 
   // The cycles of arithmetic and of the transfers that run beside it.

@@ -15,7 +15,8 @@
 //   sum += total
 //   if k0 != 0: sum += C[i, 0 : 8]
 //
-// A vector along a reduction axis keeps a partial result in each lane, and they are combined before the store.
+// A vector along a reduction axis keeps a partial result in each lane, and they are combined before the store. A Dot
+// loop inside a vector adds its 2 or 4 terms to each lane in one statement.
 #include "loops/accumulators.h"
 
 #include <functional>
@@ -28,6 +29,7 @@
 #include "loops/loop_regions.h"
 #include "loops/register_block.h"
 #include "loops/softmax_peak.h"
+#include "loops/tile_edges.h"
 #include "loops/tile_prefetch.h"
 #include "schedule/invariants.h"
 
@@ -115,6 +117,29 @@ class ReductionTile {
   }
 
   void add_terms(const Cursor& at, size_t first) {
+    if (first == loops_.size() || loops_.back().kind != LoopKind::Dot) return add_each_term(at, first);
+    const NarrowOperands operands = narrow_operands(stage_).value();
+    const int axis = loops_.back().ref.axis;
+    const Continuation word = [&](const Cursor& placed) { add_word(placed, operands); };
+    for_each_copy(walk_, at, first, loops_.size() - 1, [&](const Cursor& inner) {
+      inner.valid[axis] ? word(inner) : for_each_version(walk_, inner, axis, word);
+    });
+  }
+
+  // The steps of a Dot loop. Where some are missing, or lie apart, it is unrolled like any other.
+  void add_word(const Cursor& at, const NarrowOperands& operands) {
+    const Loop& loop = loops_.back();
+    const int axis = loop.ref.axis;
+    const Interval valid = at.valid[axis].value();
+    walk_.context.counters[loop.counter] = 0;
+    const bool is_whole = valid.low <= at.offsets[axis] && at.offsets[axis] + loop.count - 1 <= valid.high;
+    const Lanes steps{static_cast<int>(loop.count), axis, loop.counter};
+    if (!is_whole || !walk_.point(at).add_dot(sum_at(at).partial, operands, steps)) {
+      add_each_term(at, loops_.size() - 1);
+    }
+  }
+
+  void add_each_term(const Cursor& at, size_t first) {
     const bool may_drop_nan = is_softmax_peak(walk_.context.state.dag, stage_);
     for_each_copy(walk_, at, first, loops_.size(), [&](const Cursor& inner) {
       const Sum& sum = sum_at(inner);

@@ -42,10 +42,12 @@ void skip_padding(const NestWalk& walk, const Cursor& at, size_t position, Clamp
            std::any_of(loops.begin() + position + 1, loops.end(),
                        [&](const Loop& inner) { return inner.ref.axis == term.variable && inner.count > 1; });
   };
-  const std::span<const Expr> factors = stage.reducer == Op::Add ? factors_of(stage.body) : std::span<const Expr>();
+  const std::optional<NarrowOperands> narrow = narrow_operands(stage);
+  std::span<const Expr> factors = stage.reducer == Op::Add ? factors_of(stage.body) : std::span<const Expr>();
+  if (narrow) factors = *narrow;
   for (const Expr& part : factors.empty() ? std::span(&stage.body, 1) : factors) {
     const auto* load = part.as<Load>();
-    if (!load || load->fill != identity_of(*stage.reducer, part.dtype())) continue;
+    if (!load || load->fill != (narrow ? Scalar{} : identity_of(*stage.reducer, part.dtype()))) continue;
     for (const Guard& guard : load->access.guards) {
       const int64_t step = guard.value.coefficient(loop.ref.axis);
       if (step == 0 || std::ranges::any_of(guard.value.terms(), moves_later)) continue;

@@ -55,6 +55,19 @@ void lower_nest(const NestWalk& walk, const std::vector<Affine>& start) {
                     {start, std::vector<std::optional<Interval>>(start.size()), std::vector<int64_t>(start.size())}, 0);
 }
 
+// A copy has no sum, so one of a vector and the Dot loop inside it is counted. Steps that are adjacent in the source
+// move as one word.
+void place_dot_loop(const State& state, const step::Pack& pack, bool ahead_of_time, std::vector<Loop>& loops) {
+  if (loops.empty() || loops.back().kind != LoopKind::Dot) return;
+  const Affine offset = flat_offset(state.dag.tensor(pack.tensor), packed_load(state, pack).access);
+  const auto vector = std::ranges::find(loops, LoopKind::Vector, &Loop::kind);
+  if (vector != loops.end() && (ahead_of_time || offset.coefficient(loops.back().ref.axis) != 1)) {
+    return std::swap(*vector, loops.back());
+  }
+  if (vector != loops.end()) vector->kind = LoopKind::Serial;
+  loops.back().kind = LoopKind::Vector;
+}
+
 // With no `axes`, the copy has a phase of its own.
 void lower_copy(PhaseContext& context, const step::Pack& pack, const std::optional<std::vector<Affine>>& axes) {
   const State& state = context.state;
@@ -66,6 +79,7 @@ void lower_copy(PhaseContext& context, const step::Pack& pack, const std::option
   Nest nest{.loops = packed_loops(state, pack), .extents = reader.extents, .origins = reader.origins};
   const bool parallel = !axes && (context.storage.ahead_of_time(pack) ||
                                   std::ranges::count(reader.loops, LoopKind::Parallel, &Loop::kind) > 0);
+  place_dot_loop(state, pack, context.storage.ahead_of_time(pack), nest.loops);
   int64_t items = 1;
   for (Loop& loop : nest.loops) {
     if (loop.kind == LoopKind::Vector) continue;

@@ -1,6 +1,8 @@
 #include "loops/point.h"
 
 #include <algorithm>
+#include <cmath>
+#include <utility>
 
 #include "base/overloaded.h"
 #include "compute/product.h"
@@ -12,6 +14,11 @@ using ir::Register;
 namespace {
 
 bool is_gathered(const Expr& expr) { return expr.as<Load>() != nullptr && !expr.as<Load>()->access.is_affine(); }
+bool is_quantized(const Expr& expr) { return expr.as<Apply>() != nullptr && expr.as<Apply>()->op == Op::Quantize; }
+
+bool is_guarded_by_lane(const ir::Address& address) {
+  return std::ranges::any_of(address.guards, [](const ir::LaneGuard& guard) { return guard.lane_step != 0; });
+}
 
 }  // namespace
 
@@ -30,16 +37,39 @@ Register Point::value(const Expr& expr, Register reduced) {
   const Register result = match(
       expr.node()->content, [&](const Literal& constant) { return builder_.literal(expr.dtype(), constant.value); },
       [&](const AxisValue& axis) { return index(axis.value); }, [&](const Reduced&) { return reduced; },
-      [&](const Load& load) {
-        const auto copy = packs_.find(load.access.tensor);
-        return builder_.read(copy != packs_.end() ? address(*copy->second) : address(load.access), lanes(), load.fill);
-      },
+      [&](const Load& load) { return builder_.read(source(load), lanes(), load.fill); },
       [&](const Apply& apply) {
+        if (apply.op == Op::Cast && expr.dtype() == DType::Float32 && is_quantized(apply.operands[0])) {
+          return whole_steps(apply.operands[0], reduced);
+        }
         std::vector<Register> operands;
         for (const Expr& operand : apply.operands) operands.push_back(value(operand, reduced));
         return builder_.compute(apply.op, expr.dtype(), std::move(operands));
       });
   return values_[expr.node()] = result;
+}
+
+// float32(quantize(x, zero point)), without leaving the floats. Adding kShift rounds to a whole number.
+Register Point::whole_steps(const Expr& quantized, Register reduced) {
+  constexpr double kShift = 0x1.8p23;
+  const auto real = [&](Op op, Register a, Register b) { return builder_.compute(op, DType::Float32, {a, b}); };
+  const auto constant = [&](double x) { return builder_.literal(DType::Float32, make_scalar(DType::Float32, x)); };
+  const std::vector<Expr>& operands = quantized.as<Apply>()->operands;
+  const auto less_zero_point = [&](double number) {
+    const auto* known = operands[1].as<Literal>();
+    return known != nullptr ? constant(number - known->value.real)
+                            : real(Op::Sub, constant(number), value(operands[1], reduced));
+  };
+  const auto end = [&](double side) { return to_double(quantized.dtype(), make_scalar(quantized.dtype(), side)); };
+  Register x = real(Op::Max, less_zero_point(end(-HUGE_VAL)), value(operands[0], reduced));
+  x = real(Op::Min, x, less_zero_point(end(HUGE_VAL)));
+  x = real(Op::Add, x, constant(kShift));
+  return real(Op::Sub, x, less_zero_point(kShift));
+}
+
+ir::Address Point::source(const Load& load) {
+  const auto copy = packs_.find(load.access.tensor);
+  return copy != packs_.end() ? address(*copy->second) : address(load.access);
 }
 
 ir::Address Point::address(const Access& access) {
@@ -89,6 +119,30 @@ bool Point::add_product(Register accumulator, const Expr& body) {
   } else {
     builder_.update(accumulator, Op::MulAdd, {a, b, accumulator});
   }
+  return true;
+}
+
+// An operand is either the same in every lane, or has each lane's steps side by side, as a pack lays them.
+bool Point::add_dot(Register accumulator, const NarrowOperands& operands, Lanes steps) {
+  Point along_steps(context_, axes_, steps, packs_);
+  std::vector<std::pair<ir::Address, int>> reads;
+  for (const Expr& operand : operands) {
+    const ir::Address by_lane = source(*operand.as<Load>());
+    ir::Address by_step = along_steps.source(*operand.as<Load>());
+    const bool is_shared = lanes() == 1 || (by_lane.lane_step == 0 && !is_guarded_by_lane(by_lane));
+    if (!is_shared && (by_lane.lane_step != steps.count || by_step.lane_step != 1 || is_guarded_by_lane(by_lane) ||
+                       is_guarded_by_lane(by_step))) {
+      return false;
+    }
+    reads.emplace_back(std::move(by_step), steps.count * (is_shared ? 1 : lanes()));
+  }
+  std::vector<Register> values;
+  for (size_t i = 0; i < reads.size(); ++i) {
+    const Register read = builder_.read(reads[i].first, reads[i].second, operands[i].as<Load>()->fill);
+    if (builder_.known_value(read) == Scalar{}) return true;
+    values.push_back(builder_.type(read).lanes == 1 ? builder_.resize(read, steps.count) : read);
+  }
+  builder_.dot(accumulator, values[0], values[1], steps.count);
   return true;
 }
 

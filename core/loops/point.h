@@ -5,6 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "compute/narrow_product.h"
 #include "loops/phase_builder.h"
 #include "loops/storage.h"
 
@@ -40,9 +41,13 @@ class Point {
 
   // Combines the body into an accumulator, which may have more lanes than this point.
   void accumulate(ir::Register accumulator, Op reducer, const Expr& body, bool may_drop_nan = false);
+  // Adds the terms of all of `steps` at once. False, with nothing added, if the operands do not lie so that it can.
+  bool add_dot(ir::Register accumulator, const NarrowOperands& operands, Lanes steps);
 
  private:
   ir::Register index(const Affine& value);
+  ir::Address source(const Load& load);
+  ir::Register whole_steps(const Expr& quantized, ir::Register reduced);
   ir::Register integer(int64_t value) { return builder_.literal(DType::Int64, {.integer = value}); }
   bool add_product(ir::Register accumulator, const Expr& body);
 

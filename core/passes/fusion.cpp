@@ -4,6 +4,7 @@
 
 #include "compute/product.h"
 #include "passes/patterns.h"
+#include "passes/quantized_forms.h"
 #include "passes/views.h"
 
 namespace tilesmith {
@@ -73,6 +74,7 @@ struct Group {
   bool read_in_place = true;
   bool escapes = false;  // to an output, a concatenation, or a view that no affine index sees through
   bool is_border = false;
+  bool serves_reader = false;  // it widens integers, or makes up for the zero points of their product
   TensorId lead;  // the latest tensor that is not element-wise and that it follows from, position by position
   Form lead_form = Form::Other;
 };
@@ -82,6 +84,8 @@ using Rule = bool (*)(const Group& producer, const Group& consumer);
 bool is_border(const Group& producer, const Group& consumer) {
   return producer.is_border && consumer.work == Work::Heavy;
 }
+
+bool serves_reader(const Group& producer, const Group&) { return producer.serves_reader; }
 
 // Bias, residual and activation follow the reduction that leads them. Of two that meet in an addition, each keeps its
 // own bias and the later one takes the sum.
@@ -122,7 +126,7 @@ bool is_window_chain(const Group& producer, const Group& consumer) {
 class Fuser {
  public:
   Fuser(const Dataflow& flow, bool across_nodes)
-      : flow_(flow), across_nodes_(across_nodes), groups_(flow.tensors.size()) {
+      : flow_(flow), across_nodes_(across_nodes), is_quantized_(is_quantized(flow)), groups_(flow.tensors.size()) {
     for (size_t t = 0; t < groups_.size(); ++t) {
       const FlowTensor& tensor = flow.tensors[t];
       if (tensor.as<flow::Computed>() != nullptr) start_group(TensorId(t));
@@ -186,7 +190,12 @@ class Fuser {
         group.heavy_count > 0 && !tensor.operands().empty() && tensor.size() < flow_[tensor.operands()[0]].size();
     group.size = tensor.size();
     if (group.work != Work::Elementwise) group.lead = id;
+    group.serves_reader = is_quantized_ && as_widening(flow_, tensor);
     for (const Stage& stage : stages) {
+      visit(tensor.dtype == DType::Int32 && group.work == Work::Heavy ? stage.epilogue : Expr(), [&](const Expr& part) {
+        const auto* load = part.as<Load>();
+        if (load != nullptr && part.dtype() == DType::Int32) groups_[load->access.tensor.index()].serves_reader = true;
+      });
       for (const Load* load : stage.loads()) {
         if (!load->access.tensor.valid()) continue;
         Group& source = groups_[view_base(flow_, load->access.tensor).index()];
@@ -203,6 +212,7 @@ class Fuser {
 
   const Dataflow& flow_;
   bool across_nodes_;
+  bool is_quantized_;
   std::vector<Group> groups_;  // by the tensor that started each
 };
 
@@ -210,7 +220,8 @@ class Fuser {
 
 Fusion fuse(const Dataflow& flow, bool across_nodes) {
   Fuser fuser(flow, across_nodes);
-  fuser.apply(is_border);    // first, or a normalisation before it would take it
+  fuser.apply(serves_reader);  // first, so that the integers are what is stored
+  fuser.apply(is_border);    // early, or a normalisation before it would take it
   fuser.apply(is_epilogue);  // before the rest, since an epilogue costs no pass over memory and a prologue may
   fuser.apply(is_unclaimed_epilogue);
   fuser.apply(is_light_chain);  // before prologues, or a product would take the last step of a softmax

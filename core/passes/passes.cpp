@@ -1,6 +1,7 @@
 #include "passes/passes.h"
 
 #include "passes/index_checks.h"
+#include "passes/quantized_passes.h"
 #include "passes/rewrite.h"
 #include "passes/simplify.h"
 
@@ -9,6 +10,10 @@ namespace tilesmith {
 // Constants are not here: FlowBuilder folds them, and merges views of views, whenever a tensor is added.
 std::span<const Pass> simplifying_passes() {
   static constexpr Pass kPasses[] = {
+      {"move integers", move_integers},  // these first, while conversions stand where the model has them
+      {"unsign activations", unsign_activations},
+      {"multiply integers", multiply_integers},
+      {"fold output scales", fold_output_scales},
       {"split axes", split_axes},
       {"sink views", sink_views},      // early: it brings scales and biases next to their products
       {"hoist scales", hoist_scales},  // likewise
@@ -18,6 +23,7 @@ std::span<const Pass> simplifying_passes() {
       {"use reciprocals", use_reciprocals},
       {"divide averages", divide_averages},  // after pool first, which moves only those that multiply
       {"nest concats", nest_concats},
+      {"widen in readers", widen_in_readers},
   };
   return kPasses;
 }

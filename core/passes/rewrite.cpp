@@ -22,7 +22,7 @@ void move_ports(const Dataflow& from, Dataflow& to, const std::vector<TensorId>&
 }  // namespace
 
 Dataflow rewritten(const Dataflow& flow, const RewriteRule& rule) {
-  Dataflow result{.folded_work = flow.folded_work};
+  Dataflow result{.folded_work = flow.folded_work, .fallbacks = flow.fallbacks};
   result.tensors.reserve(flow.tensors.size());
   FlowBuilder builder(result);
   std::vector<TensorId> moved;
@@ -46,7 +46,7 @@ Dataflow pruned(Dataflow flow) {
   }
   if (std::ranges::count(needed, false) == 0) return flow;
 
-  Dataflow result{.folded_work = flow.folded_work};
+  Dataflow result{.folded_work = flow.folded_work, .fallbacks = flow.fallbacks};
   std::vector<TensorId> moved(needed.size());
   for (size_t t = 0; t < needed.size(); ++t) {
     if (!needed[t]) continue;

@@ -1,6 +1,7 @@
 // What lowering needs of a finished state. Loops with a count of 1 may stand anywhere.
 #include <algorithm>
 
+#include "compute/narrow_product.h"
 #include "schedule/apply.h"
 #include "schedule/text.h"
 
@@ -56,7 +57,9 @@ class NestChecker {
       if (loop.kind == LoopKind::Parallel && (reduction || !may_be_parallel)) {
         return refuse("{} cannot be parallel: only the outermost spatial loops of a root stage can", name(loop));
       }
-      if (loop.kind == LoopKind::Vector && (p + 1 < nest_.loops.size() || loop.count > kMostLanes)) {
+      if (Fault fault = loop.kind == LoopKind::Dot ? dot(p) : std::nullopt) return fault;
+      const bool is_innermost = p + 1 == nest_.loops.size() || nest_.loops[p + 1].kind == LoopKind::Dot;
+      if (loop.kind == LoopKind::Vector && (!is_innermost || loop.count > kMostLanes)) {
         return refuse("{} cannot be a vector: only the innermost loop can, with up to {} lanes", name(loop),
                       kMostLanes);
       }
@@ -71,6 +74,20 @@ class NestChecker {
     }
     if (copies > kMostUnrolled)
       return refuse("the body is unrolled {} times, and the limit is {}", copies, kMostUnrolled);
+    return std::nullopt;
+  }
+
+  Fault dot(size_t position) const {
+    const Loop& loop = nest_.loops[position];
+    if (!narrow_operands(stage_) || !stage_.axes[loop.ref.axis].reduction || (loop.count != 2 && loop.count != 4)) {
+      return refuse("{} cannot be a dot product: that is 2 or 4 steps of a sum of narrow operands multiplied",
+                    name(loop));
+    }
+    const Loop* before = position > 0 ? &nest_.loops[position - 1] : nullptr;
+    if (position + 1 < nest_.loops.size() || loop.stride > 1 || before == nullptr || before->kind != LoopKind::Vector ||
+        stage_.axes[before->ref.axis].reduction) {
+      return refuse("{} cannot be a dot product: only the innermost loop can, inside a spatial vector", name(loop));
+    }
     return std::nullopt;
   }
 

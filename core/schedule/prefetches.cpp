@@ -37,8 +37,8 @@ bool streams_from_afar(const State& state, const std::vector<Loop>& loops, const
   if (tensor.span_bytes() < kSmallestTensorBytes || !access.is_affine() || state.is_constant(access.tensor))
     return false;
   if (tensor.role == Role::Temporary && state.nest(state.writers(access.tensor).at(0)).attachment) return false;
-  return !loops.empty() && loops.back().kind == LoopKind::Vector && loops.back().count > 1 &&
-         flat_offset(tensor, access).coefficient(loops.back().ref.axis) == 1;
+  const auto vector = std::ranges::find(loops, LoopKind::Vector, &Loop::kind);
+  return vector != loops.end() && vector->count > 1 && flat_offset(tensor, access).coefficient(vector->ref.axis) == 1;
 }
 
 // The innermost loop that jumps to a distant row, if the loops inside it take only a little of each.

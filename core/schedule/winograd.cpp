@@ -11,6 +11,7 @@
 
 #include "compute/product.h"
 #include "schedule/apply.h"
+#include "schedule/operand_rewrites.h"
 
 namespace tilesmith {
 namespace {
@@ -308,7 +309,10 @@ step::Rewrite rewrite_named(StageId stage, std::string name) {
 }
 
 bool uses_winograd(std::span<const Step> steps) {
-  return std::ranges::any_of(steps, [](const Step& step) { return std::holds_alternative<step::Rewrite>(step); });
+  return std::ranges::any_of(steps, [](const Step& step) {
+    const auto* rewrite = std::get_if<step::Rewrite>(&step);
+    return rewrite != nullptr && rewrite->algorithm.starts_with(kPrefix);
+  });
 }
 
 std::vector<Window> winograd_windows(const State& state, StageId id) {
@@ -346,6 +350,9 @@ std::vector<Window> winograd_windows(const State& state, StageId id) {
 }
 
 Fault apply(State& state, const step::Rewrite& step) {
+  if (const std::optional<OperandRewrite> kind = operand_rewrite_named(step.algorithm)) {
+    return rewrite_operand(state, step.stage, *kind);
+  }
   const bool named_only = name_of(step.tile) != step.algorithm;
   const std::vector<int64_t> tile = (named_only ? rewrite_named(step.stage, step.algorithm) : step).tile.outputs;
   if (tile.empty() || tile.size() > kMostWindows) return refuse("there is no algorithm named {}", step.algorithm);

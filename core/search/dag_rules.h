@@ -14,6 +14,9 @@ void inline_cheap_stages(Sketch& sketch);
 // Decides which convolutions use Winograd, and with what tile.
 void choose_algorithms(Sketch& sketch);
 
+// Gives each product of narrow operands the form that the target's dot instruction needs. It takes no decisions.
+void prepare_dot_products(Sketch& sketch);
+
 // Splits a long reduction that has too few results to occupy the threads and the vector units.
 void split_reductions(Sketch& sketch);
 

@@ -22,9 +22,9 @@ constexpr double kShortestVectorSum = 2;  // in vectors; a longer sum can take t
 
 class Planner {
  public:
-  Planner(const State& state, const Target& target) : state_(state), machine_(target) {}
+  Planner(const State& state, const Target& target) : state_(state), target_(target), machine_(target) {}
 
-  const StageProfile& profile(StageId id) { return profiles_.try_emplace(id, state_, id).first->second; }
+  const StageProfile& profile(StageId id) { return profiles_.try_emplace(id, state_, id, target_).first->second; }
 
   // Every producer that could join a root's group, in the order in which they can.
   std::vector<Member> candidates(StageId root) {
@@ -113,7 +113,7 @@ class Planner {
 
  private:
   double work(const StageProfile& stage, const Spans& spans) const {
-    const double lanes = machine_.lanes;
+    const auto lanes = static_cast<double>(stage.lanes(machine_.lanes));
     const double width = stage.spatial.empty() ? 1 : static_cast<double>(spans[stage.spatial.back()]);
     const double rows = stage.size(spans, false) / width;
     const double depth = stage.size(spans, true);
@@ -160,7 +160,7 @@ class Planner {
       // Each short run of memory costs about one more cache line.
       const size_t inner = memory_order(tensor.strides).back();
       const int64_t run = footprint(tensor, operand.access, spans)[inner];
-      if (run < tensor.shape[inner]) bytes *= 1 + machine_.line_bytes / sizeof(float) / static_cast<double>(run);
+      if (run < tensor.shape[inner]) bytes *= 1 + machine_.line_bytes / static_cast<double>(run * byte_size(tensor.dtype));
     }
     return bytes * rate;
   }
@@ -231,6 +231,7 @@ class Planner {
   }
 
   const State& state_;
+  const Target& target_;
   const MachineModel machine_;
   std::map<StageId, StageProfile> profiles_;
 };

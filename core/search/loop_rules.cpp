@@ -44,7 +44,7 @@ class NestRule {
       : sketch_(sketch),
         machine_(sketch.target()),
         id_(id),
-        profile_(sketch.state(), id),
+        profile_(sketch.state(), id, sketch.target()),
         extents_(profile_.extents),
         followed_(std::move(followed)),
         tile_(choose_register_tile(sketch, profile_, group_tile.empty() ? extents_ : group_tile, followed_)),
@@ -76,7 +76,7 @@ class NestRule {
 
  private:
   struct AxisLoops {
-    std::optional<LoopRef> outer, inner, unrolled, vector;
+    std::optional<LoopRef> outer, inner, unrolled, vector, dot;
   };
 
   int64_t choose(DecisionKind kind, std::vector<int64_t> options, int64_t preferred) {
@@ -101,10 +101,10 @@ class NestRule {
     for (const int64_t count : tile_.unroll) terms *= count;
     // LLVM overlaps the end of one unrolled term with the next, which spills a tile that leaves it no registers.
     const bool crowded = static_cast<double>(terms) > kCrowdedShare * machine_.vector_registers;
-    terms *= static_cast<int64_t>(std::max(profile_.body_ops, 1.0));
+    terms *= profile_.dot != nullptr ? profile_.dot->instructions : static_cast<int64_t>(std::max(profile_.body_ops, 1.0));
 
     const int last = axes.back();
-    const bool is_long = extents_[last] > kLongestWindow || last == tile_.vector_axis;
+    const bool is_long = extents_[last] > kLongestWindow || last == tile_.vector_axis || last == tile_.dot_axis;
     if (is_long) {
       std::vector<int64_t> factors{1};
       for (const int64_t factor : kLongSumFactors) {
@@ -161,6 +161,7 @@ class NestRule {
     if (inner_count > 1) loops.inner = level(inner_count);
     if (tile_.unroll[axis] > 1) loops.unrolled = level(tile_.unroll[axis]);
     if (axis == tile_.vector_axis) loops.vector = level(tile_.lanes);
+    if (axis == tile_.dot_axis) loops.dot = level(tile_.dot_steps);
     if (!sizes.empty()) sketch_.apply(step::Tile{id_, axis, std::move(sizes)});
   }
 
@@ -203,6 +204,7 @@ class NestRule {
     add(order, unrolled_axes(), &AxisLoops::unrolled);
     add(order, innermost, &AxisLoops::unrolled);
     if (tile_.vector_axis >= 0) add(order, {tile_.vector_axis}, &AxisLoops::vector);
+    if (tile_.dot_axis >= 0) add(order, {tile_.dot_axis}, &AxisLoops::dot);
     if (!order.empty()) sketch_.apply(step::Reorder{id_, order});
 
     for (const LoopRef loop : order) {
@@ -211,6 +213,7 @@ class NestRule {
         sketch_.apply(step::Mark{id_, loop, LoopKind::Parallel});
       if (own.unrolled == loop) sketch_.apply(step::Mark{id_, loop, LoopKind::Unrolled});
       if (own.vector == loop) sketch_.apply(step::Mark{id_, loop, LoopKind::Vector});
+      if (own.dot == loop) sketch_.apply(step::Mark{id_, loop, LoopKind::Dot});
     }
   }
 

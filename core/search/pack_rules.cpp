@@ -41,9 +41,11 @@ class PackRule {
     const bool is_shared = !nest_.attachment && !site_.has_producers;
     Place preferred =
         is_shared && reuse(operand, nest_.spans(site_.item_start)) < std::min(uses, kReuseInAnItem) ? kWhole : kInLoop;
-    if (!is_spread(operand) && !(uses >= kReuseThatRepays && outgrows_cache)) preferred = kNone;
+    // A dot product needs each lane's steps side by side.
+    const Place least = is_panels(operand) && nest_.loop_of(LoopKind::Dot) != nullptr ? kInLoop : kNone;
+    if (least == kNone && !is_spread(operand) && !(uses >= kReuseThatRepays && outgrows_cache)) preferred = kNone;
     const int64_t place = sketch_.decide({profile_.id, DecisionKind::Pack, operand.access.tensor.value},
-                                         {kNone, site_.has_producers ? kNone : kWhole, kInLoop}, preferred);
+                                         {least, site_.has_producers ? least : kWhole, kInLoop}, preferred);
     if (place == kNone) return;
     const std::optional<LoopRef> loop = place == kInLoop ? loop_outside_reuse(operand) : std::nullopt;
     sketch_.apply(step::Pack{profile_.id, operand.access.tensor, loop});
@@ -55,8 +57,8 @@ class PackRule {
     return profile_.panels >= 0 && &operand == &profile_.body[profile_.panels];
   }
   bool is_spread(const Operand& operand) const {
-    return !nest_.loops.empty() && nest_.loops.back().kind == LoopKind::Vector &&
-           operand.is_spread(nest_.loops.back().ref.axis);
+    const Loop* vector = nest_.loop_of(LoopKind::Vector);
+    return vector != nullptr && operand.is_spread(vector->ref.axis);
   }
   double bytes(const Operand& operand, const Spans& spans) const {
     return footprint_bytes(sketch_.state().dag, operand.access, spans);

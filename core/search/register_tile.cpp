@@ -33,11 +33,15 @@ class TileModel {
             int vector_axis)
       : profile_(profile), machine_(machine), extents_(profile.extents), limits_(limits), axes_(std::move(axes)) {
     tile_.vector_axis = vector_axis;
-    tile_.lanes = vector_axis < 0 ? 1 : std::min<int64_t>(machine_.lanes, extents_[vector_axis]);
+    tile_.lanes = vector_axis < 0 ? 1 : std::min(profile.lanes(machine_.lanes), extents_[vector_axis]);
+    if (profile.dot != nullptr && vector_axis >= 0) {
+      tile_.dot_axis = profile.reductions.back();
+      tile_.dot_steps = profile.dot->steps;
+    }
     tile_.unroll.assign(extents_.size(), 1);
     across_ = vector_axis >= 0 && profile.is_reduction(vector_axis);
     for (int axis = 0; axis < std::ssize(extents_); ++axis) {
-      counts_.push_back(axis == vector_axis ? ceil_div(extents_[axis], tile_.lanes) : extents_[axis]);
+      counts_.push_back(ceil_div(extents_[axis], tile_.grain(axis)));
     }
     steps_ = profile.size(counts_, true);
     for (const Operand& operand : profile.body) load_costs_.push_back(load_cost(operand, true));
@@ -70,6 +74,10 @@ class TileModel {
   double lanes() const { return static_cast<double>(tile_.lanes); }
 
   bool spread(const Operand& operand) const { return tile_.vector_axis >= 0 && operand.is_spread(tile_.vector_axis); }
+
+  bool widens_panels() const {
+    return profile_.dot != nullptr && byte_size(profile_.body[profile_.panels].load.dtype()) < byte_size(profile_.dot->second);
+  }
 
   double load_cost(const Operand& operand, bool in_body) {
     if (operand.packable && operand.constant) return 1;
@@ -113,8 +121,9 @@ class TileModel {
       const int64_t taps = std::min(extents_[profile_.reductions.back()], kMostHeldTaps);
       held = (held + kSlidingRegistersPerTap) * static_cast<double>(taps);
     }
-    return size + held + std::min(profile_.body_ops, kMostTemporaries) + machine_.early_load_registers <=
-           machine_.vector_registers;
+    const double temporaries =
+        profile_.dot != nullptr ? profile_.dot->instructions : std::min(profile_.body_ops, kMostTemporaries);
+    return size + held + temporaries + machine_.early_load_registers <= machine_.vector_registers;
   }
 
   double one_tile(const Spans& unroll, int sliding) const {
@@ -135,7 +144,8 @@ class TileModel {
       loads += count * load_costs_[o];
       if (tile_.vector_axis >= 0 && operand.varies(tile_.vector_axis)) streamed += count;
     }
-    const double ops = copies * profile_.body_ops;
+    double ops = copies * profile_.body_ops * static_cast<double>(tile_.dot_steps);
+    if (widens_panels()) ops += streamed * machine_.widening_instructions;
     if (profile_.reductions.empty() || profile_.has_table) {
       return steps_ * std::max(ops / machine_.arithmetic_ports, loads / machine_.load_ports) + copies * finish_ +
              machine_.loop_entry_cycles;
@@ -170,8 +180,9 @@ class TileModel {
   // Rows whose distance is a multiple of the page size compete for one set of the first-level cache.
   bool crowds_a_set(int axis) const {
     if (profile_.other < 0 || !profile_.body[profile_.other].varies(axis)) return false;
-    const int64_t page_floats = machine_.page_bytes / byte_size(DType::Float32);
-    const int64_t sets = page_floats / std::gcd(page_floats, profile_.body[profile_.other].steps[axis]);
+    const Operand& rows = profile_.body[profile_.other];
+    const int64_t page_elements = machine_.page_bytes / byte_size(rows.load.dtype());
+    const int64_t sets = page_elements / std::gcd(page_elements, rows.steps[axis]);
     return tile_.unroll[axis] > machine_.l1_ways * sets;
   }
 
@@ -248,9 +259,14 @@ RegisterTile choose_register_tile(Sketch& sketch, const StageProfile& profile, c
   std::ranges::copy_if(profile.spatial, std::back_inserter(axes), usable);
   if (axes.size() > kMostAxes) axes.erase(axes.begin(), axes.end() - kMostAxes);
   std::vector<int> vector_axes(axes.rbegin(), axes.rend());
-  if (!profile.reductions.empty() && usable(profile.reductions.back()))
-    vector_axes.push_back(profile.reductions.back());
-  if (vector_axes.empty() || limits[vector_axes[0]] < kShortestSureVector) vector_axes.push_back(-1);
+  if (profile.dot != nullptr) {
+    std::erase_if(vector_axes, [&](int axis) { return std::ranges::count(profile.columns, axis) == 0; });
+    if (vector_axes.empty()) vector_axes.push_back(-1);
+  } else {
+    if (!profile.reductions.empty() && usable(profile.reductions.back()))
+      vector_axes.push_back(profile.reductions.back());
+    if (vector_axes.empty() || limits[vector_axes[0]] < kShortestSureVector) vector_axes.push_back(-1);
+  }
 
   const MachineModel machine(sketch.target());
   std::vector<RegisterTile> tiles;

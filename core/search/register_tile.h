@@ -14,8 +14,12 @@ struct RegisterTile {
   int64_t lanes = 1;
   Spans unroll;       // by axis; in vectors along the vector axis
   double cycles = 0;  // for the whole stage, with all data in the nearest cache
+  int dot_axis = -1;
+  int64_t dot_steps = 1;
 
-  int64_t size(int axis) const { return unroll[axis] * (axis == vector_axis ? lanes : 1); }
+  // What one instruction covers of an axis.
+  int64_t grain(int axis) const { return axis == vector_axis ? lanes : axis == dot_axis ? dot_steps : 1; }
+  int64_t size(int axis) const { return unroll[axis] * grain(axis); }
   // The spans, with the given axes cut down to one tile.
   Spans narrowed(Spans spans, const std::vector<int>& axes) const {
     for (const int axis : axes) spans[axis] = std::min(spans[axis], size(axis));
@@ -33,8 +37,5 @@ int sliding_axis(const StageProfile& profile, const RegisterTile& tile);
 
 // A reduction axis up to this long may be unrolled whole.
 constexpr int64_t kLongestWindow = 7;
-
-// An input whose elements are used fewer times than this is never packed.
-constexpr double kLeastReuseToPack = 8;
 
 }  // namespace tilesmith

@@ -65,6 +65,7 @@ Sketch Space::run(Sketch::Chooser chooser) const {
   sketch.set_chooser(std::move(chooser));
   inline_cheap_stages(sketch);
   choose_algorithms(sketch);
+  prepare_dot_products(sketch);
   split_reductions(sketch);
   for (const std::vector<StageId> order = sketch.state().order; const StageId id : order | std::views::reverse) {
     if (sketch.state().stage(id).ordered || sketch.state().nest(id).attachment) continue;

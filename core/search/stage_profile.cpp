@@ -4,6 +4,7 @@
 #include <array>
 #include <optional>
 
+#include "compute/narrow_product.h"
 #include "compute/product.h"
 #include "cost/machine_model.h"
 #include "schedule/invariants.h"
@@ -93,6 +94,17 @@ void find_reuse(const Dag& dag, const std::optional<Product>& product, StageProf
   }
 }
 
+int64_t widest_integer_bytes(const Stage& stage) {
+  const int64_t float_bytes = byte_size(DType::Float32);
+  int64_t bytes = 1;
+  for (const Expr& expr : {stage.body, stage.epilogue}) {
+    visit(expr, [&](const Expr& part) {
+      bytes = std::max(bytes, is_integer(part.dtype()) ? byte_size(part.dtype()) : float_bytes);
+    });
+  }
+  return std::min(bytes, float_bytes);
+}
+
 }  // namespace
 
 bool Operand::guarded_along(int axis) const {
@@ -115,7 +127,8 @@ StageProfile::StageProfile(const State& state, StageId stage_id)
       epilogue(operands_of(state, stage, stage.epilogue)),
       store(operand_of(state, stage, stage.store)),
       body_ops(instruction_count(repeated_work(stage))),
-      epilogue_ops(instruction_count(stage.epilogue)) {
+      epilogue_ops(instruction_count(stage.epilogue)),
+      widest_bytes(widest_integer_bytes(stage)) {
   const std::optional<Product> product = match_product(stage);
   if (stage.reducer && !product) ++body_ops;  // a multiply-add is one
   for (int axis = 0; axis < std::ssize(extents); ++axis) {
@@ -125,6 +138,21 @@ StageProfile::StageProfile(const State& state, StageId stage_id)
   find_tables(state.dag, *this);
   find_reuse(state.dag, product, *this);
   if (!body.empty()) sort_by_step(reductions, other >= 0 ? body[other] : body.back());
+}
+
+StageProfile::StageProfile(const State& state, StageId stage_id, const Target& target) : StageProfile(state, stage_id) {
+  if (!narrow_operands(stage) || !suits_dot_products() || !body[panels].packable) return;
+  const DotProduct* best = best_dot_product(target, body[other].load.dtype(), body[panels].load.dtype());
+  const int last = reductions.back();
+  if (best == nullptr || body[other].steps[last] != 1 || extents[last] < best->steps) return;
+  dot = best;
+  body_ops = MachineModel::instructions(*dot) / dot->steps;
+}
+
+bool StageProfile::suits_dot_products() const {
+  double uses = 1;
+  for (const int axis : rows) uses *= static_cast<double>(extents[axis]);
+  return !columns.empty() && (body[panels].constant || uses >= kLeastReuseToPack);
 }
 
 double StageProfile::size(const Spans& spans, bool reduction) const {

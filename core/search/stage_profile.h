@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "schedule/state.h"
+#include "target/dot_products.h"
 
 namespace tilesmith {
 
@@ -25,6 +26,8 @@ struct Operand {
 
 struct StageProfile {
   StageProfile(const State& state, StageId stage);
+  // Also finds the target's dot product for the stage.
+  StageProfile(const State& state, StageId stage, const Target& target);
 
   bool is_reduction(int axis) const { return stage.axes[axis].reduction; }
   // The product of the spans of the spatial, or of the reduction, axes.
@@ -47,7 +50,18 @@ struct StageProfile {
   int panels = -1;
   int other = -1;
   std::vector<int> batch, rows, columns;
+  // The instruction that takes several steps of the last reduction at once, with vectors along a column.
+  const DotProduct* dot = nullptr;
+  int64_t widest_bytes = 4;  // of its values, if all are integers that are narrower than a float
+
+  // Whether there are columns for vectors, and panels that are worth a pack.
+  bool suits_dot_products() const;
+  // Of a vector that holds so many floats.
+  int64_t lanes(int floats) const { return floats * byte_size(DType::Float32) / widest_bytes; }
 };
+
+// An input whose elements are used fewer times than this is never packed.
+constexpr double kLeastReuseToPack = 8;
 
 // The extent in each dimension that an access covers.
 Shape footprint(const Tensor& tensor, const Access& access, const Spans& spans);

@@ -129,6 +129,7 @@ class ProgramWriter {
     }
     add_copies(TensorId());
     for (const IndexCheck& waiting : waiting_checks_) program_.calls.back().checks.push_back(waiting);
+    for (const auto& [node, reason] : flow.fallbacks) program_.fallbacks.push_back({node, reason});
     return std::move(program_);
   }
 

@@ -33,6 +33,8 @@ Words summary(Words steps) {
     const auto found = std::ranges::search(steps, pieces);
     if (!found.empty()) steps.insert(steps.erase(found.begin(), found.end()), name);
   }
+  const auto converts = [](const std::string& word) { return word == "dequantize" || word == "quantize"; };
+  if (!std::ranges::all_of(steps, converts)) std::erase_if(steps, converts);
   Words words;
   for (std::string& word : steps) {
     if (!word.empty() && std::ranges::find(words, word) == words.end()) words.push_back(std::move(word));

@@ -1,6 +1,7 @@
 """Exports the benchmark's networks to ONNX: python networks.py FOLDER [NAME...].
 
-A NAME that is not listed here is one of torchvision's classifiers.
+A NAME that is not listed here is one of torchvision's classifiers. NAME.FORM, such as resnet50.qdq, is a network
+quantised in one of the forms of quantizing.py.
 """
 
 import argparse
@@ -73,7 +74,10 @@ BUILDERS = {
     "vit_small": lambda: timm_network("vit_small_patch16_224", pretrained=False),
     "resnet50_trained": lambda: timm_network("resnet50.a1_in1k", pretrained=True),
 }
-DOWNLOADS = {"minilm": ("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")}
+DOWNLOADS = {
+    "minilm": ("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
+    "minilm_quantized": ("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"),
+}
 NAMES = ["resnet18", "resnet50", "mobilenet_v2", *BUILDERS, *DOWNLOADS]
 
 
@@ -84,7 +88,12 @@ def export_network(name, folder, batch=1):
         return path
     folder.mkdir(parents=True, exist_ok=True)
     partial = path.with_suffix(".partial")
-    if name in DOWNLOADS:
+    if "." in name:
+        from quantizing import quantize
+
+        network, form = name.split(".")
+        quantize(export_network(network, folder, batch), partial, form)
+    elif name in DOWNLOADS:
         import huggingface_hub
 
         partial.write_bytes(Path(huggingface_hub.hf_hub_download(*DOWNLOADS[name])).read_bytes())
