@@ -95,6 +95,9 @@ TensorData parse_npy(ByteView file) {
   const Header header = parse_header(text.substr(start, length));
   const ByteView data = file.subspan(start + length);
 
+  if (header.type == "V1" || header.type == "f1") {
+    fail("the file does not say which 4-bit or 8-bit type it holds; save the array as int8, uint8 or float32");
+  }
   for (const TypeTraits& type : all_types()) {
     if (header.type != type.npy) continue;
     return with_element_type(type.dtype, [&]<typename T>(T) { return convert<T>(header, data, type.dtype); });
@@ -103,8 +106,8 @@ TensorData parse_npy(ByteView file) {
 }
 
 Bytes to_npy(const TensorData& tensor) {
-  if (tensor.dtype() == DType::BFloat16) return to_npy(converted_floats(tensor, DType::Float32));
   const TypeTraits& type = traits_of(tensor.dtype());
+  if (type.npy.starts_with('V')) return to_npy(converted_floats(tensor, DType::Float32));
   std::string dictionary =
       fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}", type.bytes == 1 ? '|' : '<',
                   type.npy, fmt::join(tensor.shape(), ", "), tensor.shape().size() == 1 ? "," : "");

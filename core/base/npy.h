@@ -9,7 +9,7 @@ namespace tilesmith {
 // Reads either byte order and either memory order. Throws UserError, which does not name the file.
 TensorData parse_npy(ByteView file);
 
-// NumPy has no bfloat16, so that is written as float32, which holds it exactly.
+// NumPy lacks some types. Bfloat16 and float8 are written as float32, and 4-bit integers as bytes: all exactly.
 Bytes to_npy(const TensorData& tensor);
 
 }  // namespace tilesmith

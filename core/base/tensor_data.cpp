@@ -18,13 +18,16 @@ TensorData::TensorData(DType dtype, Shape shape, ByteView bytes, std::shared_ptr
 
 double TensorData::real_at(int64_t position) const {
   check(position >= 0 && position < size(), "the element exists");
-  if (is_storage(dtype_)) return from_storage_bits(dtype_, values<uint16_t>()[position]);
+  if (is_storage_float(dtype_)) {
+    return from_storage_bits(dtype_,
+                             byte_size(dtype_) == 1 ? values<uint8_t>()[position] : values<uint16_t>()[position]);
+  }
   return with_element_type(dtype_, [&]<typename T>(T) { return static_cast<double>(values<T>()[position]); });
 }
 
 int64_t TensorData::integer_at(int64_t position) const {
   check(position >= 0 && position < size(), "the element exists");
-  if (is_storage(dtype_)) return static_cast<int64_t>(real_at(position));
+  if (is_storage_float(dtype_)) return static_cast<int64_t>(real_at(position));
   return with_element_type(dtype_, [&]<typename T>(T) { return static_cast<int64_t>(values<T>()[position]); });
 }
 

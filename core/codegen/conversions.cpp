@@ -3,6 +3,7 @@
 #include <cmath>
 #include <limits>
 
+#include "base/float_format.h"
 #include "codegen/arithmetic.h"
 
 namespace tilesmith {
@@ -18,8 +19,8 @@ class Caster {
 
   Value* cast(DType from, DType to, Value* x) {
     if (from == to) return x;
-    if (is_storage(from)) return cast(DType::Float32, to, widened(from, x));
-    if (is_storage(to)) return narrowed(from, to, x);
+    if (is_storage(from)) return cast(computed_in(from), to, is_float(from) ? widened(from, x) : x);
+    if (is_storage(to)) return is_float(to) ? narrowed(from, to, x) : low_bits(to, cast(from, computed_in(to), x));
     if (to == DType::Bool) {
       return is_float(from) ? b_.CreateFCmpUNE(x, llvm::Constant::getNullValue(x->getType())) : b_.CreateIsNotNull(x);
     }
@@ -58,15 +59,43 @@ class Caster {
                            b_.CreateIntrinsic(Intrinsic::fptoui_sat, {wide, x->getType()}, {x}), whole);
   }
 
+  Value* low_bits(DType to, Value* x) {
+    const int spare = 8 - traits_of(to).bits;
+    x = b_.CreateShl(x, spare);
+    return is_signed_integer(to) ? b_.CreateAShr(x, spare) : b_.CreateLShr(x, spare);
+  }
+
+  // No float32 on the way is subnormal, since a kernel may flush those.
+  Value* from_eight_bits(const FloatFormat& format, Value* x) {
+    llvm::Type* real = type(DType::Float32);
+    Value* bits = b_.CreateZExt(x, type(DType::UInt32));
+    Value* rest = b_.CreateAnd(bits, format.sign - 1);
+    Value* normal = b_.CreateAdd(b_.CreateShl(rest, 23 - format.fraction),
+                                 like(rest, static_cast<uint64_t>(127 - format.bias) << 23));
+    Value* tiny = b_.CreateSIToFP(rest, real);
+    tiny = b_.CreateFMul(tiny, real_like(tiny, std::ldexp(1, 1 - format.bias - format.fraction)));
+    Value* size = b_.CreateSelect(b_.CreateICmpULT(rest, like(rest, uint64_t{1} << format.fraction)),
+                                  b_.CreateBitCast(tiny, rest->getType()), normal);
+    Value* overflow = like(rest, format.overflow);
+    Value* is_special = b_.CreateICmpEQ(format.specials == Specials::MinusZeroIsNan ? bits : rest, overflow);
+    if (format.specials == Specials::Ieee) {
+      size = b_.CreateSelect(is_special, like(rest, 0x7f800000), size);
+      is_special = b_.CreateICmpUGT(rest, overflow);
+    }
+    size = b_.CreateSelect(is_special, like(rest, 0x7fc00000), size);
+    return b_.CreateBitCast(b_.CreateOr(size, b_.CreateShl(b_.CreateAnd(bits, format.sign), 24)), real);
+  }
+
   // Each target has instructions between float16 and float32.
   Value* widened(DType from, Value* x) {
+    if (byte_size(from) == 1) return from_eight_bits(FloatFormat(from), x);
     if (from == DType::Float16) return b_.CreateFPExt(b_.CreateBitCast(x, half()), type(DType::Float32));
     return b_.CreateBitCast(b_.CreateShl(b_.CreateZExt(x, type(DType::UInt32)), 16), type(DType::Float32));
   }
 
   // A value passes through no type that would round it a first time.
   Value* narrowed(DType from, DType to, Value* x) {
-    if (from != DType::Float32 && byte_size(from) > 2) {
+    if (byte_size(to) == 1 || (from != DType::Float32 && byte_size(from) > 2)) {
       if (is_integer(from) && byte_size(from) == 8) x = within_double(from, x);
       return from_double(to, cast(from, DType::Float64, x));
     }
@@ -93,23 +122,29 @@ class Caster {
   }
 
   Value* from_double(DType to, Value* x) {
-    constexpr uint64_t kSign = 0x8000;
-    const int fraction = traits_of(to).fraction_bits;
+    const FloatFormat format(to);
+    const int fraction = format.fraction;
     const int dropped = std::numeric_limits<double>::digits - 1 - fraction;
-    const int bias = (1 << (14 - fraction)) - 1;
-    const uint64_t infinity = kSign - (1U << fraction);
+    const int bias = format.bias;
     llvm::Type* wide = type(DType::UInt64);
     Value* size = b_.CreateUnaryIntrinsic(Intrinsic::fabs, x);
     Value* bits = b_.CreateBitCast(size, wide);
     Value* normal =
         b_.CreateSub(rounded_shift(bits, dropped), like(bits, static_cast<uint64_t>(1023 - bias) << fraction));
-    normal = b_.CreateBinaryIntrinsic(Intrinsic::umin, normal, like(bits, infinity));
+    normal = b_.CreateBinaryIntrinsic(Intrinsic::umin, normal, like(bits, format.overflow));
     // The last place of this sum is the least subnormal, so the addition rounds and leaves the result in the low bits.
     Value* tiny = b_.CreateBitCast(b_.CreateFAdd(size, real_like(x, std::ldexp(1, dropped + 1 - bias))), wide);
-    Value* nan = b_.CreateOr(b_.CreateAnd(b_.CreateLShr(bits, dropped), kSign - 1), infinity | 1U << (fraction - 1));
+    Value* nan = like(bits, format.overflow);
+    if (format.specials == Specials::Ieee) {
+      nan = b_.CreateOr(b_.CreateAnd(b_.CreateLShr(bits, dropped), format.sign - 1),
+                        format.overflow | 1U << (fraction - 1));
+    }
     Value* result = b_.CreateSelect(b_.CreateFCmpOLT(size, real_like(x, std::ldexp(1, 1 - bias))), tiny, normal);
     result = b_.CreateSelect(b_.CreateFCmpUNO(x, x), nan, result);
-    Value* sign = b_.CreateAnd(b_.CreateLShr(b_.CreateBitCast(x, wide), 48), kSign);
+    Value* sign = b_.CreateAnd(b_.CreateLShr(b_.CreateBitCast(x, wide), 64 - format.width), format.sign);
+    if (format.specials == Specials::MinusZeroIsNan) {
+      sign = b_.CreateSelect(b_.CreateIsNull(b_.CreateTrunc(result, type(to))), like(sign, 0), sign);
+    }
     return b_.CreateTrunc(b_.CreateOr(result, sign), type(to));
   }
 

@@ -56,7 +56,8 @@ Expr reduced(DType dtype) { return Expr({dtype, Reduced{}}); }
 Expr cast(DType dtype, const Expr& value) { return value.dtype() == dtype ? value : folded(Op::Cast, dtype, {value}); }
 
 bool can_bit_cast(DType from, DType to) {
-  return from == to || (byte_size(from) == byte_size(to) && from != DType::Bool && to != DType::Bool);
+  const auto fills_its_bytes = [](DType dtype) { return dtype != DType::Bool && traits_of(dtype).bits >= 8; };
+  return from == to || (byte_size(from) == byte_size(to) && fills_its_bytes(from) && fills_its_bytes(to));
 }
 
 Expr bit_cast(DType dtype, const Expr& value) {

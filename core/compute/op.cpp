@@ -46,6 +46,8 @@ T value_of(Scalar value) {
 
 int64_t wrap(DType dtype, int64_t value) {
   if (dtype == DType::Bool) return value & 1;
+  if (dtype == DType::UInt4) return value & 15;
+  if (dtype == DType::Int4) return (value & 7) - (value & 8);
   return with_element_type(dtype, [&]<typename T>(T) { return static_cast<int64_t>(static_cast<T>(value)); });
 }
 
@@ -185,7 +187,9 @@ std::optional<Op> parse_op(std::string_view name) {
 
 Scalar make_scalar(DType dtype, double value) {
   if (dtype == DType::Bool) return {.integer = std::isinf(value) ? value > 0 : value != 0};
-  if (is_storage(dtype)) return {.integer = to_storage_bits(dtype, value)};
+  if (is_storage_float(dtype)) return {.integer = to_storage_bits(dtype, value)};
+  if (dtype == DType::UInt4) return {.integer = std::clamp<int64_t>(truncate(dtype, value), 0, 15)};
+  if (dtype == DType::Int4) return {.integer = std::clamp<int64_t>(truncate(dtype, value), -8, 7)};
   if (dtype == DType::UInt64) return {.integer = truncate(dtype, std::max(value, 0.0))};
   return with_element_type(dtype, [&]<typename T>(T) {
     using Limits = std::numeric_limits<T>;
@@ -199,7 +203,7 @@ Scalar make_scalar(DType dtype, double value) {
 }
 
 double to_double(DType dtype, Scalar value) {
-  if (is_storage(dtype)) return from_storage_bits(dtype, value_of<uint16_t>(value));
+  if (is_storage_float(dtype)) return from_storage_bits(dtype, value_of<uint16_t>(value));
   return with_element_type(dtype, [&]<typename T>(T) { return static_cast<double>(value_of<T>(value)); });
 }
 

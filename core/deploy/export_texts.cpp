@@ -68,7 +68,7 @@ void describe_tensors(const Program& program, const std::vector<BufferId>& tenso
                                          to_string(buffer.dtype), shape_text(buffer.shape));
     fields["sizes"] += fmt::format("#define {}_{}_BYTES {}\n", macro, index, buffer.bytes());
     allocations += fmt::format("calloc({}_{}_BYTES{}, 1), ", macro, index, buffer.bytes() == 0 ? " + 1" : "");
-    if (buffer.bytes() > 0 && is_storage(buffer.dtype)) {
+    if (buffer.bytes() > 0 && is_storage_float(buffer.dtype)) {
       prints +=
           fmt::format("    printf(\"%s starts with the {} bits 0x%04x\\n\", {}, (unsigned)*(const {}*){}s[{}]);\n",
                       to_string(buffer.dtype), c_string(buffer.name), traits_of(buffer.dtype).c_type, side, index);

@@ -30,7 +30,7 @@ double allowed_error(const TensorData& expected, const Tolerance& tolerance) {
   for (int64_t i = 0, size = expected.size(); i < size; ++i) {
     if (const double value = expected.real_at(i); std::isfinite(value)) largest = std::max(largest, std::abs(value));
   }
-  const double step = is_storage(dtype) ? std::ldexp(1, -traits_of(dtype).fraction_bits) : 0;
+  const double step = is_storage_float(dtype) ? std::ldexp(1, -traits_of(dtype).fraction_bits) : 0;
   return tolerance.absolute + (tolerance.relative + step) * largest;
 }
 

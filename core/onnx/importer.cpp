@@ -98,7 +98,8 @@ class Importer {
 
   void note_conversion(const OnnxType& type) {
     const std::string text = fmt::format("{} weights are converted to float32", type.name);
-    if (type.dtype && is_storage(*type.dtype) && std::ranges::count(model_.notices, text) == 0)
+    if (type.dtype && is_storage(*type.dtype) && byte_size(*type.dtype) > 1 &&
+        std::ranges::count(model_.notices, text) == 0)
       model_.notices.push_back(text);
   }
 

@@ -19,6 +19,10 @@ int64_t onnx_opset(const Imports& imports, int64_t fallback) {
   return found == imports.end() ? fallback : found->version();
 }
 
+std::string qualified_name(const NodeProto& node) {
+  return is_onnx_domain(node.domain()) ? node.op_type() : node.domain() + "." + node.op_type();
+}
+
 std::string unsupported_form(const GraphNode& node, const Operator* op, int64_t opset) {
   if (op == nullptr) return "this operator is not supported";
   if (opset < op->since) return fmt::format("its form in opset {} (it is supported from {})", opset, op->since);
@@ -67,8 +71,7 @@ NodeAttributes Scope::attributes_of(const NodeProto& node) const {
 }
 
 GraphNode Scope::read_node(const NodeProto& node, const TensorSource& source) const {
-  GraphNode result{.name = node.name().empty() ? "" : prefix + node.name(),
-                   .op = is_onnx_domain(node.domain()) ? node.op_type() : node.domain() + "." + node.op_type()};
+  GraphNode result{.name = node.name().empty() ? "" : prefix + node.name(), .op = qualified_name(node)};
   for (const auto& [name, attribute] : attributes_of(node)) {
     result.attributes.emplace(name, stored_attribute(*attribute, source));
   }
@@ -79,7 +82,8 @@ GraphNode Scope::read_node(const NodeProto& node, const TensorSource& source) co
 Scope model_scope(const onnx::ModelProto& model) { return {.opset = onnx_opset(model.opset_import(), 1)}; }
 
 const Operator* operator_of(const NodeProto& node) {
-  return is_onnx_domain(node.domain()) ? find_operator(node.op_type()) : nullptr;
+  // No domain's operator answers to a name that only spells the domain out.
+  return node.op_type().find('.') == std::string::npos ? find_operator(qualified_name(node)) : nullptr;
 }
 
 }  // namespace tilesmith

@@ -34,10 +34,23 @@ Bytes converted(ByteView bytes, Convert convert) {
   return result;
 }
 
+// Two to a byte, the first in its low half.
+Bytes unpacked_halves(ByteView bytes, int64_t count, bool is_signed) {
+  Bytes result(count);
+  for (int64_t i = 0; i < count; ++i) {
+    const int half = std::to_integer<int>(bytes[i / 2]) >> (i % 2 * 4) & 15;
+    result[i] = static_cast<std::byte>(is_signed && half > 7 ? half + 240 : half);
+  }
+  return result;
+}
+
 // `bytes` are the values as raw_data has them.
 TensorData decoded(int type, const Shape& shape, ByteView bytes, std::shared_ptr<const void> owner) {
   const DType dtype = describe_onnx_type(type).dtype.value();
   if (dtype == DType::Bool) return {dtype, shape, converted<uint8_t>(bytes, [](uint8_t byte) { return byte != 0; })};
+  if (traits_of(dtype).bits == 4) {
+    return {dtype, shape, unpacked_halves(bytes, element_count(shape), is_signed_integer(dtype))};
+  }
   return {dtype, shape, bytes, std::move(owner)};
 }
 
@@ -49,6 +62,12 @@ TensorData decoded(int type, const Shape& shape, Bytes bytes) {
 template <typename Field>
 ByteView bytes_of(const Field& field) {
   return std::as_bytes(std::span(field.data(), static_cast<size_t>(field.size())));
+}
+
+// Elements, or pairs of 4-bit ones.
+int64_t entry_count(const TensorProto& proto, const Shape& shape) {
+  const int64_t count = element_count(shape);
+  return traits_of(describe_onnx_type(proto.data_type()).dtype.value()).bits == 4 ? count - count / 2 : count;
 }
 
 std::function<TensorData()> inner_reader(const TensorProto& proto, const Shape& shape, int64_t element_bytes,
@@ -63,7 +82,7 @@ std::function<TensorData()> inner_reader(const TensorProto& proto, const Shape& 
                                                        : bytes_of(proto.int32_data());
   // Outside raw_data, a short value has a whole entry to itself.
   const int64_t each = proto.has_raw_data() ? element_bytes : std::max<int64_t>(element_bytes, in_uint64 ? 8 : 4);
-  if (std::ssize(bytes) % each != 0 || std::ssize(bytes) / each != element_count(shape)) {
+  if (std::ssize(bytes) % each != 0 || std::ssize(bytes) / each != entry_count(proto, shape)) {
     fail("the tensor '{}' has the shape {} but holds {} values", proto.name(), shape_text(shape),
          std::ssize(bytes) / each);
   }
@@ -129,7 +148,7 @@ std::function<TensorData()> external_reader(const TensorProto& proto, const Shap
   std::error_code error;
   const uint64_t available = fs::file_size(file, error);
   if (error) fail("cannot read the external data file {}: {}", file.string(), error.message());
-  const uint64_t length = element_count({element_count(shape), element_bytes});
+  const uint64_t length = element_count({entry_count(proto, shape), element_bytes});
   if (data.length.value_or(length) != length) {
     fail("the tensor '{}' takes {} bytes, but is given {} of the external data file {}", proto.name(), length,
          *data.length, file.string());

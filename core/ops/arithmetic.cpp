@@ -186,12 +186,21 @@ void where(OpContext& op) {
                        [](const Elements& e) { return select(e[0], e[1], e[2]); }));
 }
 
-void convert(OpContext& op, DType dtype) { op.set_output(cast_array(op, op.input(0), dtype)); }
+void convert(OpContext& op, DType dtype) {
+  const Array& x = op.input(0);
+  if (x.dtype == dtype || !is_storage(dtype) || byte_size(dtype) > 1) return op.set_output(cast_array(op, x, dtype));
+  if (is_float(dtype) && op.flag("saturate", true)) return op.set_output(saturating_cast(op, x, dtype));
+  // Only on its way to a 4-bit integer is a float rounded rather than truncated.
+  const bool rounds = is_float(x.dtype) && is_integer(dtype);
+  op.set_output(op.map("cast", {x}, [&](const Elements& e) {
+    return cast(dtype, rounds ? compute(Op::Round, {cast(computed_in(x.dtype), e[0])}) : e[0]);
+  }));
+}
 
 constexpr std::string_view kLegacy = "axis broadcast";
-constexpr std::string_view kCastLimits = "no strings, 8-bit floats or 4-bit types";
+constexpr std::string_view kCastLimits = "no strings, 2-bit integers, float8e8m0, or floats of under 8 bits";
 
-// `saturate` and `round_mode` bear only on 8-bit floats, which are refused as types.
+// `round_mode` bears only on float8e8m0, which is refused as a type.
 constexpr Operator kOperators[] = {
     {"Add", 1, binary<Op::Add>, kLegacy},
     {"Sub", 1, binary<Op::Sub>, kLegacy},

@@ -19,10 +19,17 @@ using namespace formula;
 void reinterpret(OpContext& op) {
   const Array& x = op.input(0);
   const DType dtype = op.dtype_of(op.integer("to"));
-  if (byte_size(dtype) != byte_size(x.dtype)) fail("{} and {} differ in size", to_string(x.dtype), to_string(dtype));
-  if (dtype == x.dtype || dtype == DType::Bool || x.dtype == DType::Bool)
+  if (traits_of(dtype).bits != traits_of(x.dtype).bits) {
+    fail("{} and {} differ in size", to_string(x.dtype), to_string(dtype));
+  }
+  if (is_integer(dtype) && is_integer(x.dtype) && !can_bit_cast(x.dtype, dtype)) {
     return op.set_output(cast_array(op, x, dtype));
-  op.set_output(op.map("bit_cast", {x}, [&](const Elements& e) { return bit_cast(dtype, e[0]); }));
+  }
+  if (dtype == x.dtype) return op.set_output(x);
+  op.set_output(op.map("bit_cast", {x}, [&](const Elements& e) {
+    if (dtype == DType::Bool) return cast(dtype, bit_cast(DType::UInt8, e[0]));
+    return bit_cast(dtype, x.dtype == DType::Bool ? cast(DType::UInt8, e[0]) : e[0]);
+  }));
 }
 
 struct Grouping {

@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "ops/families.h"
+#include "ops/products.h"
 #include "ops/window.h"
 
 namespace tilesmith {
@@ -51,21 +52,18 @@ int64_t group_count(const OpContext& op, const Array& weights) {
   return groups;
 }
 
-void finish(OpContext& op, std::string_view kind, const Window& window, int64_t groups, const Array& result) {
-  const int64_t channels = op.input(0).shape[1];
+Array finished(OpContext& op, std::string_view kind, const Window& window, int64_t channels, int64_t groups,
+               const Array& result) {
   const bool depthwise = groups > 1 && groups == channels;
-  op.titled(op.channels_last(result),
-            {fmt::format("{}{}", depthwise ? "depthwise " : "", kind),
-             fmt::format("{} {}>{}{}", window_text(window), channels, result.shape[1],
-                         groups > 1 && !depthwise ? fmt::format(" in {} groups", groups) : ""),
-             spatial_shape(result)});
-  if (!op.has_input(2)) return op.set_output(result);
-  const Array& bias = op.float_input(2);
-  if (bias.shape != Shape{result.shape[1]}) {
-    fail("a bias of shape {} does not fit {} filters", shape_text(bias.shape), result.shape[1]);
-  }
-  op.set_output(
-      op.compute("bias", result.shape, [&](Stage&, const Indices& at) { return result.at(at) + bias.at({at[1]}); }));
+  return op.titled(op.channels_last(result),
+                   {fmt::format("{}{}", depthwise ? "depthwise " : "", kind),
+                    fmt::format("{} {}>{}{}", window_text(window), channels, result.shape[1],
+                                groups > 1 && !depthwise ? fmt::format(" in {} groups", groups) : ""),
+                    spatial_shape(result)});
+}
+
+void set_with_bias(OpContext& op, const Array& sums) {
+  op.set_output(op.has_input(2) ? with_filter_bias(op, sums, op.float_input(2)) : sums);
 }
 
 // Zero times such a weight is NaN. Large tensors are not read when a model opens.
@@ -77,9 +75,16 @@ bool has_non_finite(const OpContext& op, const Array& weights) {
   return false;
 }
 
-void convolution(OpContext& op) {
-  const Array& image = op.float_input(0);
-  const Array& weights = op.float_input(1);
+}  // namespace
+
+Array with_filter_bias(OpContext& op, const Array& sums, const Array& bias) {
+  if (bias.shape != Shape{sums.shape[1]}) {
+    fail("a bias of shape {} does not fit {} filters", shape_text(bias.shape), sums.shape[1]);
+  }
+  return op.compute("bias", sums.shape, [&](Stage&, const Indices& at) { return sums.at(at) + bias.at({at[1]}); });
+}
+
+Array convolved(OpContext& op, const Array& image, const Array& weights) {
   const Window window = sliding_window(op, image, kernel_shape(op, image, weights));
   const int64_t groups = group_count(op, weights);
   const int64_t filters = weights.shape[0] / groups;
@@ -110,7 +115,14 @@ void convolution(OpContext& op) {
   at[1] = group * channels + in_weights[1];
   stage.body = source.at(at) * weights.at(in_weights);
   const Shape shape = output_shape(image.shape[0], weights.shape[0], window);
-  finish(op, "conv", window, groups, op.define("conv", image.dtype, shape, {stage}));
+  return finished(op, "conv", window, image.shape[1], groups, op.define("conv", image.dtype, shape, {stage}));
+}
+
+namespace {
+
+void convolution(OpContext& op) {
+  const Array& image = op.float_input(0);
+  set_with_bias(op, convolved(op, image, op.float_input(1)));
 }
 
 // Along one dimension of a transposed convolution, the outputs `stride * q + p` form phase p. They all meet the same
@@ -273,7 +285,8 @@ void transposed_convolution(OpContext& op) {
     if (choice > 0) stages.back().name = fmt::format("deconv_{}", choice);
   }
   const Shape shape = output_shape(image.shape[0], element_count({groups, weights.shape[1]}), window);
-  finish(op, "transposed conv", window, groups, op.define("deconv", image.dtype, shape, std::move(stages)));
+  const Array sums = op.define("deconv", image.dtype, shape, std::move(stages));
+  set_with_bias(op, finished(op, "transposed conv", window, image.shape[1], groups, sums));
 }
 
 constexpr Operator kOperators[] = {

@@ -31,6 +31,11 @@ std::span<const OperatorFamily> operator_families() {
       {"Signals", signal_operators()},
       {"Bits", bit_operators()},
       {"Losses", loss_operators()},
+      {"Quantising", quantize_operators()},
+      {"Quantised products", quantized_product_operators()},
+      {"Quantised layers", quantized_layer_operators()},
+      {"Weights in blocks", block_weight_operators()},
+      {"Fused layers", fused_layer_operators()},
       {"Withdrawn experimental operators", experimental_operators()},
   };
   return kFamilies;

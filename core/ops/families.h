@@ -34,5 +34,10 @@ std::span<const Operator> bit_operators();
 std::span<const Operator> loss_operators();
 std::span<const Operator> data_sized_operators();
 std::span<const Operator> sequence_operators();
+std::span<const Operator> quantize_operators();
+std::span<const Operator> quantized_product_operators();
+std::span<const Operator> quantized_layer_operators();
+std::span<const Operator> block_weight_operators();
+std::span<const Operator> fused_layer_operators();
 
 }  // namespace tilesmith

@@ -6,56 +6,59 @@
 #include "ops/casts.h"
 #include "ops/families.h"
 #include "ops/formulas.h"
+#include "ops/products.h"
 
 namespace tilesmith {
 namespace {
 
-// A matrix, or a batch of them, in its last two dimensions.
-struct Matrices {
-  Array array;
-  bool transposed = false;
+int64_t rows(const Matrices& m) { return m.array.shape[m.array.rank() - (m.transposed ? 1 : 2)]; }
+int64_t columns(const Matrices& m) { return m.array.shape[m.array.rank() - (m.transposed ? 2 : 1)]; }
+Shape batch_shape(const Matrices& m) { return {m.array.shape.begin(), m.array.shape.end() - 2}; }
 
-  int64_t rows() const { return array.shape[array.rank() - (transposed ? 1 : 2)]; }
-  int64_t columns() const { return array.shape[array.rank() - (transposed ? 2 : 1)]; }
-  Shape batch() const { return {array.shape.begin(), array.shape.end() - 2}; }
-  Expr at(Indices indices, const Affine& row, const Affine& column) const {
-    indices[indices.size() - 2] = transposed ? column : row;
-    indices[indices.size() - 1] = transposed ? row : column;
-    return array.broadcast(indices);
-  }
-};
+Expr element(const Matrices& m, Indices indices, const Affine& row, const Affine& column) {
+  indices[indices.size() - 2] = m.transposed ? column : row;
+  indices[indices.size() - 1] = m.transposed ? row : column;
+  return m.array.broadcast(indices);
+}
 
-Array product(OpContext& op, const Matrices& a, const Matrices& b) {
-  if (a.columns() != b.rows() || a.array.dtype != b.array.dtype || a.array.dtype == DType::Bool) {
-    fail("{}[{}] and {}[{}] cannot be multiplied", to_string(a.array.dtype), shape_text(op.input(0).shape),
-         to_string(b.array.dtype), shape_text(op.input(1).shape));
+}  // namespace
+
+Array matrix_product(OpContext& op, const Matrices& a, const Matrices& b) {
+  if (columns(a) != rows(b) || a.array.dtype != b.array.dtype || a.array.dtype == DType::Bool) {
+    fail("{}[{}] and {}[{}] cannot be multiplied", to_string(a.array.dtype), shape_text(a.array.shape),
+         to_string(b.array.dtype), shape_text(b.array.shape));
   }
-  Shape shape = broadcast_shapes(a.batch(), b.batch());
+  Shape shape = broadcast_shapes(batch_shape(a), batch_shape(b));
   const int64_t batch = element_count(shape);
-  shape.insert(shape.end(), {a.rows(), b.columns()});
+  shape.insert(shape.end(), {rows(a), columns(b)});
   const Array result = op.compute("matmul", shape, [&](Stage& stage, const Indices& at) {
     const size_t row = at.size() - 2;
     for (size_t d = 0; d < row; ++d) stage.axes[d].name = row == 1 ? "b" : fmt::format("b{}", d);
     stage.axes[row].name = "i";
     stage.axes[row + 1].name = "j";
-    const Affine k = stage.add_reduction("k", a.columns());
+    const Affine k = stage.add_reduction("k", columns(a));
     stage.reducer = Op::Add;
-    return a.at(at, at[row], k) * b.at(at, k, at[row + 1]);
+    return element(a, at, at[row], k) * element(b, at, k, at[row + 1]);
   });
-  return op.titled(result, {"matmul", fmt::format("{}{}x{}>{}", batch == 1 ? "" : fmt::format("{} of ", batch),
-                                                  a.rows(), a.columns(), b.columns())});
+  return op.titled(result, {"matmul", fmt::format("{}{}x{}>{}", batch == 1 ? "" : fmt::format("{} of ", batch), rows(a),
+                                                  columns(a), columns(b))});
 }
 
-void matmul(OpContext& op) {
-  const Array& a = op.input(0);
-  const Array& b = op.input(1);
+Array matmul_product(OpContext& op, const Array& a, const Array& b) {
   if (a.rank() == 0 || b.rank() == 0) fail("a scalar is not a matrix");
-  const Array result = product(op, {a.rank() == 1 ? op.reshape(a, {1, a.shape[0]}) : a},
-                               {b.rank() == 1 ? op.reshape(b, {b.shape[0], 1}) : b});
+  const Array result = matrix_product(op, {a.rank() == 1 ? op.reshape(a, {1, a.shape[0]}) : a},
+                                      {b.rank() == 1 ? op.reshape(b, {b.shape[0], 1}) : b});
   Shape shape = result.shape;
   if (a.rank() == 1) shape.erase(shape.end() - 2);
   if (b.rank() == 1) shape.pop_back();
-  op.set_output(op.reshape(result, std::move(shape)));
+  return op.reshape(result, std::move(shape));
+}
+
+namespace {
+
+void matmul(OpContext& op) {
+  const Array& a = op.input(0);
+  op.set_output(matmul_product(op, a, op.input(1)));
 }
 
 Array scaled(OpContext& op, const Array& x, float factor) {
@@ -71,8 +74,8 @@ Array gemm_product(OpContext& op) {
   if (b.rank() != 2 || a.rank() == 0 || (a.rank() != 2 && op.opset() < 29)) {
     fail("the shapes {} and {} are not both matrices", shape_text(a.shape), shape_text(b.shape));
   }
-  if (a.rank() > 1) return product(op, {a, op.flag("transA")}, {b, op.flag("transB")});
-  const Array row = product(op, {op.reshape(a, {1, a.shape[0]})}, {b, op.flag("transB")});
+  if (a.rank() > 1) return matrix_product(op, {a, op.flag("transA")}, {b, op.flag("transB")});
+  const Array row = matrix_product(op, {op.reshape(a, {1, a.shape[0]})}, {b, op.flag("transB")});
   return op.reshape(row, {row.shape[1]});
 }
 

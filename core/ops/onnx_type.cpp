@@ -9,9 +9,8 @@ namespace tilesmith {
 
 OnnxType describe_onnx_type(int64_t number) {
   static const std::map<int64_t, std::string_view> kOthers = {
-      {0, "undefined"},       {8, "string"},      {14, "complex64"},      {15, "complex128"}, {17, "float8e4m3fn"},
-      {18, "float8e4m3fnuz"}, {19, "float8e5m2"}, {20, "float8e5m2fnuz"}, {21, "uint4"},      {22, "int4"},
-      {23, "float4e2m1"},     {24, "float8e8m0"}, {25, "uint2"},          {26, "int2"}};
+      {0, "undefined"},   {8, "string"},      {14, "complex64"}, {15, "complex128"},
+      {23, "float4e2m1"}, {24, "float8e8m0"}, {25, "uint2"},     {26, "int2"}};
   for (const TypeTraits& type : all_types()) {
     if (type.onnx == number) return {std::string(type.name), type.dtype};
   }

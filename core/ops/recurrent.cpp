@@ -3,10 +3,13 @@
 // sequence.
 #include <algorithm>
 
+#include "graph/quantization.h"
 #include "ops/activations.h"
 #include "ops/families.h"
 #include "ops/formulas.h"
 #include "ops/operands.h"
+#include "ops/products.h"
+#include "ops/quantized_operands.h"
 
 namespace tilesmith {
 namespace {
@@ -19,7 +22,22 @@ using Step = std::function<State(int64_t time, const State&)>;
 // Each step adds a few calls to the program, and about a millisecond to the import.
 constexpr int64_t kMaxSteps = 32768;
 
-enum Input { kSequence, kInputWeights, kStateWeights, kBiases, kLengths, kInitialState, kPeepholes = 7 };
+enum Input {
+  kSequence,
+  kInputWeights,
+  kStateWeights,
+  kBiases,
+  kLengths,
+  kInitialState,
+  kPeepholes = 7,
+  kInputScale,
+  kStateScale = 10
+};
+
+// DynamicQuantizeLSTM's weights are bytes, with the gates along their last dimension. A zero point follows each scale.
+bool is_quantized(const OpContext& op) { return is_integer(op.input(kStateWeights).dtype); }
+
+int64_t hidden_size(const OpContext& op) { return op.input(kStateWeights).shape[is_quantized(op) ? 1 : 2]; }
 
 // `x` without its first dimension, at `position` there.
 Array entry(OpContext& op, const Array& x, int64_t position) {
@@ -32,12 +50,13 @@ class Direction {
   Direction(OpContext& op, Array sequence, int number, std::vector<Formula> activations)
       : op_(op), sequence_(std::move(sequence)), number_(number), activations_(std::move(activations)) {}
 
-  int64_t hidden() const { return op_.input(kStateWeights).shape[2]; }
-  int64_t gates() const { return op_.input(kStateWeights).shape[1] / hidden(); }
+  int64_t hidden() const { return hidden_size(op_); }
+  int64_t gates() const { return op_.input(kStateWeights).shape[is_quantized(op_) ? 2 : 1] / hidden(); }
   Array parameter(int position) const { return entry(op_, op_.input(position), number_); }
 
   // hidden x (count * hidden).
   Array state_weights(int64_t first, int64_t count) const {
+    if (is_quantized(op_)) return centred_weights(kStateWeights, kStateScale);
     return op_.transpose(op_.slice(parameter(kStateWeights), 0, first * hidden(), count * hidden()), {1, 0});
   }
 
@@ -49,13 +68,15 @@ class Direction {
 
   // time x batch x (gates * hidden): what the gates get from the input, with its biases and `state_biases`.
   Array projected(const Array& state_biases) const {
-    const Array product = op_.call("MatMul", {sequence_, op_.transpose(parameter(kInputWeights), {1, 0})});
+    const Array weights = is_quantized(op_) ? centred_weights(kInputWeights, kInputScale)
+                                            : op_.transpose(parameter(kInputWeights), {1, 0});
+    const Array product = times(sequence_, weights, kInputScale);
     return op_.apply(Op::Add, {product, op_.apply(Op::Add, {biases(0, gates()), state_biases})});
   }
   Array projected() const { return projected(biases(gates(), gates())); }
 
   Array recur(const Array& state, const Array& weights, const Array& addend) const {
-    return op_.apply(Op::Add, {op_.call("MatMul", {state, weights}), addend});
+    return op_.apply(Op::Add, {times(state, weights, kStateScale), addend});
   }
 
   // `body` is given a way to read gate g of any tensor that has gates side by side, at the point being computed.
@@ -72,6 +93,18 @@ class Direction {
   }
 
  private:
+  Array centred_weights(int position, int scale) const {
+    const Array values = parameter(position);
+    return centred(op_, values, parameter(scale + 1));
+  }
+
+  Array times(const Array& x, const Array& weights, int scale) const {
+    if (!is_quantized(op_)) return op_.call("MatMul", {x, weights});
+    const QuantizedArray bytes = dynamically_quantized(op_, x);
+    const Array sums = matmul_product(op_, centred(op_, bytes.values, bytes.zero_point), weights);
+    return rescaled(op_, sums, op_.apply(Op::Mul, {bytes.scale.value(), parameter(scale)}));
+  }
+
   OpContext& op_;
   Array sequence_;
   int number_;
@@ -152,6 +185,7 @@ struct LayerKind {
   int states;
   std::vector<std::string> activations;  // the defaults for one direction
   Step (*make_step)(OpContext&, const Direction&);
+  bool has_byte_weights = false;
 };
 
 // For each direction. Only the functions that have a parameter take one from activation_alpha or activation_beta.
@@ -180,14 +214,31 @@ std::vector<std::vector<Formula>> read_activations(const OpContext& op, const La
   return formulas;
 }
 
+void check_byte_weights(const OpContext& op, int position, int scale, const Shape& shape, std::string_view what) {
+  const Array& weights = op.input(position);
+  if (weights.dtype != DType::Int8 && weights.dtype != DType::UInt8) {
+    fail("{} must hold int8 or uint8, not {}", what, to_string(weights.dtype));
+  }
+  require_shape(weights, shape, what);
+  require_same_type({weights, op.input(scale + 1)});
+  const Shape expected = op.float_input(scale).rank() == 1 ? Shape{shape[0]} : Shape{shape[0], shape[2]};
+  require_shape(op.input(scale), expected, fmt::format("the scale of {}", what));
+  require_shape(op.input(scale + 1), expected, fmt::format("the zero point of {}", what));
+}
+
 void check_parameters(const OpContext& op, const LayerKind& kind, const Array& sequence, int64_t directions) {
   if (sequence.shape[0] > kMaxSteps) unsupported("{} time steps, where the limit is {}", sequence.shape[0], kMaxSteps);
-  require_rank(op.float_input(kStateWeights), 3, 3, "R");
-  const int64_t hidden = op.input(kStateWeights).shape[2];
+  require_rank(kind.has_byte_weights ? op.input(kStateWeights) : op.float_input(kStateWeights), 3, 3, "R");
+  const int64_t hidden = hidden_size(op);
   if (hidden < 1 || op.integer("hidden_size", hidden) != hidden) fail("hidden_size does not match the shape of R");
   const int64_t width = kind.gates * hidden;
-  require_shape(op.float_input(kInputWeights), {directions, width, sequence.shape[2]}, "W");
-  require_shape(op.input(kStateWeights), {directions, width, hidden}, "R");
+  if (kind.has_byte_weights) {
+    check_byte_weights(op, kInputWeights, kInputScale, {directions, sequence.shape[2], width}, "W");
+    check_byte_weights(op, kStateWeights, kStateScale, {directions, hidden, width}, "R");
+  } else {
+    require_shape(op.float_input(kInputWeights), {directions, width, sequence.shape[2]}, "W");
+    require_shape(op.input(kStateWeights), {directions, width, hidden}, "R");
+  }
   if (op.has_input(kBiases)) require_shape(op.float_input(kBiases), {directions, 2 * width}, "B");
   if (op.has_input(kLengths)) require_shape(index_input(op, kLengths), {sequence.shape[1]}, "sequence_lens");
   if (op.has_input(kPeepholes)) require_shape(op.float_input(kPeepholes), {directions, 3 * hidden}, "P");
@@ -239,7 +290,7 @@ void recurrent_layer(OpContext& op, const LayerKind& kind) {
   check_parameters(op, kind, sequence, directions);
   const std::vector<std::vector<Formula>> activations = read_activations(op, kind, directions);
   const std::optional<Array> running = running_steps(op, sequence);
-  const Shape states_shape = {directions, sequence.shape[1], op.input(kStateWeights).shape[2]};
+  const Shape states_shape = {directions, sequence.shape[1], hidden_size(op)};
 
   std::vector<Array> outputs;
   std::vector<std::vector<Array>> last_states(kind.states);
@@ -271,6 +322,8 @@ void gru(OpContext& op) {
 
 void lstm(OpContext& op) { recurrent_layer(op, {4, 2, {"Sigmoid", "Tanh", "Tanh"}, lstm_step}); }
 
+void quantized_lstm(OpContext& op) { recurrent_layer(op, {4, 2, {"Sigmoid", "Tanh", "Tanh"}, lstm_step, true}); }
+
 constexpr std::string_view kLimit = "at most 32,768 time steps";
 
 // output_sequence, before opset 7, only says whether the node lists its first output.
@@ -284,6 +337,8 @@ constexpr Operator kOperators[] = {
     {"LSTM", 1, lstm,
      "activation_alpha activation_beta activations clip direction hidden_size input_forget layout output_sequence",
      kLimit},
+    {"com.microsoft.DynamicQuantizeLSTM", 1, quantized_lstm,
+     "activation_alpha activation_beta activations clip direction hidden_size input_forget", kLimit},
 };
 
 }  // namespace

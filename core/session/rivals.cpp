@@ -34,7 +34,7 @@ std::vector<TensorCheck> compare(const Names& names, const std::vector<TensorDat
                                  const std::vector<TensorData>& theirs, const Tolerance& tolerance) {
   std::vector<TensorCheck> checks;
   for (size_t i = 0; i < names.size(); ++i) {
-    const bool widened = is_storage(theirs.at(i).dtype()) && ours.at(i).dtype() == DType::Float32;
+    const bool widened = is_storage_float(theirs.at(i).dtype()) && ours.at(i).dtype() == DType::Float32;
     checks.push_back(check_tensor(names[i], ours.at(i),
                                   widened ? converted_floats(theirs[i], DType::Float32) : theirs[i], tolerance));
   }

@@ -25,8 +25,7 @@ void read_onnx(ByteView bytes) {
 
 void read_npy(ByteView bytes) {
   const TensorData tensor = parse_npy(bytes);
-  check(tensor.dtype() == DType::BFloat16 || parse_npy(to_npy(tensor)) == tensor,
-        "a tensor survives being written and read");
+  check(is_storage(tensor.dtype()) || parse_npy(to_npy(tensor)) == tensor, "a tensor survives being written and read");
 }
 
 void read_schedule(ByteView bytes) {
