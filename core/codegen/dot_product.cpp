@@ -1,6 +1,7 @@
 #include "codegen/dot_product.h"
 
 #include <llvm/Analysis/VectorUtils.h>
+#include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/IntrinsicsAArch64.h>
 #include <llvm/IR/IntrinsicsX86.h>
 
@@ -52,6 +53,13 @@ Value* step_by_step(llvm::IRBuilder<>& b, Value* sum, int steps, DotOperand firs
   return sum;
 }
 
+// Left alone, LLVM starts several products before it adds any, and spills the sums to make room. This costs no
+// instruction, and keeps each addition ahead of the next load.
+Value* pinned(llvm::IRBuilder<>& b, Value* sum) {
+  auto* type = llvm::FunctionType::get(sum->getType(), {sum->getType()}, false);
+  return b.CreateCall(llvm::InlineAsm::get(type, "", "=v,0,~{memory}", true), {sum});
+}
+
 // The operands have a 32-bit word for each lane of the sum, which fills one register.
 Value* instruction(llvm::IRBuilder<>& b, DotInstruction which, Value* sum, Value* x, Value* y) {
   const int lanes = lanes_of(sum);
@@ -72,8 +80,9 @@ Value* instruction(llvm::IRBuilder<>& b, DotInstruction which, Value* sum, Value
       return b.CreateIntrinsic(sized({x86_avx512_vpdpwssd_128, x86_avx512_vpdpwssd_256, x86_avx512_vpdpwssd_512}), {},
                                {sum, x, y});
     case DotInstruction::Vpmaddwd:
-      return b.CreateAdd(sum, b.CreateIntrinsic(sized({x86_sse2_pmadd_wd, x86_avx2_pmadd_wd, x86_avx512_pmaddw_d_512}),
-                                                {}, {as(b.getInt16Ty(), x), as(b.getInt16Ty(), y)}));
+      return pinned(
+          b, b.CreateAdd(sum, b.CreateIntrinsic(sized({x86_sse2_pmadd_wd, x86_avx2_pmadd_wd, x86_avx512_pmaddw_d_512}),
+                                                {}, {as(b.getInt16Ty(), x), as(b.getInt16Ty(), y)})));
     case DotInstruction::Vdpbf16ps:
       return b.CreateIntrinsic(
           sized({x86_avx512bf16_dpbf16ps_128, x86_avx512bf16_dpbf16ps_256, x86_avx512bf16_dpbf16ps_512}), {},

@@ -50,8 +50,9 @@ std::string difference_in(const Program& program, const Call& call, const std::v
   for (size_t position = 0; position < tensors.size(); ++position) {
     const Tensor& tensor = dag.tensor(tensors[position]);
     const Buffer& buffer = program.buffer(call.arguments[position].buffer);
-    const bool is_inexact = tensor.role == Role::Output && is_float(tensor.dtype);
-    tolerances.push_back(is_inexact ? tolerance_for(tensor.dtype, fetched[position], rounding_step(dag)) : 0);
+    tolerances.push_back(tensor.role == Role::Output
+                             ? tolerance_for(tensor.dtype, fetched[position], allowed_rounding(dag, tensor.dtype))
+                             : 0);
     if (buffer.kind == Buffer::Kind::Constant) {
       const int64_t start = call.arguments[position].offset * byte_size(buffer.dtype);
       inputs.push_back(constants.emplace_back(buffer.value()).bytes().data() + start);

@@ -7,6 +7,7 @@
 #include "compute/evaluator.h"
 #include "compute/rounding.h"
 #include "compute/subnormals.h"
+#include "measure/trial_sizes.h"
 #include "runner/trial_data.h"
 
 namespace tilesmith {
@@ -24,6 +25,7 @@ float weight_scale(const Dag& dag, TensorId weights) {
 }
 
 std::vector<message::TrialArgument> arguments_of(const Dag& dag, bool positive) {
+  const std::map<TensorId, TrialSize> sizes = trial_sizes(dag);
   std::vector<message::TrialArgument> arguments;
   for (const TensorId id : dag.arguments()) {
     const Tensor& tensor = dag.tensor(id);
@@ -36,7 +38,14 @@ std::vector<message::TrialArgument> arguments_of(const Dag& dag, bool positive) 
                          .seed = arguments.size(),
                          .scale = tensor.role == Role::Constant ? weight_scale(dag, id) : 1,
                          .positive = positive,
-                         .rounding = rounding_step(dag)});
+                         .rounding = tensor.role == Role::Output ? allowed_rounding(dag, tensor.dtype) : 0});
+    const auto size = sizes.find(id);
+    if (size == sizes.end() || !arguments.back().data.empty()) continue;
+    arguments.back().scale = size->second.scale;
+    if (const std::optional<double> value = size->second.value) {
+      arguments.back().data.resize(byte_size(tensor.dtype));
+      write_scalar(tensor.dtype, arguments.back().data.data(), 0, make_scalar(tensor.dtype, *value));
+    }
   }
   return arguments;
 }

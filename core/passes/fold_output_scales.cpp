@@ -1,6 +1,6 @@
 // quantize(relu(float32(sum) * scale + bias) / step) becomes quantize(max(float32(sum) * m + b, 0)), where m and b are
-// computed ahead. The multiply-add is explicit, so every schedule rounds alike. The tensors in between stay as the model
-// has them, for whatever else reads them.
+// computed ahead. The multiply-add is explicit, so every schedule rounds alike. The tensors in between stay as the
+// model has them, for whatever else reads them.
 #include <algorithm>
 #include <cmath>
 #include <map>
@@ -82,7 +82,8 @@ class ScaleFolder {
   }
 
   std::optional<Array> constant_of(const FlowTensor& reader, const Expr& expr) const {
-    if (const auto* number = expr.as<Literal>()) return builder_->scalar(expr.dtype(), to_double(expr.dtype(), number->value));
+    if (const auto* number = expr.as<Literal>())
+      return builder_->scalar(expr.dtype(), to_double(expr.dtype(), number->value));
     const auto* load = expr.as<Load>();
     if (load == nullptr || !is_fixed(builder_->flow(), load->access.tensor)) return std::nullopt;
     const std::optional<Shape> shape = aligned_shape(builder_->flow(), *elementwise_stage(reader), *load);
@@ -162,7 +163,9 @@ class ScaleFolder {
 Dataflow fold_output_scales(const Dataflow& flow) {
   if (!is_quantized(flow)) return flow;
   ScaleFolder folder;
-  return rewritten(flow, [&](FlowBuilder& builder, TensorId, FlowTensor tensor) { return folder.visit(builder, std::move(tensor)); });
+  return rewritten(flow, [&](FlowBuilder& builder, TensorId, FlowTensor tensor) {
+    return folder.visit(builder, std::move(tensor));
+  });
 }
 
 }  // namespace tilesmith

@@ -221,8 +221,8 @@ class Fuser {
 Fusion fuse(const Dataflow& flow, bool across_nodes) {
   Fuser fuser(flow, across_nodes);
   fuser.apply(serves_reader);  // first, so that the integers are what is stored
-  fuser.apply(is_border);    // early, or a normalisation before it would take it
-  fuser.apply(is_epilogue);  // before the rest, since an epilogue costs no pass over memory and a prologue may
+  fuser.apply(is_border);      // early, or a normalisation before it would take it
+  fuser.apply(is_epilogue);    // before the rest, since an epilogue costs no pass over memory and a prologue may
   fuser.apply(is_unclaimed_epilogue);
   fuser.apply(is_light_chain);  // before prologues, or a product would take the last step of a softmax
   fuser.apply(is_prologue);

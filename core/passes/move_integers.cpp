@@ -86,7 +86,8 @@ std::optional<Array> requantized(FlowBuilder& builder, const FlowTensor& tensor)
 
 std::optional<Array> widened_view(FlowBuilder& builder, FlowTensor view, bool weights_too) {
   const TensorId source = view_source(view);
-  const std::optional<Conversion> found = source.valid() ? as_widening(builder.flow(), builder.flow()[source]) : std::nullopt;
+  const std::optional<Conversion> found =
+      source.valid() ? as_widening(builder.flow(), builder.flow()[source]) : std::nullopt;
   if (!found || !found->is_per_tensor() || (builder.flow()[source].keeps_narrow && !weights_too)) return std::nullopt;
   builder.set_origins(builder.flow()[source].origins);
   Conversion widening = with_scalars(builder, *found);
@@ -182,11 +183,13 @@ Dataflow widen_in_readers(const Dataflow& flow) {
   });
   return rewritten(sunk, [](FlowBuilder& builder, TensorId, FlowTensor tensor) {
     std::map<TensorId, TensorId> copies;
-    for (const TensorId operand : tensor.as<flow::Computed>() != nullptr ? tensor.operands() : std::vector<TensorId>()) {
+    for (const TensorId operand :
+         tensor.as<flow::Computed>() != nullptr ? tensor.operands() : std::vector<TensorId>()) {
       const FlowTensor& source = builder.flow()[operand];
       if (!source.keeps_narrow && as_widening(builder.flow(), source)) copies[operand] = builder.add(source).id;
     }
-    return builder.add(with_operands(std::move(tensor), [&](TensorId id) { return copies.contains(id) ? copies[id] : id; }));
+    return builder.add(
+        with_operands(std::move(tensor), [&](TensorId id) { return copies.contains(id) ? copies[id] : id; }));
   });
 }
 

@@ -91,7 +91,8 @@ std::optional<Indices> in_result(const Stage& stage, const Expr& parameter) {
     const auto is_same = [&](const Index& stored) { return without_unit_axes(stored.affine, stage) == index; };
     const auto found = std::ranges::find_if(stage.store.indices, is_same);
     if (!index.is_constant() && found == stage.store.indices.end()) return std::nullopt;
-    indices.push_back(index.is_constant() ? index : Affine::variable(static_cast<int>(found - stage.store.indices.begin())));
+    indices.push_back(index.is_constant() ? index
+                                          : Affine::variable(static_cast<int>(found - stage.store.indices.begin())));
   }
   return indices;
 }
@@ -136,7 +137,8 @@ class IntegerProduct {
   }
 
   Array rewrite() {
-    const std::vector<int> origins = merged_origins(tensor_.origins, merged_origins(operands_[0].origins, operands_[1].origins));
+    const std::vector<int> origins =
+        merged_origins(tensor_.origins, merged_origins(operands_[0].origins, operands_[1].origins));
     builder_.set_origins(origins);
     const bool as_floats = most_filters_ < kFewestDotFilters && largest_sum_ <= kLargestExactFloat;
     for (Operand& operand : operands_) as_floats ? centre(operand) : keep_narrow(operand);
@@ -190,12 +192,14 @@ class IntegerProduct {
   }
 
   void note_sizes(const Stage& stage) {
-    largest_sum_ = std::max(largest_sum_, static_cast<double>(stage.reduction_size()) * largest_centred(operands_[0].widening) *
-                                              largest_centred(operands_[1].widening));
+    largest_sum_ =
+        std::max(largest_sum_, static_cast<double>(stage.reduction_size()) * largest_centred(operands_[0].widening) *
+                                   largest_centred(operands_[1].widening));
     const std::vector<AxisRole> roles = match_product(stage).value().roles(stage);
     const AxisRole of_weights = operands_[0].is_constant ? AxisRole::Row : AxisRole::Column;
     int64_t filters = 1;
-    for (size_t axis = 0; axis < roles.size(); ++axis) filters *= roles[axis] == of_weights ? stage.axes[axis].extent : 1;
+    for (size_t axis = 0; axis < roles.size(); ++axis)
+      filters *= roles[axis] == of_weights ? stage.axes[axis].extent : 1;
     most_filters_ = std::max(most_filters_, filters);
   }
 
@@ -270,7 +274,8 @@ class IntegerProduct {
       const Access& access = factor(stage, side).access;
       const Indices at = in_widening(builder_.flow(), operand, access).value();
       loads[side] = operand.narrow.at(operand.border ? affine_parts(access) : at);
-      if (const std::optional<Array>& zero = operand.widening.zero_point) zero_points[side] = cast(dtype, zero->broadcast(at));
+      if (const std::optional<Array>& zero = operand.widening.zero_point)
+        zero_points[side] = cast(dtype, zero->broadcast(at));
     }
     stage.body = cast(dtype, loads[0]) * cast(dtype, loads[1]);
     const size_t b = operands_[0].is_constant ? 0 : 1;  // the weights, if either is
@@ -282,7 +287,8 @@ class IntegerProduct {
     }
     if (zero_points[b]) {
       Expr centred = summed(stage, loads[a]);
-      if (zero_points[a]) centred = centred - zero_points[a] * literal(dtype, static_cast<double>(stage.reduction_size()));
+      if (zero_points[a])
+        centred = centred - zero_points[a] * literal(dtype, static_cast<double>(stage.reduction_size()));
       total = total - zero_points[b] * centred;
     }
     if (total.as<Reduced>() == nullptr) stage.epilogue = total;
@@ -317,7 +323,8 @@ Dataflow multiply_integers(const Dataflow& flow) {
     IntegerProduct product(builder, tensor);
     const std::optional<std::string> reason = product.obstacle();
     if (!reason) return product.rewrite();
-    if (!reason->empty() && is_float(tensor.dtype) && !tensor.origins.empty()) fallbacks[tensor.origins.front()] = *reason;
+    if (!reason->empty() && is_float(tensor.dtype) && !tensor.origins.empty())
+      fallbacks[tensor.origins.front()] = *reason;
     return builder.add(std::move(tensor));
   });
   result.fallbacks.merge(fallbacks);

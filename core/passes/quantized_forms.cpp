@@ -37,7 +37,9 @@ std::optional<Array> cast_array(const Dataflow& flow, const Stage& stage, const 
   return operands != nullptr ? broadcast_array(flow, stage, operands->front()) : std::nullopt;
 }
 
-bool is_narrow(DType dtype) { return is_integer(dtype) ? byte_size(dtype) <= 2 : is_float(dtype) && byte_size(dtype) == 1; }
+bool is_narrow(DType dtype) {
+  return is_integer(dtype) ? byte_size(dtype) <= 2 : is_float(dtype) && byte_size(dtype) == 1;
+}
 
 }  // namespace
 
@@ -85,7 +87,8 @@ std::optional<Conversion> as_narrowing(const Dataflow& flow, const FlowTensor& t
   const std::optional<Array> scale = broadcast_array(flow, *stage, quotient->back());
   const std::optional<Array> zero_point = cast_array(flow, *stage, operands->back());
   const auto* number = operands->back().as<Literal>();
-  const bool has_plain_zero = zero_point ? zero_point->dtype == tensor.dtype : number != nullptr && number->value == Scalar{};
+  const bool has_plain_zero =
+      zero_point ? zero_point->dtype == tensor.dtype : number != nullptr && number->value == Scalar{};
   if (!source || source->shape != tensor.shape || !scale || !has_plain_zero) return std::nullopt;
   return Conversion{*source, scale, zero_point, tensor.dtype};
 }
@@ -120,7 +123,8 @@ std::vector<TensorId> moved_operands(const FlowTensor& tensor) {
   std::vector<TensorId> operands;
   for (const Stage& stage : computed->stages) {
     const auto* load = stage.body.as<Load>();
-    if (load == nullptr || stage.ordered || stage.epilogue || stage.reducer == Op::Add || stage.reducer == Op::Mul) return {};
+    if (load == nullptr || stage.ordered || stage.epilogue || stage.reducer == Op::Add || stage.reducer == Op::Mul)
+      return {};
     // What gives an index must keep its values.
     bool gives_index = false;
     for (const Index& index : load->access.indices) {

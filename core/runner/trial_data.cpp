@@ -58,7 +58,9 @@ void fill_argument(const message::TrialArgument& argument, std::span<std::byte> 
     return;
   }
   if (!is_float(argument.dtype)) {
-    std::ranges::copy(random_tensor(argument.dtype, {argument.span}, argument.seed).bytes(), into.begin());
+    const DType drawn = argument.scale > 1 && !is_storage(argument.dtype) ? DType::UInt8 : argument.dtype;
+    const TensorData values = random_tensor(drawn, {std::ssize(into) / byte_size(drawn)}, argument.seed);
+    std::ranges::copy(values.bytes(), into.begin());
     return;
   }
   std::vector<float> levels(16);
@@ -80,6 +82,7 @@ void fill_argument(const message::TrialArgument& argument, std::span<std::byte> 
 }
 
 double tolerance_for(DType dtype, ByteView floats, float rounding) {
+  if (!is_float(dtype)) return rounding;
   const TensorData values = elements_of(dtype, floats);
   return with_reader(dtype, [&](auto read) {
     double largest = 0;
@@ -95,7 +98,7 @@ std::string first_difference(DType dtype, ByteView actual, ByteView expected, do
   check(actual.size() == expected.size(), "compared outputs have one size");
   if (as_text(actual) == as_text(expected)) return {};
   const TensorData found = elements_of(dtype, actual), wanted = elements_of(dtype, expected);
-  const int64_t position = is_float(dtype)
+  const int64_t position = is_float(dtype) || tolerance > 0
                                ? first_float_apart(found, wanted, tolerance)
                                : (std::ranges::mismatch(actual, expected).in1 - actual.begin()) / byte_size(dtype);
   if (position == found.size()) return {};

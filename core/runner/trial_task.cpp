@@ -55,8 +55,8 @@ std::string TrialTask::adopt_answer(LoadedKernel& kernel, const std::vector<mess
     if (!argument.form.output) continue;
     argument.answer = to_bytes(argument.buffer.bytes());
     const DType dtype = argument.form.dtype;
-    if (!is_float(dtype)) continue;
     argument.tolerance = tolerance_for(dtype, argument.answer, argument.form.rounding);
+    if (!is_float(dtype)) continue;
     if (const int64_t written = written_floats(dtype, argument.answer); written != argument.form.elements) {
       return fmt::format("{} elements of an output were written, not {}", written, argument.form.elements);
     }

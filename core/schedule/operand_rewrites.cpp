@@ -36,7 +36,7 @@ std::vector<Affine::Term> moving_terms(const Stage& stage, const Affine& value) 
 // Where the steps of a word lie.
 struct WordAxis {
   int axis = 0;
-  int dimension = 0;  // of the shared operand
+  int dimension = 0;   // of the shared operand
   int64_t extent = 0;  // in whole words
 };
 
@@ -132,7 +132,7 @@ class OperandRewriter {
   // One dimension of the copy.
   struct Stretch {
     int64_t size = 1;
-    Affine read;       // by the product
+    Affine read;        // by the product
     int64_t first = 0;  // in the source
     int64_t step = 1;
   };

@@ -160,7 +160,8 @@ class Planner {
       // Each short run of memory costs about one more cache line.
       const size_t inner = memory_order(tensor.strides).back();
       const int64_t run = footprint(tensor, operand.access, spans)[inner];
-      if (run < tensor.shape[inner]) bytes *= 1 + machine_.line_bytes / static_cast<double>(run * byte_size(tensor.dtype));
+      if (run < tensor.shape[inner])
+        bytes *= 1 + machine_.line_bytes / static_cast<double>(run * byte_size(tensor.dtype));
     }
     return bytes * rate;
   }

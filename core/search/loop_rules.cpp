@@ -101,7 +101,8 @@ class NestRule {
     for (const int64_t count : tile_.unroll) terms *= count;
     // LLVM overlaps the end of one unrolled term with the next, which spills a tile that leaves it no registers.
     const bool crowded = static_cast<double>(terms) > kCrowdedShare * machine_.vector_registers;
-    terms *= profile_.dot != nullptr ? profile_.dot->instructions : static_cast<int64_t>(std::max(profile_.body_ops, 1.0));
+    terms *=
+        profile_.dot != nullptr ? profile_.dot->instructions : static_cast<int64_t>(std::max(profile_.body_ops, 1.0));
 
     const int last = axes.back();
     const bool is_long = extents_[last] > kLongestWindow || last == tile_.vector_axis || last == tile_.dot_axis;

@@ -76,7 +76,8 @@ class TileModel {
   bool spread(const Operand& operand) const { return tile_.vector_axis >= 0 && operand.is_spread(tile_.vector_axis); }
 
   bool widens_panels() const {
-    return profile_.dot != nullptr && byte_size(profile_.body[profile_.panels].load.dtype()) < byte_size(profile_.dot->second);
+    return profile_.dot != nullptr &&
+           byte_size(profile_.body[profile_.panels].load.dtype()) < byte_size(profile_.dot->second);
   }
 
   double load_cost(const Operand& operand, bool in_body) {

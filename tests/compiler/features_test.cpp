@@ -4,15 +4,18 @@
 #include <llvm/AsmParser/Parser.h>
 #include <llvm/Support/SourceMgr.h>
 
+#include <algorithm>
 #include <cstddef>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "base/error.h"
 #include "codegen/compile.h"
 #include "codegen/link.h"
 #include "codegen/machine.h"
 #include "codegen/wrapper.h"
+#include "compiler/harness.h"
 #include "loops/lower.h"
 #include "runner/loaded_kernel.h"
 #include "search/space.h"
@@ -72,6 +75,55 @@ TEST(CpuFeatures, AFunctionGetsTheOneThatItUses) {
   const Written lacking(narrow_vnni, parse_target("haswell"));
   EXPECT_THAT([&] { lacking.machine.enable_vectors(*lacking.module->getFunction("f")); },
               ThrowsMessage<UserError>(HasSubstr("needs avxvnni")));
+}
+
+Dag narrow_matmul(const char* a, const char* b, const char* sum) {
+  return dag_of(
+      fmt::format("input {0} A[24, 70]\nconst {1} B[70, 64]\nC[i, j] = sum(k) {2}(A[i, k]) * {2}(B[k, j])", a, b, sum));
+}
+
+TEST(DotProducts, TheRulesUseTheBestInstructionOfEachTarget) {
+  struct Case {
+    const char *cpu, *a, *b, *instruction;
+  };
+  const Case cases[] = {
+      {"haswell", "uint8", "int8", "vpmaddwd[^\n]*ymm"},
+      {"skylake-avx512", "int8", "int8", "vpmaddwd[^\n]*zmm"},
+      {"alderlake", "uint8", "int8", "vex.[ \t]+vpdpbusd[^\n]*ymm"},
+      {"alderlake", "int16", "int16", "vpdpwssd[^\n]*ymm"},
+      {"icelake-server", "uint8", "int8", "vpdpbusd[^\n]*zmm"},
+      {"icelake-server", "int8", "int8", "vpdpbusd[^\n]*zmm"},
+      {"znver4", "uint8", "uint8", "vpdpbusd[^\n]*zmm"},
+      {"znver4", "bfloat16", "bfloat16", "vdpbf16ps[^\n]*zmm"},
+      {"cortex-a76", "uint8", "int8", "\tsdot"},
+      {"cortex-a76", "uint8", "uint8", "\tudot"},
+      {"neoverse-v2", "uint8", "int8", "\t(us|su)dot"},
+      {"neoverse-v2", "bfloat16", "bfloat16", "\tbfdot"},
+  };
+  for (const auto& [cpu, a, b, instruction] : cases) {
+    SCOPED_TRACE(fmt::format("{} x {} on {}", a, b, cpu));
+    const Target target = parse_target(cpu);
+    const Dag dag = narrow_matmul(a, b, a[0] == 'b' ? "float32" : "int32");
+    const Candidate candidate = Space(dag, target).default_candidate();
+    const std::string assembly = kernel_assembly(lower(candidate.state), target);
+    EXPECT_THAT(assembly, ::testing::ContainsRegex(instruction));
+    for (const char* other : {"vpmaddubsw", "vpmulld", "vfmadd", "\tmla", "\tfmla"}) {
+      EXPECT_THAT(assembly, ::testing::Not(HasSubstr(other)));
+    }
+    EXPECT_TRUE(computes_the_same(dag, candidate.steps, Engine::Interpreter));
+  }
+}
+
+// Each pair of these products passes 16 bits.
+TEST(DotProducts, SumsOfTheLargestBytesAreExact) {
+  const Dag dag = narrow_matmul("uint8", "int8", "int32");
+  const State state = Space(dag, host_target()).default_candidate().state;
+  for (const int8_t weight : std::vector<int8_t>{127, -128}) {
+    const std::vector<TensorData> inputs = {TensorData::of(DType::UInt8, {24, 70}, std::vector<uint8_t>(1680, 255)),
+                                            TensorData::of(DType::Int8, {70, 64}, std::vector<int8_t>(4480, weight))};
+    const TensorData sums = run_schedule(state, inputs, Engine::Compiled).at(0);
+    EXPECT_EQ(std::ranges::count(sums.values<int32_t>(), 70 * 255 * weight), sums.size());
+  }
 }
 
 TEST(CpuFeatures, Float32CodeIsTheSameWithAllOfThemAndWithNone) {

@@ -1,15 +1,18 @@
 // Every schedule that is accepted computes what the reference evaluator computes, and no access leaves its buffer.
 #include <algorithm>
+#include <array>
 #include <map>
 #include <random>
 #include <ranges>
 #include <set>
 
 #include "compiler/harness.h"
+#include "schedule/operand_rewrites.h"
 #include "schedule/steps_json.h"
 #include "schedule/text.h"
 #include "schedule/winograd.h"
 #include "search/space.h"
+#include "target/features.h"
 
 namespace tilesmith::test {
 namespace {
@@ -65,6 +68,22 @@ const Family kFamilies[] = {
     {"unsigned_and_short",
      "input int16 A[{0}, {1}]\ninput uint16 B[{1}, {2}]\nS[i, j] = sum(k) uint32(A[i, k]) * uint32(B[k, j])\n"
      "M[i] = max(k) uint64(A[i, k])\nY[i, j] = uint16(M[i] / 7 + uint64(S[i, j] / 3))"},
+    {"bytes_with_epilogue",
+     "input uint8 A[{0}, {1}]\nconst int8 B[{1}, {2}]\nconst int32 b[{2}]\n"
+     "C[i, j] = sum(k) int32(A[i, k]) * int32(B[k, j])\nY[i, j] = float32(C[i, j] - b[j]) * 0.25"},
+    {"bytes_with_padding",
+     "input int8 X[{3}, {0}, {1}]\nconst int8 W[{2}, {3}, 3, 2]\n"
+     "Y[h < {0}, w < {1}, f] = sum(c, r, s) int32(pad(X[c, h + r - 1, w + s], -7)) * int32(W[f, c, r, s])"},
+    {"bytes_with_zeros_around",
+     "input uint8 X[{0}, {1}]\nconst int8 W[{2}, 3, {1}]\n"
+     "Y[w < {0}, f] = sum(s, c) int32(pad(X[2 * w + s - 1, c], 0)) * int32(W[f, s, c])"},
+    {"bytes_of_two_inputs",
+     "input uint8 Q[{3}, 9, {0}]\ninput uint8 K[{3}, {1}, {0}]\ninput int8 V[{3}, {1}, {2}]\n"
+     "S[h, i, j] = sum(d) int32(Q[h, i, d]) * int32(K[h, j, d])\nP[h, i, j] = uint8(S[h, i, j])\n"
+     "O[h, i, d] = sum(j) int32(P[h, i, j]) * int32(V[h, j, d])"},
+    {"bfloat16_product",
+     "input bfloat16 X[{0}, {1}]\nconst bfloat16 W[{2}, 3, {1}]\n"
+     "Y[w < {0}, f] = sum(s, c) float32(pad(X[w + s - 1, c], 0)) * float32(W[f, s, c])"},
     {"sparse", "sparse_dense({0},32,{2},percent=40)"},
 };
 
@@ -126,6 +145,9 @@ class StepMaker {
   }
 
   void change_dag(StageId id) {
+    if (narrow_operands(state_.stage(id)) && random_.one_in(2)) {
+      return propose({operand_step(id, static_cast<OperandRewrite>(random_.below(3)))});
+    }
     switch (random_.below(5)) {
       case 0: return propose({step::Inline{id, any_read(id)}});
       case 1: return split_reduction(id);
@@ -140,14 +162,17 @@ class StepMaker {
       propose({step::ComputeAt{id, consumer, any_loop(consumer), {tries % 2 == 0, int64_t{256} * (tries % 3)}}});
     }
     for (int tries = random_.below(6); tries > 0; --tries) propose({step::Fuse{id, any_axis(id), any_axis(id)}});
+    const Steps dot = narrow_operands(state_.stage(id)) ? tile_for_dot(id) : Steps();
     for (int tries = random_.below(5); tries > 0; --tries) {
       std::vector<int64_t> sizes(1 + random_.below(3));
       for (int64_t& size : sizes) size = random_.of<int>({1, 2, 2, 3, 4, 7, 8, 16});
       propose({step::Tile{id, any_axis(id), sizes}});
     }
     shuffle_loops(id);
+    if (!dot.empty()) mark_dot(id, dot);
     int64_t copies = 1;
     for (const std::vector<Loop> loops = state_.nest(id).loops; const Loop& loop : std::views::reverse(loops)) {
+      if (loop.in_registers()) continue;
       const bool vector = loop.ref == loops.back().ref && !random_.one_in(4);
       if (!vector && (random_.one_in(3) || (copies *= loop.count) > 12)) continue;
       propose({step::Mark{id, loop.ref, vector ? LoopKind::Vector : LoopKind::Unrolled}});
@@ -162,6 +187,29 @@ class StepMaker {
       propose({step::Prefetch{id, packed.tensor, packed.loop, tries, PrefetchKind::Rows}});
       propose({step::Prefetch{id, state_.stage(id).store.tensor, {}, 1, PrefetchKind::Results}});
     }
+  }
+
+  // Blind steps would hardly ever give the two loops that a dot product needs. This gives their marks.
+  Steps tile_for_dot(StageId id) {
+    std::array<std::vector<int>, 2> axes;
+    for (int axis = 0; const Axis& own : state_.stage(id).axes) axes[own.reduction ? 1 : 0].push_back(axis++);
+    const LoopRef vector{random_.one_in(3) ? random_.of(axes[0]) : axes[0].back(), 2};
+    const LoopRef steps{random_.of(axes[1]), 2};
+    propose({step::Tile{id, vector.axis, {1 + random_.below(2), random_.of<int>({3, 4, 8, 16})}},
+             step::Tile{id, steps.axis, {1 + random_.below(2), random_.of<int>({2, 4})}}});
+    return {step::Mark{id, vector, LoopKind::Vector}, step::Mark{id, steps, LoopKind::Dot}};
+  }
+
+  void mark_dot(StageId id, Steps marks) {
+    std::vector<LoopRef> order;
+    for (const Loop& loop : state_.nest(id).loops) order.push_back(loop.ref);
+    for (const Step& mark : marks) {
+      std::erase(order, std::get<step::Mark>(mark).loop);
+      order.push_back(std::get<step::Mark>(mark).loop);
+    }
+    marks.insert(marks.begin(), step::Reorder{id, order});
+    propose(marks);
+    if (!random_.one_in(3)) propose({step::Pack{id, dot_operands(state_, id).value()[1].as<Load>()->access.tensor}});
   }
 
   // Any order in which each axis's levels descend.
@@ -218,7 +266,7 @@ TEST(RandomSteps, EveryKindIsAcceptedOften) {
     EXPECT_GE(accepted, 3 * kSeeds) << family.name;
   }
   for (const char* kind : {"rewrite", "inline", "fuse", "split_reduction", "tile", "reorder", "mark", "parallel",
-                           "unrolled", "vector", "compute_at", "pack", "prefetch"}) {
+                           "unrolled", "vector", "dot", "compute_at", "pack", "prefetch"}) {
     EXPECT_GE(schedules_with[kind], 12) << kind;
   }
 }
@@ -229,7 +277,9 @@ TEST_P(Property, TheRulesKeepTheResultOnEveryTarget) {
     Random random(seed);
     const Dag dag = random_dag(GetParam(), random);
     const int64_t cache = random.one_in(2) ? 1 << 10 : 1 << 15;  // small caches bring out the rules for large tensors
-    const Space space(dag, {static_cast<Isa>(seed % 3), "generic", cache, 8 * cache, 64 * cache, 2});
+    const auto isa = static_cast<Isa>(seed % 3);
+    const CpuFeatures features = isa == Isa::Avx2 ? CpuFeatures() : possible_features(isa);
+    const Space space(dag, {isa, "generic", cache, 8 * cache, 64 * cache, 2, features});
     const Result<Candidate> preferred = space.realize({});
     ASSERT_TRUE(preferred) << preferred.reason();
     const Result<Candidate> sampled = space.sample(random.engine);

@@ -4,18 +4,22 @@
 
 #include <fstream>
 #include <random>
+#include <set>
 
 #include "base/files.h"
+#include "compute/rounding.h"
 #include "deploy/compile_cache.h"
 #include "deploy/kernels.h"
 #include "deploy/linking.h"
 #include "deploy/loaded_model.h"
 #include "deploy/networks.h"
 #include "deploy/workspace.h"
+#include "measure/task_setup.h"
 #include "measure/worker_pool.h"
 #include "runner/probe.h"
 #include "runner/worker.h"
 #include "support/environment.h"
+#include "support/quantized_models.h"
 #include "tasks/registry.h"
 
 namespace tilesmith::testing {
@@ -77,6 +81,25 @@ TEST(Build, GivesTheReferenceOutputsOnAnyNumberOfThreads) {
     options.target.threads = threads;
     expect_reference_outputs(small_network(), options);
   }
+}
+
+Program quantized_network(uint64_t seed) {
+  using enum QuantizedModel::Layer;
+  return extract_program(
+      QuantizedModel(seed, {Conv, Pool, Depthwise, Add, Operator, Dynamic, MatMul, Scores}).builder.import());
+}
+
+void expect_same_bits(const Program& program, const BuildOptions& options) {
+  const std::vector<TensorData> inputs = random_inputs(program, 3), expected = evaluate_program(program, inputs);
+  LoadedModel model(program, default_steps(program, options.target), options);
+  const std::vector<TensorData> outputs = model.run(inputs);
+  for (size_t output = 0; output < outputs.size(); ++output)
+    EXPECT_EQ(mismatch(outputs[output], expected.at(output), 0, 0), "");
+  EXPECT_NO_THROW(model.check());
+}
+
+TEST(Build, AQuantisedNetworkGivesTheReferenceBits) {
+  for (uint64_t seed = 0; seed < 4; ++seed) expect_same_bits(quantized_network(seed), {host_target()});
 }
 
 TEST(Build, GeneratedCodeStaysOutOfThisProcess) {
@@ -185,6 +208,26 @@ void expect_trials_pass(const PoolOptions& options) {
 
 TEST(Trials, RealSchedulesAreBuiltCheckedAndTimed) { expect_trials_pass({}); }
 
+TEST(Trials, QuantisedOutputsDoNotSaturateAndAreCheckedStrictly) {
+  for (uint64_t seed = 0; seed < 6; ++seed) {
+    for (const Task& task : quantized_network(seed).tasks) {
+      const message::SetTask setup = describe_task(task);
+      if (byte_size(setup.arguments.back().dtype) > 1 || setup.arguments.back().elements == 1) continue;
+      std::set<Bytes> values;
+      for (const message::ExpectedValue& sample : setup.expected) values.insert(sample.value);
+      EXPECT_GE(values.size(), 10) << seed << " " << task.name;
+      EXPECT_EQ(setup.arguments.back().rounding, 0) << seed << " " << task.name;
+    }
+  }
+}
+
+TEST(Trials, AValueThatIsQuantisedAfterASumOfFloatsMayMoveOneStep) {
+  ModelBuilder model;
+  const std::string sums = model.node("MatMul", {model.input("x", {4, 8}), model.weights({8, 4})});
+  model.output(model.node("QuantizeLinear", {sums, model.weights({}, 1, 2)}));
+  EXPECT_EQ(allowed_rounding(extract_program(model.import()).tasks.at(0).dag, DType::UInt8), 1);
+}
+
 class Arm : public ::testing::Test {
  protected:
   void SetUp() override {
@@ -205,6 +248,16 @@ TEST_F(Arm, LibrariesGiveTheReferenceOutputs) {
                                "matmul(17,29,11)", "conv2d_transpose(1,3,5,6,7,4,stride=2,pad=1)"}) {
     SCOPED_TRACE(workload);
     expect_reference_outputs(workload_program(WorkloadRegistry().find(workload)), options);
+  }
+}
+
+TEST_F(Arm, QuantisedNetworksGiveTheSameBitsWithEachDotInstructionAndWithNone) {
+  for (const auto& [core, emulated] :
+       {std::pair("cortex-a72", "cortex-a53"), {"cortex-a76", "cortex-a76"}, {"neoverse-v2", "max"}}) {
+    SCOPED_TRACE(core);
+    const std::string runner = fmt::format("qemu-aarch64 -cpu {} -L /usr/aarch64-linux-gnu {}", emulated,
+                                           worker_program("tilesmith-runner-aarch64"));
+    expect_same_bits(quantized_network(1), {.target = parse_target(core), .runner = runner});
   }
 }
 

@@ -10,18 +10,22 @@
 #include <string>
 #include <vector>
 
+#include "compute/arithmetic_kind.h"
 #include "passes/passes.h"
 #include "passes/rewrite.h"
 #include "support/models.h"
+#include "support/quantized_models.h"
 
 namespace tilesmith {
 namespace {
 
 using testing::integers;
 using testing::ModelBuilder;
+using testing::QuantizedModel;
 using Ints = std::vector<int64_t>;
 
 constexpr int kModels = 250;
+constexpr int kQuantizedModels = 60;
 constexpr int64_t kLargestValue = 600;
 
 class RandomModel {
@@ -213,6 +217,7 @@ class RandomModel {
 
 std::vector<TensorData> folded_outputs(const Dataflow& flow, const TensorData& input) {
   const Dataflow folded = rewritten(flow, [&](FlowBuilder& builder, TensorId, FlowTensor tensor) {
+    tensor.keeps_narrow = false;
     return tensor.as<flow::Given>() != nullptr ? builder.constant(input) : builder.add(std::move(tensor));
   });
   std::vector<TensorData> outputs;
@@ -229,6 +234,12 @@ void expect_same(const std::vector<TensorData>& actual, const std::vector<Tensor
   }
 }
 
+void expect_equal(const std::vector<TensorData>& actual, const std::vector<TensorData>& expected) {
+  ASSERT_EQ(actual.size(), expected.size());
+  for (size_t i = 0; i < actual.size(); ++i)
+    EXPECT_EQ(testing::mismatch(actual[i], expected[i], 0, 0), "") << "output " << i;
+}
+
 std::vector<std::vector<TensorId>> wiring(const Dataflow& flow) {
   std::vector<std::vector<TensorId>> operands;
   for (const FlowTensor& tensor : flow.tensors) operands.push_back(tensor.operands());
@@ -237,17 +248,21 @@ std::vector<std::vector<TensorId>> wiring(const Dataflow& flow) {
 
 TEST(RandomModels, EachPassPreservesTheOutputs) {
   std::map<std::string_view, int> changes;
-  for (int seed = 0; seed < kModels; ++seed) {
-    const RandomModel random(seed);
+  const auto run_passes = [&](const auto& random, const auto& compare) {
     Dataflow flow = pruned(random.builder.import().flow);
     const std::vector<TensorData> expected = folded_outputs(flow, random.inputs[0]);
     for (const Pass& pass : simplifying_passes()) {
-      SCOPED_TRACE(::testing::Message() << "seed " << seed << ", " << pass.name);
+      SCOPED_TRACE(pass.name);
       Dataflow next = pass.run(flow);
       changes[pass.name] += wiring(next) != wiring(flow) ? 1 : 0;
       flow = std::move(next);
-      expect_same(folded_outputs(flow, random.inputs[0]), expected);
+      compare(folded_outputs(flow, random.inputs[0]), expected);
     }
+  };
+  for (int seed = 0; seed < kModels; ++seed) {
+    SCOPED_TRACE(seed);
+    run_passes(RandomModel(seed), expect_same);
+    if (seed < kQuantizedModels) run_passes(QuantizedModel(seed), expect_equal);
   }
   for (const auto& [name, count] : changes) EXPECT_GE(count, 5) << name << " is hardly tested";
 }
@@ -260,6 +275,52 @@ TEST(RandomModels, ProgramsGiveTheOutputsFusedOrNot) {
     expect_same(random.builder.run(random.inputs), expected);
     expect_same(random.builder.run(random.inputs, {.fuse = false}), expected);
   }
+}
+
+TEST(RandomModels, QuantisedProgramsGiveTheSameBitsAndNoProductFallsBack) {
+  for (int seed = kQuantizedModels; seed < 4 * kQuantizedModels; ++seed) {
+    SCOPED_TRACE(seed);
+    const QuantizedModel random(seed);
+    const ImportedModel model = random.builder.import();
+    const Program program = extract_program(model);
+    expect_equal(testing::evaluate_program(program, random.inputs), folded_outputs(model.flow, random.inputs[0]));
+    EXPECT_TRUE(program.fallbacks.empty()) << program.fallbacks.front().reason;
+  }
+}
+
+TEST(QuantizedModels, ActivationsStayNarrowBetweenTasks) {
+  using enum QuantizedModel::Layer;
+  for (int seed = 0; seed < 8; ++seed) {
+    const QuantizedModel model(seed,
+                               {Conv, Pool, Add, Concat, Depthwise, Operator, Shuffle, Transposed, MatMul, Scores});
+    const Program program = extract_program(model.builder.import());
+    for (const Buffer& buffer : program.buffers) {
+      if (buffer.kind == Buffer::Kind::Temporary) EXPECT_EQ(byte_size(buffer.dtype), 1) << seed << " " << buffer.name;
+    }
+    const auto multiplies_bytes = [](const Task& task) { return arithmetic_of(task.dag) == ArithmeticKind::Int8; };
+    EXPECT_GE(std::ranges::count_if(program.tasks, multiplies_bytes), 4) << seed;
+  }
+}
+
+TEST(QuantizedModels, AProductThatStaysInFloat32SaysWhy) {
+  const auto reason = [](DType dtype, int64_t depth, bool quantize_input, const Shape& scales, int64_t axis) {
+    ModelBuilder model(21);
+    std::string x = model.input("x", {2, depth}, quantize_input ? dtype : DType::Float32);
+    if (quantize_input) x = model.node("DequantizeLinear", {x, model.weights({}, 1, 2)});
+    const std::string w = model.constant({DType::Int8, {depth, 4}, Bytes(depth * 4, std::byte{1})});
+    model.output(
+        model.node("MatMul", {x, model.node("DequantizeLinear", {w, model.weights(scales, 1, 2)}, {{"axis", axis}})}));
+    const ImportedModel imported = model.import();
+    const Program program = extract_program(imported);
+    return program.fallbacks.empty()
+               ? ""
+               : imported.graph.nodes.at(program.fallbacks[0].node).op + ": " + program.fallbacks[0].reason;
+  };
+  EXPECT_EQ(reason(DType::UInt8, 8, true, {4}, 1), "");
+  EXPECT_EQ(reason(DType::UInt8, 8, false, {4}, 1), "MatMul: only its weights are quantised");
+  EXPECT_EQ(reason(DType::Int16, 8, true, {4}, 1), "MatMul: an operand holds int16");
+  EXPECT_EQ(reason(DType::UInt8, 8, true, {8}, 0), "MatMul: a scale or a zero point changes within its sums");
+  EXPECT_EQ(reason(DType::UInt8, 66000, true, {4}, 1), "MatMul: its sums could overflow int32");
 }
 
 TEST(RandomModels, ObservedValuesAgreeBetweenFusedAndUnfusedPrograms) {
