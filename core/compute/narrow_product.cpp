@@ -23,6 +23,17 @@ std::optional<NarrowOperands> narrow_operands(const Stage& stage) {
   return NarrowOperands{product->factors[0].read, product->factors[1].read};
 }
 
+int64_t lanes_for(const Stage& stage, int floats) {
+  const int64_t float_bytes = byte_size(DType::Float32);
+  int64_t widest = 1;
+  for (const Expr& expr : {stage.body, stage.epilogue}) {
+    visit(expr, [&](const Expr& part) {
+      widest = std::max(widest, is_integer(part.dtype()) ? byte_size(part.dtype()) : float_bytes);
+    });
+  }
+  return floats * float_bytes / std::min(widest, float_bytes);
+}
+
 OperandSum operand_sum(const Stage& product, const Expr& load) {
   const Access& access = load.as<Load>()->access;
   OperandSum sum{.stage = {.reducer = Op::Add}, .own = std::vector<Affine>(product.axes.size())};

@@ -16,6 +16,9 @@ using NarrowOperands = std::array<Expr, 2>;  // loads, at affine indices
 
 std::optional<NarrowOperands> narrow_operands(const Stage& stage);
 
+// The lanes of a vector that holds so many floats. There are more where all of a stage's values are narrow integers.
+int64_t lanes_for(const Stage& stage, int floats);
+
 // One operand of a product, summed over the reduction in int32. A zero point of the other is a multiple of this.
 struct OperandSum {
   Stage stage;            // has an axis for each of the product's that the operand moves along; its tensor is left open

@@ -7,12 +7,14 @@
 #include "compute/narrow_product.h"
 #include "compute/product.h"
 #include "cost/machine_model.h"
+#include "schedule/invariants.h"
 
 namespace tilesmith {
 namespace {
 
 double nonzero_share(const TensorData& table) {
-  const auto zeros = std::ranges::count(table.values<float>(), 0.0F);
+  int64_t zeros = 0;
+  for (int64_t i = 0; i < table.size(); ++i) zeros += table.real_at(i) == 0 ? 1 : 0;
   return 1 - static_cast<double>(zeros) / static_cast<double>(table.size());
 }
 
@@ -81,13 +83,14 @@ class StageAnalysis {
     std::vector<double> covered(stage_.axes.size(), 1);
     const size_t block = nest_.block_start(stage_);
     double terms_at_once = 1;
+    const auto full_lanes = static_cast<double>(lanes_for(stage_, machine_.lanes));
     for (size_t i = 0; i < nest_.loops.size(); ++i) {
       const Loop& loop = nest_.loops[i];
       const auto count = static_cast<double>(loop.count);
       const bool reduction = stage_.axes[loop.ref.axis].reduction;
       if (loop.kind == LoopKind::Vector) {
         vector_axis_ = loop.ref.axis;
-        lanes_ = std::min<double>(count, machine_.lanes);
+        lanes_ = std::min(count, full_lanes);
         tile_[loop.ref.axis] *= std::ceil(count / lanes_);
       } else if (loop.kind == LoopKind::Dot && dot_ != nullptr) {
         terms_at_once = count;
@@ -112,7 +115,7 @@ class StageAnalysis {
                                                    : cost_.rows;
       side *= tile_[axis];
     }
-    cost_.lane_use = points_ / (steps * machine_.lanes);
+    cost_.lane_use = points_ / (steps * full_lanes);
     cost_.tile_fill = steps / terms_at_once / (passes_ * tile_steps());
   }
 
@@ -130,7 +133,7 @@ class StageAnalysis {
     const auto unrolled = [&](const Affine::Term& term) {
       return tile_[term.variable] >= static_cast<double>(nest_.extents[term.variable]);
     };
-    return tensor.role == Role::Table && tensor.dtype == DType::Float32 && access.is_affine() &&
+    return holds_coefficients(tensor, stage_) && access.is_affine() &&
            std::ranges::all_of(flat_offset(tensor, access).terms(), unrolled);
   }
 

@@ -73,7 +73,8 @@ struct MachineModel {
   double tested_guard_factor = 1.2;             // of guards that are tested as the tile runs
   double tested_guard_product_factor = 1.04;    // the same in a product, which has more work for each test
 
-  // Winograd. Both are fitted.
+  // Winograd. All are fitted.
+  double weight_transform_cycles = 3;      // for each vector of integer weights that a run makes, and reads back
   double transform_cycles_per_window = 2;  // for each vector that is transformed
   double transform_move_cycles = 2;        // to load and store that vector
 

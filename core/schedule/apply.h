@@ -15,6 +15,9 @@ Fault apply(State& state, const step::Prefetch& step);
 
 Fault require_loop(const State& state, StageId stage, LoopRef loop);
 
+// The epilogue, which may be empty, with `total` in the place of the reduction's result.
+Expr with_total(const Expr& epilogue, const Expr& total);
+
 // Adds the guards to every load, so that the expression touches no memory where one fails.
 Expr guard_loads(const Expr& expr, const std::vector<Guard>& guards);
 

@@ -131,6 +131,11 @@ Fault inline_into_writers(State& state, StageId id, TensorId tensor) {
 
 }  // namespace
 
+Expr with_total(const Expr& epilogue, const Expr& total) {
+  return epilogue ? transform(epilogue, [&](const Expr& part) { return part.as<Reduced>() != nullptr ? total : part; })
+                  : total;
+}
+
 Expr guard_loads(const Expr& expr, const std::vector<Guard>& guards) {
   if (guards.empty()) return expr;
   return transform(expr, [&](const Expr& part) {

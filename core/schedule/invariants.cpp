@@ -32,6 +32,12 @@ std::vector<Expr> invariant_parts(const Stage& stage) {
   return parts;
 }
 
+bool holds_coefficients(const Tensor& tensor, const Stage& stage) {
+  if (tensor.role != Role::Table) return false;
+  return tensor.dtype == DType::Float32 || (is_integer(tensor.dtype) && byte_size(tensor.dtype) <= 4 &&
+                                            tensor.dtype == stage.body.dtype() && match_product(stage));
+}
+
 Expr repeated_work(const Stage& stage) {
   const std::vector<Expr> parts = invariant_parts(stage);
   if (parts.empty()) return stage.body;

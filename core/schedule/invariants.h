@@ -14,4 +14,7 @@ std::vector<Expr> invariant_parts(const Stage& stage);
 // The body, with a literal in the place of each of those.
 Expr repeated_work(const Stage& stage);
 
+// Whether a tensor is a table that the stage multiplies by. Its entries become literals where their loops are unrolled.
+bool holds_coefficients(const Tensor& tensor, const Stage& stage);
+
 }  // namespace tilesmith

@@ -6,8 +6,9 @@
 
 #include <algorithm>
 #include <array>
-#include <tuple>
 #include <utility>
+
+#include "schedule/apply.h"
 
 namespace tilesmith {
 namespace {
@@ -124,9 +125,7 @@ class OperandRewriter {
     const TensorId tensor = state_.dag.add_tensor({.name = sum.stage.name, .dtype = DType::Int32, .shape = sum.shape});
     sum.stage.store.tensor = tensor;
     state_.insert_stage(std::move(sum.stage), id_);
-    const Expr total = reduced(DType::Int32) + state_.dag.load(tensor, sum.at);
-    const auto replace = [&](const Expr& part) { return part.as<Reduced>() != nullptr ? total : part; };
-    stage_.epilogue = stage_.epilogue ? transform(stage_.epilogue, replace) : total;
+    stage_.epilogue = with_total(stage_.epilogue, reduced(DType::Int32) + state_.dag.load(tensor, sum.at));
   }
 
   // One dimension of the copy.

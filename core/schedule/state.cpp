@@ -58,9 +58,10 @@ std::vector<StageId> State::readers(TensorId tensor) const {
 
 bool State::is_constant(TensorId tensor) const {
   const auto may_be = [&](TensorId id) {
-    return dag.tensor(id).role != Role::Input && dag.tensor(id).role != Role::Output;
+    return dag.tensor(id).role != Role::Input && dag.tensor(id).role != Role::Output &&
+           std::ranges::count(in_each_run, id) == 0;
   };
-  if (dag.tensor(tensor).role != Role::Temporary) return may_be(tensor);
+  if (dag.tensor(tensor).role != Role::Temporary || !may_be(tensor)) return may_be(tensor);
   // Walks back through everything that the tensor is made from.
   std::vector<bool> needed(dag.tensors.size());
   needed[tensor.index()] = true;

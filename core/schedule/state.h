@@ -53,11 +53,12 @@ struct Nest {
 bool depends_on(const Access& access, int axis);
 
 struct State {
-  Dag dag;                      // after inlining; its stages, removed ones too, are indexed by StageId
-  std::vector<Nest> nests;      // by StageId
-  std::vector<StageId> order;   // the stages that remain, in the order in which they run
-  std::vector<int64_t> counts;  // by Loop::counter
-  bool arranged = false;        // a step has arranged loops, so the DAG is final
+  Dag dag;                                 // after inlining; its stages, removed ones too, are indexed by StageId
+  std::vector<Nest> nests;                 // by StageId
+  std::vector<StageId> order;              // the stages that remain, in the order in which they run
+  std::vector<int64_t> counts;             // by Loop::counter
+  bool arranged = false;                   // a step has arranged loops, so the DAG is final
+  std::vector<TensorId> in_each_run = {};  // they depend on constants alone, but are too large to keep
 
   const Stage& stage(StageId id) const { return dag.stages.at(id.index()); }
   const Nest& nest(StageId id) const { return nests.at(id.index()); }

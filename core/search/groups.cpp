@@ -113,7 +113,7 @@ class Planner {
 
  private:
   double work(const StageProfile& stage, const Spans& spans) const {
-    const auto lanes = static_cast<double>(stage.lanes(machine_.lanes));
+    const auto lanes = static_cast<double>(stage.lanes);
     const double width = stage.spatial.empty() ? 1 : static_cast<double>(spans[stage.spatial.back()]);
     const double rows = stage.size(spans, false) / width;
     const double depth = stage.size(spans, true);

@@ -25,7 +25,10 @@ class PackRule {
         block_(nest_.block_start(profile.stage)) {}
 
   void pack_constant(const Operand& operand) {
-    if ((is_panels(operand) || is_spread(operand)) && sketch_.apply(step::Pack{profile_.id, operand.access.tensor}))
+    const bool is_transformed =
+        profile_.has_table && &operand == &profile_.body.front() && is_integer(operand.load.dtype());
+    if ((is_panels(operand) || is_spread(operand) || is_transformed) &&
+        sketch_.apply(step::Pack{profile_.id, operand.access.tensor}))
       prefetch(operand);
   }
 
@@ -42,8 +45,10 @@ class PackRule {
     Place preferred =
         is_shared && reuse(operand, nest_.spans(site_.item_start)) < std::min(uses, kReuseInAnItem) ? kWhole : kInLoop;
     // A dot product needs each lane's steps side by side.
-    const Place least = is_panels(operand) && nest_.loop_of(LoopKind::Dot) != nullptr ? kInLoop : kNone;
-    if (least == kNone && !is_spread(operand) && !(uses >= kReuseThatRepays && outgrows_cache)) preferred = kNone;
+    const Place least =
+        is_panels(operand) && profile_.dot != nullptr && !profile_.panels_lie_in_words ? kInLoop : kNone;
+    const bool repays = uses >= kReuseThatRepays && outgrows_cache && !profile_.panels_lie_in_words;
+    if (least == kNone && !is_spread(operand) && !repays) preferred = kNone;
     const int64_t place = sketch_.decide({profile_.id, DecisionKind::Pack, operand.access.tensor.value},
                                          {least, site_.has_producers ? least : kWhole, kInLoop}, preferred);
     if (place == kNone) return;

@@ -33,7 +33,7 @@ class TileModel {
             int vector_axis)
       : profile_(profile), machine_(machine), extents_(profile.extents), limits_(limits), axes_(std::move(axes)) {
     tile_.vector_axis = vector_axis;
-    tile_.lanes = vector_axis < 0 ? 1 : std::min(profile.lanes(machine_.lanes), extents_[vector_axis]);
+    tile_.lanes = vector_axis < 0 ? 1 : std::min(profile.lanes, extents_[vector_axis]);
     if (profile.dot != nullptr && vector_axis >= 0) {
       tile_.dot_axis = profile.reductions.back();
       tile_.dot_steps = profile.dot->steps;
@@ -105,7 +105,8 @@ class TileModel {
   bool fits(int64_t copies) const {
     if (profile_.store.constant) return false;  // it runs once, so compiling is what costs
     if (profile_.has_table)
-      return copies == tile_.unroll[std::max(tile_.vector_axis, 0)] && copies * tile_.lanes <= kMostTableElements;
+      return copies == tile_.unroll[std::max(tile_.vector_axis, 0)] &&
+             copies * std::min<int64_t>(tile_.lanes, machine_.lanes) <= kMostTableElements;
     const double size = static_cast<double>(copies);
     if (size * (profile_.body_ops + std::ssize(profile_.body)) > kMostInstructions) return false;
     if (profile_.reductions.empty()) return copies <= kMostMapCopies;

@@ -49,8 +49,8 @@ void find_tables(const Dag& dag, StageProfile& profile) {
     for (int axis = 0; axis < std::ssize(profile.extents); ++axis) {
       if (operand.varies(axis)) copies *= static_cast<double>(profile.extents[axis]);
     }
-    if (profile.has_table || profile.reductions.empty() || tensor.role != Role::Table ||
-        tensor.dtype != DType::Float32 || !operand.access.is_affine() || copies > kLargestUnrolledTable) {
+    if (profile.has_table || profile.reductions.empty() || !holds_coefficients(tensor, profile.stage) ||
+        !operand.access.is_affine() || copies > kLargestUnrolledTable) {
       return false;
     }
     for (int axis = 0; axis < std::ssize(profile.extents); ++axis) profile.in_table[axis] = operand.varies(axis);
@@ -94,17 +94,6 @@ void find_reuse(const Dag& dag, const std::optional<Product>& product, StageProf
   }
 }
 
-int64_t widest_integer_bytes(const Stage& stage) {
-  const int64_t float_bytes = byte_size(DType::Float32);
-  int64_t bytes = 1;
-  for (const Expr& expr : {stage.body, stage.epilogue}) {
-    visit(expr, [&](const Expr& part) {
-      bytes = std::max(bytes, is_integer(part.dtype()) ? byte_size(part.dtype()) : float_bytes);
-    });
-  }
-  return std::min(bytes, float_bytes);
-}
-
 }  // namespace
 
 bool Operand::guarded_along(int axis) const {
@@ -127,8 +116,7 @@ StageProfile::StageProfile(const State& state, StageId stage_id)
       epilogue(operands_of(state, stage, stage.epilogue)),
       store(operand_of(state, stage, stage.store)),
       body_ops(instruction_count(repeated_work(stage))),
-      epilogue_ops(instruction_count(stage.epilogue)),
-      widest_bytes(widest_integer_bytes(stage)) {
+      epilogue_ops(instruction_count(stage.epilogue)) {
   const std::optional<Product> product = match_product(stage);
   if (stage.reducer && !product) ++body_ops;  // a multiply-add is one
   for (int axis = 0; axis < std::ssize(extents); ++axis) {
@@ -141,12 +129,16 @@ StageProfile::StageProfile(const State& state, StageId stage_id)
 }
 
 StageProfile::StageProfile(const State& state, StageId stage_id, const Target& target) : StageProfile(state, stage_id) {
+  lanes = lanes_for(stage, target.lanes());
   if (!narrow_operands(stage) || !suits_dot_products() || !body[panels].packable) return;
   const DotProduct* best = best_dot_product(target, body[other].load.dtype(), body[panels].load.dtype());
   const int last = reductions.back();
   if (best == nullptr || body[other].steps[last] != 1 || extents[last] < best->steps) return;
   dot = best;
   body_ops = MachineModel::instructions(*dot) / dot->steps;
+  std::vector<int64_t>& steps = body[panels].steps;
+  panels_lie_in_words = columns.size() == 1 && steps[last] == 1 && steps[columns[0]] == dot->steps;
+  if (panels_lie_in_words) steps[columns[0]] = 1;
 }
 
 bool StageProfile::suits_dot_products() const {

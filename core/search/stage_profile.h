@@ -26,7 +26,7 @@ struct Operand {
 
 struct StageProfile {
   StageProfile(const State& state, StageId stage);
-  // Also finds the target's dot product for the stage.
+  // Also finds `dot` and `lanes`.
   StageProfile(const State& state, StageId stage, const Target& target);
 
   bool is_reduction(int axis) const { return stage.axes[axis].reduction; }
@@ -52,12 +52,11 @@ struct StageProfile {
   std::vector<int> batch, rows, columns;
   // The instruction that takes several steps of the last reduction at once, with vectors along a column.
   const DotProduct* dot = nullptr;
-  int64_t widest_bytes = 4;  // of its values, if all are integers that are narrower than a float
+  bool panels_lie_in_words = false;  // as it reads them, so they need no pack; their step along the column counts words
+  int64_t lanes = 1;                 // in a full vector of its values
 
   // Whether there are columns for vectors, and panels that are worth a pack.
   bool suits_dot_products() const;
-  // Of a vector that holds so many floats.
-  int64_t lanes(int floats) const { return floats * byte_size(DType::Float32) / widest_bytes; }
 };
 
 // An input whose elements are used fewer times than this is never packed.

@@ -31,6 +31,9 @@ const std::vector<Variant> kForOneWindow{{2, {{2}}}, {3, {{3}}}, {4, {{4}}}, {5,
 const std::vector<Variant> kForMoreWindows{{22, {{2, 2}}}, {24, {{2, 4}}},     {33, {{3, 3}}},     {44, {{4, 4}}},
                                            {55, {{5, 5}}}, {222, {{2, 2, 2}}}, {244, {{2, 4, 4}}}, {444, {{4, 4, 4}}}};
 
+const std::vector<Variant> kForBytes{{4, {{4}}},     {22, {{2, 2}}}, {24, {{2, 4}}},
+                                     {33, {{3, 3}}}, {34, {{3, 4}}}, {44, {{4, 4}}}};
+
 // A convolution, as the sizes that decide whether Winograd pays.
 struct Convolution {
   std::vector<int64_t> outputs, taps;  // by window
@@ -47,6 +50,23 @@ struct Convolution {
     for (size_t w = 0, first = taps.size() - tile.size(); w < taps.size(); ++w)
       bytes *= static_cast<double>(w < first ? taps[w] : taps[w] + tile[w - first] - 1);
     return bytes;
+  }
+
+  // For bytes, whose weights are transformed in each run. A term costs `each` instructions.
+  double integer_cycles(const std::vector<int64_t>& tile, const MachineModel& machine, double each) const {
+    double tiles = images, points = 1;
+    for (size_t w = 0; w < taps.size(); ++w) {
+      tiles *= static_cast<double>(tile.empty() ? outputs[w] : ceil_div(outputs[w], tile[w]));
+      points *= static_cast<double>(tile.empty() ? taps[w] : taps[w] + tile[w] - 1);
+    }
+    const double vectors = groups * points / machine.lanes;
+    const double terms = vectors * tiles * filters * channels * each / machine.arithmetic_ports;
+    if (tile.empty()) return unpadded * terms;
+    const double transform =
+        machine.transform_cycles_per_window * static_cast<double>(tile.size()) + machine.transform_move_cycles;
+    // The input and the weights have two values in each lane of a float.
+    return terms + vectors * (tiles * (channels / 2 + filters) * transform +
+                              channels * filters / 2 * machine.weight_transform_cycles);
   }
 
   // With no tile, the direct algorithm. Weights are taken to come from memory, as they do in most models.
@@ -118,22 +138,8 @@ std::optional<Convolution> as_convolution(const State& state, StageId id) {
   return conv;
 }
 
-void choose_winograd(Sketch& sketch, StageId id) {
-  const std::optional<Convolution> conv = as_convolution(sketch.state(), id);
-  if (!conv || std::min(conv->channels, conv->filters) < kFewestChannels) return;
-  std::vector<Variant> variants{kDirect};
-  for (const Variant& variant : conv->taps.size() == 1 ? kForOneWindow : kForMoreWindows) {
-    if (conv->suits(variant.tile.outputs)) variants.push_back(variant);
-  }
-
-  const MachineModel machine(sketch.target());
-  const auto cycles = [&](const Variant& variant) { return conv->cycles(variant.tile.outputs, machine); };
-  const auto is_bulky = [&](const Variant& variant) {
-    return !variant.is_direct() && conv->weight_bytes(variant.tile.outputs) > kBulkyWeightBytes;
-  };
-  const double lean =
-      cycles(std::ranges::min(variants, {}, [&](const Variant& one) { return std::pair(is_bulky(one), cycles(one)); }));
-  std::erase_if(variants, [&](const Variant& one) { return is_bulky(one) && kGainForBulk * cycles(one) > lean; });
+template <typename Cycles>
+void choose_variant(Sketch& sketch, StageId id, const std::vector<Variant>& variants, Cycles cycles) {
   const Variant best = std::ranges::min(
       variants, {}, [&](const Variant& one) { return cycles(one) * (one.is_direct() ? 1 : kGainToPrefer); });
   std::vector<int64_t> options;
@@ -144,6 +150,49 @@ void choose_winograd(Sketch& sketch, StageId id) {
   const auto chosen = std::ranges::find(variants, option, &Variant::option);
   check(chosen != variants.end(), "a chooser returns one of the options");
   if (!chosen->is_direct()) sketch.apply(winograd_step(id, chosen->tile));
+}
+
+void choose_for_floats(Sketch& sketch, StageId id, const Convolution& conv) {
+  std::vector<Variant> variants{kDirect};
+  for (const Variant& variant : conv.taps.size() == 1 ? kForOneWindow : kForMoreWindows) {
+    if (conv.suits(variant.tile.outputs)) variants.push_back(variant);
+  }
+  const MachineModel machine(sketch.target());
+  const auto cycles = [&](const Variant& variant) { return conv.cycles(variant.tile.outputs, machine); };
+  const auto is_bulky = [&](const Variant& variant) {
+    return !variant.is_direct() && conv.weight_bytes(variant.tile.outputs) > kBulkyWeightBytes;
+  };
+  const double lean =
+      cycles(std::ranges::min(variants, {}, [&](const Variant& one) { return std::pair(is_bulky(one), cycles(one)); }));
+  std::erase_if(variants, [&](const Variant& one) { return is_bulky(one) && kGainForBulk * cycles(one) > lean; });
+  choose_variant(sketch, id, variants, cycles);
+}
+
+// The products are of int16, which costs nothing more where bytes would be widened anyway.
+void choose_for_bytes(Sketch& sketch, StageId id, const Convolution& conv) {
+  const DotProduct* direct = best_dot_product(sketch.target(), DType::UInt8, DType::Int8);
+  const DotProduct* wide = best_dot_product(sketch.target(), DType::Int16, DType::Int16);
+  if (direct == nullptr || wide == nullptr) return;
+  std::vector<Variant> variants{kDirect};
+  for (const Variant& variant : kForBytes) {
+    const std::vector<int64_t>& tile = variant.tile.outputs;
+    if (tile.size() != conv.taps.size() || check_winograd(sketch.state(), id, tile)) continue;
+    double tiles = conv.images;
+    for (size_t w = 0; w < tile.size(); ++w) tiles *= static_cast<double>(ceil_div(conv.outputs[w], tile[w]));
+    if (tiles >= kLeastReuseToPack) variants.push_back(variant);
+  }
+  const MachineModel machine(sketch.target());
+  choose_variant(sketch, id, variants, [&](const Variant& variant) {
+    const DotProduct& dot = variant.is_direct() ? *direct : *wide;
+    return conv.integer_cycles(variant.tile.outputs, machine, MachineModel::instructions(dot) / dot.steps);
+  });
+}
+
+void choose_winograd(Sketch& sketch, StageId id) {
+  const std::optional<Convolution> conv = as_convolution(sketch.state(), id);
+  if (!conv || std::min(conv->channels, conv->filters) < kFewestChannels) return;
+  is_integer(sketch.state().stage(id).body.dtype()) ? choose_for_bytes(sketch, id, *conv)
+                                                    : choose_for_floats(sketch, id, *conv);
 }
 
 }  // namespace

@@ -16,8 +16,10 @@
 #include "codegen/machine.h"
 #include "codegen/wrapper.h"
 #include "compiler/harness.h"
+#include "compute/evaluator.h"
 #include "loops/lower.h"
 #include "runner/loaded_kernel.h"
+#include "schedule/winograd.h"
 #include "search/space.h"
 #include "target/features.h"
 #include "tasks/registry.h"
@@ -123,6 +125,33 @@ TEST(DotProducts, SumsOfTheLargestBytesAreExact) {
                                             TensorData::of(DType::Int8, {70, 64}, std::vector<int8_t>(4480, weight))};
     const TensorData sums = run_schedule(state, inputs, Engine::Compiled).at(0);
     EXPECT_EQ(std::ranges::count(sums.values<int32_t>(), 70 * 255 * weight), sums.size());
+  }
+}
+
+// The most channels that each tile takes, with the operands that give the largest sums and transforms.
+TEST(DotProducts, WinogradIsExactUpToItsLimitAndRefusedBeyond) {
+  const auto convolution = [](int64_t channels) {
+    return dag_of(
+        fmt::format("input uint8 X[6, 6, {0}]\nconst int8 W[3, 3, {0}, 2]\n"
+                    "Y[h < 4, w < 4, f] = sum(r, s, c) int32(X[h + r, w + s, c]) * int32(W[r, s, c, f])",
+                    channels));
+  };
+  for (const auto& [tile, channels] : {std::pair(2, 1820), {3, 1820}, {4, 112}}) {
+    const Steps steps = {winograd_step(StageId(0), {{tile, tile}})};
+    EXPECT_FALSE(apply_steps(convolution(channels + 2), steps)) << tile;
+    const Dag dag = convolution(channels);
+    const Result<State> state = apply_steps(dag, steps);
+    ASSERT_TRUE(state) << state.reason();
+    for (const int period : {1, 4}) {
+      std::vector<uint8_t> image;
+      for (int pixel = 0; pixel < 36; ++pixel) {
+        image.insert(image.end(), channels, pixel / 6 % period == 0 && pixel % 6 % period == 0 ? 255 : 0);
+      }
+      const std::vector<TensorData> inputs = {
+          TensorData::of(DType::UInt8, {6, 6, channels}, image),
+          TensorData::of(DType::Int8, {3, 3, channels, 2}, std::vector<int8_t>(size_t{18} * channels, -128))};
+      EXPECT_EQ(run_schedule(*state, inputs, Engine::Compiled), evaluate(dag, inputs)) << tile;
+    }
   }
 }
 

@@ -74,6 +74,9 @@ const Family kFamilies[] = {
     {"bytes_with_padding",
      "input int8 X[{3}, {0}, {1}]\nconst int8 W[{2}, {3}, 3, 2]\n"
      "Y[h < {0}, w < {1}, f] = sum(c, r, s) int32(pad(X[c, h + r - 1, w + s], -7)) * int32(W[f, c, r, s])"},
+    {"bytes_for_winograd",
+     "input uint8 X[{0}, 9, 10]\nconst int8 W[{2}, 10, 3, 3]\n"
+     "Y[h < {0}, w < 9, f] = sum(r, s, c) int32(pad(X[h + r - 1, w + s - 1, c], 131)) * int32(W[f, c, r, s])"},
     {"bytes_with_zeros_around",
      "input uint8 X[{0}, {1}]\nconst int8 W[{2}, 3, {1}]\n"
      "Y[w < {0}, f] = sum(s, c) int32(pad(X[2 * w + s - 1, c], 0)) * int32(W[f, s, c])"},

@@ -1,0 +1,60 @@
+#include "schedule/toom_cook.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <numeric>
+
+namespace tilesmith {
+namespace {
+
+constexpr std::array<double, 5> kPoints = {0, 1, -1, 2, -2};  // and infinity
+
+// The matrices with no division, and what each point's products must be divided by.
+Transforms undivided(int64_t outputs, int64_t taps, std::vector<double>& denominators) {
+  const int64_t points = outputs + taps - 1;
+  Transforms made{.output = std::vector<double>(outputs * points)};
+  for (int64_t p = 0; p < points; ++p) {
+    const bool infinite = p == points - 1;
+    std::vector<double> product(points);  // the polynomial with a root at each other finite point
+    product[0] = 1;
+    double& denominator = denominators.emplace_back(1);
+    for (int64_t other = 0; other < points - 1; ++other) {
+      if (other == p) continue;
+      for (int64_t i = points - 1; i >= 0; --i) product[i] = (i > 0 ? product[i - 1] : 0) - kPoints[other] * product[i];
+      if (!infinite) denominator *= kPoints[p] - kPoints[other];
+    }
+    const auto power = [&](int64_t i, int64_t count) { return infinite ? i == count - 1 : std::pow(kPoints[p], i); };
+    made.input.insert(made.input.end(), product.begin(), product.end());
+    for (int64_t i = 0; i < taps; ++i) made.weights.push_back(power(i, taps));
+    for (int64_t i = 0; i < outputs; ++i) made.output[i * points + p] = power(i, outputs);
+  }
+  return made;
+}
+
+}  // namespace
+
+Transforms toom_cook(int64_t outputs, int64_t taps) {
+  std::vector<double> denominators;
+  Transforms made = undivided(outputs, taps, denominators);
+  for (size_t i = 0; i < made.weights.size(); ++i) made.weights[i] /= denominators[i / taps];
+  return made;
+}
+
+Transforms whole_toom_cook(int64_t outputs, int64_t taps) {
+  std::vector<double> denominators;
+  Transforms made = undivided(outputs, taps, denominators);
+  for (const double denominator : denominators) made.divisor = std::lcm(made.divisor, std::llround(denominator));
+  for (size_t i = 0; i < made.output.size(); ++i) {
+    made.output[i] *= static_cast<double>(made.divisor) / denominators[i % denominators.size()];
+  }
+  return made;
+}
+
+double largest_gain(const std::vector<double>& matrix, int64_t columns) {
+  std::vector<double> sums(matrix.size() / columns);
+  for (size_t i = 0; i < matrix.size(); ++i) sums[i / columns] += std::abs(matrix[i]);
+  return std::ranges::max(sums);
+}
+
+}  // namespace tilesmith

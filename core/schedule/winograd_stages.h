@@ -1,0 +1,15 @@
+// The stages that take the place of a convolution under Winograd's algorithm.
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "schedule/winograd.h"
+
+namespace tilesmith {
+
+// `factors` are the loads of the input and of the weights. `tile` has the outputs along each of `windows`.
+void add_winograd_stages(State& state, StageId stage, const std::array<Expr, 2>& factors, std::vector<Window> windows,
+                         std::vector<int64_t> tile);
+
+}  // namespace tilesmith
