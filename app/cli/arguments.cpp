@@ -281,6 +281,16 @@ void add_explain(const Command& program, Arguments& a) {
   explain.workers();
   explain.common();
 
+  const Command timeline =
+      program.add("timeline", "Show one run by thread, with its totals and memory", timeline_command);
+  timeline.model();
+  timeline.time("--time", "How long to time the model [1s]", a.tuning.seconds);
+  timeline.flag("--all", "Print every name scope", a.all);
+  timeline.text("-o,--output", "FILE", "Also write the run as trace events, for Perfetto", a.output);
+  timeline.bindings();
+  timeline.runners();
+  timeline.common();
+
   const Command report = program.add("report", "Time and explain a model, as one HTML file", report_command);
   report.model();
   report.text("-o,--output", "FILE", "The file to write", a.output)->required();
@@ -303,6 +313,7 @@ void add_trials(const Command& program, Arguments& a) {
   const Command show = program.add("show", "Show a trial's schedule and its code", show_command);
   show.trial("TRIAL", "A trial's number");
   show.view("Print only this text");
+  show.text("--loop", "[STAGE:]LOOP", "Print only the assembly of this loop", a.loop);
 
   const Command compare = program.add("compare", "Show how two trials differ, and which is faster", compare_command);
   compare.trial("FIRST", "A trial's number, or the default, best, baseline or rival in the other's task");

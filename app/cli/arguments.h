@@ -52,6 +52,7 @@ struct Arguments {
 
   Words trials;
   std::string view;
+  std::string loop;
   bool retime = false;
   bool history = false;
   PeerOptions peers;

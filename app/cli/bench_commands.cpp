@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "commands.h"
+#include "inspect/narrow_types.h"
 #include "inspect/units.h"
 #include "interruption.h"
 #include "measure/disturbance.h"
@@ -181,10 +182,14 @@ int bench_command(const Arguments& arguments) {
                               peer.record.name));
   }
   if (profile.whole.record.busy) print_notice(arguments, std::string(kBusyNotice));
+  const bool may_saturate = !profile.whole.peers.empty() && peers_may_saturate(model->program);
   if (arguments.json) {
-    print_json(json_of(profile, ceilings));
+    Json json = json_of(profile, ceilings);
+    for (Json& peer : json["peers"]) peer["may_saturate"] = may_saturate;
+    print_json(json);
   } else {
     print_profile(profile, ceilings);
+    if (may_saturate) print_result(kExactSums);
   }
   return 0;
 }

@@ -8,6 +8,7 @@
 #include "base/npy.h"
 #include "base/whole_file.h"
 #include "commands.h"
+#include "inspect/narrow_types.h"
 #include "inspect/units.h"
 #include "interruption.h"
 #include "opening.h"
@@ -246,6 +247,7 @@ int check_command(const Arguments& arguments) {
   }
   for (const PeerCheck& peer : report.against_peers) {
     if (!peer.first_divergence) continue;
+    if (peers_may_saturate(opened.model->program)) print_notice(arguments, kExactSums);
     fail("{}: {} first differs at '{}', from {}: {}", opened.model->source, peer_title(peer.name),
          peer.first_divergence->name, node_text(*opened.model, peer.node), peer.first_divergence->fault);
   }

@@ -14,6 +14,7 @@ int run_command(const Arguments& arguments);
 int check_command(const Arguments& arguments);
 int bench_command(const Arguments& arguments);
 int explain_command(const Arguments& arguments);
+int timeline_command(const Arguments& arguments);
 int report_command(const Arguments& arguments);
 int probe_command(const Arguments& arguments);
 

@@ -95,6 +95,7 @@ Json json_of(const Explanation& explanation, const Tried& tried) {
               {"most_to_gain_ms", task.most_to_gain_ms()}};
     json.update(to_json(task.roofline));
     json["summary"] = summary_text(task);
+    json["phases"] = to_json(task.phases);
     json["findings"] = Json::array();
     for (const Finding& finding : task.findings) json["findings"].push_back(json_of(task, finding, tried));
     tasks.push_back(std::move(json));
@@ -104,6 +105,7 @@ Json json_of(const Explanation& explanation, const Tried& tried) {
           {"total_ms", explanation.total.ms},
           {"most_to_gain_ms", explanation.most_to_gain.ms},
           {"busy", explanation.busy},
+          {"float32_fallbacks", to_json(explanation.fallbacks)},
           {"tasks", tasks}};
 }
 
@@ -121,6 +123,11 @@ void print_wrapped(const std::string& lead, std::string_view text) {
 void print_task(const TaskExplanation& task, const Tried& tried) {
   print_result(fmt::format("\n{}: {}", task.name, full_text(task.roofline.time)));
   print_wrapped("  ", summary_text(task));
+  Table inside({"", ">", ">", ""});
+  for (const BreakdownRow& row : breakdown_rows(task.phases)) {
+    inside.add({"    " + row.name, fmt::format("{:.0f}%", 100 * row.share), brief_text(row.time), row.note});
+  }
+  if (!task.phases.empty()) inside.print();
   for (const Finding& finding : task.findings) {
     print_wrapped("  - ", fmt::format("{}. {}", title_of(finding.kind), finding.text));
     const auto found = tried.find(&finding);
@@ -132,11 +139,11 @@ void print_task(const TaskExplanation& task, const Tried& tried) {
 }
 
 void print_explanation(const Explanation& explanation, bool in_full, const Tried& tried) {
-  Table table({"task", ">weight", ">alone", "limit", ">of limit", ">most to gain", ">findings"});
+  Table table({"task", "arithmetic", ">weight", ">alone", "limit", ">of limit", ">most to gain", ">findings"});
   for (const TaskExplanation& task : explanation.tasks) {
-    table.add({task.name, fmt::to_string(task.weight), brief_text(task.roofline.time), limit_text(task.roofline),
-               share_text(task.roofline), brief_text(estimated_time(task.most_to_gain_ms())),
-               fmt::to_string(task.findings.size())});
+    table.add({task.name, std::string(to_string(task.roofline.arithmetic)), fmt::to_string(task.weight),
+               brief_text(task.roofline.time), limit_text(task.roofline), share_text(task.roofline),
+               brief_text(estimated_time(task.most_to_gain_ms())), fmt::to_string(task.findings.size())});
   }
   table.print();
   print_result("\n" + summary_text(explanation));

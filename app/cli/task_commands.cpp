@@ -4,6 +4,7 @@
 #include "base/files.h"
 #include "commands.h"
 #include "compute/printer.h"
+#include "inspect/roofline.h"
 #include "inspect/units.h"
 #include "opening.h"
 #include "session/extension.h"
@@ -20,6 +21,7 @@ Json json_of(const TaskRow& row) {
           {"weight", row.weight},
           {"flops", static_cast<int64_t>(row.flops)},
           {"ops", row.ops},
+          {"arithmetic", to_string(row.arithmetic.value())},
           {"shapes", row.shapes},
           {"trials", row.standing.trials},
           {"estimated_ms", row.time.ms},
@@ -30,10 +32,11 @@ Json json_of(const TaskRow& row) {
 }
 
 void print_tasks(const Overview& overview, const std::vector<size_t>& shown) {
-  Table table({"key", "task", ">weight", ">work", ">share", ">time", ">speed-up", ">trials", "schedule"});
+  Table table({"key", "task", "arithmetic", ">weight", ">work", ">share", ">time", ">speed-up", ">trials", "schedule"});
   for (const size_t position : shown) {
     const TaskRow& row = overview.tasks[position];
-    table.add({row.key.substr(0, 8), row.name, fmt::to_string(row.weight), flops_text(row.flops),
+    table.add({row.key.substr(0, 8), row.name, std::string(to_string(row.arithmetic.value())),
+               fmt::to_string(row.weight), work_text(row.flops, row.arithmetic.value()),
                fmt::format("{:.1f}%", 100 * row.share), brief_text(row.time), brief_text(row.speedup),
                fmt::to_string(row.standing.trials), std::string(to_string(row.status))});
   }
@@ -47,6 +50,16 @@ void print_tasks(const Overview& overview, const std::vector<size_t>& shown) {
                            flops_text(flops), brief_text(overview.estimate)));
   print_result(overview.trials > 0 ? std::string(kTimeLegend)
                                    : "A time with ~ is a rough guess from the loops; `tilesmith tune` measures it.");
+}
+
+void print_fallbacks(const std::vector<FloatFallback>& fallbacks) {
+  if (fallbacks.empty()) return;
+  Table table({"key", "quantised node that multiplies in float32", "because"});
+  for (const FloatFallback& fallback : fallbacks) {
+    table.add({fallback.task.substr(0, 8), fmt::format("{} '{}'", fallback.op, fallback.node), fallback.reason});
+  }
+  print_result("");
+  table.print();
 }
 
 }  // namespace
@@ -75,10 +88,14 @@ int tasks_command(const Arguments& arguments) {
       list.push_back(json_of(overview.tasks[position]));
       if (arguments.formulas) list.back()["formulas"] = to_text(tasks[position].dag);
     }
-    print_json({{"tasks", list}, {"estimated_ms", overview.estimate.ms}, {"estimate", to_json(overview.estimate)}});
+    print_json({{"tasks", list},
+                {"estimated_ms", overview.estimate.ms},
+                {"estimate", to_json(overview.estimate)},
+                {"float32_fallbacks", to_json(overview.float_nodes)}});
     return 0;
   }
   print_tasks(overview, shown);
+  print_fallbacks(overview.float_nodes);
   for (const size_t position : arguments.formulas ? shown : std::vector<size_t>()) {
     print_result(fmt::format("\n{}\n{}", tasks[position].name, to_text(tasks[position].dag)));
   }

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "commands.h"
+#include "inspect/line_code.h"
 #include "inspect/units.h"
 #include "interruption.h"
 #include "opening.h"
@@ -81,6 +82,14 @@ ScheduleView view_of(const Arguments& arguments, const TrialDetails& details) {
 Json json_of(const std::vector<Fact>& facts) {
   Json json = Json::object();
   for (const Fact& fact : facts) json[fact.name] = fact.value;
+  return json;
+}
+
+Json json_of(const std::vector<LineCode>& code) {
+  Json json = Json::array();
+  for (const auto& [stage, loop, lines] : code) {
+    if (!loop.empty()) json.push_back({{"stage", stage}, {"loop", loop}, {"asm_lines", lines}});
+  }
   return json;
 }
 
@@ -288,28 +297,35 @@ int trials_command(const Arguments& arguments) {
 }
 
 int show_command(const Arguments& arguments) {
+  const bool of_loop = !arguments.loop.empty();
+  if (of_loop && !arguments.view.empty() && arguments.view != "asm")
+    misuse("--loop prints assembly, and no other --view");
   const Session session(arguments.settings);
   const TrialDetails details = open_trial(session, id_of(arguments.trials.front()));
-  const ScheduleView view = view_of(arguments, details);
+  const ScheduleView view = of_loop ? ScheduleView::Assembly : view_of(arguments, details);
   const ScheduleReport& report = details.report;
   if (!details.task && view != ScheduleView::Steps) fail("trial {}: {}", details.trial.id.value, report.text(view));
+  const Result<std::string> text =
+      of_loop ? assembly_of_loop(report, arguments.loop) : Result<std::string>(report.text(view));
+  if (!text) misuse("--loop {}: {}", arguments.loop, text.reason());
   if (arguments.json) {
     Json json = json_of(details);
     json["decisions"] = json_of(report.decisions);
     json["facts"] = json_of(report.facts);
     json["view"] = to_string(view);
-    json["text"] = report.text(view);
+    json["text"] = *text;
+    json["loops"] = json_of(report.code);
     print_json(json);
     return 0;
   }
-  if (arguments.view.empty()) {
+  if (arguments.view.empty() && !of_loop) {
     print_result(fmt::format("Trial {}: {}", details.trial.id.value, details.task_name));
     std::vector<Fact> facts = details.summary;
     facts.insert(facts.end(), report.facts.begin(), report.facts.end());
     print_facts(facts);
     print_result(view == ScheduleView::Steps ? "" : "\n" + report.text(ScheduleView::Steps) + "\n");
   }
-  print_result(report.text(view));
+  print_result(*text);
   return 0;
 }
 

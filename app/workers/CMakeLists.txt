@@ -12,9 +12,10 @@ if(ARM_GXX_PROGRAM AND CMAKE_CXX_COMPILER_ID STREQUAL Clang AND NOT TILESMITH_SA
   set(sources
       base/conversion.cpp base/dtype.cpp base/error.cpp base/random_tensor.cpp base/shape.cpp base/tensor_data.cpp
       runtime/cpu.c runtime/pages.c runtime/plan.c runtime/pool.c
-      target/affinity.cpp target/features.cpp target/limits.cpp target/target.cpp target/topology.cpp
-      runner/bare_loops.cpp runner/cache_state.cpp runner/contention.cpp runner/hosted_model.cpp
-      runner/loaded_kernel.cpp runner/memory.cpp runner/process.cpp
+      target/affinity.cpp target/dot_products.cpp target/features.cpp target/limits.cpp target/target.cpp
+      target/topology.cpp
+      runner/bare_arithmetic.cpp runner/bare_loops.cpp runner/cache_state.cpp runner/contention.cpp
+      runner/hosted_model.cpp runner/loaded_kernel.cpp runner/memory.cpp runner/process.cpp runner/sampler.cpp
       runner/runner_service.cpp runner/service.cpp runner/trial_data.cpp runner/trial_host.cpp runner/trial_task.cpp
       runner/wire.cpp)
   list(TRANSFORM sources PREPEND ${PROJECT_SOURCE_DIR}/core/)

@@ -1,5 +1,6 @@
 #include "codegen/phase_emitter.h"
 
+#include <llvm/IR/DebugInfoMetadata.h>
 #include <llvm/IR/InlineAsm.h>
 
 #include <algorithm>
@@ -29,7 +30,7 @@ class PhaseEmitter {
         registers_(phase.registers.size()),
         held_lanes_(held_lanes(phase)) {}
 
-  llvm::Function* run() {
+  llvm::Function* run(llvm::DISubprogram* scope) {
     llvm::Type* pointer = b_.getPtrTy();
     auto* type =
         llvm::FunctionType::get(b_.getVoidTy(), {pointer, pointer, pointer, b_.getInt64Ty(), b_.getInt64Ty()}, false);
@@ -39,7 +40,9 @@ class PhaseEmitter {
     for (unsigned position = 0; const char* name : {"args", "scratch", "local", "begin", "end"}) {
       function_->getArg(position++)->setName(name);
     }
+    function_->setSubprogram(scope);
     b_.SetInsertPoint(new_block("entry"));
+    mark(0);
     for (const ir::Memory& memory : phase_.memories) bases_.push_back(base_of(memory));
     for (size_t r = 0; r < registers_.size(); ++r) {
       if (phase_.registers[r].accumulator) registers_[r] = b_.CreateAlloca(held_type(ir::Register(r)), nullptr, "acc");
@@ -190,7 +193,18 @@ class PhaseEmitter {
   }
 
   void emit(const ir::Block& block) {
-    for (const ir::Statement& statement : block) std::visit([&](const auto& any) { emit(any); }, statement.content);
+    const llvm::DebugLoc outer = b_.getCurrentDebugLocation();
+    for (const ir::Statement& statement : block) {
+      mark(statement.site);
+      std::visit([&](const auto& any) { emit(any); }, statement.content);
+    }
+    b_.SetCurrentDebugLocation(outer);
+  }
+
+  void mark(int site) {
+    llvm::DISubprogram* scope = function_->getSubprogram();
+    if (scope != nullptr)
+      b_.SetCurrentDebugLocation(llvm::DILocation::get(context_, site + 1, scope->getLine(), scope));
   }
 
   void emit(const ir::For& s) {
@@ -415,8 +429,9 @@ class PhaseEmitter {
 
 }  // namespace
 
-llvm::Function* emit_phase(llvm::Module& module, const ir::Phase& phase, const Target& target) {
-  return PhaseEmitter(module, phase, target).run();
+llvm::Function* emit_phase(llvm::Module& module, const ir::Phase& phase, const Target& target,
+                           llvm::DISubprogram* scope) {
+  return PhaseEmitter(module, phase, target).run(scope);
 }
 
 }  // namespace tilesmith

@@ -9,6 +9,9 @@
 namespace tilesmith {
 
 // The function is a ts_phase_function (runtime/kernel.h). Its accumulators are stack slots until SROA has run.
-llvm::Function* emit_phase(llvm::Module& module, const ir::Phase& phase, const Target& target);
+// With a `scope` of debug information, an instruction's line is one more than its site, and its column is the scope's
+// line.
+llvm::Function* emit_phase(llvm::Module& module, const ir::Phase& phase, const Target& target,
+                           llvm::DISubprogram* scope = nullptr);
 
 }  // namespace tilesmith

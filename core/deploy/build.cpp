@@ -172,7 +172,9 @@ BuiltLibrary build_library(const Program& program, const std::vector<Steps>& sch
   const Wrapper wrapper = compile_wrapper(plan, prefix, target);
   std::vector<Bytes> objects{wrapper.object};
   std::set<std::string> symbols;
+  int64_t local_bytes = 0;
   for (const ModelKernel& kernel : kernels) {
+    local_bytes = std::max(local_bytes, kernel.loops.run.local_bytes);
     if (symbols.insert(kernel.symbol).second) objects.push_back(kernel.object);
   }
   message::ModelLibraries linked =
@@ -183,7 +185,9 @@ BuiltLibrary build_library(const Program& program, const std::vector<Steps>& sch
           .weights_bytes = weights.bytes(),
           .workspace_bytes = workspace.bytes,
           .peak_live_bytes = workspace.peak_live_bytes,
-          .cached_kernels = static_cast<int>(std::ranges::count(kernels, true, &ModelKernel::cached))};
+          .cached_kernels = static_cast<int>(std::ranges::count(kernels, true, &ModelKernel::cached)),
+          .live_bytes = workspace.live_bytes,
+          .local_bytes = local_bytes};
 }
 
 }  // namespace tilesmith

@@ -33,6 +33,8 @@ struct BuiltLibrary {
   int64_t workspace_bytes = 0;
   int64_t peak_live_bytes = 0;  // what no plan of the workspace could go below
   int cached_kernels = 0;
+  std::vector<int64_t> live_bytes;  // of the workspace, in each call
+  int64_t local_bytes = 0;          // of each thread's own scratch
 };
 
 // `schedules` follows Program::tasks. `prefix` is a C identifier. Throws UserError if a schedule does not fit its task.

@@ -150,6 +150,11 @@ std::vector<TensorData> LoadedModel::run(const std::vector<TensorData>& inputs) 
 
 ModelTiming LoadedModel::time(double seconds) { return time_alternately({this}, seconds).front(); }
 
+RunTrace LoadedModel::trace(double seconds) {
+  if (!has_inputs_) set_inputs(random_inputs(program_, 0));
+  return ask(message::TraceModel{number_, seconds}, seconds + 3 * deadline_);
+}
+
 ModelTiming LoadedModel::take_turn(double seconds) {
   if (!has_inputs_) set_inputs(random_inputs(program_, 0));
   message::ModelTimes times = ask(message::TimeModel{number_, seconds}, seconds + deadline_);

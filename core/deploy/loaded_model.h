@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "deploy/build.h"
+#include "runner/observations.h"
 
 namespace tilesmith {
 
@@ -46,6 +47,8 @@ class LoadedModel {
 
   // Runs for about `seconds`, and at least five times, on the last inputs or else on random_inputs().
   ModelTiming time(double seconds);
+  // Likewise, but at least once, and gives the run of median length.
+  RunTrace trace(double seconds);
 
   // Runs call by call, and compares each task with the reference evaluator at sampled points, on the values that
   // it meets in the model. Throws UserError that names the first task to differ.

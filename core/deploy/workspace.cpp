@@ -14,14 +14,15 @@ namespace {
 constexpr int64_t kCallsInStretch = 32;
 constexpr int kAttempts = 24;
 
-int64_t peak_of(const std::vector<Lifetime>& lifetimes, int64_t calls) {
+// One more than there are calls, of which the last is 0.
+std::vector<int64_t> live_bytes_of(const std::vector<Lifetime>& lifetimes, int64_t calls) {
   std::vector<int64_t> change(calls + 1);
   for (const Lifetime& block : lifetimes) {
     change[block.first_call] += block.bytes;
     change[block.last_call + 1] -= block.bytes;
   }
   std::partial_sum(change.begin(), change.end(), change.begin());
-  return *std::ranges::max_element(change);
+  return change;
 }
 
 // Gives each block in turn the lowest place that is free for all its life.
@@ -62,7 +63,8 @@ WorkspacePlan plan_workspace(std::vector<Lifetime> lifetimes) {
     block.bytes = round_up(block.bytes, TS_ALIGNMENT);
     calls = std::max(calls, block.last_call + 1);
   }
-  const int64_t peak = peak_of(lifetimes, calls);
+  const std::vector<int64_t> live = live_bytes_of(lifetimes, calls);
+  const int64_t peak = std::ranges::max(live);
   std::vector<size_t> order(lifetimes.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, [&](size_t a, size_t b) { return lifetimes[a].bytes > lifetimes[b].bytes; });
@@ -77,6 +79,7 @@ WorkspacePlan plan_workspace(std::vector<Lifetime> lifetimes) {
     if (last.bytes < best.bytes) best = last;
   }
   best.peak_live_bytes = peak;
+  best.live_bytes.assign(live.begin(), live.end() - 1);
   return best;
 }
 

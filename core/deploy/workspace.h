@@ -15,7 +15,8 @@ struct Lifetime {
 struct WorkspacePlan {
   std::vector<int64_t> offsets;  // one for each lifetime, aligned to TS_ALIGNMENT
   int64_t bytes = 0;
-  int64_t peak_live_bytes = 0;  // what no plan could go below
+  int64_t peak_live_bytes = 0;      // what no plan could go below
+  std::vector<int64_t> live_bytes;  // in each call
 };
 
 WorkspacePlan plan_workspace(std::vector<Lifetime> lifetimes);

@@ -8,6 +8,8 @@
 #include <tuple>
 #include <vector>
 
+#include "target/dot_products.h"
+
 namespace tilesmith {
 namespace {
 
@@ -18,6 +20,11 @@ bool is_multiply_add(std::string_view line) {
                              [&](std::string_view start) { return line.starts_with(start); });
 }
 
+bool is_dot_product(std::string_view line) {
+  if (line.starts_with("{vex}")) line.remove_prefix(std::min(line.find_first_not_of(" \t", 5), line.size()));
+  return std::ranges::any_of(dot_products(), [&](const DotProduct& dot) { return line.starts_with(dot.name); });
+}
+
 bool is_vector_spill(std::string_view line) {
   if (!holds(line, " Spill") && !holds(line, " Reload")) return false;
   const std::string_view operands = line.substr(std::min(line.find_first_of(" \t"), line.size() - 1) + 1);
@@ -26,7 +33,8 @@ bool is_vector_spill(std::string_view line) {
 
 InstructionCounts counts_of(std::span<const std::string> lines) {
   return {static_cast<int>(lines.size()), static_cast<int>(std::ranges::count_if(lines, is_multiply_add)),
-          static_cast<int>(std::ranges::count_if(lines, is_vector_spill))};
+          static_cast<int>(std::ranges::count_if(lines, is_vector_spill)),
+          static_cast<int>(std::ranges::count_if(lines, is_dot_product))};
 }
 
 }  // namespace
@@ -51,8 +59,8 @@ AssemblyCounts count_instructions(std::string_view assembly) {
     last_loop_end = instructions.size();
     const InstructionCounts loop = counts_of(std::span(instructions).subspan(start->second));
     const InstructionCounts hot = result.hot_loop.value_or(InstructionCounts());
-    if (is_innermost &&
-        std::tie(loop.multiply_adds, loop.instructions) > std::tie(hot.multiply_adds, hot.instructions)) {
+    if (is_innermost && std::tie(loop.dot_products, loop.multiply_adds, loop.instructions) >
+                            std::tie(hot.dot_products, hot.multiply_adds, hot.instructions)) {
       result.hot_loop = loop;
     }
   }

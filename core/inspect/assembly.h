@@ -10,11 +10,13 @@ struct InstructionCounts {
   int instructions = 0;
   int multiply_adds = 0;
   int spills = 0;  // stores and reloads of vector registers that did not fit
+  int dot_products = 0;
 };
 
 struct AssemblyCounts {
   InstructionCounts whole;
-  std::optional<InstructionCounts> hot_loop;  // the innermost loop with the most multiply-adds, or else the longest
+  // The innermost loop with the most dot products, or else the most multiply-adds, or else the longest.
+  std::optional<InstructionCounts> hot_loop;
 };
 
 // Reads LLVM's commented assembly for x86-64 or AArch64.

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "inspect/narrow_types.h"
 #include "inspect/roofline.h"
 #include "search/sketch.h"
 #include "tasks/program.h"
@@ -17,6 +18,7 @@ struct Finding {
   enum class Kind {
     NeverTuned,
     IdleLanes,
+    NoDotProduct,  // in a product of narrow operands
     Spills,
     FewSums,  // too few in flight to hide the latency of adding
     Gathers,
@@ -26,6 +28,7 @@ struct Finding {
     Recomputation,
     Packing,
     Winograd,  // it would need fewer operations
+    FloatFallback,
     LayoutCopy,
     InOrder,
     StreamsWeights,
@@ -51,13 +54,14 @@ std::string_view to_string(Finding::Action action);  // "tune", "try_edit", "sho
 
 // A schedule, and what is known of its task.
 struct Examined {
-  Steps steps;                  // legal
-  Choices choices;              // from which the search made them, if it did
-  bool tuned = true;            // a search or a user has chosen them
-  bool cold_weights = false;    // see weights_are_cold()
-  bool winograd = true;         // whether an edit may use it
-  std::set<std::string> tried;  // the steps_text() of the task's trials, which no edit repeats
-  Roofline roofline;            // if it has been timed
+  Steps steps;                           // legal
+  Choices choices;                       // from which the search made them, if it did
+  bool tuned = true;                     // a search or a user has chosen them
+  bool cold_weights = false;             // see weights_are_cold()
+  bool winograd = true;                  // whether an edit may use it
+  std::set<std::string> tried;           // the steps_text() of the task's trials, which no edit repeats
+  Roofline roofline;                     // if it has been timed
+  std::vector<FloatFallback> fallbacks;  // among its nodes
 };
 
 // In the order of Finding::Kind. It compiles the schedule and perhaps some edits, at some tens of milliseconds each.

@@ -105,6 +105,7 @@ class PhaseCount {
   }
 
   double flops() const { return flops_; }
+  const std::set<DotForm>& dots() const { return dots_; }
 
   void add_lines(std::map<int64_t, LineSet>& arguments) const {
     for (const Node& node : nodes_) {
@@ -144,7 +145,10 @@ class PhaseCount {
       match(
           statement.content, [&](const ir::Compute& s) { node.flops += operations_of(phase_, s); },
           [&](const ir::ReduceLanes& s) { node.flops += phase_.registers[s.source.index()].lanes - 1; },
-          [&](const ir::Dot& s) { node.flops += 2 * s.steps * phase_.registers[s.result.index()].lanes; },
+          [&](const ir::Dot& s) {
+            node.flops += 2 * s.steps * phase_.registers[s.result.index()].lanes;
+            dots_.insert({phase_.registers[s.first.index()].dtype, phase_.registers[s.second.index()].dtype, s.steps});
+          },
           [&](const ir::Read& s) { touch(s.address, s.result); },
           [&](const ir::Write& s) { touch(s.address, s.source); },
           [&](const ir::For& s) {
@@ -220,6 +224,7 @@ class PhaseCount {
   std::vector<int64_t> values_;   // of the counters that steer
   std::vector<Interval> ranges_;  // of all
   double flops_ = 0;
+  std::set<DotForm> dots_;
 };
 
 }  // namespace
@@ -230,6 +235,7 @@ KernelWork count_work(const ir::Kernel& kernel) {
   for (const ir::Phase& phase : kernel.run.phases) {
     const PhaseCount count(phase);
     work.flops += count.flops();
+    work.dots.insert(count.dots().begin(), count.dots().end());
     count.add_lines(arguments);
     work.items.push_back(phase.items());
   }

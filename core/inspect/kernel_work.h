@@ -3,11 +3,19 @@
 #pragma once
 
 #include <cstdint>
+#include <set>
 #include <vector>
 
 #include "loops/kernel.h"
 
 namespace tilesmith {
+
+// What an ir::Dot multiplies.
+struct DotForm {
+  DType first, second;
+  int steps = 0;
+  auto operator<=>(const DotForm&) const = default;
+};
 
 struct KernelWork {
   // A multiply-add is two, and a function such as exp counts about as many as its instructions. Copies, casts and index
@@ -17,6 +25,7 @@ struct KernelWork {
   // decides an index, one value of it is counted.
   std::vector<int64_t> bytes;
   std::vector<int64_t> items;  // of each phase
+  std::set<DotForm> dots;
 };
 
 KernelWork count_work(const ir::Kernel& kernel);

@@ -7,11 +7,13 @@
 
 #include "base/cancel.h"
 #include "inspect/kernel_work.h"
+#include "inspect/narrow_types.h"
 #include "inspect/units.h"
 #include "loops/lower.h"
 #include "measure/disturbance.h"
 #include "measure/measurer.h"
 #include "records/records.h"
+#include "target/dot_products.h"
 
 namespace tilesmith {
 namespace {
@@ -36,6 +38,22 @@ MemoryLevel level_of(const Roofline& roofline, const KernelWork& work, bool cold
   if (bytes <= cores * target.l2_bytes) return MemoryLevel::L2;
   return bytes <= target.l3_bytes ? MemoryLevel::L3 : MemoryLevel::Main;
 }
+
+// The instruction that the kernel's products use, or could. Of several, the fastest gives a limit that holds for all.
+const DotProduct* ceiling_of(const Dag& dag, const KernelWork& work, const Target& target) {
+  const ArithmeticKind kind = arithmetic_of(dag);
+  if (kind != ArithmeticKind::Int8 && kind != ArithmeticKind::BFloat16) return nullptr;
+  std::vector<const DotProduct*> rows;
+  for (const DotForm& dot : work.dots) rows.push_back(best_dot_product(target, dot.first, dot.second, dot.steps));
+  std::erase(rows, nullptr);
+  if (rows.empty()) {
+    for (const Stage& stage : dag.stages) rows.push_back(dot_product_for(stage, target));
+    std::erase(rows, nullptr);
+  }
+  return rows.empty() ? nullptr : std::ranges::min(rows);
+}
+
+bool counts_integers(ArithmeticKind kind) { return kind == ArithmeticKind::Int8 || kind == ArithmeticKind::Integer; }
 
 // A ceiling is the best that anything reached in these turns. So if the kernel's fastest turn beat a bare loop, as it
 // can where the bare loop was disturbed every time, that turn is the ceiling.
@@ -65,16 +83,24 @@ Limit Roofline::limit() const {
   return limit_ms() == compute_ms ? Limit::Compute : limit_ms() == memory_ms ? Limit::Memory : Limit::Overhead;
 }
 
-Roofline time_roofline(Subject subject, const Steps& steps, Measurer& measurer, const std::stop_token& stop) {
+Roofline time_roofline(Subject subject, const Steps& steps, Measurer& measurer, const std::stop_token& stop,
+                       std::vector<PhaseSamples>* phases) {
   const Result<State> state = apply_steps(subject.task.dag, steps);
   if (!state) fail("{} could not be timed: {}", subject.task.name, state.reason());
   const KernelWork work = count_work(lower(*state));
-  subject.bare = {measurer.target().lanes(), work.bytes, work.items};
+  const ArithmeticKind arithmetic = arithmetic_of(subject.task.dag);
+  const DotProduct* dot = ceiling_of(subject.task.dag, work, measurer.target());
+  subject.bare = {measurer.target().lanes(), work.bytes, work.items, dot != nullptr ? dot - dot_products().data() : -1,
+                  arithmetic == ArithmeticKind::Float64};
   const Measurement timed = measurer.compare(subject, {steps}, kTurns, stop).front();
   throw_if_stopped(stop);
   if (!timed.ok()) fail("{} could not be timed: {}", subject.task.name, timed.reason);
 
   Roofline roofline{.flops = work.flops, .bytes = std::reduce(work.bytes.begin(), work.bytes.end())};
+  roofline.arithmetic = arithmetic;
+  if (dot != nullptr) roofline.instruction = instructions_text(*dot);
+  if (subject.bare.float64) roofline.instruction = "float64 multiply-adds";
+  if (phases != nullptr) *phases = timed.phases;
   roofline.weight_bytes = weight_bytes(subject.task.dag, work);
   roofline.level = level_of(roofline, work, subject.cold_weights, measurer.target());
   std::vector<double> samples_ms = timed.samples.empty() ? std::vector{timed.seconds} : timed.samples;
@@ -83,6 +109,15 @@ Roofline time_roofline(Subject subject, const Steps& steps, Measurer& measurer, 
   roofline.busy = timed.contention > kBusyContention || is_unsteady(samples_ms);
   set_limits(roofline, timed.bare, std::ranges::min(samples_ms));
   return roofline;
+}
+
+std::string work_text(double operations, ArithmeticKind arithmetic) {
+  std::string text = flops_text(operations);
+  return counts_integers(arithmetic) ? text.erase(text.rfind("FLOP"), 2) : text;
+}
+
+std::string rate_text(double operations_per_second, ArithmeticKind arithmetic) {
+  return fmt::format("{:.0f} {}", operations_per_second / 1e9, counts_integers(arithmetic) ? "GOP/s" : "GFLOP/s");
 }
 
 std::string limit_text(const Roofline& roofline) {
@@ -100,8 +135,9 @@ std::string limit_sentence(const Roofline& roofline) {
   const std::string limit = time_text(roofline.limit_ms());
   switch (roofline.limit()) {
     case Limit::Compute:
-      return fmt::format("Its {} need {} at the {:.0f} GFLOP/s that bare multiply-adds reached beside it.",
-                         flops_text(roofline.flops), limit, roofline.flops_per_second / 1e9);
+      return fmt::format("Its {} need {} at the {} that a bare loop of {} reached beside it.",
+                         work_text(roofline.flops, roofline.arithmetic), limit,
+                         rate_text(roofline.flops_per_second, roofline.arithmetic), roofline.instruction);
     case Limit::Memory:
       return fmt::format("Only reading its {} takes {}, with the furthest of them in {}.",
                          bytes_text(static_cast<double>(roofline.bytes)), limit, to_string(roofline.level));
@@ -120,6 +156,8 @@ nlohmann::ordered_json to_json(const Roofline& roofline) {
           {"memory_ms", if_known(roofline.memory_ms)},
           {"overhead_ms", if_known(roofline.overhead_ms)},
           {"ceiling_gflops", if_known(roofline.flops_per_second / 1e9)},
+          {"ceiling_instruction", roofline.instruction},
+          {"arithmetic", to_string(roofline.arithmetic)},
           {"flops_run", static_cast<int64_t>(roofline.flops)},
           {"bytes_touched", roofline.bytes},
           {"memory_level", to_string(roofline.level)}};

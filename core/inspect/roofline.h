@@ -9,13 +9,16 @@
 #include <stop_token>
 #include <string>
 #include <string_view>
+#include <vector>
 
+#include "compute/arithmetic_kind.h"
 #include "inspect/timing.h"
 #include "schedule/steps.h"
 
 namespace tilesmith {
 
 class Measurer;
+struct PhaseSamples;
 struct Subject;
 
 enum class Limit { Compute, Memory, Overhead };
@@ -38,6 +41,9 @@ struct Roofline {
   double memory_ms = 0;         // to read its bytes once, from wherever they are when it starts
   double overhead_ms = 0;       // to start its phases and wait for their threads
 
+  ArithmeticKind arithmetic = ArithmeticKind::Float32;  // of the task
+  std::string instruction = "multiply-adds";            // that the ceiling is timed with: "vpmaddwd + vpaddd"
+
   bool known() const { return flops_per_second > 0; }
   Limit limit() const;
   double limit_ms() const;
@@ -46,13 +52,19 @@ struct Roofline {
   double intensity() const { return bytes > 0 ? flops / static_cast<double>(bytes) : 0; }  // FLOP a byte
 };
 
-// Throws UserError if the schedule fails, and Cancelled if stopped.
-Roofline time_roofline(Subject subject, const Steps& steps, Measurer& measurer, const std::stop_token& stop = {});
+// Throws UserError if the schedule fails, and Cancelled if stopped. `phases` gets what Subject::sampling_seconds asks
+// for.
+Roofline time_roofline(Subject subject, const Steps& steps, Measurer& measurer, const std::stop_token& stop = {},
+                       std::vector<PhaseSamples>* phases = nullptr);
+
+// "231 MFLOP" and "192 GFLOP/s", or for integers "231 MOP" and "384 GOP/s"
+std::string work_text(double operations, ArithmeticKind arithmetic);
+std::string rate_text(double operations_per_second, ArithmeticKind arithmetic);
 
 // "compute", "memory (L2)", "overhead" or "-"
 std::string limit_text(const Roofline& roofline);
 std::string share_text(const Roofline& roofline);  // "62%" or "-"
-// "Its 231 MFLOP need 1.20 ms at the 192 GFLOP/s that bare multiply-adds reached beside it."
+// "Its 231 MFLOP need 1.20 ms at the 192 GFLOP/s that a bare loop of multiply-adds reached beside it."
 std::string limit_sentence(const Roofline& roofline);
 // {"limit", "share_of_limit", "limit_ms", "compute_ms", "memory_ms", "overhead_ms", "flops_run", ...}
 nlohmann::ordered_json to_json(const Roofline& roofline);

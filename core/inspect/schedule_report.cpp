@@ -8,8 +8,10 @@
 
 #include "base/overloaded.h"
 #include "codegen/compile.h"
+#include "compute/arithmetic_kind.h"
 #include "cost/estimate.h"
 #include "inspect/assembly.h"
+#include "inspect/line_code.h"
 #include "inspect/units.h"
 #include "loops/lower.h"
 #include "schedule/prefetches.h"
@@ -20,13 +22,6 @@ namespace {
 
 using Facts = std::vector<Fact>;
 using Texts = std::vector<std::string>;
-
-// Stages can share a name, and facts cannot.
-std::string stage_label(const State& state, StageId id) {
-  const std::string& name = state.stage(id).name;
-  const auto earlier = std::ranges::count(std::span(state.dag.stages).first(id.index()), name, &Stage::name);
-  return earlier == 0 ? name : fmt::format("{} #{}", name, earlier + 1);
-}
 
 struct StageFacts {
   const State& state;
@@ -81,7 +76,7 @@ void add_loops(const StageFacts& stage) {
     if (nest.extents[axis] > 1) stage.add("tiles of " + stage.axis(axis), fmt::to_string(fmt::join(counts, " x ")));
   }
   stage.add("loop order", stage.loops([](const Loop&) { return true; }));
-  for (const LoopKind kind : {LoopKind::Parallel, LoopKind::Unrolled, LoopKind::Vector}) {
+  for (const LoopKind kind : {LoopKind::Parallel, LoopKind::Unrolled, LoopKind::Vector, LoopKind::Dot}) {
     stage.add(to_string(kind), stage.loops([&](const Loop& loop) { return loop.kind == kind; }));
   }
   for (const step::Pack& pack : nest.packs) {
@@ -145,7 +140,10 @@ void add_code(const Dag& dag, const ir::Kernel& kernel, std::string_view assembl
   const AssemblyCounts counts = count_instructions(assembly);
   std::string spills = fmt::to_string(counts.whole.spills);
   if (const auto& hot = counts.hot_loop) {
-    facts.push_back({"Hot loop", fmt::format("{} instructions, {} FMAs", hot->instructions, hot->multiply_adds)});
+    facts.push_back(
+        {"Hot loop", hot->dot_products > 0
+                         ? fmt::format("{} instructions, {} dot products", hot->instructions, hot->dot_products)
+                         : fmt::format("{} instructions, {} FMAs", hot->instructions, hot->multiply_adds)});
     spills = fmt::format("{} in the hot loop, {} in all", hot->spills, counts.whole.spills);
   }
   facts.push_back({"Vector spills", spills});
@@ -157,6 +155,12 @@ void add_code(const Dag& dag, const ir::Kernel& kernel, std::string_view assembl
 std::string_view to_string(ScheduleView view) {
   constexpr std::array<std::string_view, kScheduleViews.size()> kNames{"steps", "loops", "llvm", "asm"};
   return kNames[static_cast<size_t>(view)];
+}
+
+std::string stage_label(const State& state, StageId id) {
+  const std::string& name = state.stage(id).name;
+  const auto earlier = std::ranges::count(std::span(state.dag.stages).first(id.index()), name, &Stage::name);
+  return earlier == 0 ? name : fmt::format("{} #{}", name, earlier + 1);
 }
 
 std::vector<Fact> schedule_decisions(const State& state, const Steps& steps) {
@@ -177,6 +181,8 @@ Result<ScheduleReport> describe_schedule(const Dag& dag, const Steps& steps, con
   for (const std::string& line : default_step_lines(*state)) lines += line + "  # by default\n";
   report.texts = {lines, to_text(*state), kernel_llvm(kernel, target), kernel_assembly(kernel, target)};
   report.decisions = schedule_decisions(*state, steps);
+  report.code = code_of_lines(*state, kernel, target, report.text(ScheduleView::Assembly));
+  report.facts.push_back({"Arithmetic", std::string(to_string(arithmetic_of(dag)))});
   add_costs(*state, target, report.facts);
   add_code(dag, kernel, report.text(ScheduleView::Assembly), report.facts);
   return report;

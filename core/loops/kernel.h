@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "base/tensor_data.h"
-#include "compute/expr.h"
+#include "compute/dag.h"
 
 namespace tilesmith::ir {
 
@@ -127,6 +127,17 @@ struct If {  // all conditions hold
 
 struct Statement {
   std::variant<SetLiteral, SetIndex, Compute, Resize, ReduceLanes, Dot, Read, Write, Prefetch, Fence, For, If> content;
+  int site = 0;  // a position in Phase::sites
+};
+
+// The part of the schedule that a statement comes from: a stage, one of its loops, or the copy that fills one of its
+// packs. Sites change no code.
+struct Site {
+  StageId stage;
+  int loop = -1;  // a Loop::counter
+  TensorId packed = {};
+  int parent = -1;  // the site around it
+  auto operator<=>(const Site&) const = default;
 };
 
 struct Phase {
@@ -136,6 +147,7 @@ struct Phase {
   std::vector<RegisterType> registers;
   std::vector<Memory> memories;
   Block body;
+  std::vector<Site> sites;
 
   int64_t items() const { return element_count(parallel); }
 };

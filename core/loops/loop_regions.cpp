@@ -70,6 +70,7 @@ void open_loop(const NestWalk& walk, const Cursor& at, size_t position, const Co
   const auto enter = [&](const Affine& counter) { enter_loop(walk, at, position, counter, next); };
   if (loop.count == 1) return enter(0);
 
+  const PhaseBuilder::Inside inside(walk.builder, {walk.id, loop.counter});
   Clamps clamps = inside_region(walk, at, loop);
   const std::string name = loop_name(walk.context.state, walk.id, loop.ref);
   if (loop.kind == LoopKind::Parallel) {
@@ -86,6 +87,7 @@ void open_loop(const NestWalk& walk, const Cursor& at, size_t position, const Co
 void open_loop_in_runs(const NestWalk& walk, const Cursor& at, size_t position, int64_t iterations,
                        const Continuation& next, const PhaseBuilder::Body& after_run) {
   const Loop& loop = walk.nest.loops[position];
+  const PhaseBuilder::Inside inside(walk.builder, {walk.id, loop.counter});
   Clamps clamps = inside_region(walk, at, loop);
   skip_padding(walk, at, position, clamps);
   clamps.push_back({0, 1, loop.count});

@@ -57,6 +57,7 @@ void lower_nest(const NestWalk& walk, const std::vector<Affine>& start) {
 
 // With no `axes`, the copy has a phase of its own.
 void lower_copy(PhaseContext& context, const step::Pack& pack, const std::optional<std::vector<Affine>>& axes) {
+  const PhaseBuilder::Inside inside(context.builder, {.stage = pack.stage, .packed = pack.tensor});
   const State& state = context.state;
   const Nest& reader = state.nest(pack.stage);
   Stage stage{.axes = state.stage(pack.stage).axes,
@@ -79,6 +80,7 @@ void lower_copy(PhaseContext& context, const step::Pack& pack, const std::option
 }  // namespace
 
 void lower_stage(PhaseContext& context, StageId stage) {
+  const PhaseBuilder::Inside inside(context.builder, {stage});
   const NestWalk walk(context, stage, context.state.stage(stage), context.state.nest(stage));
   for (const step::Pack& pack : walk.nest.packs) {
     if (!pack.loop && walk.nest.attachment && !context.storage.ahead_of_time(pack))

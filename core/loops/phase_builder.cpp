@@ -26,6 +26,13 @@ Interval divide(Interval range, int64_t coefficient) {
 
 }  // namespace
 
+PhaseBuilder::Inside::Inside(PhaseBuilder& builder, ir::Site site) : builder_(builder), outer_(builder.site_) {
+  std::vector<ir::Site>& sites = builder.phase_.sites;
+  site.parent = outer_;
+  builder.site_ = static_cast<int>(std::ranges::find(sites, site) - sites.begin());
+  if (builder.site_ == std::ssize(sites)) sites.push_back(site);
+}
+
 PhaseBuilder::PhaseBuilder(std::string name) { phase_.name = std::move(name); }
 
 ir::MemoryId PhaseBuilder::memory(const ir::Memory& memory) {

@@ -18,6 +18,19 @@ class PhaseBuilder {
   using Register = ir::Register;
   using Body = std::function<void()>;
 
+  // While one lives, statements come from its site.
+  class Inside {
+   public:
+    Inside(PhaseBuilder& builder, ir::Site site);
+    Inside(const Inside&) = delete;
+    Inside& operator=(const Inside&) = delete;
+    ~Inside() { builder_.site_ = outer_; }
+
+   private:
+    PhaseBuilder& builder_;
+    int outer_;
+  };
+
   explicit PhaseBuilder(std::string name);
   ir::Phase finish() { return std::move(phase_); }
 
@@ -64,7 +77,7 @@ class PhaseBuilder {
     Interval range;
   };
 
-  void emit(ir::Statement statement) { block_->push_back(std::move(statement)); }
+  void emit(ir::Statement statement) { block_->emplace_back(std::move(statement)).site = site_; }
   Register add_register(ir::RegisterType type);
   int add_counter(const std::string& name, int64_t count);
   // Emits `make(result)` unless a register in scope holds the value already.
@@ -76,6 +89,7 @@ class PhaseBuilder {
 
   ir::Phase phase_;
   ir::Block* block_ = &phase_.body;
+  int site_ = -1;
   std::vector<Interval> ranges_;  // by counter
   std::vector<Fact> facts_;
   std::map<Key, Register> values_;

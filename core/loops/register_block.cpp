@@ -36,6 +36,7 @@ class BlockWalk {
  private:
   void unroll(const Cursor& at, size_t position) const {
     const Loop& loop = loops_[position];
+    const PhaseBuilder::Inside inside(walk_.builder, {walk_.id, loop.counter});
     const int axis = loop.ref.axis;
     const int64_t first = std::max<int64_t>(floor_div(at.valid[axis]->low - at.offsets[axis], loop.stride), 0);
     const int64_t last = std::min(floor_div(at.valid[axis]->high - at.offsets[axis], loop.stride), loop.count - 1);

@@ -8,6 +8,7 @@
 #include "base/fingerprint_set.h"
 #include "deploy/loaded_model.h"
 #include "runner/bare_work.h"
+#include "runner/observations.h"
 #include "runner/probe.h"
 #include "schedule/steps.h"
 #include "target/cpu_counts.h"
@@ -19,9 +20,10 @@ namespace tilesmith {
 // A task, and the conditions in which its schedules are checked and timed.
 struct Subject {
   Task task;
-  Steps default_steps;        // checked against the reference evaluator; others are checked against its whole output
-  bool cold_weights = false;  // constants leave the caches before each timed run; see weights_are_cold()
-  BareWork bare;              // of the last schedule that compare() gets, to time its limits in turns with it
+  Steps default_steps;          // checked against the reference evaluator; others are checked against its whole output
+  bool cold_weights = false;    // constants leave the caches before each timed run; see weights_are_cold()
+  BareWork bare;                // of the last schedule that compare() gets, to time its limits in turns with it
+  double sampling_seconds = 0;  // for which compare() then samples that schedule
 };
 
 struct Measurement {
@@ -41,12 +43,13 @@ struct Measurement {
   double build_seconds = 0;
 
   // With Status::Ok. Rank by `ratio`, which the machine's drift does not move.
-  double seconds = 0;             // the median of `samples`
-  double ratio = 1;               // the median over rounds of this time / the incumbent's time in the same round
-  std::vector<double> samples;    // seconds, one a round; a clear loser has one or two, a likely winner up to 15
-  std::vector<double> reference;  // the incumbent's samples from the same rounds
-  double contention = 0;          // ContentionMeter::share() in those rounds
-  BareTimes bare;                 // likewise, for the schedule that Subject::bare describes
+  double seconds = 0;                // the median of `samples`
+  double ratio = 1;                  // the median over rounds of this time / the incumbent's time in the same round
+  std::vector<double> samples;       // seconds, one a round; a clear loser has one or two, a likely winner up to 15
+  std::vector<double> reference;     // the incumbent's samples from the same rounds
+  double contention = 0;             // ContentionMeter::share() in those rounds
+  BareTimes bare;                    // likewise, for the schedule that Subject::bare describes
+  std::vector<PhaseSamples> phases;  // of that schedule, if it was sampled
 
   bool ok() const { return status == Status::Ok; }
 };

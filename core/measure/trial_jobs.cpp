@@ -169,7 +169,8 @@ TrialJobs::Timing TrialJobs::start_timing(const std::vector<size_t>& schedules, 
     message::TimeKernels request{
         key_,           shipment(schedules, held), {}, subject_.cold_weights, !subject_.task.ops.empty(), rounds.count,
         rounds.adaptive};
-    if (rounds.bare) request.bare = subject_.bare;
+    if (rounds.bare)
+      std::tie(request.bare, request.sampling_seconds) = std::tie(subject_.bare, subject_.sampling_seconds);
     for (const size_t schedule : schedules) request.codes.push_back(builds_[schedule].built->library.code);
     *result = runner.call(request, seconds_of(workshop_.options.run_deadline) + rounds.extra_seconds, scope_.stop());
     if (result->kernels.size() != schedules.size()) throw WorkerFault(Cause::Lost, "a runner's answer is incomplete");
@@ -247,7 +248,8 @@ Measurement TrialJobs::await_timing(const Timing& timing, size_t kernel, Measure
   built.contention = timing.result->contention;
   const auto baseline = std::ranges::find_if(kernels, [](const auto& one) { return !one.samples.empty(); });
   built.reference = baseline->samples;
-  if (kernel + 1 == kernels.size()) built.bare = timing.result->bare;
+  if (kernel + 1 == kernels.size())
+    std::tie(built.bare, built.phases) = std::tie(timing.result->bare, timing.result->phases);
   built.ratio = median(round_ratios(built.samples, baseline->samples));
   return built;
 }

@@ -66,7 +66,7 @@ class TrialJobs {
     bool adaptive = false;
     bool essential = false;
     double extra_seconds = 0;  // on top of the pool's deadline
-    bool bare = false;         // with Subject::bare
+    bool bare = false;         // with Subject::bare and Subject::sampling_seconds
   };
 
   // Starts all builds, of which the first `essential` are Job::essential. If a runner shares this machine's cores, it

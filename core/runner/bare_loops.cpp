@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "runner/bare_arithmetic.h"
 #include "runner/statistics.h"
 #include "target/limits.h"
 
@@ -12,52 +13,10 @@ namespace tilesmith {
 namespace {
 
 constexpr double kSecondsEach = 0.08;
-constexpr int64_t kFmaRounds = 1 << 15;
 constexpr int64_t kItemsEachThread = 32;
 constexpr int64_t kLineBytes = 64;
 constexpr int kRunsInTurn = 2;
 constexpr double kReadingTurnSeconds = 2e-3;
-
-// An item is kFmaRounds of kChains independent multiply-adds, which is enough to hide their latency on any core.
-#if defined(__x86_64__)
-
-constexpr int64_t kChains = 14;
-#define TILESMITH_FMA_CHAINS(r) \
-  ".irp n,0,1,2,3,4,5,6,7,8,9,10,11,12,13\n vfmadd231ps %%" r "14, %%" r "15, %%" r "\\n\n .endr\n dec %0\n jnz 1b\n"
-
-template <bool kWide>
-void multiply_add(void* const*, void*, void*, int64_t begin, int64_t end) {
-  int64_t rounds = (end - begin) * kFmaRounds;
-#define TILESMITH_FMA_LOOP(r)                                                                                   \
-  asm volatile("vzeroall\n 1:\n" TILESMITH_FMA_CHAINS(r) "vzeroupper"                                           \
-               : "+r"(rounds)                                                                                   \
-               :                                                                                                \
-               : "cc", "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5", "xmm6", "xmm7", "xmm8", "xmm9", "xmm10", \
-                 "xmm11", "xmm12", "xmm13", "xmm14", "xmm15")
-  if constexpr (kWide) {
-    TILESMITH_FMA_LOOP("zmm");
-  } else {
-    TILESMITH_FMA_LOOP("ymm");
-  }
-}
-
-#else
-
-constexpr int64_t kChains = 16;
-
-template <bool kWide>
-void multiply_add(void* const*, void*, void*, int64_t begin, int64_t end) {
-  int64_t rounds = (end - begin) * kFmaRounds;
-  asm volatile(
-      "movi v0.4s, 0\n 1:\n .irp n,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31\n"
-      "fmla v\\n\\().4s, v0.4s, v0.4s\n .endr\n subs %0, %0, 1\n b.ne 1b"
-      : "+r"(rounds)
-      :
-      : "cc", "v0", "v16", "v17", "v18", "v19", "v20", "v21", "v22", "v23", "v24", "v25", "v26", "v27", "v28", "v29",
-        "v30", "v31");
-}
-
-#endif
 
 // One load brings in a whole line, so this measures the caches and not the load instructions.
 void touch_lines(const std::byte* data, int64_t bytes) {
@@ -158,12 +117,11 @@ double reading_seconds(ThreadPool& pool, Sweep sweep, std::span<const ts_step> b
 void time_bare_turn(ThreadPool& pool, const BareWork& work, std::span<const ByteView> buffers,
                     std::span<const ts_step> before, BareTimes& times) {
   if (work.bytes.size() != buffers.size()) fail("the bare work is not this kernel's");
-  const bool wide = work.lanes == 16;
-  if (wide && host_target().isa != Isa::Avx512) fail("this machine has no vectors of 16 lanes");
-  const int64_t items = 2 * int64_t{pool.threads()};
-  const ts_step arithmetic{{wide ? multiply_add<true> : multiply_add<false>, items}};
-  times.flops_per_second.push_back(static_cast<double>(items * 2 * kFmaRounds * kChains * work.lanes) /
-                                   least_seconds(pool, std::span(&arithmetic, 1), kRunsInTurn));
+  if (const std::optional<BareArithmetic> arithmetic = bare_arithmetic(work)) {
+    const ts_step step{{arithmetic->function, 2 * int64_t{pool.threads()}}};
+    times.flops_per_second.push_back(static_cast<double>(step.phase.items) * arithmetic->operations /
+                                     least_seconds(pool, std::span(&step, 1), kRunsInTurn));
+  }
 
   Sweep sweep;
   for (size_t i = 0; i < buffers.size(); ++i) {
@@ -177,11 +135,12 @@ void time_bare_turn(ThreadPool& pool, const BareWork& work, std::span<const Byte
 void warm_up(ThreadPool& pool, double seconds) {
   struct Timer {
     double seconds;
+    ts_phase_function multiply_add;
     Stopwatch spent;
-  } timer{seconds};
+  } timer{seconds, bare_arithmetic({.lanes = 1}).value().function};
   const ts_phase_function work = [](void* const*, void* scratch, void*, int64_t, int64_t) {
     const Timer& until = *static_cast<Timer*>(scratch);
-    while (until.spent.seconds() < until.seconds) multiply_add<false>(nullptr, nullptr, nullptr, 0, 1);
+    while (until.spent.seconds() < until.seconds) until.multiply_add(nullptr, nullptr, nullptr, 0, 1);
   };
   const ts_step step{{work, pool.threads()}, nullptr, &timer};
   pool.run(std::span(&step, 1));
@@ -193,8 +152,8 @@ message::Rates time_bare_loops(const Target& target) {
   ThreadPool pool(target.threads);
   const int64_t items = kItemsEachThread * target.threads;
   message::Rates rates;
-  const ts_phase_function arithmetic = target.isa == Isa::Avx512 ? multiply_add<true> : multiply_add<false>;
-  rates.flops = items_per_second(pool, {{arithmetic, items}}) * 2 * kFmaRounds * kChains * target.lanes();
+  const BareArithmetic arithmetic = bare_arithmetic({.lanes = target.lanes()}).value();
+  rates.flops = items_per_second(pool, {{arithmetic.function, items}}) * arithmetic.operations;
 
   Reading reading{nullptr, std::max<int64_t>(host.l2_bytes / 2 / 256, 1) * 256};
   std::vector<GuardedBuffer> buffers;

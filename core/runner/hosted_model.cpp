@@ -9,11 +9,13 @@
 #include "runner/contention.h"
 #include "runner/statistics.h"
 #include "runtime/status.h"
+#include "runtime/trace.h"
 
 namespace tilesmith {
 namespace {
 
 constexpr size_t kMaxTimedRuns = 500;
+constexpr size_t kMaxTracedRuns = 31;
 constexpr double kLongestWarmingSeconds = 0.04;  // a longer run gains too little from the caches that one more leaves
 constexpr int kPipeBytes = 1 << 20;
 
@@ -114,6 +116,22 @@ message::ModelTimes HostedModel::time(double seconds) {
   last_run_seconds_ = times.samples.back();
   for (std::vector<double>& samples : by_call) times.call_seconds.push_back(median(std::move(samples)));
   return times;
+}
+
+RunTrace HostedModel::trace(double seconds) {
+  using Spans = std::vector<ThreadSpan>;
+  const ts_span_function note = [](void* spans, long thread, long call, long phase, double begin, double end) {
+    static_cast<Spans*>(spans)->push_back({thread, call, phase, begin, end});
+  };
+  std::vector<Spans> runs;
+  for (const Stopwatch spent; runs.size() % 2 == 0 || (spent.seconds() < seconds && runs.size() < kMaxTracedRuns);) {
+    call("_run");  // wakes the threads
+    call("_trace", note, static_cast<void*>(&runs.emplace_back()));
+  }
+  std::ranges::sort(runs, {}, [](const Spans& spans) {
+    return spans.empty() ? 0 : std::ranges::max(spans, {}, &ThreadSpan::end).end;
+  });
+  return {std::move(runs[runs.size() / 2]), std::ssize(runs)};
 }
 
 }  // namespace tilesmith

@@ -23,6 +23,7 @@ class HostedModel {
   message::Tensors run();
   message::Tensors run_calls(const message::RunCalls& request);
   message::ModelTimes time(double seconds);
+  RunTrace trace(double seconds);
 
  private:
   // Calls one of the library's functions that take the model and its tensors first.

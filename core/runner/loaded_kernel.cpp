@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/shape.h"
+#include "runner/sampler.h"
 #include "runtime/cpu.h"
 #include "runtime/plan.h"
 #include "target/target.h"
@@ -71,6 +72,13 @@ std::vector<double> LoadedKernel::run(int count, std::span<const ts_step> before
     seconds.push_back(1e-9 * static_cast<double>(std::max<int64_t>(times[end] - times[end - phases], 1)));
   }
   return seconds;
+}
+
+std::vector<PhaseSamples> LoadedKernel::sample(double seconds, std::span<const ts_step> before) {
+  check(kernel_ != nullptr, "no kernel is loaded");
+  std::vector<ts_step> steps;
+  append_steps(kernel_->run, steps);
+  return sample_steps(pool_, steps, local_pointers_, before, seconds);
 }
 
 bool LoadedKernel::underrun() const {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "runner/memory.h"
+#include "runner/observations.h"
 #include "runtime/pool.h"
 
 namespace tilesmith {
@@ -41,6 +42,9 @@ class LoadedKernel {
 
   // Runs `count` times in one dispatch, and returns each run's seconds. `before` precedes each run and is not timed.
   std::vector<double> run(int count = 1, std::span<const ts_step> before = {});
+
+  // Runs again and again, until the runs have taken about `seconds`. `before` is as for run().
+  std::vector<PhaseSamples> sample(double seconds, std::span<const ts_step> before);
 
   std::span<const GuardedBuffer> prepared() const { return {prepared_.data(), prepared_count_}; }
   bool underrun() const;

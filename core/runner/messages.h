@@ -6,13 +6,14 @@
 #include <vector>
 
 #include "runner/bare_work.h"
+#include "runner/observations.h"
 #include "runner/wire.h"
 #include "target/cpu_counts.h"
 
 namespace tilesmith::message {
 
 // Raised whenever a message, or what runtime/kernel.h describes, changes.
-constexpr int64_t kProtocolVersion = 2;
+constexpr int64_t kProtocolVersion = 3;
 
 struct Nothing {
   static auto fields() { return std::tie(); }
@@ -115,9 +116,10 @@ struct KernelTimes {
 
 struct Timings {
   std::vector<KernelTimes> kernels;
-  double contention = 0;  // ContentionMeter::share()
-  BareTimes bare;         // empty unless it was asked for
-  auto fields() { return std::tie(kernels, contention, bare); }
+  double contention = 0;             // ContentionMeter::share()
+  BareTimes bare;                    // empty unless it was asked for
+  std::vector<PhaseSamples> phases;  // likewise
+  auto fields() { return std::tie(kernels, contention, bare, phases); }
 };
 
 // Checks the kernels, and times those that pass in alternating rounds.
@@ -130,9 +132,12 @@ struct TimeKernels {
   bool cold_weights = false;  // before each run, constants leave the caches
   bool fresh_inputs = false;  // and the other inputs are written again
   int64_t rounds = 1;
-  bool adaptive = false;  // stop early if the rounds are long, or the last kernel clearly loses to the first
-  BareWork bare;          // of the last kernel
-  auto fields() { return std::tie(task, libraries, codes, cold_weights, fresh_inputs, rounds, adaptive, bare); }
+  bool adaptive = false;        // stop early if the rounds are long, or the last kernel clearly loses to the first
+  BareWork bare;                // of the last kernel
+  double sampling_seconds = 0;  // for which that one is sampled after the rounds
+  auto fields() {
+    return std::tie(task, libraries, codes, cold_weights, fresh_inputs, rounds, adaptive, bare, sampling_seconds);
+  }
 };
 
 // Whole models, which a runner knows by number
@@ -224,6 +229,15 @@ struct ModelTimes {
 struct TimeModel {
   static constexpr MessageKind kKind = MessageKind::TimeModel;
   using Answer = ModelTimes;
+  int64_t model = 0;
+  double seconds = 0;
+  auto fields() { return std::tie(model, seconds); }
+};
+
+// Traces runs for about `seconds`, and gives the one of median length.
+struct TraceModel {
+  static constexpr MessageKind kKind = MessageKind::TraceModel;
+  using Answer = RunTrace;
   int64_t model = 0;
   double seconds = 0;
   auto fields() { return std::tie(model, seconds); }

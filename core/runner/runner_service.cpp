@@ -50,6 +50,7 @@ void serve_models(Service& service) {
   service.on<RunModel>([=](const RunModel& request) { return models->at(request.model).run(); });
   service.on<RunCalls>([=](const RunCalls& request) { return models->at(request.model).run_calls(request); });
   service.on<TimeModel>([=](const TimeModel& request) { return models->at(request.model).time(request.seconds); });
+  service.on<TraceModel>([=](const TraceModel& request) { return models->at(request.model).trace(request.seconds); });
 }
 
 }  // namespace

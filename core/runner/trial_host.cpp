@@ -73,6 +73,11 @@ class TrialHost::Slot {
     if (seconds_ < kLongestSettlingSeconds) kernel_.run();  // takes its lines back from the other cores
   }
 
+  std::vector<PhaseSamples> sample(const message::TimeKernels& request, const TrialTask& task) {
+    CacheState caches = cache_state(request, task);
+    return kernel_.sample(request.sampling_seconds, caches.steps());
+  }
+
   double last_seconds() const { return seconds_; }
 
  private:
@@ -120,6 +125,9 @@ message::Timings TrialHost::time_kernels(message::TimeKernels request) {
   const ContentionMeter contention;
   time_in_rounds(request, task->second, timings);
   timings.contention = contention.share();
+  if (request.sampling_seconds > 0 && timings.kernels.back().wrong.empty()) {
+    timings.phases = slot(timings.kernels.size() - 1).sample(request, task->second);
+  }
   task->second.protect_inputs(true);
   since_timing_ = {};
   return timings;

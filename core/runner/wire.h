@@ -34,6 +34,7 @@ enum class MessageKind : uint32_t {
   TimeModel,
   MeasureCeilings,
   LinkModel,
+  TraceModel,
 };
 
 struct FrameHeader {

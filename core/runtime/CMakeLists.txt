@@ -14,7 +14,7 @@ set(aarch64_flags --sysroot=/usr/aarch64-linux-gnu -mno-outline-atomics)
 add_library(tilesmith_runtime_bitcode STATIC)
 foreach(architecture x86_64 aarch64)
   set(parts)
-  foreach(source ${shared_sources} index_check.c model.c)
+  foreach(source ${shared_sources} index_check.c model.c trace.c)
     list(APPEND parts ${source}.${architecture}.bc)
     add_custom_command(
       OUTPUT ${source}.${architecture}.bc
@@ -29,6 +29,6 @@ foreach(architecture x86_64 aarch64)
 endforeach()
 
 # Never built: it gives the linter these files' flags.
-add_library(runtime_model_flags OBJECT EXCLUDE_FROM_ALL index_check.c model.c)
+add_library(runtime_model_flags OBJECT EXCLUDE_FROM_ALL index_check.c model.c trace.c)
 target_link_libraries(runtime_model_flags PRIVATE tilesmith_runtime)
 target_compile_definitions(runtime_model_flags PRIVATE _GNU_SOURCE)

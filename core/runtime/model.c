@@ -13,6 +13,7 @@
 #include "runtime/plan.h"
 #include "runtime/pool.h"
 #include "runtime/status.h"
+#include "runtime/trace.h"
 
 extern const ts_plan ts_export_plan;
 extern const ts_call ts_export_calls[];
@@ -23,6 +24,7 @@ extern const ts_kernel* const ts_export_kernels[];
 
 typedef struct model {
   ts_pool* pool;
+  int threads;
   ts_pages memory; /* the workspace, each thread's scratch, then the weights */
   char* weights;
   void** locals;
@@ -150,6 +152,7 @@ static int start(model* self, const char* weights_path, int threads) {
   close(file);
   if (status != TS_OK) return status;
   lay_out_steps(self);
+  self->threads = threads;
   self->pool = ts_pool_create(threads);
   return self->pool != NULL ? TS_OK : TS_NO_THREADS;
 }
@@ -192,8 +195,7 @@ int ts_entry_create(const char* weights_path, int threads, model** result) {
   return status;
 }
 
-static int run_calls(model* self, const void* const* inputs, void* const* outputs, int64_t begin, int64_t end,
-                     double* call_seconds) {
+static int begin_run(model* self, const void* const* inputs, void* const* outputs) {
   ts_clear_fault(&self->fault);
   for (int64_t position = 0; position < self->rebound_count; ++position) {
     const ts_place* place = &ts_export_places[self->rebound[position]];
@@ -201,6 +203,15 @@ static int run_calls(model* self, const void* const* inputs, void* const* output
     if (tensors == NULL || tensors[place->index] == NULL) return TS_BAD_ARGUMENT;
     self->args[self->rebound[position]] = (char*)tensors[place->index] + place->offset;
   }
+  return TS_OK;
+}
+
+static int status_of_run(model* self) { return atomic_load(&self->fault.check) != NULL ? TS_BAD_INDEX : TS_OK; }
+
+static int run_calls(model* self, const void* const* inputs, void* const* outputs, int64_t begin, int64_t end,
+                     double* call_seconds) {
+  const int status = begin_run(self, inputs, outputs);
+  if (status != TS_OK) return status;
   const int64_t first = self->first_steps[begin];
   ts_pool_run(self->pool, self->steps + first, self->first_steps[end] - first, self->locals,
               call_seconds != NULL ? self->times : NULL);
@@ -208,7 +219,25 @@ static int run_calls(model* self, const void* const* inputs, void* const* output
     const int64_t* steps = &self->first_steps[call];
     call_seconds[call] = 1e-9 * (double)(self->times[steps[1] - first] - self->times[steps[0] - first]);
   }
-  return atomic_load(&self->fault.check) != NULL ? TS_BAD_INDEX : TS_OK;
+  return status_of_run(self);
+}
+
+static int trace_calls(model* self, ts_span_function note, void* context) {
+  const int64_t count = self->first_steps[ts_export_plan.call_count];
+  ts_span* spans = ts_trace_steps(self->pool, self->threads, self->steps, count, self->locals, self->times);
+  if (spans == NULL) return TS_NO_MEMORY;
+  for (int64_t call = 0; call < ts_export_plan.call_count; ++call) {
+    const int64_t first = self->first_steps[call];
+    for (int64_t step = first; step < self->first_steps[call + 1]; ++step) {
+      for (int thread = 0; thread < self->threads; ++thread) {
+        const ts_span span = spans[thread * count + step];
+        if (span.end != 0)
+          note(context, thread, call, step - first, 1e-9 * (double)span.begin, 1e-9 * (double)span.end);
+      }
+    }
+  }
+  free(spans);
+  return status_of_run(self);
 }
 
 /* A second caller touches nothing but the flag. */
@@ -228,6 +257,15 @@ int ts_entry_run(model* self, const void* const* inputs, void* const* outputs) {
 int ts_entry_profile(model* self, const void* const* inputs, void* const* outputs, double* call_seconds) {
   if (call_seconds == NULL) return TS_BAD_ARGUMENT;
   return run_alone(self, inputs, outputs, 0, ts_export_plan.call_count, call_seconds);
+}
+
+int ts_entry_trace(model* self, const void* const* inputs, void* const* outputs, ts_span_function note, void* context) {
+  if (self == NULL || note == NULL) return TS_BAD_ARGUMENT;
+  if (atomic_exchange_explicit(&self->busy, true, memory_order_acquire)) return TS_BUSY;
+  int status = begin_run(self, inputs, outputs);
+  if (status == TS_OK) status = trace_calls(self, note, context);
+  atomic_store_explicit(&self->busy, false, memory_order_release);
+  return status;
 }
 
 int ts_entry_run_part(model* self, const void* const* inputs, void* const* outputs, int64_t begin, int64_t end,

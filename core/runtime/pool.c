@@ -61,7 +61,7 @@ struct ts_pool {
   share shares[];
 };
 
-static int64_t now_ns(void) {
+int64_t ts_now_ns(void) {
   struct timespec time;
   clock_gettime(CLOCK_MONOTONIC, &time);
   return time.tv_sec * INT64_C(1000000000) + time.tv_nsec;
@@ -80,7 +80,7 @@ static uint32_t await_change(watched* word, uint32_t old) {
       if (value != old) return value;
       ts_spin_hint();
     }
-    const int64_t now = now_ns();
+    const int64_t now = ts_now_ns();
     if (start == 0) start = now;
     if (now - start > kSleepAfterNs) {
       atomic_fetch_add(&word->sleepers, 1);
@@ -155,7 +155,7 @@ static void share_out(ts_pool* pool, const ts_step* step, void* const* locals) {
 void ts_pool_run(ts_pool* pool, const ts_step* steps, int64_t count, void* const* locals, int64_t* times) {
   const uint64_t mode = ts_enter_kernel_mode();
   pool->shares[0].keeps_subnormals = false;
-  if (times != NULL) times[0] = now_ns();
+  if (times != NULL) times[0] = ts_now_ns();
   for (int64_t position = 0; position < count; ++position) {
     const ts_step* step = &steps[position];
     if (step->phase.items > 1 && pool->threads > 1) {
@@ -164,7 +164,7 @@ void ts_pool_run(ts_pool* pool, const ts_step* steps, int64_t count, void* const
       set_mode(&pool->shares[0], step);
       step->phase.function(step->args, step->scratch, locals[0], 0, step->phase.items);
     }
-    if (times != NULL) times[position + 1] = now_ns();
+    if (times != NULL) times[position + 1] = ts_now_ns();
   }
   ts_restore_mode(mode);
 }

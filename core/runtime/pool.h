@@ -25,8 +25,10 @@ typedef struct ts_pool ts_pool;
 ts_pool* ts_pool_create(int threads);
 void ts_pool_destroy(ts_pool* pool);
 
+int64_t ts_now_ns(void);
+
 /* Runs the steps in order, rounding to nearest. `locals` holds each thread's own scratch. `times`, unless null,
- * gets count + 1 readings of a clock in nanoseconds: the start, then each step's end. One caller at a time. */
+ * gets count + 1 readings of ts_now_ns(): the start, then each step's end. One caller at a time. */
 void ts_pool_run(ts_pool* pool, const ts_step* steps, int64_t count, void* const* locals, int64_t* times);
 
 #ifdef __cplusplus

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "base/overloaded.h"
 #include "compute/printer.h"
@@ -57,15 +58,17 @@ class NestPrinter {
  public:
   explicit NestPrinter(const State& state) : state_(state) {}
 
-  std::string run() {
+  std::vector<NestLine> run() {
     for (const StageId id : state_.order) {
       if (!state_.nest(id).attachment) stage(id, 0);
     }
-    return text_;
+    return lines_;
   }
 
  private:
-  void line(int depth, const std::string& content) { text_ += std::string(2 * depth, ' ') + content + "\n"; }
+  void line(int depth, const std::string& content) {
+    lines_.push_back({std::string(2 * depth, ' ') + content, stage_});
+  }
 
   void packs(StageId id, std::optional<LoopRef> loop, int depth) {
     for (const step::Pack& pack : state_.nest(id).packs) {
@@ -74,6 +77,7 @@ class NestPrinter {
       for (const Loop& inner : packed_loops(state_, pack)) layout.push_back(loop_name(state_, id, inner.ref));
       line(depth, fmt::format("pack {} as [{}]{}", state_.dag.tensor(pack.tensor).name, fmt::join(layout, ", "),
                               !loop && state_.is_constant(pack.tensor) ? "  # ahead of time" : ""));
+      lines_.back().packed = pack.tensor;
     }
   }
 
@@ -89,6 +93,7 @@ class NestPrinter {
   }
 
   void stage(StageId id, int depth) {
+    const StageId outer = std::exchange(stage_, id);
     const Stage& own = state_.stage(id);
     const Nest& nest = state_.nest(id);
     if (nest.attachment) {
@@ -106,16 +111,19 @@ class NestPrinter {
       if (loop.count > 1) {
         const std::string kind = loop.kind == LoopKind::Serial ? "" : std::string(to_string(loop.kind)) + " ";
         line(depth++, fmt::format("{}for {} in 0..{}:", kind, loop_name(state_, id, loop.ref), loop.count));
+        lines_.back().loop = loop;
       }
       for (const StageId producer : state_.attached_at(id, loop.ref)) stage(producer, depth);
       packs(id, loop.ref, depth);
       prefetches(fetched, loop.ref, depth);
     }
     line(depth, to_text(state_.dag, own));
+    stage_ = outer;
   }
 
   const State& state_;
-  std::string text_;
+  StageId stage_;
+  std::vector<NestLine> lines_;
 };
 
 }  // namespace
@@ -166,6 +174,12 @@ std::string padding_text(const State& state, StageId stage) {
   return fmt::format("strides {}", fmt::join(region->strides, ", "));
 }
 
-std::string to_text(const State& state) { return NestPrinter(state).run(); }
+std::vector<NestLine> nest_lines(const State& state) { return NestPrinter(state).run(); }
+
+std::string to_text(const State& state) {
+  std::string text;
+  for (const NestLine& line : nest_lines(state)) text += line.text + "\n";
+  return text;
+}
 
 }  // namespace tilesmith

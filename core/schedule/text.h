@@ -23,7 +23,16 @@ std::vector<std::string> default_step_lines(const State& state);
 // Such as "strides 32, 1", if an attached stage's region has gaps between its rows. Otherwise it is empty.
 std::string padding_text(const State& state, StageId stage);
 
+// A line of the loop nest, and the part of the schedule that it shows: a loop, a pack, or else the stage.
+struct NestLine {
+  std::string text;
+  StageId stage;
+  std::optional<Loop> loop;
+  TensorId packed;
+};
+
 // The loop nest as indented pseudo-code.
+std::vector<NestLine> nest_lines(const State& state);
 std::string to_text(const State& state);
 
 }  // namespace tilesmith

@@ -13,6 +13,7 @@ namespace {
 
 constexpr int kTurnsOfAnEdit = 21;
 constexpr double kMuchOfTheTime = 0.25;
+constexpr double kSamplingSeconds = 0.05;
 
 Subject subject_of(const Task& task, const Program* program, const Target& target) {
   return {task, Space(task.dag, target).default_candidate().steps,
@@ -42,16 +43,25 @@ Explanation explain_model(const Session& session, const Model& model, const std:
   const std::vector<Selection> selections = plan_export(session, model);
   const int64_t count = keys.empty() ? std::ssize(selections) : std::ssize(keys);
   Explanation explanation{platform_of(target)};
+  const std::vector<FloatFallback> fallbacks =
+      float_fallbacks(program, model.imported ? &model.imported->graph : nullptr);
   double busy_ms = 0;
   for (size_t i = 0; i < program.tasks.size(); ++i) {
     const Task& task = program.tasks[i];
     if (!keys.empty() && std::ranges::count(keys, task.key) == 0) continue;
     if (progress) progress("timing each task beside its limits", std::ssize(explanation.tasks), count);
-    const Subject subject = subject_of(task, &program, target);
+    Subject subject = subject_of(task, &program, target);
+    subject.sampling_seconds = kSamplingSeconds;
     TaskExplanation& own =
         explanation.tasks.emplace_back(TaskExplanation{task.key, task.name, task.weight, task.ops, selections[i]});
-    own.roofline = time_roofline(subject, own.selection.steps, *measurer, stop);
-    own.findings = find_faults(task, examined_of(session, own, subject.cold_weights, explanation.platform), target);
+    std::vector<PhaseSamples> samples;
+    own.roofline = time_roofline(subject, own.selection.steps, *measurer, stop, &samples);
+    own.phases = break_down(*apply_steps(task.dag, own.selection.steps), target, samples, own.roofline.time);
+    Examined examined = examined_of(session, own, subject.cold_weights, explanation.platform);
+    std::ranges::copy_if(fallbacks, std::back_inserter(examined.fallbacks),
+                         [&](const FloatFallback& fallback) { return fallback.task == task.key; });
+    own.findings = find_faults(task, examined, target);
+    std::ranges::copy(examined.fallbacks, std::back_inserter(explanation.fallbacks));
     add_to(explanation.total, own.roofline.time, static_cast<double>(own.weight));
     explanation.most_to_gain.ms += own.most_to_gain_ms();
     if (own.roofline.busy) busy_ms += own.total_ms();

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "inspect/attribution.h"
+#include "inspect/breakdown.h"
 #include "inspect/findings.h"
 #include "inspect/roofline.h"
 #include "session/session.h"
@@ -23,6 +24,7 @@ struct TaskExplanation {
   Selection selection;  // the schedule that is explained: the one that export would use
   Roofline roofline;
   std::vector<Finding> findings;
+  std::vector<KernelPhase> phases;
 
   double total_ms() const { return static_cast<double>(weight) * roofline.time.ms; }
   // What the model would gain if every call ran at the limit.
@@ -31,18 +33,19 @@ struct TaskExplanation {
 
 struct Explanation {
   Platform platform;
-  std::vector<TaskExplanation> tasks;  // by most_to_gain_ms(), the largest first
-  Time total;                          // the sum of the tasks' total_ms()
-  Time most_to_gain;                   // likewise
-  bool busy = false;                   // the machine disturbed much of that time
+  std::vector<TaskExplanation> tasks;    // by most_to_gain_ms(), the largest first
+  Time total;                            // the sum of the tasks' total_ms()
+  Time most_to_gain;                     // likewise
+  bool busy = false;                     // the machine disturbed much of that time
+  std::vector<FloatFallback> fallbacks;  // of those tasks
 };
 
 constexpr std::string_view kBusyExplanation =
     "The machine was busy, so the tasks may be nearer their limits than these shares say.";
 constexpr std::string_view kNoFindings = "Its schedule and its code show no fault.";
 
-// Times each task beside its limits, at about a tenth of a second each, and stores nothing. `keys` may be empty for
-// all.
+// Times each task beside its limits and samples it, at about a fifth of a second each, and stores nothing. `keys` may
+// be empty for all.
 Explanation explain_model(const Session& session, const Model& model, const std::vector<std::string>& keys = {},
                           std::stop_token stop = {}, const ProgressFunction& progress = {});
 

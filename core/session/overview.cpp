@@ -49,6 +49,7 @@ TaskRow row_of(const Task& task) {
   row.weight = task.weight;
   row.flops = task.dag.flops();
   row.simple = !task.dag.has_reduction();
+  row.arithmetic = arithmetic_of(task.dag);
   return row;
 }
 
@@ -88,6 +89,15 @@ void take_selections(Overview& overview, const std::vector<Task>& tasks, const S
     row.schedule = schedule_digest(selection.steps);
     if (selection.inherited) row.inheritance = selection.note;
     row.fallback = selection.fallback;
+  }
+}
+
+void add_fallbacks(Overview& overview, const Model& model) {
+  for (const FloatFallback& fallback :
+       float_fallbacks(model.program, model.imported ? &model.imported->graph : nullptr)) {
+    overview.float_nodes.push_back(fallback);
+    const auto row = std::ranges::find(overview.tasks, fallback.task, &TaskRow::key);
+    if (row != overview.tasks.end()) row->float_nodes.push_back(fallback);
   }
 }
 
@@ -133,6 +143,7 @@ Overview model_overview(const Session& session, const std::vector<ModelPtr>& mod
     take_own_standing(overview.tasks.emplace_back(row_of(task)), session.store(),
                       usable_standings(session.store(), task.key, session.settings().winograd), overview.platform);
   }
+  for (const ModelPtr& model : models) add_fallbacks(overview, *model);
   take_selections(overview, tasks, session);
   add_totals(overview);
   return overview;

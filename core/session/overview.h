@@ -4,7 +4,9 @@
 #include <string>
 #include <vector>
 
+#include "compute/arithmetic_kind.h"
 #include "inspect/benchmark.h"
+#include "inspect/narrow_types.h"
 #include "session/session.h"
 #include "tune/selection.h"
 
@@ -30,6 +32,8 @@ struct TaskRow {
   ScheduleStatus status = ScheduleStatus::Default;
   std::string inheritance;  // if export would use an older revision's schedule: "from trial 12 of compiler revision 1"
   std::string fallback;     // as Selection has it
+  std::optional<ArithmeticKind> arithmetic;  // none for a task of TVM's
+  std::vector<FloatFallback> float_nodes;
 
   bool timed() const { return standing.chosen().valid(); }
   bool tuned() const {
@@ -43,6 +47,7 @@ struct Overview {
   Time default_time;           // these two are sums of weight x time
   Time estimate;
   int64_t trials = 0;
+  std::vector<FloatFallback> float_nodes;  // of all tasks
 
   // As schedules_digest() gives it. It is empty if one of the program's tasks is not here.
   std::string schedules_of(const Program& program) const;

@@ -7,6 +7,7 @@
 #include "inspect/units.h"
 #include "measure/disturbance.h"
 #include "session/deployment.h"
+#include "session/tracing.h"
 #include "tune/inheritance.h"
 
 namespace tilesmith {
@@ -20,6 +21,7 @@ p, ul { margin: .4em 0 } table { border-collapse: collapse } .wide { width: 100%
 td, th { padding: .25em .7em; border-bottom: 1px solid var(--line); text-align: left; vertical-align: top }
 th, .muted { color: var(--muted); font-weight: normal } .good { color: var(--good) } .warn { color: var(--warn) }
 .number { text-align: right; white-space: nowrap; font-variant-numeric: tabular-nums }
+.inner { padding-left: 2em } .beside { display: flex; flex-wrap: wrap; gap: 1em 3em; align-items: start }
 svg { width: 100%; font-size: 13px } text { fill: currentColor } line, path { fill: none; stroke: currentColor })";
 
 // Markup, which a name can become only through text().
@@ -77,7 +79,7 @@ Html fact(std::string_view name, std::string_view value, std::string_view style 
 
 Html section(std::string_view title, const Html& content) { return element("h2", text(title)) += content; }
 
-Html speed(const BenchmarkResult& result) {
+Html speed(const BenchmarkResult& result, const Program& program) {
   Html rows = fact("Tilesmith", fmt::format("{}; p99 {}", full_text(result.time), time_text(result.record.p99_ms)));
   if (result.speedup) {
     rows += fact("With default schedules", full_text(result.default_time));
@@ -90,6 +92,7 @@ Html speed(const BenchmarkResult& result) {
     rows += fact("Speed-up over it", full_text(peer.speedup), tone_of(peer.speedup));
   }
   Html html = element("table", rows);
+  if (!result.peers.empty() && peers_may_saturate(program)) html += element("p", text(kExactSums));
   if (result.record.busy) html += element("p", text(kBusyNotice), "warn");
   return section("Speed", html);
 }
@@ -180,23 +183,57 @@ Html tasks(const Report& report) {
   std::ranges::stable_sort(order, std::greater(), total_ms);
 
   const std::string peer = peers.empty() ? "" : ">" + peer_title(peers.front().record.name);
-  Html rows = headings({"Task", ">Calls", ">Share", ">A call", peer, ">Speed-up", "Limit", ">Of it", "Schedule"});
+  Html rows =
+      headings({"Task", "Arithmetic", ">Calls", ">Share", ">A call", peer, ">Speed-up", "Limit", ">Of it", "Schedule"});
   for (const size_t i : order) {
     const TaskRow& task = all[i];
     const Roofline& roofline = std::ranges::find(report.explanation.tasks, task.key, &TaskExplanation::key)->roofline;
-    rows += row({cell(task.name), number(fmt::to_string(task.weight)),
+    rows += row({cell(task.name), cell(to_string(roofline.arithmetic)), number(fmt::to_string(task.weight)),
                  number(fmt::format("{:.1f}%", 100 * total_ms(i) / sum)), cell(report.call_times[i]),
                  peers.empty() ? cell("") : cell(peers.front().time_of(task.key, task.weight)), cell(task.speedup),
                  cell(limit_text(roofline)), number(share_text(roofline)), cell(to_string(task.status))});
   }
-  return section("Tasks", element("table", rows, "wide") += element("p", text(kTimeLegend), "muted"));
+  Html html = element("table", rows, "wide") += element("p", text(kTimeLegend), "muted");
+  for (const FloatFallback& fallback : report.overview.float_nodes)
+    html += element("p", text(to_text(fallback)), "warn");
+  return section("Tasks", html);
+}
+
+Html totals(std::string_view title, const std::vector<Total>& list) {
+  Html rows = headings({title, ">Calls", ">Share", ">Time"});
+  for (const Total& total : list) {
+    if (total.depth > 1) continue;
+    rows += row({element("td", text(total.name), total.depth > 0 ? "inner" : ""),
+                 number(fmt::to_string(total.calls.size())), number(fmt::format("{:.1f}%", 100 * total.share)),
+                 cell(total.time)});
+  }
+  return list.empty() ? Html() : element("table", rows);
+}
+
+Html one_run(const Timeline& timeline) {
+  Html html = element("p", text(summary_text(timeline.memory)));
+  html += element("div", totals("Operator", timeline.by_operator) += totals("Scope", timeline.by_scope), "beside");
+  return section("Totals and memory", html);
+}
+
+Html inside(const TaskExplanation& task) {
+  const std::vector<BreakdownRow> parts = breakdown_rows(task.phases);
+  if (parts.size() < 2) return {};
+  Html rows;
+  for (const BreakdownRow& part : parts) {
+    rows += row({element("td", text(part.name), part.name.starts_with(' ') ? "inner" : ""),
+                 number(fmt::format("{:.0f}%", 100 * part.share)), cell(part.time),
+                 element("td", text(part.note), "muted")});
+  }
+  return element("table", rows);
 }
 
 Html findings(const Explanation& explanation) {
   Html html = element("p", text(summary_text(explanation)));
   if (explanation.busy) html += element("p", text(kBusyExplanation), "warn");
   for (const TaskExplanation& task : explanation.tasks) {
-    if (task.findings.empty()) continue;
+    const Html parts = inside(task);
+    if (task.findings.empty() && parts.markup.empty()) continue;
     Html items;
     for (const Finding& finding : task.findings) {
       items += element("li", element("b", text(fmt::format("{}.", title_of(finding.kind)))) += text(finding.text));
@@ -204,6 +241,7 @@ Html findings(const Explanation& explanation) {
     html += element("h3", text(task.name));
     html += element("p", text(summary_text(task)), "muted");
     html += element("ul", items);
+    html += parts;
   }
   return section("Findings", html);
 }
@@ -245,6 +283,7 @@ Report gather_report(const Session& session, const ModelPtr& model, const PeerOp
   Report report{model, session.target(stop), profile.whole};
   for (const KernelProfile& kernel : profile.kernels) report.call_times.push_back(kernel.time);
   report.overview = model_overview(session, {model});
+  report.timeline = trace_model(session, *model, seconds / 4, stop, progress);
   report.explanation = explain_model(session, *model, {}, stop, progress);
   report.curves = curves_of(session, model->program);
   report.history = benchmark_history(session, *model);
@@ -254,8 +293,8 @@ Report gather_report(const Session& session, const ModelPtr& model, const PeerOp
 std::string report_html(const Report& report) {
   Html body = element("h1", text(report.model->name()));
   body += element("p", text("A report by Tilesmith, " + moment_text(report.benchmark.time.when)), "muted");
-  for (const Html& part : {speed(report.benchmark), setting(report), curves(report), tasks(report),
-                           findings(report.explanation), history(report)}) {
+  for (const Html& part : {speed(report.benchmark, report.model->program), setting(report), curves(report),
+                           tasks(report), one_run(report.timeline), findings(report.explanation), history(report)}) {
     body += part;
   }
   return fmt::format(R"(<!DOCTYPE html>

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "inspect/timeline.h"
 #include "peers/peer.h"
 #include "session/explanation.h"
 #include "session/overview.h"
@@ -25,9 +26,10 @@ struct Report {
   Explanation explanation;
   std::vector<Curve> curves;  // of the runs that tuned this model alone, oldest first
   std::vector<BenchmarkResult> history;
+  Timeline timeline;
 };
 
-// Runs a benchmark of about `seconds`, and explains each task.
+// Runs a benchmark of about `seconds`, traces a run, and explains each task.
 Report gather_report(const Session& session, const ModelPtr& model, const PeerOptions& peers, double seconds,
                      std::stop_token stop = {}, const ProgressFunction& progress = {});
 

@@ -1,5 +1,7 @@
-// `explain`, `compare --attribute` and the end of `tune`, with the real workers.
+// `explain`, `timeline`, `show --loop`, `compare --attribute` and the end of `tune`, with the real workers.
 #include <gmock/gmock.h>
+
+#include <set>
 
 #include "cli/shell.h"
 
@@ -59,6 +61,50 @@ TEST_F(Explain, AnOfferedEditBecomesATrialAndCompareTimesTheStepsToIt) {
   EXPECT_GT(changes.size(), 2);
   for (const nlohmann::json& change : changes) EXPECT_GE(change["speedup"]["turns"], 5) << change["title"];
   EXPECT_THAT(output("tilesmith compare 2 3 --attribute"), HasSubstr("C: vector loops"));
+}
+
+TEST_F(Explain, SamplesFindTheStagesOfAKernelAndItsLibraryCalls) {
+  write_file(path("wave.workload"), "input X[64, 512]; Y[i, j] = sin(X[i, j])");
+  const nlohmann::json phase = json("tilesmith explain wave.workload --threads 2")["tasks"].at(0)["phases"].at(0);
+  EXPECT_EQ(phase["share"], 1);
+  EXPECT_THAT(phase["thread_use"].get<double>(), AllOf(Gt(0), Le(1)));
+  EXPECT_EQ(phase["stages"].at(0)["name"], "Y");
+  EXPECT_EQ(phase["stages"].at(1)["name"], "library calls");
+  EXPECT_GT(phase["stages"].at(1)["samples"], 0);
+}
+
+TEST_F(Explain, ShowPrintsTheAssemblyOfOneLoop) {
+  pin_plain_loops("'matmul(48,64,32)' --threads 1");
+  const std::string inner = output("tilesmith show 2 --loop k");
+  EXPECT_THAT(inner, AnyOf(HasSubstr("fmadd"), HasSubstr("fmla")));
+  EXPECT_GT(output("tilesmith show 2 --loop C:i").size(), inner.size());
+  EXPECT_EQ(json("tilesmith show 2")["loops"].at(2)["loop"], "k");
+  EXPECT_THAT(run("tilesmith show 2 --loop q").err, HasSubstr("C:i, C:j, C:k"));
+}
+
+TEST_F(Explain, ATimelineHasEachCallOnSomeThreadInOrder) {
+  const nlohmann::json timeline =
+      json("tilesmith timeline \"$SOURCE/resources/sample/sample.onnx\" --threads 2 --time 20ms -o run.json");
+  const nlohmann::json& calls = timeline["calls"];
+  ASSERT_EQ(timeline["lanes"].size(), 2);
+  std::set<size_t> seen;
+  for (const nlohmann::json& lane : timeline["lanes"]) {
+    double now = 0;
+    for (const nlohmann::json& span : lane["spans"]) {
+      const nlohmann::json& call = calls.at(*seen.insert(span["call"].get<size_t>()).first);
+      EXPECT_GE(span["begin_ms"].get<double>() + 2e-6, std::max(now, call["begin_ms"].get<double>()));
+      now = span["end_ms"];
+      EXPECT_LE(now, call["end_ms"]);
+    }
+  }
+  EXPECT_EQ(seen.size(), calls.size());
+  EXPECT_EQ(timeline["by_operator"].at(0)["name"], "Conv");
+  const nlohmann::json exported = json("tilesmith export \"$SOURCE/resources/sample/sample.onnx\" --threads 2 -o net");
+  for (const char* size : {"weights_bytes", "workspace_bytes"}) EXPECT_EQ(timeline["memory"][size], exported[size]);
+  int64_t peak = 0;
+  for (const nlohmann::json& call : calls) peak = std::max(peak, call["live_bytes"].get<int64_t>());
+  EXPECT_THAT(peak, AllOf(Gt(0), Le(exported["workspace_bytes"].get<int64_t>())));
+  EXPECT_EQ(nlohmann::json::parse(text_of("run.json"))["traceEvents"].at(0)["name"], calls.at(0)["name"]);
 }
 
 TEST_F(Explain, TuningEndsBySayingWhetherMoreIsWorthIt) {

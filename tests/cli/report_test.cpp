@@ -21,8 +21,8 @@ TEST_F(Report, HasEachPartLoadsNothingAndKeepsNamesAsText) {
 
   const std::string page = text_of("report.html");
   for (const char* part :
-       {"<h2>Speed", "<h2>Machine and model", "<path ", "matmul 8x24&#62;20", "<h2>Findings", "1 thread",
-        "<h1>&#60;i&#62;", "&#60;img src=x onerror=&#34;go()&#34;&#62;", "a&#38;b&#60;/table&#62;"}) {
+       {"<h2>Speed", "<h2>Machine and model", "<path ", "matmul 8x24&#62;20", "<h2>Findings", "<h2>Totals and memory",
+        "1 thread", "<h1>&#60;i&#62;", "&#60;img src=x onerror=&#34;go()&#34;&#62;", "a&#38;b&#60;/table&#62;"}) {
     EXPECT_THAT(page, HasSubstr(part));
   }
   for (const char* part : {"<img", "<i>", "<script", "<link", "http:", "https:", "url("})

@@ -77,7 +77,7 @@ void decode_one_of(ByteView bytes) {
 void read_message(ByteView bytes) {
   using namespace message;
   decode_one_of<Hello, Greeting, BuildTrial, TrialLibrary, SetTask, TimeKernels, Timings, BeginModel, AppendWeights,
-                SetInputs, RunCalls, Tensors, ModelTimes, MeasureCeilings>(bytes);
+                SetInputs, RunCalls, Tensors, ModelTimes, MeasureCeilings, RunTrace>(bytes);
 }
 
 }  // namespace

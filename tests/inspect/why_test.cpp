@@ -18,6 +18,7 @@
 #include "schedule/winograd.h"
 #include "search/space.h"
 #include "support/models.h"
+#include "target/dot_products.h"
 #include "tasks/registry.h"
 #include "tasks/workload_text.h"
 
@@ -171,6 +172,17 @@ TEST(Roofline, IsTheLongestOfThreeLimitsEachAtItsBestTurn) {
   EXPECT_EQ(limit_text(roofline({{2e9}, {7e-4}, {1e-6}}, true)), "memory");
   EXPECT_EQ(limit_text(roofline({{2e9}, {7e-4}, {9e-4}})), "overhead");
   EXPECT_FALSE(roofline({}).known());
+}
+
+TEST(Roofline, TheCeilingOfAProductOfBytesIsTheTargetsDotInstruction) {
+  const char* text = "input uint8 A[8, 64]; input int8 B[64, 8]; C[i, j] = sum(k) int32(A[i, k]) * int32(B[k, j])";
+  Scripted measurer;
+  measurer.bare = {{2e9}, {1e-9}, {1e-9}};
+  const Roofline roofline = time_roofline({workload_program(parse_workload(text, "bytes")).tasks.at(0)}, {}, measurer);
+  EXPECT_EQ(dot_products()[measurer.asked.dot].name, "vpmaddwd");
+  EXPECT_THAT(limit_sentence(roofline), HasSubstr("2 GOP/s that a bare loop of vpmaddwd + vpaddd"));
+  time_roofline({task_of("matmul(8,8,64)")}, {}, measurer);
+  EXPECT_EQ(measurer.asked.dot, -1);
 }
 
 TEST(Roofline, AKernelThatOutrunsADisturbedBareLoopIsItselfTheCeiling) {

@@ -85,6 +85,20 @@ TEST_F(RealPeers, CheckNamesTheFirstTensorAtWhichOneDiffers) {
   for (const nlohmann::json& peer : report["peers"]) EXPECT_EQ(peer["first_divergence"]["name"], "wave") << peer;
 }
 
+TEST_F(RealPeers, BothTakeAndGiveNarrowTypes) {
+  ModelBuilder model;
+  model.output(model.node("Transpose", {model.input("signed", {4, 8}, DType::Int8)}));
+  model.output(model.node("Transpose", {model.input("unsigned", {4, 8}, DType::UInt8)}));
+  model.output(model.node("Relu", {model.input("half", {4, 8}, DType::Float16)}));
+  write_file(path("narrow.onnx"), model.bytes());
+  const std::string rest =
+      " narrow.onnx --threads 1 --against onnxruntime,openvino --python \"$TILESMITH_TEST_PYTHON\"";
+  for (const nlohmann::json& result : {json("tilesmith check" + rest), json("tilesmith bench --time 20ms" + rest)}) {
+    ASSERT_EQ(result["peers"].size(), 2);
+    for (const nlohmann::json& peer : result["peers"]) EXPECT_TRUE(peer["matches"]) << peer;
+  }
+}
+
 TEST_F(Peers, WhatIsMissingOrBrokenIsNamed) {
   const auto error = [&](const std::string& rest, int status = 1) {
     const Outcome outcome = run("tilesmith bench " + rest);

@@ -136,6 +136,10 @@ TEST_F(Agreement, AChosenRuntimeShowsInTheHeaderTheCurveTheTasksAndCheck) {
                                                                   peer["ratio_high"].get<double>())));
   EXPECT_THAT(cell("tasks", 0, "Peer"), Holds("*"));
   EXPECT_THAT(cell("tasks", 0, "Behind"), Holds("s"));
+  const auto* table = get<TableView>("tasks");
+  const std::vector<Column>& columns = static_cast<const TableModel*>(table->model())->columns();
+  const auto behind = static_cast<int>(std::ranges::find(columns, "Behind", &Column::title) - columns.begin());
+  EXPECT_LE(table->columnViewportPosition(behind) + table->columnWidth(behind), table->viewport()->width());
   press("Ctrl+3");
   EXPECT_EQ(get<Plot>("estimatePlot")->content().series.back().name, "ONNX Runtime");
   press("Ctrl+7");

@@ -6,6 +6,7 @@
 #include <QDialog>
 #include <QDir>
 #include <QPixmap>
+#include <QPlainTextEdit>
 #include <algorithm>
 
 #include "ui/driver.h"
@@ -47,6 +48,8 @@ class Tour : public Driver {
     visit("Tuning", "trialPlot");
     shoot("tuning");
     visit("Schedule", "code");
+    auto* code = get<QPlainTextEdit>("code");
+    code->find("unrolled");
     shoot("schedule");
     chooseTab("scheduleSides", 1);
     shoot("edit");
@@ -70,6 +73,13 @@ class Tour : public Driver {
     visit("Records", "records");
     waitUntil("the records", [this] { return rows("records") > 0; });
     shoot("records");
+    for (const auto& [page, awaited] : {std::pair("Explain", "breakdown"), std::pair("Timeline", "timeline")}) {
+      visit(page, "placeholderAction");
+      click("placeholderAction");
+      waitUntilIdle();
+      get(awaited);
+      shoot(QString(page).toLower());
+    }
   }
 
   void showDialogs() {

@@ -4,6 +4,7 @@
 #include <QTime>
 #include <algorithm>
 
+#include "inspect/roofline.h"
 #include "inspect/units.h"
 #include "pages/page.h"
 #include "pages/pages.h"
@@ -56,9 +57,15 @@ class DetailPanel : public Page {
     if (const TaskRow* row = workspace.snapshot().task(task.key)) {
       QStringList operators;
       for (const std::string& op : row->ops) operators << qt(op);
+      for (const FloatFallback& fallback : row->float_nodes) {
+        details.push_back(
+            {"In float32", qt(fallback.op + " '" + fallback.node + "': " + fallback.reason), Tone::Warning});
+      }
       if (!row->shapes.empty()) details.push_back({"Shapes", qt(row->shapes).replace("->", "→")});
       if (!operators.isEmpty()) details.push_back({"Operators", operators.join(", ")});
       if (!row->inheritance.empty()) details.push_back({"Schedule", capitalized(qt(row->inheritance))});
+      if (row->arithmetic)
+        work = qt(fmt::format("{} in {}", work_text(task.flops, *row->arithmetic), to_string(*row->arithmetic)));
       work += ", " + plural(row->weight, "call");
     }
     details.push_back({"Work", work});

@@ -1,4 +1,5 @@
 // Why each task takes the time that it does: its limit, its findings, and a button for what each finding offers.
+#include <QHeaderView>
 #include <QScrollArea>
 #include <algorithm>
 #include <map>
@@ -44,6 +45,9 @@ class ExplanationModel : public ListModel<TaskExplanation> {
          .time = [this](int i) { return estimated_time(item(i).most_to_gain_ms()); },
          .help = "The most that the model can gain, if every call ran at the limit",
          .width = 9},
+        {.title = "Arithmetic",
+         .text = [this](int i) { return qt(to_string(item(i).roofline.arithmetic)); },
+         .width = 7},
         {.title = "Findings", .text = [this](int i) { return titlesOf(item(i)); }},
     });
   }
@@ -55,6 +59,33 @@ class ExplanationModel : public ListModel<TaskExplanation> {
     return titles.join(", ");
   }
 };
+
+class BreakdownModel : public ListModel<BreakdownRow> {
+ public:
+  explicit BreakdownModel(QObject* parent) : ListModel(parent) {
+    setColumns({
+        {.title = "Inside the kernel",
+         .text = [this](int i) { return qt(item(i).name).replace("  ", "      "); },
+         .help = "Its phases are timed. Each one's time is shared among its stages by sampling where the threads are."},
+        {.title = "Share", .number = [this](int i) { return item(i).share; }, .unit = Unit::Share, .width = 16},
+        {.title = "Time", .time = [this](int i) { return item(i).time; }, .width = 9},
+        {.title = "Notes", .text = [this](int i) { return qt(item(i).note); }, .tone = [](int) { return Tone::Muted; }},
+    });
+  }
+};
+
+// As high as its rows, since the sheet around it scrolls.
+QWidget* makeBreakdown(const std::vector<KernelPhase>& phases) {
+  auto* model = new BreakdownModel(nullptr);
+  model->replace(breakdown_rows(phases));
+  auto* table = new TableView(model, "breakdown");
+  model->setParent(table);
+  table->setSortingEnabled(false);
+  table->setVerticalScrollBarPolicy(Qt::ScrollBarAlwaysOff);
+  table->setHorizontalScrollBarPolicy(Qt::ScrollBarAlwaysOff);
+  table->setFixedHeight(table->horizontalHeader()->sizeHint().height() + table->verticalHeader()->length() + 4);
+  return table;
+}
 
 class ExplainPage : public Page {
  public:
@@ -163,6 +194,7 @@ class ExplainPage : public Page {
     column->addWidget(limit);
     for (const Finding& finding : task.findings) column->addLayout(makeFinding(task, finding));
     if (task.findings.empty()) column->addWidget(makeParagraph(qt(kNoFindings), Tone::Muted));
+    if (!task.phases.empty()) column->addWidget(makeBreakdown(task.phases));
     column->addStretch();
     findings_->setWidget(sheet);
   }

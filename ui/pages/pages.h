@@ -15,6 +15,7 @@ QWidget* makeSchedulePage(Context& context);
 QWidget* makeComparePage(Context& context);
 QWidget* makeProfilePage(Context& context);
 QWidget* makeExplainPage(Context& context);
+QWidget* makeTimelinePage(Context& context);
 QWidget* makeCheckPage(Context& context);
 QWidget* makeExportPage(Context& context);
 QWidget* makeRecordsPage(Context& context);

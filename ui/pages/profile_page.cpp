@@ -47,6 +47,9 @@ class KernelModel : public ListModel<KernelProfile> {
          .help = "Of the kernel alone, which was timed in turns with its limit. The Explain page says more.",
          .width = 8},
         {.title = "Limit", .text = [this](int i) { return qt(limit_text(item(i).roofline)); }, .width = 11},
+        {.title = "Arithmetic",
+         .text = [this](int i) { return qt(to_string(item(i).roofline.arithmetic)); },
+         .width = 7},
         {.title = "Schedule",
          .text = [this](int i) { return qt(to_string(item(i).status)); },
          .tone = [](int) { return Tone::Muted; },
@@ -71,6 +74,7 @@ PlotContent rooflineOf(const Benchmark& benchmark) {
   Series arrows{{}, Style::Arrows, Tone::Muted}, before{"Default", Style::Rings, Tone::Muted},
       after{"Chosen", Style::Discs};
   double peak = 0, low = HUGE_VAL, high = 0;
+  std::map<std::string, const Roofline*> ceilings;  // by instruction
   std::map<MemoryLevel, double> bandwidths;
   const std::vector<KernelProfile>& kernels = benchmark.profile.kernels;
   for (size_t i = 0; i < kernels.size(); ++i) {
@@ -78,6 +82,8 @@ PlotContent rooflineOf(const Benchmark& benchmark) {
     const double x = own.intensity(), y = gflops_per_second(own.flops, own.time.ms);
     if (!own.known() || !(x > 0)) continue;
     peak = std::max(peak, own.flops_per_second / 1e9);
+    const Roofline*& highest = ceilings[own.instruction];
+    if (highest == nullptr || own.flops_per_second > highest->flops_per_second) highest = &own;
     if (own.limit() == Limit::Memory) {
       bandwidths[own.level] = std::max(bandwidths[own.level], static_cast<double>(own.bytes) / own.memory_ms / 1e6);
     }
@@ -93,8 +99,14 @@ PlotContent rooflineOf(const Benchmark& benchmark) {
   }
   PlotContent content{"Roofline of the kernels alone", {"FLOP run for each byte touched", true}, {"GFLOP/s run", true}};
   content.emptyText = "No kernel does any arithmetic.";
-  if (peak > 0)
-    content.series.push_back({decimalText(peak) + " GFLOP/s", Style::Line, Tone::Muted, {low, high}, {peak, peak}});
+  for (const auto& [instruction, own] : ceilings) {
+    const bool plain = instruction == Roofline().instruction;
+    const double rate = own->flops_per_second;
+    const QString name = plain ? qt(rate_text(rate, ArithmeticKind::Float32))
+                               : qt(fmt::format("{}, {}", instruction, rate_text(rate, own->arithmetic)));
+    content.series.push_back(
+        {name, Style::Line, plain ? Tone::Muted : Tone::Accent, {low, high}, {rate / 1e9, rate / 1e9}});
+  }
   for (const auto& [level, bandwidth] : bandwidths) {
     // A kernel that reads only a few lines waits for their latency, which says nothing of the level's rate.
     const auto isFaster = [&](const auto& further) { return further.second > bandwidth; };
@@ -110,7 +122,9 @@ PlotContent rooflineOf(const Benchmark& benchmark) {
   content.series.insert(content.series.end(), {arrows, before, after});
   content.tip = [kernels](qint64 id) {
     const KernelProfile& kernel = kernels.at(static_cast<size_t>(id));
-    return qt(kernel.name + '\n' + share_text(kernel.roofline) + " of its limit: " + limit_text(kernel.roofline));
+    return qt(
+        kernel.name + '\n' + share_text(kernel.roofline) + " of its limit: " + limit_text(kernel.roofline) + '\n' +
+        fmt::format("{}, under a ceiling of {}", to_string(kernel.roofline.arithmetic), kernel.roofline.instruction));
   };
   return content;
 }

@@ -7,6 +7,7 @@
 #include "widgets/code_view.h"
 #include "widgets/loop_editor.h"
 #include "widgets/plot.h"
+#include "widgets/schedule_code.h"
 #include "widgets/table_view.h"
 
 namespace tilesmith::ui {
@@ -46,7 +47,6 @@ std::vector<Detail> grouped(const std::vector<Fact>& facts, const std::vector<Fa
 class SchedulePage : public Page {
  public:
   explicit SchedulePage(Context& shared) : Page(shared, "Schedule") {
-    code_->setObjectName("code");
     views_->setCurrentIndex(static_cast<int>(ScheduleView::Loops));
     title_->setObjectName("scheduleTitle");
     verdict_->setObjectName("editVerdict");
@@ -154,11 +154,7 @@ class SchedulePage : public Page {
     showCode();
   }
 
-  void showCode() {
-    const auto view = static_cast<ScheduleView>(views_->currentIndex());
-    code_->setLanguage(languageOf(view));
-    code_->setCode(qt(report_.text(view)));
-  }
+  void showCode() { code_->setReport(report_, static_cast<ScheduleView>(views_->currentIndex())); }
 
   void showSamples() {
     PlotContent content{"As measured", {.label = "Round", .wholeNumbers = true}, {.tick = tickText}};
@@ -224,7 +220,7 @@ class SchedulePage : public Page {
   QWidget* verdictBox_ = makeColumn({verdict_});
   QTabBar* views_ = makeTabBar(scheduleViewTitles(), "scheduleViews", [this] { showCode(); });
   QLineEdit* search_ = makeSearchBox("Find");
-  CodeView* code_ = new CodeView(Language::Loops);
+  ScheduleCode* code_ = new ScheduleCode;
   QStackedWidget* sides_ = new QStackedWidget;
   QTabBar* sideTabs_ = makeTabBar({"Facts", "Edit", "Samples"}, "scheduleSides",
                                   [this] { sides_->setCurrentIndex(sideTabs_->currentIndex()); });

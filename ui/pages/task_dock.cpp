@@ -13,7 +13,8 @@
 namespace tilesmith::ui {
 namespace {
 
-constexpr int peerColumns[] = {5, 6};
+constexpr int peerColumns[] = {4, 6};
+constexpr int typeColumn = 5;
 
 struct TaskItem : TaskRow {
   QString state;
@@ -45,20 +46,26 @@ class TaskModel : public ListModel<TaskItem> {
          .tone = [this](int i) { return item(i).timed() ? Tone::Plain : Tone::Muted; },
          .help = "One call with the schedule that export would use",
          .width = 8},
-        {.title = "Speed-up",
-         .ratio = [this](int i) { return item(i).speedup; },
-         .help = "Over the default schedule, from when the two were last timed in turns",
-         .width = 11},
-        {.title = "Peer",
-         .time = [this](int i) { return item(i).peer; },
-         .help = "The other runtime's time for the same nodes, from its profile",
-         .width = 8},
         {.title = "Behind",
          .number = [this](int i) { return item(i).behindMs; },
          .unit = Unit::Time,
          .tone = [this](int i) { return item(i).behindMs > 0 ? Tone::Warning : Tone::Muted; },
          .help = "What all its calls lose to the other runtime, or gain if negative. Sort by it to see where we lose.",
          .width = 8},
+        {.title = "Type",
+         .text = [this](int i) { return item(i).arithmetic ? qt(to_string(*item(i).arithmetic)) : QString(); },
+         .tone = [this](int i) { return item(i).float_nodes.empty() ? Tone::Muted : Tone::Warning; },
+         .help =
+             "What its arithmetic is done in. Amber marks quantised nodes that multiply in float32; Details says why.",
+         .width = 7},
+        {.title = "Peer",
+         .time = [this](int i) { return item(i).peer; },
+         .help = "The other runtime's time for the same nodes, from its profile",
+         .width = 8},
+        {.title = "Speed-up",
+         .ratio = [this](int i) { return item(i).speedup; },
+         .help = "Over the default schedule, from when the two were last timed in turns",
+         .width = 11},
         {.title = "GFLOP/s",
          .number = [this](int i) { return known(gflops_per_second(item(i).flops, item(i).standing.chosen_ms())); },
          .unit = Unit::Decimal,
@@ -91,6 +98,39 @@ std::pair<QString, Tone> stateOf(const TaskRow& row, TaskState state, bool tunin
   return {qt(to_string(row.status)), Tone::Muted};
 }
 
+// Says how many quantised nodes multiply in float32, if any do. Its tooltip names them.
+class FallbackLine : public ElidedLabel {
+ public:
+  FallbackLine() {
+    setObjectName("floatFallbacks");
+    setContentsMargins(6, 3, 6, 3);
+    setTone(this, Tone::Warning);
+    hide();
+  }
+
+  void setFallbacks(const std::vector<FloatFallback>& all) {
+    constexpr size_t mostNamed = 12;
+    setVisible(!all.empty());
+    if (all.empty()) return;
+    const bool alike = std::ranges::count(all, all.front().reason, &FloatFallback::reason) == std::ssize(all);
+    setText(plural(std::ssize(all), "quantised node") + " in float32" +
+            (alike ? ": " + qt(all.front().reason) : ". Details says why for each task."));
+    QStringList lines;
+    for (size_t i = 0; i < std::min(all.size(), mostNamed); ++i) lines << qt(to_text(all[i]));
+    if (all.size() > mostNamed) lines << "…";
+    tip_ = plainTip(lines.join('\n'));
+  }
+
+ protected:
+  bool event(QEvent* event) override {
+    if (event->type() == QEvent::ToolTip) setToolTip(tip_);
+    return ElidedLabel::event(event);
+  }
+
+ private:
+  QString tip_;
+};
+
 class TaskPanel : public Page {
  public:
   explicit TaskPanel(Context& shared) : Page(shared, "taskPanel") {
@@ -104,7 +144,7 @@ class TaskPanel : public Page {
     simple_->setToolTip("Also list the tasks with no reduction, such as copies. The totals always count them.");
     title = makeStrip({makeHeading("Tasks"), count_, nullptr, search_, simple_, tuneButton,
                        makeToolButton("save", "Save the table as CSV", [this] { table_->askToSaveCsv(); })});
-    makeColumn({table_}, this);
+    makeColumn({fallbacks_, table_}, this);
     search_->setObjectName("taskFilter");
     table_->addAction(tune);
     table_->sortByColumn(2, Qt::DescendingOrder);
@@ -143,10 +183,16 @@ class TaskPanel : public Page {
     for (const TaskProgress& task : context.tuning.progress().tasks) states[task.key] = task.state;
     const std::optional<PeerResult> peer = workspace.lastPeer();
     if (std::exchange(showsPeer_, peer.has_value()) != peer.has_value()) {
-      for (const int column : peerColumns) table_->setColumnHidden(column, !peer);
+      for (const int column : peerColumns) table_->showColumnIf(column, peer.has_value());
     }
+    const Overview& overview = workspace.snapshot().overview;
+    const bool typed = !overview.float_nodes.empty() || std::ranges::any_of(overview.tasks, [](const TaskRow& row) {
+      return row.arithmetic && row.arithmetic != ArithmeticKind::Float32 && row.arithmetic != ArithmeticKind::Integer;
+    });
+    if (std::exchange(showsType_, typed) != typed) table_->showColumnIf(typeColumn, typed);
+    fallbacks_->setFallbacks(overview.float_nodes);
     std::vector<TaskItem> items;
-    for (const TaskRow& row : workspace.snapshot().overview.tasks) {
+    for (const TaskRow& row : overview.tasks) {
       const auto [state, tone] = stateOf(row, states[row.key], context.tuning.state() != Tuning::State::Idle);
       TaskItem& item = items.emplace_back(TaskItem{row, state, tone});
       if (peer) compareWith(*peer, item);
@@ -203,6 +249,8 @@ class TaskPanel : public Page {
   }
 
   bool showsPeer_ = true;
+  bool showsType_ = true;
+  FallbackLine* fallbacks_ = new FallbackLine;
   TaskModel* model_ = new TaskModel(this);
   TableView* table_ = new TableView(model_, "tasks");
   QLabel* count_ = makeLabel({}, Tone::Muted);

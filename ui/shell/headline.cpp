@@ -101,6 +101,11 @@ Headline::Headline(Context& shared)
   for (QLabel* label : {overPeer_.value, overPeer_.caption}) {
     label->setFixedWidth(overPeer_.caption->fontMetrics().horizontalAdvance("0.00 to 0.00× ONNX Runtime") + 4);
   }
+  exactness_ = makeLabel("our sums are exact;\nits may saturate", Tone::Muted);
+  exactness_->setObjectName("exactness");
+  exactness_->setFont(scaledFont(0.9));
+  exactness_->setToolTip(plainTip(qt(kExactSums)));
+  layout_->addWidget(exactness_);
   compare_ = makeButton("Your runtime…", "compareWithPeer", [this] { Q_EMIT context.peersRequested(); });
   compare_->setToolTip("Time ONNX Runtime or OpenVINO in turns with this model");
   layout_->addWidget(compare_);
@@ -215,6 +220,9 @@ void Headline::showPeer(const BenchmarkResult& current) {
   for (QLabel* label : {overPeer_.value, overPeer_.caption}) label->setVisible(peer.has_value());
   compare_->setVisible(!peer && workspace.model() && workspace.model()->imported);
   compare_->setEnabled(context.isIdle());
+  static const Target host = host_target();
+  const auto isInt8 = [](const TaskRow& row) { return row.arithmetic == ArithmeticKind::Int8; };
+  exactness_->setVisible(peer && peers_may_saturate(host) && std::ranges::any_of(shownPart(workspace).tasks, isInt8));
   if (!peer) return;
   const QString name = qt(peer_title(peer->record.name));
   const bool fresh = current.time.when == peer->time.when;

@@ -35,6 +35,7 @@ class Headline : public Page {
   QComboBox* models_;
   Figure default_, estimated_, measured_, speedUp_, overPeer_, trials_, tuned_;
   QPushButton* compare_ = nullptr;  // stands in for the figure until there is one
+  QLabel* exactness_ = nullptr;
   QProgressBar* bar_;
 };
 

@@ -98,8 +98,9 @@ MainWindow::~MainWindow() {
 QWidget* MainWindow::makeDesk() {
   pages_ = new QTabWidget;
   pages_->setObjectName("pages");
-  for (const auto make : {makeModelPage, makeDagPage, makeTuningPage, makeSchedulePage, makeComparePage,
-                          makeProfilePage, makeCheckPage, makeExportPage, makeRecordsPage, makeExplainPage}) {
+  for (const auto make :
+       {makeModelPage, makeDagPage, makeTuningPage, makeSchedulePage, makeComparePage, makeProfilePage, makeCheckPage,
+        makeExportPage, makeRecordsPage, makeExplainPage, makeTimelinePage}) {
     QWidget* page = make(context_);
     pages_->addTab(page, page->objectName());
   }

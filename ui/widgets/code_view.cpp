@@ -32,6 +32,12 @@ void CodeView::setCode(const QString& code, std::vector<Mark> marks) {
   verticalScrollBar()->setValue(position);
 }
 
+void CodeView::choose(const std::vector<int>& lines) {
+  marks_.assign(lines.empty() ? 0 : static_cast<size_t>(lines.back()) + 1, Mark::None);
+  for (const int line : lines) marks_[static_cast<size_t>(line)] = Mark::Chosen;
+  viewport()->update();
+}
+
 void CodeView::findNext(const QString& text) {
   if (find(text)) return;
   const QTextCursor first = document()->find(text);
@@ -63,9 +69,10 @@ void CodeView::paintEvent(QPaintEvent* event) {
       const auto line = static_cast<size_t>(block.blockNumber());
       const Mark mark = line < marks_.size() ? marks_[line] : Mark::None;
       if (mark == Mark::None) return;
-      painter.fillRect(area, mark == Mark::Gap     ? theme().window
-                             : mark == Mark::Added ? theme().added
-                                                   : theme().removed);
+      painter.fillRect(area, mark == Mark::Gap      ? theme().window
+                             : mark == Mark::Chosen ? theme().selection
+                             : mark == Mark::Added  ? theme().added
+                                                    : theme().removed);
     });
   }
   QPlainTextEdit::paintEvent(event);

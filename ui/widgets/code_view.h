@@ -13,13 +13,15 @@ namespace tilesmith::ui {
 // Only the lines on screen are highlighted, so that a long listing opens at once.
 class CodeView : public QPlainTextEdit {
  public:
-  enum class Mark { None, Added, Removed, Gap };
+  enum class Mark { None, Added, Removed, Gap, Chosen };
 
   explicit CodeView(Language language);
 
   void setLanguage(Language language) { language_ = language; }
   // `marks` is empty, or has one for each line. The scroll position stays.
   void setCode(const QString& code, std::vector<Mark> marks = {});
+  // Marks these lines alone as chosen. They count from 0, in order.
+  void choose(const std::vector<int>& lines);
   // Selects the next occurrence, going round at the end.
   void findNext(const QString& text);
 

@@ -140,6 +140,11 @@ void TableView::setWrapping() {
   connect(horizontalHeader(), &QHeaderView::sectionResized, this, &QTableView::resizeRowsToContents);
 }
 
+void TableView::showColumnIf(int column, bool shown) {
+  setColumnHidden(column, !shown);
+  shareFreeRoom();
+}
+
 std::vector<int> TableView::selectedItems() const {
   std::vector<int> items;
   for (const QItemSelectionRange& range : selectionModel()->selection()) {
@@ -236,10 +241,7 @@ void TableView::chooseColumns(const QPoint& position) {
     QAction* action = menu->addAction(table_->headerData(column, Qt::Horizontal, Qt::DisplayRole).toString());
     action->setCheckable(true);
     action->setChecked(!isColumnHidden(column));
-    connect(action, &QAction::toggled, this, [this, column](bool shown) {
-      setColumnHidden(column, !shown);
-      shareFreeRoom();
-    });
+    connect(action, &QAction::toggled, this, [this, column](bool shown) { showColumnIf(column, shown); });
   }
   menu->popup(horizontalHeader()->mapToGlobal(position));
 }

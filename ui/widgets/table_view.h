@@ -18,6 +18,7 @@ class TableView : public QTableView {
   void setPlain();
   // Lets a row grow to show all its text. Only for short tables.
   void setWrapping();
+  void showColumnIf(int column, bool shown);
 
   std::vector<int> selectedItems() const;           // the current one first
   void selectItems(const std::vector<int>& items);  // likewise; those that are not shown are passed over
