@@ -31,7 +31,7 @@ std::string ceilings_text(const Ceilings& ceilings) {
                      ceilings.memory_bytes_per_second / 1e9, ceilings.cache_bytes_per_second / 1e9);
 }
 
-Json json_of(const std::vector<PeerResult>& peers) {
+Json json_of(const std::vector<PeerResult>& peers, const Program& program) {
   Json list = Json::array();
   for (const PeerResult& peer : peers) {
     list.push_back({{"name", peer.record.name},
@@ -43,6 +43,7 @@ Json json_of(const std::vector<PeerResult>& peers) {
                     {"ratio_low", peer.speedup ? Json(peer.speedup->low) : Json()},
                     {"ratio_high", peer.speedup ? Json(peer.speedup->high) : Json()},
                     {"matches", peer.record.matches},
+                    {"may_saturate", peers_may_saturate(program)},
                     {"memory_bytes", peer.record.memory_bytes}});
   }
   return list;
@@ -53,14 +54,14 @@ Time peer_time(const BenchmarkResult& result, const KernelProfile& kernel) {
   return result.peers.empty() ? Time() : result.peers.front().time_of(kernel.key, kernel.weight);
 }
 
-Json json_of(const BenchmarkResult& result) {
+Json json_of(const BenchmarkResult& result, const Program& program) {
   const StoredBenchmark& record = result.record;
   return {{"default_ms", result.default_time.ms},
           {"tuned_ms", result.time.ms},
           {"p50_ms", record.p50_ms},
           {"p99_ms", record.p99_ms},
           {"busy", record.busy},
-          {"peers", json_of(result.peers)},
+          {"peers", json_of(result.peers, program)},
           {"default_time", to_json(result.default_time)},
           {"time", to_json(result.time)},
           {"speedup", to_json(result.speedup)},
@@ -68,8 +69,8 @@ Json json_of(const BenchmarkResult& result) {
           {"threads", record.platform.threads}};
 }
 
-Json json_of(const Profile& profile, const Ceilings& ceilings) {
-  Json json = json_of(profile.whole);
+Json json_of(const Profile& profile, const Ceilings& ceilings, const Program& program) {
+  Json json = json_of(profile.whole, program);
   json.update({{"estimated_ms", profile.estimate.ms},
                {"drift", profile.drift},
                {"ceilings", json_of(ceilings)},
@@ -138,7 +139,7 @@ int show_history(const Arguments& arguments, const Session& session, const Model
   Json list = Json::array();
   Table table({"when", ">default", ">p50", ">p99", "speed-up", ""});
   for (const BenchmarkResult& result : benchmark_history(session, *model)) {
-    list.push_back(json_of(result));
+    list.push_back(json_of(result, model->program));
     list.back()["outdated"] = result.record.schedules != schedules;
     table.add({moment_text(result.time.when), brief_text(result.default_time), brief_text(result.time),
                time_text(result.record.p99_ms), result.speedup ? interval_text(result.speedup) : "-",
@@ -182,14 +183,11 @@ int bench_command(const Arguments& arguments) {
                               peer.record.name));
   }
   if (profile.whole.record.busy) print_notice(arguments, std::string(kBusyNotice));
-  const bool may_saturate = !profile.whole.peers.empty() && peers_may_saturate(model->program);
   if (arguments.json) {
-    Json json = json_of(profile, ceilings);
-    for (Json& peer : json["peers"]) peer["may_saturate"] = may_saturate;
-    print_json(json);
+    print_json(json_of(profile, ceilings, model->program));
   } else {
     print_profile(profile, ceilings);
-    if (may_saturate) print_result(kExactSums);
+    if (!profile.whole.peers.empty() && peers_may_saturate(model->program)) print_result(kExactSums);
   }
   return 0;
 }
