@@ -83,7 +83,7 @@ void print_totals(const Timeline& timeline, bool all) {
     if (total.depth > deepest) {
       ++hidden;
     } else {
-      scopes.add(cells_of(std::string(2 * static_cast<size_t>(total.depth), ' ') + total.name, total));
+      scopes.add(cells_of(std::string(2 * static_cast<size_t>(total.depth), ' ') + total.short_name(), total));
     }
   }
   print_result("");

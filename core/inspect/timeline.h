@@ -31,6 +31,9 @@ struct Total {
   std::vector<int> calls;
   Time time;
   double share = 0;  // of all calls, from 0 to 1
+  size_t outer_letters = 0;  // of its name, which those scopes have said
+
+  std::string short_name() const { return name.substr(outer_letters); }
 };
 
 struct ModelMemory {

@@ -52,7 +52,7 @@ class ScopeTree {
   std::vector<Total> list() {
     std::vector<int> all(scopes_.size());
     std::iota(all.begin(), all.end(), 0);
-    add_inside(all, 0, 0);
+    add_inside(all, 0, 0, 0);
     std::erase_if(all, [&](int call) { return !scopes_[call].empty(); });
     if (!all.empty() && !totals_.empty()) totals_.push_back(adder_.largest_first({{"(no scope)", all}}, 0).front());
     return std::move(totals_);
@@ -67,15 +67,16 @@ class ScopeTree {
     return groups;
   }
 
-  void add_inside(const std::vector<int>& calls, size_t level, int depth) {
+  void add_inside(const std::vector<int>& calls, size_t level, int depth, size_t outer_letters) {
     for (Total& total : adder_.largest_first(split(calls, level), depth)) {
       size_t inner = level + 1;
       for (Groups next; (next = split(total.calls, inner)).size() == 1 && next.begin()->second == total.calls;
            ++inner) {
         total.name = next.begin()->first;
       }
+      total.outer_letters = outer_letters;
       totals_.push_back(total);
-      add_inside(total.calls, inner, depth + 1);
+      add_inside(total.calls, inner, depth + 1, total.name.size() + 1);
     }
   }
 

@@ -203,7 +203,7 @@ Html totals(std::string_view title, const std::vector<Total>& list) {
   Html rows = headings({title, ">Calls", ">Share", ">Time"});
   for (const Total& total : list) {
     if (total.depth > 1) continue;
-    rows += row({element("td", text(total.name), total.depth > 0 ? "inner" : ""),
+    rows += row({element("td", text(total.short_name()), total.depth > 0 ? "inner" : ""),
                  number(fmt::to_string(total.calls.size())), number(fmt::format("{:.1f}%", 100 * total.share)),
                  cell(total.time)});
   }

@@ -197,6 +197,7 @@ TEST(Timeline, AddsUpCallsByTheirMainNodes) {
   EXPECT_THAT(lines(timeline.by_operator), ElementsAre("0 MatMul 7 ms 0.7", "0 Softmax 3 ms 0.3"));
   EXPECT_THAT(lines(timeline.by_scope),
               ElementsAre("0 net 7 ms 0.7", "1 net/b 5 ms 0.5", "1 net/a/one 2 ms 0.2", "0 (no scope) 3 ms 0.3"));
+  EXPECT_EQ(timeline.by_scope.at(2).short_name(), "a/one");
   EXPECT_THAT(timeline.thread_use, ElementsAre(::testing::DoubleNear(0.9, 1e-9), ::testing::DoubleNear(0.15, 1e-9)));
   EXPECT_DOUBLE_EQ(timeline.calls.at(1).begin_ms, 2);
   EXPECT_EQ(timeline.memory.total(), 500 + 2 * 10 + 4 * (32 + 24 + 32 + 24 + 24));

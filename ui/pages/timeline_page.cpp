@@ -19,12 +19,12 @@ constexpr double tracingSeconds = 1;
 
 class TotalModel : public ListModel<Total> {
  public:
-  TotalModel(QObject* parent, const QString& title, const std::function<Tone(int)>& tone) : ListModel(parent) {
+  TotalModel(QObject* parent, const QString& title, int width, const std::function<Tone(int)>& tone) : ListModel(parent) {
     setColumns({
         {.title = title,
-         .text = [this](int i) { return QString(4 * qsizetype{item(i).depth}, ' ') + qt(item(i).name); },
+         .text = [this](int i) { return QString(4 * qsizetype{item(i).depth}, ' ') + qt(item(i).short_name()); },
          .tone = tone,
-         .help = "A call that computes several nodes counts for the one with the most work"},
+         .help = "A call that computes several nodes counts for the one with the most work", .width = width},
         {.title = "Calls", .number = [this](int i) { return static_cast<double>(item(i).calls.size()); }, .width = 4},
         {.title = "Share", .number = [this](int i) { return item(i).share; }, .unit = Unit::Share, .width = 10},
         {.title = "Time", .time = [this](int i) { return item(i).time; }, .width = 7},
@@ -147,9 +147,9 @@ class TimelinePage : public Page {
   ElidedLabel* summary_ = new ElidedLabel;
   QPushButton* again_ = makeButton("Trace again", "traceAgain", [this] { trace(); });
   TimelineView* view_ = new TimelineView;
-  QLabel* memory_ = makeParagraph({}, Tone::Muted);
-  TotalModel* operators_ = new TotalModel(this, "Operator", [](int i) { return operatorTone(static_cast<size_t>(i)); });
-  TotalModel* scopes_ = new TotalModel(this, "Scope", {});
+  QLabel* memory_ = makeParagraph();
+  TotalModel* operators_ = new TotalModel(this, "Operator", 17, [](int i) { return operatorTone(static_cast<size_t>(i)); });
+  TotalModel* scopes_ = new TotalModel(this, "Scope", 0, {});
   TableView* operatorTable_ = new TableView(operators_, "operatorTotals");
   TableView* scopeTable_ = new TableView(scopes_, "scopeTotals");
   Placeholder* placeholder_ = nullptr;

@@ -85,6 +85,7 @@ void ScheduleCode::showSelection() {
                               (starts_.size() > 1 ? QString(" in %1 stretches").arg(starts_.size()) : ""));
   stretch_ = static_cast<int>(std::ranges::max_element(lengths) - lengths.begin());
   layout()->activate();
+  if (loops && !loading_) text_->ensureCursorVisible();
   jump(0);
 }
 
