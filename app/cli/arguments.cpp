@@ -2,346 +2,22 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
-#include <charconv>
 #include <iostream>
-#include <limits>
 #include <map>
 
 #include "base/duration.h"
 #include "base/error.h"
-#include "commands.h"
+#include "command.h"
 
 namespace tilesmith::cli {
 namespace {
 
 using CLI::App;
-using CLI::Option;
-
-constexpr int64_t kMaxCount = 1'000'000'000;
-
-double seconds_of(const std::string& option, const std::string& text) {
-  if (const std::optional<double> seconds = parse_seconds(text)) return *seconds;
-  throw CLI::ValidationError(option, fmt::format("'{}' is not a time such as 90s, 5m or 1h30m", text));
-}
-
-template <typename Number>
-Number number_of(const std::string& option, const std::string& text, Number low, Number high) {
-  Number value{};
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error == std::errc() && end == text.data() + text.size() && value >= low && value <= high) return value;
-  throw CLI::ValidationError(option, fmt::format("'{}' is not a {}number from {} to {}", text,
-                                                 std::is_integral_v<Number> ? "whole " : "", low, high));
-}
-
-// One command's options. They all write into one Arguments.
-class Command {
- public:
-  Command(App& app, Arguments& arguments) : app_(app), a_(arguments) {}
-
-  Command add(const std::string& name, const std::string& summary, int (*function)(const Arguments&)) const {
-    App* command = app_.add_subcommand(name, summary)->group("Commands");
-    if (function != nullptr) command->callback([&a = a_, function] { a.command = function; });
-    return {*command, a_};
-  }
-
-  // The last value counts.
-  Option* option(const std::string& name, const std::string& type, const std::string& help,
-                 const std::function<void(const std::string&)>& take) const {
-    return app_.add_option_function<std::string>(name, take, help)->type_name(type)->take_last();
-  }
-  Option* text(const std::string& name, const std::string& type, const std::string& help, std::string& value) const {
-    return option(name, type, help, [name, &value](const std::string& given) {
-      if (given.empty()) throw CLI::ValidationError(name, "the value is empty");
-      value = given;
-    });
-  }
-  // Each use adds a value. A positional one takes all that are left.
-  Option* list(const std::string& name, const std::string& type, const std::string& help, Words& values) const {
-    return app_
-        .add_option_function<Words>(
-            name, [&values](const Words& given) { values.insert(values.end(), given.begin(), given.end()); }, help)
-        ->type_name(type)
-        ->allow_extra_args(!name.starts_with('-'));
-  }
-  template <typename Value, typename Number>
-  Option* number(const std::string& name, const std::string& help, Value& value, Number low, Number high) const {
-    return option(name, std::is_integral_v<Number> ? "N" : "X", help,
-                  [=, &value](const std::string& given) { value = number_of(name, given, low, high); });
-  }
-  template <typename Value>
-  Option* count(const std::string& name, const std::string& help, Value& value, int64_t low = 1) const {
-    return number(name, help, value, low, kMaxCount);
-  }
-  Option* time(const std::string& name, const std::string& help, std::optional<double>& value) const {
-    return option(name, "TIME", help, [name, &value](const std::string& given) { value = seconds_of(name, given); });
-  }
-  Option* flag(const std::string& name, const std::string& help, bool& value, bool when_given = true) const {
-    return app_.add_flag_callback(name, [&value, when_given] { value = when_given; }, help);
-  }
-  template <typename Value>
-  void choice(const std::string& name, const std::string& help, Value& value,
-              const std::vector<std::pair<std::string, Value>>& choices) const {
-    std::string names;
-    for (const auto& entry : choices) names += (names.empty() ? "" : "|") + entry.first;
-    option(name, names, help, [=, &value](const std::string& given) {
-      const auto found = std::ranges::find(choices, given, &std::pair<std::string, Value>::first);
-      if (found == choices.end()) throw CLI::ValidationError(name, fmt::format("'{}' is not one of {}", given, names));
-      value = found->second;
-    });
-  }
-
-  void group(const std::string& title) const { app_.option_defaults()->group(title); }
-
-  // Every command takes these, so that a script can pass the same ones to all.
-  void common(const std::string& title = "Common options") const {
-    group(title);
-    option("--db", "FILE", "The store [$XDG_DATA_HOME/tilesmith/records.db]", [&a = a_](const std::string& path) {
-      if (path.empty()) throw CLI::ValidationError("--db", "the value is empty");
-      a.settings.store = path;
-    });
-    number("--threads", "Threads that the model runs on [all that may be used]", a_.settings.threads, 1, 1024);
-    text("--target", "CPU", "native, CPU or TRIPLE:CPU [this machine's, or the runner's]", a_.settings.target);
-    flag("--no-cache", "Do not use the compile cache", a_.settings.cache, false);
-    flag("--json", "Print the result as JSON", a_.json);
-    flag("-q,--quiet", "Print no progress or notices", a_.quiet);
-  }
-
-  void peers() const {
-    app_.add_option_function<Words>(
-            "--against",
-            [&names = a_.peers.names](const Words& given) {
-              for (const std::string& name : given) {
-                if (std::ranges::find(kPeerKinds, name, &PeerKind::name) == std::end(kPeerKinds)) {
-                  throw CLI::ValidationError("--against", fmt::format("'{}' is not onnxruntime or openvino", name));
-                }
-                if (std::ranges::find(names, name) == names.end()) names.push_back(name);
-              }
-            },
-            "Compare with onnxruntime, openvino or both")
-        ->type_name("RUNTIME,...")
-        ->delimiter(',')
-        ->allow_extra_args(false);
-    text("--python", "PROGRAM", "The Python that has them [python3]", a_.peers.python);
-  }
-
-  void model() const {
-    option("MODEL", "", "An ONNX file, a .workload or task file, or a call such as 'matmul(512,512,512)'",
-           [&a = a_](const std::string& source) { a.models = {source}; })
-        ->required();
-  }
-  Option* models() const {
-    return list("MODEL", "", "ONNX files, .workload or task files, or calls such as 'matmul(512,512,512)'", a_.models);
-  }
-
-  void bindings() const {
-    group("Opening a model");
-    list("--shape", "NAME=1x3x224x224", "The shape of an input", a_.shapes);
-    list("--dim", "NAME=N", "The value of a symbolic size", a_.dims);
-    list("--const", "NAME=FILE", "Fix an input's value, from a .npy or .pb file", a_.constants);
-    flag("--no-fuse", "Make a task for each operator", a_.no_fuse);
-    flag("--no-winograd", "Use direct convolutions only", a_.settings.winograd, false);
-  }
-
-  void runners() const {
-    Settings& settings = a_.settings;
-    group("Workers");
-    list("--runner", "COMMAND", "Time on the runner that a shell command starts", settings.runners);
-    Option* slurm = number("--slurm", "Time on N Slurm tasks", settings.slurm_tasks, 1, 4096);
-    option("--srun", "OPTIONS", "Options for srun, as in --srun='-p fast'", [&settings](const std::string& given) {
-      settings.srun_options = given;
-    })->needs(slurm);
-  }
-
-  void workers() const {
-    Settings& settings = a_.settings;
-    runners();
-    number("--builders", "Processes that compile [one for each core]", settings.builders, 1, 1024);
-    time("--build-timeout", "The deadline for compiling a candidate [30s]", settings.build_seconds);
-    time("--run-timeout", "The deadline for timing one, plus more for a slow task [10s]", settings.run_seconds);
-    option("--worker-memory", "MIB", "The memory cap of each worker [half of its machine's]",
-           [&settings](const std::string& given) {
-             settings.worker_memory_bytes = number_of<int64_t>("--worker-memory", given, 1, kMaxCount) << 20;
-           });
-  }
-
-  void inputs(const std::string& help) const {
-    list("--input", "NAME=FILE", help, a_.inputs);
-    list("INPUTS", "", "", a_.inputs)->group("");  // `--input a=x.npy b=y.npy`
-    text("--data", "DIR", "A folder of input_N and output_N files, as in ONNX's test data", a_.data_folder);
-  }
-  void seed(const std::string& help) const {
-    number("--seed", help, a_.tuning.seed, uint64_t{0}, std::numeric_limits<uint64_t>::max());
-  }
-  void buffers() const {
-    list("--input", "NAME=FILE", "Time on this value of an input, and keep it with the tasks", a_.inputs);
-  }
-  void borrow() const { flag("--borrow", "Give an untuned task the schedule of the nearest tuned one", a_.borrow); }
-  void partial() const { flag("--partial", "Of a model with unsupported nodes, take the known tasks", a_.partial); }
-  void view(const std::string& help) const {
-    choice<std::string>("--view", help, a_.view,
-                        {{"steps", "steps"}, {"loops", "loops"}, {"llvm", "llvm"}, {"asm", "asm"}});
-  }
-  void trial(const std::string& name, const std::string& help) const {
-    option(name, "", help, [&a = a_](const std::string& given) { a.trials.push_back(given); })->required();
-  }
-
- private:
-  App& app_;
-  Arguments& a_;
-};
-
-void add_tasks(const Command& program, Arguments& a) {
-  const Command tasks = program.add("tasks", "List the tasks of models, with their weights and times", tasks_command);
-  tasks.models()->required();
-  tasks.flag("--all", "Add the tasks with no reduction", a.all);
-  tasks.flag("--formulas", "Print each task's tensor expressions", a.formulas);
-  tasks.text("--save", "FILE", "Write all the tasks as a .json file, which stands in for the models", a.output);
-  tasks.buffers();
-  tasks.partial();
-  tasks.bindings();
-  tasks.runners();
-  tasks.common();
-}
-
-void add_tune(const Command& program, Arguments& a) {
-  TuneOptions& options = a.tuning;
-  const Command tune = program.add("tune", "Search for faster schedules, continuing from the store", tune_command);
-  tune.models()->required();
-  tune.time("--time", "How long to tune, such as 90s or 5m [2m, unless --trials is given]", options.seconds);
-  tune.count("--trials", "How many schedules to try", options.trials, 0);
-  tune.seed("The seed of the search [0]");
-  tune.list("--only", "TASK", "Search only the tasks with this start of a key, or this part of a name", options.only);
-  tune.buffers();
-  tune.partial();
-  tune.group("Search");
-  tune.choice("--search", "How candidates are found [guided]", options.search,
-              {{"guided", SearchMethod::Guided}, {"random", SearchMethod::Random}});
-  tune.choice("--policy", "How time is shared among tasks [gradient]", options.policy,
-              {{"gradient", TaskPolicy::Gradient}, {"round-robin", TaskPolicy::RoundRobin}});
-  tune.count("--task-patience", "Leave a task after N of its trials without a new best", options.task_patience);
-  tune.count("--patience", "Stop after N trials without any new best", options.patience);
-  tune.number("--goal-ms", "Stop when the estimate is this low", options.goal_ms, 0.0, 1e9);
-  tune.flag("--no-transfer", "Do not start from the schedules of similar tasks", options.transfer, false);
-  tune.flag("--no-confirm", "Do not confirm the winners inside the whole model", options.confirm_in_model, false);
-  tune.bindings();
-  tune.workers();
-  tune.common();
-}
-
-void add_builds(const Command& program, Arguments& a) {
-  const Command exporting =
-      program.add("export", "Write a standalone library with the best schedules", export_model_command);
-  exporting.model();
-  exporting.text("-o,--output", "DIR", "The folder to write", a.output)->required();
-  exporting.text("--name", "PREFIX", "The prefix of the files and C symbols [from the model's name]", a.name);
-  exporting.flag("--strict", "Fail if a task is not tuned for this target and thread count", a.strict);
-  exporting.borrow();
-
-  const Command run = program.add("run", "Run a model on tensor files, and write output_N.npy", run_command);
-  run.model();
-  run.inputs("An input, from a .npy or .pb file");
-  run.text("-o,--output", "DIR", "The folder to write", a.output)->required();
-
-  const Command check = program.add("check", "Check the tuned build against the untuned, unfused one", check_command);
-  check.model();
-  check.inputs("An input, from a .npy or .pb file [random values]");
-  check.list("--expect", "NAME=FILE", "The value that an output should have", a.expected);
-  check.seed("The seed of the random inputs [0]");
-  check.number("--rtol", "The error allowed, as a share of the largest value [0.001]", a.tolerance.relative, 0.0, 1e9);
-  check.number("--atol", "The error allowed besides [1e-05]", a.tolerance.absolute, 0.0, 1e9);
-  check.borrow();
-  check.peers();
-
-  for (const Command& command : {exporting, run, check}) {
-    command.bindings();
-    command.runners();
-    command.common();
-  }
-
-  const Command bench = program.add("bench", "Time the default and the tuned build, and each kernel", bench_command);
-  bench.model();
-  bench.time("--time", "How long to time the two builds [2s]", a.tuning.seconds);
-  bench.flag("--history", "List the model's earlier benchmarks, and time nothing", a.history);
-  bench.peers();
-  bench.flag("--best-setting", "Give each of them the fastest of its settings", a.peers.best_setting);
-  bench.borrow();
-  bench.bindings();
-  bench.workers();
-  bench.common();
-}
-
-void add_explain(const Command& program, Arguments& a) {
-  const Command explain = program.add("explain", "Say what limits each task, and what to do about it", explain_command);
-  explain.model();
-  explain.text("--task", "TASK", "Only the tasks with this start of a key, or this part of a name", a.task);
-  explain.flag("--all", "Print the findings of every task", a.all);
-  explain.text("--try", "KIND", "Record as trials the edits that findings of this kind offer, or all", a.try_edits);
-  explain.partial();
-  explain.bindings();
-  explain.workers();
-  explain.common();
-
-  const Command report = program.add("report", "Time and explain a model, as one HTML file", report_command);
-  report.model();
-  report.text("-o,--output", "FILE", "The file to write", a.output)->required();
-  report.time("--time", "How long to time the builds [2s]", a.tuning.seconds);
-  report.peers();
-  report.bindings();
-  report.workers();
-  report.common();
-}
-
-void add_trials(const Command& program, Arguments& a) {
-  const Command trials = program.add("trials", "List each task's fastest trials", trials_command);
-  trials.models()->description("The models whose tasks to list [all in the store]");
-  trials.text("--task", "TASK", "Only the tasks with this start of a key, or this part of a name", a.task);
-  trials.count("--top", "How many of each task [5]", a.top);
-  trials.flag("--all", "Every trial, failed ones too", a.all);
-  trials.bindings();
-  trials.runners();
-
-  const Command show = program.add("show", "Show a trial's schedule and its code", show_command);
-  show.trial("TRIAL", "A trial's number");
-  show.view("Print only this text");
-
-  const Command compare = program.add("compare", "Show how two trials differ, and which is faster", compare_command);
-  compare.trial("FIRST", "A trial's number, or the default, best, baseline or rival in the other's task");
-  compare.trial("SECOND", "Likewise");
-  compare.flag("--retime", "Time both again, in turns", a.retime);
-  compare.flag("--attribute", "Time the steps between them, to say which bought the time", a.attribute);
-  compare.view("The text to compare [loops]");
-  compare.workers();
-
-  const Command pin = program.add("pin", "Make exports use a trial in the place of its task's best", pin_command);
-  pin.trial("TRIAL", "A trial's number");
-  const Command unpin = program.add("unpin", "Make exports use the task's best trial again", unpin_command);
-  unpin.trial("TRIAL", "The number of any trial of the task");
-  for (const Command& command : {trials, show, compare, pin, unpin}) command.common();
-}
-
-void add_records(const Command& program, Arguments& a) {
-  const Command records = program.add("records", "Move trials between stores and files", nullptr);
-  const Command exporting = records.add("export", "Print trials as JSON Lines", records_export_command);
-  const Command importing = records.add("import", "Add the trials of our files, or TVM's logs", records_import_command);
-  const Command merge = records.add("merge", "Add the trials of other stores", records_merge_command);
-  const Command distill =
-      records.add("distill", "Print the best trials of each task and target", records_distill_command);
-  importing.list("FILE", "", "JSON Lines; - is standard input", a.files)->required();
-  merge.list("DB", "", "The stores to read", a.files)->required();
-  for (const Command& command : {exporting, distill}) {
-    command.text("-o,--output", "FILE", "Write here, not to standard output", a.output);
-    command.text("--model", "NAME", "Only the tasks of the stored model with this name or number", a.stored_model);
-    command.text("--task", "TASK", "Only the task with this start of a key, or this part of a name", a.task);
-    command.number("--run", "Only the trials of this run", a.run, 0, std::numeric_limits<int>::max());
-  }
-  for (const Command& command : {exporting, importing, merge, distill}) command.common();
-  records.common("");
-}
 
 // A command's options take effect after those of the program, wherever they stand.
 void list_given(const App& command, std::vector<GivenOption>& given) {
-  std::map<const Option*, size_t> uses;
-  for (const Option* option : command.parse_order()) {
+  std::map<const CLI::Option*, size_t> uses;
+  for (const CLI::Option* option : command.parse_order()) {
     const size_t use = uses[option]++;
     if (!option->nonpositional() || option->get_expected_min() == 0 || use >= option->results().size()) continue;
     const bool takes_one = option->get_multi_option_policy() == CLI::MultiOptionPolicy::TakeLast;
@@ -368,6 +44,56 @@ void list_given(const App& command, std::vector<GivenOption>& given) {
 
 }  // namespace
 
+void invalid(const std::string& option, const std::string& fault) { throw CLI::ValidationError(option, fault); }
+
+void Option::required() const { declared->required(); }
+void Option::needs(const Option& other) const { declared->needs(other.declared); }
+void Option::describe(const std::string& help) const { declared->description(help); }
+void Option::hide() const { declared->group(""); }
+
+Command Command::add(const std::string& name, const std::string& summary, int (*function)(const Arguments&)) const {
+  App* command = app_.add_subcommand(name, summary)->group("Commands");
+  if (function != nullptr) command->callback([&a = a_, function] { a.command = function; });
+  return {*command, a_};
+}
+
+void Command::group(const std::string& title) const { app_.option_defaults()->group(title); }
+
+Option Command::option(const std::string& name, const std::string& type, const std::string& help,
+                       const std::function<void(const std::string&)>& take) const {
+  return {app_.add_option_function<std::string>(name, take, help)->type_name(type)->take_last()};
+}
+
+Option Command::text(const std::string& name, const std::string& type, const std::string& help,
+                     std::string& value) const {
+  return option(name, type, help, [name, &value](const std::string& given) {
+    if (given.empty()) invalid(name, "the value is empty");
+    value = given;
+  });
+}
+
+Option Command::list(const std::string& name, const std::string& type, const std::string& help, Words& values) const {
+  const auto take = [&values](const Words& given) { values.insert(values.end(), given.begin(), given.end()); };
+  return {app_.add_option_function<Words>(name, take, help)->type_name(type)->allow_extra_args(!name.starts_with('-'))};
+}
+
+void Command::comma_list(const std::string& name, const std::string& type, const std::string& help,
+                         const std::function<void(const std::string&)>& take) const {
+  const auto take_all = [take](const Words& given) { std::ranges::for_each(given, take); };
+  app_.add_option_function<Words>(name, take_all, help)->type_name(type)->delimiter(',')->allow_extra_args(false);
+}
+
+void Command::time(const std::string& name, const std::string& help, std::optional<double>& value) const {
+  option(name, "TIME", help, [name, &value](const std::string& given) {
+    value = parse_seconds(given);
+    if (!value) invalid(name, fmt::format("'{}' is not a time such as 90s, 5m or 1h30m", given));
+  });
+}
+
+void Command::flag(const std::string& name, const std::string& help, bool& value, bool when_given) const {
+  app_.add_flag_callback(name, [&value, when_given] { value = when_given; }, help);
+}
+
 Arguments parse_arguments(int count, const char* const* words) {
   Arguments arguments;
   App app("Tilesmith tunes an ONNX model for a CPU, and exports it as a standalone library.", "tilesmith");
@@ -378,18 +104,7 @@ Arguments parse_arguments(int count, const char* const* words) {
   app.set_version_flag("--version", "tilesmith " TILESMITH_VERSION);
   app.require_subcommand(0, 1);
 
-  const Command program(app, arguments);
-  add_tasks(program, arguments);
-  add_tune(program, arguments);
-  add_builds(program, arguments);
-  add_explain(program, arguments);
-  add_trials(program, arguments);
-  add_records(program, arguments);
-  program.add("workloads", "List the named workloads", workloads_command).common();
-  const Command probe = program.add("probe", "Test the runners, and measure their machines' ceilings", probe_command);
-  probe.runners();
-  probe.common();
-  program.common("");
+  add_commands({app, arguments}, arguments);
   app.footer(
       "'tilesmith COMMAND --help' lists a command's options. To begin:\n"
       "  tilesmith tune model.onnx --time 1m\n  tilesmith export model.onnx -o exported");

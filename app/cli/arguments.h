@@ -34,6 +34,8 @@ struct Arguments {
   Words shapes;
   Words dims;
   Words constants;
+  Words start_at;
+  Words stop_at;
   bool no_fuse = false;
   bool partial = false;
 
@@ -61,6 +63,7 @@ struct Arguments {
 
   Words files;
   std::string task;
+  std::string node;
   std::string stored_model;
   std::optional<int> run;
 };

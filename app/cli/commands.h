@@ -5,6 +5,7 @@
 
 namespace tilesmith::cli {
 
+int inspect_command(const Arguments& arguments);
 int tasks_command(const Arguments& arguments);
 int workloads_command(const Arguments& arguments);
 int tune_command(const Arguments& arguments);

@@ -8,8 +8,11 @@
 #include <filesystem>
 #include <functional>
 
+#include "base/shell_word.h"
 #include "contradictions.h"
 #include "open_sizes.h"
+#include "session/cut_offers.h"
+#include "session/typed_value.h"
 #include "terminal.h"
 
 namespace tilesmith::cli {
@@ -104,13 +107,35 @@ NamedTensors tensors_of(const Words& words, std::string_view option, const std::
   return tensors.all;
 }
 
+// NAME=NUMBERS takes its type from the model, unless a file has that name.
+NamedTensors constants_of(const Arguments& arguments, const OpenOptions& options) {
+  Choices<TensorData> tensors("--const");
+  std::vector<ModelPtr> models;
+  for (const std::string& word : arguments.constants) {
+    const size_t sign = split_of(word);
+    if (sign == std::string::npos) misuse("--const {}: write --const NAME=FILE", word);
+    const std::string name = word.substr(0, sign), value = word.substr(sign + 1);
+    std::error_code ignored;
+    if (fs::exists(value, ignored) || !is_typed_value(value) || arguments.models.empty()) {
+      tensors.set(name, read_tensor_file(value), word);
+      continue;
+    }
+    if (models.empty()) models = open_models(arguments.models, options);
+    const auto has_it = [&](const ModelPtr& model) { return std::ranges::count(input_names(*model), name) > 0; };
+    tensors.set(name, typed_value(**std::find_if(models.begin(), models.end() - 1, has_it), name, value), word);
+  }
+  return tensors.all;
+}
+
 OpenOptions options_of(const Arguments& arguments) {
   OpenOptions options;
   options.bindings.shapes = sizes_of(arguments.shapes, shape_of, "--shape", "input=1x3x224x224");
   options.bindings.dims = sizes_of(arguments.dims, size_of, "--dim", "batch=1");
-  options.bindings.constants = tensors_of(arguments.constants, "--const", [] { return Words(); });
+  options.bindings.start_at = arguments.start_at;
+  options.bindings.stop_at = arguments.stop_at;
   rank_sizes_by_position(arguments, options.bindings);
   options.fuse = !arguments.no_fuse;
+  options.bindings.constants = constants_of(arguments, options);
   return options;
 }
 
@@ -138,6 +163,24 @@ std::vector<ModelPtr> opened(const Arguments& arguments, const Words& sources, c
   return open_models(sources, options, std::ref(progress));
 }
 
+// The list of what is unsupported ends with the cuts that leave it out.
+void require_complete(const Model& model) {
+  try {
+    model.require_complete();
+  } catch (const UserError& error) {
+    std::string message = error.what();
+    for (const CutOffer& offer : offer_cuts(model)) {
+      Words words = offer.cut.words();
+      for (const std::string& name : offer.unknown_shapes) words.insert(words.end(), {"--shape", name + "=NxN..."});
+      for (std::string& word : words) word = shell_word(word);
+      message +=
+          fmt::format("\nTo open only {}, {}:\n  {}", offer.summary,
+                      Cut::of(model.options.bindings).empty() ? "add" : "change the cut to", fmt::join(words, " "));
+    }
+    throw UserError(message, error.kind());
+  }
+}
+
 std::vector<ModelPtr> admitted(const Arguments& arguments, const OpenOptions& options) {
   warn_of_overridden(options.bindings.constants, "--const", options.bindings.values, "--input");
   const std::vector<ModelPtr> models = opened(arguments, arguments.models, options);
@@ -147,7 +190,7 @@ std::vector<ModelPtr> admitted(const Arguments& arguments, const OpenOptions& op
   require_sizes(arguments, models);
   for (const ModelPtr& model : models) {
     if (!model->imported) continue;
-    if (!arguments.partial) model->require_complete();
+    if (!arguments.partial) require_complete(*model);
     for (const std::string& notice : model->imported->notices) {
       print_notice(arguments, fmt::format("{}: {}", model->source, notice));
     }
@@ -165,6 +208,12 @@ std::vector<ModelPtr> open_all(const Arguments& arguments) {
   const auto names = [&] { return input_names(*opened(arguments, {arguments.models.front()}, options).front()); };
   options.bindings.values = tensors_of(arguments.inputs, "--input", names);
   return carrying_inputs(admitted(arguments, options), options.bindings.values);
+}
+
+ModelPtr open_as_it_is(const Arguments& arguments) {
+  const ModelPtr model = opened(arguments, arguments.models, options_of(arguments)).front();
+  for (const std::string& warning : model->imported ? model->imported->warnings : Words()) print_warning(warning);
+  return model;
 }
 
 ModelWithData open_with_data(const Arguments& arguments) {

@@ -18,6 +18,9 @@ template <typename... Args>
 // Prints their notices. They are complete, unless --partial was given, and carry the values of --input.
 std::vector<ModelPtr> open_all(const Arguments& arguments);
 
+// The one model, though it may leave sizes open or have unsupported nodes.
+ModelPtr open_as_it_is(const Arguments& arguments);
+
 struct ModelWithData {
   ModelPtr model;
   TestData data;

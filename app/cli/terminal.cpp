@@ -17,6 +17,7 @@
 #include <numeric>
 
 #include "base/error.h"
+#include "inspect/short_name.h"
 
 namespace tilesmith::cli {
 namespace {
@@ -133,11 +134,16 @@ Lines Table::lines(size_t width) const {
   size_t& widest = *std::ranges::max_element(widths);
   if (total > width && widest > kNarrowestColumn) widest -= std::min(total - width, widest - kNarrowestColumn);
 
+  const auto narrowed = static_cast<size_t>(&widest - widths.data());
+  Lines names;
+  for (const Lines& row : rows_) names.push_back(row[narrowed]);
+  const auto fits = [&](const std::string& text) { return width_of(text) <= widest; };
+
   Lines lines;
   for (const Lines& row : rows_) {
     std::string& line = lines.emplace_back();
     for (size_t c = 0; c < row.size(); ++c) {
-      const std::string cell = shortened(row[c], widths[c]);
+      const std::string cell = shortened(c == narrowed ? short_name(row[c], names, "..", fits) : row[c], widths[c]);
       const std::string padding(widths[c] - width_of(cell), ' ');
       line += (right_[c] ? padding + cell : cell + padding) + std::string(kGap, ' ');
     }

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "compute/printer.h"
+#include "inspect/model_facts.h"
 #include "inspect/units.h"
 
 namespace tilesmith {
@@ -23,25 +24,17 @@ std::string type_text(DType dtype, const Shape& shape) {
   return fmt::format("{}[{}]", to_string(dtype), shape_text(shape));
 }
 
-std::string edge_label(const ImportedModel& model, ValueId value) {
-  const TensorId tensor = model.graph[value].tensor;
-  return tensor.valid() ? shape_text(model.flow[tensor].shape) : "?";
-}
+std::string type_text(const Tensor& tensor) { return type_text(tensor.dtype, tensor.shape); }
 
-Diagram::Node node_of(const ImportedModel& model, const GraphNode& node) {
-  Diagram::Node result{.title = node.op, .detail = node.name, .unsupported = node.unsupported};
-  for (const auto& [name, value] : node.attributes) result.attributes.push_back({name, attribute_text(value)});
-  const auto add_values = [&](const std::vector<ValueId>& values, std::string_view side) {
-    for (size_t i = 0; i < values.size(); ++i) {
-      if (!values[i].valid()) continue;
-      result.attributes.push_back({fmt::format("{} {}", side, i),
-                                   fmt::format("{}: {}{}", model.graph[values[i]].name, model.type_text(values[i]),
-                                               model.is_constant(values[i]) ? ", constant" : "")});
-    }
-  };
-  add_values(node.inputs, "input");
-  add_values(node.outputs, "output");
-  return result;
+Diagram::Node node_of(const ImportedModel& model, const Program& program, int position) {
+  const GraphNode& node = model.graph.nodes[position];
+  return {.title = node.op,
+          .detail = node.name,
+          .attributes = node_facts(model, node),
+          .unsupported = node.unsupported,
+          .origin = position,
+          .fallback = fallback_reason(program, position),
+          .names = node_names(model.graph, node)};
 }
 
 bool is_folded(const ImportedModel& model, const GraphNode& node) {
@@ -69,7 +62,7 @@ Diagram::Node node_of(const Task& task, int call) {
       {"Work", flops_text(task.dag.flops())}, {"Weight", fmt::to_string(task.weight)}, {"Key", task.key}};
   for (const TensorId argument : task.dag.arguments()) {
     const Tensor& tensor = task.dag.tensor(argument);
-    node.attributes.push_back({tensor.name, type_text(tensor.dtype, tensor.shape)});
+    node.attributes.push_back({tensor.name, type_text(tensor)});
   }
   return node;
 }
@@ -77,7 +70,7 @@ Diagram::Node node_of(const Task& task, int call) {
 Diagram::Node node_of(const Tensor& tensor, Kind kind) {
   return {kind,
           tensor.name,
-          type_text(tensor.dtype, tensor.shape),
+          type_text(tensor),
           {{"Strides", fmt::to_string(fmt::join(tensor.strides, ", "))},
            {"Size", bytes_text(static_cast<double>(tensor.span_bytes()))}}};
 }
@@ -91,7 +84,7 @@ Diagram imported_diagram(const ImportedModel& model, const Program& program) {
   std::map<int, int> positions;  // of the graph's nodes that are drawn
   const auto connect = [&](ValueId value, int to) {
     if (const auto from = sources.find(value); from != sources.end()) {
-      diagram.edges.push_back({from->second, to, edge_label(model, value)});
+      diagram.edges.push_back({from->second, to, model.type_text(value)});
     }
   };
   for (const ValueId input : graph.inputs) {
@@ -100,8 +93,8 @@ Diagram imported_diagram(const ImportedModel& model, const Program& program) {
   for (size_t index = 0; index < graph.nodes.size(); ++index) {
     const GraphNode& node = graph.nodes[index];
     if (is_folded(model, node)) continue;
-    const int position = positions[static_cast<int>(index)] = add(diagram, node_of(model, node));
-    diagram.nodes.back().origin = static_cast<int>(index);
+    const int position = positions[static_cast<int>(index)] =
+        add(diagram, node_of(model, program, static_cast<int>(index)));
     for (const ValueId input : std::set(node.inputs.begin(), node.inputs.end())) connect(input, position);
     for (const ValueId output : node.outputs) {
       if (output.valid()) sources[output] = position;
@@ -126,6 +119,9 @@ Diagram fused_diagram(const Program& program) {
     const Call& call = program.calls[index];
     const Task& task = program.task(call.task);
     const int position = add(diagram, node_of(task, static_cast<int>(index)));
+    for (const Fallback& fallback : program.fallbacks) {
+      if (std::ranges::count(call.origins, fallback.node) > 0) diagram.nodes.back().fallback = fallback.reason;
+    }
     const std::vector<TensorId> arguments = task.dag.arguments();
     std::set<int> connected{position};
     for (size_t i = 0; i < arguments.size(); ++i) {
@@ -136,14 +132,14 @@ Diagram fused_diagram(const Program& program) {
         continue;
       }
       for (const int from : sources) {
-        if (connected.insert(from).second) diagram.edges.push_back({from, position, shape_text(tensor.shape)});
+        if (connected.insert(from).second) diagram.edges.push_back({from, position, type_text(tensor)});
       }
     }
   }
   for (const BufferId output : program.outputs) {
     const int position = add_port(output, Kind::Output);
     for (const int from : writers[output]) {
-      diagram.edges.push_back({from, position, shape_text(program.buffer(output).shape)});
+      diagram.edges.push_back({from, position, diagram.nodes[position].detail});
     }
   }
   return diagram;
@@ -154,8 +150,7 @@ Diagram task_diagram(const Task& task) {
   Diagram diagram;
   std::vector<std::vector<int>> writers(dag.tensors.size());
   const auto connect = [&](TensorId tensor, int to) {
-    for (const int from : writers[tensor.index()])
-      diagram.edges.push_back({from, to, shape_text(dag.tensor(tensor).shape)});
+    for (const int from : writers[tensor.index()]) diagram.edges.push_back({from, to, type_text(dag.tensor(tensor))});
   };
   for (size_t t = 0; t < dag.tensors.size(); ++t) {
     const Role role = dag.tensors[t].role;
@@ -164,6 +159,8 @@ Diagram task_diagram(const Task& task) {
   }
   for (const Stage& stage : dag.stages) {
     Diagram::Node node{.title = stage.name, .detail = to_text(dag, stage)};
+    node.attributes.push_back({"Result", type_text(dag.tensor(stage.store.tensor))});
+    if (stage.reducer) node.attributes.push_back({"Reduced in", std::string(to_string(stage.body.dtype()))});
     for (const Axis& axis : stage.axes) {
       node.attributes.push_back(
           {"axis " + axis.name, fmt::format("{}{}", axis.extent, axis.reduction ? ", reduced" : "")});

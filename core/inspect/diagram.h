@@ -22,11 +22,13 @@ struct Diagram {
     std::vector<int> calls;          // their positions in Program::calls
     std::string unsupported;         // why it cannot be computed
     int origin = -1;                 // its position in Graph::nodes, if it stands for one of those
+    std::string fallback = {};       // why it multiplies in float32, though it is quantised
+    std::string names = {};          // what else a search finds it by
   };
   struct Edge {
     int from = 0;  // positions in `nodes`
     int to = 0;
-    std::string label;  // the shape
+    std::string label;  // the tensor's type and shape
   };
 
   std::vector<Node> nodes;  // each after those that it reads

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "base/overloaded.h"
+#include "inspect/rearrangement.h"
 #include "schedule/text.h"
 
 namespace tilesmith {
@@ -14,18 +15,10 @@ using Loops = std::vector<Loop>;
 // Changes a stage's loops, given the position of the one to edit.
 using Edit = std::function<std::optional<Refusal>(Loops& loops, size_t position, Steps& steps)>;
 
-Result<State> unchecked_state(const Dag& dag, const Steps& steps) {
-  State state = initial_state(dag);
-  for (const Step& step : steps) {
-    if (const std::optional<Refusal> refusal = apply_step(state, step)) return *refusal;
-  }
-  return state;
-}
-
 bool arranges(const Step& step, StageId stage) {
   const bool is_loop_step = std::holds_alternative<step::Tile>(step) || std::holds_alternative<step::Reorder>(step) ||
                             std::holds_alternative<step::Mark>(step);
-  return is_loop_step && std::visit([](const auto& any) { return any.stage; }, step) == stage;
+  return is_loop_step && stage_of(step) == stage;
 }
 
 // The loop of `stage` in which a step places something, if it does.
@@ -65,8 +58,12 @@ Result<Steps> edited(const Dag& dag, Steps steps, StageId stage, LoopRef loop, c
   Loops loops = state->nest(stage).loops;
   if (const std::optional<Refusal> refusal = edit(loops, *position, steps)) return *refusal;
 
-  const auto first =
-      std::ranges::find_if(steps, [&](Step& s) { return arranges(s, stage) || anchor(s, stage) != nullptr; });
+  const auto freezes = [&](const Step& s) {
+    return std::holds_alternative<step::ComputeAt>(s) &&
+           state->stage(stage).reads(state->stage(stage_of(s)).store.tensor);
+  };
+  const auto first = std::ranges::find_if(
+      steps, [&](Step& s) { return arranges(s, stage) || anchor(s, stage) != nullptr || freezes(s); });
   const auto place = first - steps.begin();
   std::erase_if(steps, [&](const Step& s) { return arranges(s, stage); });
   const Steps fresh = steps_for(stage, loops);

@@ -14,7 +14,8 @@
 
 #include "base/file_kind.h"
 #include "base/files.h"
-#include "onnx/importer.h"
+#include "onnx/cutter.h"
+#include "onnx/file_facts.h"
 
 namespace tilesmith {
 namespace {
@@ -54,7 +55,9 @@ ImportedModel import_parsed(const fs::path& path, std::string_view opening, cons
     if (!parsed || !proto->has_graph()) fail("{}", diagnosis(opening, parsed));
     if (proto->graph().output().empty()) fail("its graph has no outputs");
     if (proto->opset_import().empty() && proto->ir_version() >= 3) fail("it names no opset, so it may be truncated");
-    return import_model(*proto, {proto, file}, options, progress);
+    ImportedModel part = import_part(*proto, {proto, file}, options, progress);
+    add_file_facts(*proto, part);
+    return part;
   });
   model.name = path.stem().string();
   model.path = path.string();

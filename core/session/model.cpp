@@ -7,6 +7,7 @@
 #include <set>
 
 #include "base/files.h"
+#include "onnx/cut.h"
 #include "session/extension.h"
 #include "tasks/extract.h"
 #include "tasks/registry.h"
@@ -28,6 +29,9 @@ void refuse_dims(const std::string& model, const OpenOptions& options) {
 
 ModelPtr open_workloads(const std::string& source, const std::string& name, std::vector<Workload> workloads,
                         const OpenOptions& options) {
+  for (const auto* names : {&options.bindings.start_at, &options.bindings.stop_at}) {
+    for (const std::string& tensor : *names) no_such(name, "graph to cut at", tensor);
+  }
   for (const auto& entry : options.bindings.shapes) no_such(name, "resizable input", entry.first);
   for (const auto& [argument, value] : options.bindings.constants) {
     if (workloads.size() != 1) no_such(name, "input that can be fixed, such as", argument);
@@ -71,28 +75,36 @@ ModelPtr open_onnx(const std::string& source, const OpenOptions& options, const 
   return std::make_shared<const Model>(std::move(model));
 }
 
-// Copies the bindings of one kind that `source` accepts. Only opening a model tells which names it has.
-template <typename Map>
-void take_known(const std::string& source, const OpenOptions& all, Map ImportOptions::* kind, OpenOptions& own,
+const std::string& name_of(const std::string& tensor) { return tensor; }
+template <typename Value>
+const std::string& name_of(const std::pair<const std::string, Value>& binding) {
+  return binding.first;
+}
+
+// Copies the bindings of one kind that `source` accepts. Only opening a model tells which names it has, and its cut
+// adds to those.
+template <typename Bindings>
+void take_known(const std::string& source, const OpenOptions& all, Bindings ImportOptions::* kind, OpenOptions& own,
                 std::set<std::string>& taken) {
+  const Cut cut = Cut::of(own.bindings);
   for (const auto& entry : all.bindings.*kind) {
-    OpenOptions attempt;
-    (attempt.bindings.*kind).insert(entry);
+    OpenOptions attempt{cut.applied_to({})};
+    (attempt.bindings.*kind).insert((attempt.bindings.*kind).end(), entry);
     try {
       open_model(source, attempt);
     } catch (const UserError& error) {
       if (error.kind() == UserError::Kind::Usage) continue;
     }
-    (own.bindings.*kind).insert(entry);
-    taken.insert(entry.first);
+    (own.bindings.*kind).insert((own.bindings.*kind).end(), entry);
+    taken.insert(name_of(entry));
   }
 }
 
-template <typename Map>
-void require_taken(const Map& bindings, const std::set<std::string>& taken, std::string_view kind) {
+template <typename Bindings>
+void require_taken(const Bindings& bindings, const std::set<std::string>& taken, std::string_view kind) {
   for (const auto& entry : bindings) {
-    if (taken.contains(entry.first)) continue;
-    throw UserError(fmt::format("none of the models has the {} '{}'", kind, entry.first), UserError::Kind::Usage);
+    if (taken.contains(name_of(entry))) continue;
+    throw UserError(fmt::format("none of the models has the {} '{}'", kind, name_of(entry)), UserError::Kind::Usage);
   }
 }
 
@@ -131,17 +143,22 @@ std::vector<ModelPtr> open_models(const std::vector<std::string>& sources, const
   if (sources.size() == 1) return {open_model(sources.front(), options, progress)};
   std::set<std::string> dims;
   std::set<std::string> inputs;
+  std::set<std::string> tensors;
   std::vector<ModelPtr> models;
   for (const std::string& source : sources) {
     OpenOptions own;
     own.fuse = options.fuse;
     own.bindings.dim_outranks_shape = options.bindings.dim_outranks_shape;
+    take_known(source, options, &ImportOptions::stop_at, own, tensors);
+    take_known(source, options, &ImportOptions::start_at, own, tensors);
     take_known(source, options, &ImportOptions::dims, own, dims);
     take_known(source, options, &ImportOptions::shapes, own, inputs);
     take_known(source, options, &ImportOptions::constants, own, inputs);
     take_known(source, options, &ImportOptions::values, own, inputs);
     models.push_back(open_model(source, own, progress));
   }
+  require_taken(options.bindings.stop_at, tensors, "tensor");
+  require_taken(options.bindings.start_at, tensors, "tensor");
   require_taken(options.bindings.dims, dims, "symbolic size");
   require_taken(options.bindings.shapes, inputs, "input");
   require_taken(options.bindings.constants, inputs, "input");

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/conversion.h"
+#include "onnx/cut.h"
 #include "peers/matching.h"
 #include "runner/statistics.h"
 #include "session/tensor_files.h"
@@ -18,14 +19,19 @@ constexpr double kTrialTurnSeconds = 0.1;
 
 bool holds(const Names& names, const std::string& name) { return std::ranges::find(names, name) != names.end(); }
 
-// The peer also takes the inputs that we have fixed.
-Peer::Loading loading_of(const Model& model, const std::vector<TensorData>& inputs, int threads) {
+// The peer also takes the inputs that we have fixed. A graph that was cut is written for it into a new `folder`.
+Peer::Loading loading_of(const Model& model, const std::vector<TensorData>& inputs, int threads,
+                         std::optional<TemporaryFolder>& folder) {
   if (!model.imported || model.source.empty())
     fail("{} is no ONNX file, so no other runtime can open it", model.name());
   Peer::Loading loading{model.source, model.options.bindings.constants, threads};
   loading.inputs.insert(model.options.bindings.values.begin(), model.options.bindings.values.end());
   for (size_t i = 0; i < inputs.size(); ++i)
     loading.inputs[model.program.buffer(model.program.inputs[i]).name] = inputs[i];
+  if (Cut::of(model.options.bindings).empty()) return loading;
+  const CutFile part = write_cut_onnx(model.source, model.options.bindings, folder.emplace().path());
+  loading.model = part.path;
+  std::erase_if(loading.inputs, [&](const auto& input) { return !holds(part.inputs, input.first); });
   return loading;
 }
 
@@ -64,17 +70,13 @@ Rivals::Rivals(const Session& session, const Model& model, const PeerOptions& op
   for (const std::string& name : options.names) peer_title(name);
   if (!session.runner_commands().empty())
     fail("another runtime can be timed only on this machine, and not on a runner's");
-  Peer::Loading loading = loading_of(model, random_inputs(model.program, 0), session.target(stop).threads);
+  Peer::Loading loading = loading_of(model, random_inputs(model.program, 0), session.target(stop).threads, cut_folder_);
   for (const std::string& name : options.names) {
     std::vector<Rival> settings;
     do {
       auto peer = std::make_unique<Peer>(name, options.python, stop);
       loading.setting = peer->settings().at(settings.size());
-      const Names theirs = peer->load(loading);
-      const Names ours = output_names(model);
-      if (!std::ranges::all_of(ours, [&](const std::string& output) { return holds(theirs, output); })) {
-        fail("{} runs the whole file, so it cannot be timed beside a part of it", peer_title(name));
-      }
+      peer->load(loading);
       settings.push_back({std::move(peer), loading.setting});
     } while (options.best_setting && settings.size() < settings.front().peer->settings().size());
 
@@ -114,19 +116,16 @@ std::vector<StoredPeer> Rivals::results(const std::vector<TensorData>& outputs) 
 PeerCheck check_against_peer(const Model& model, const std::string& name, const std::string& python,
                              const std::vector<TensorData>& inputs, const std::vector<TensorData>& outputs,
                              const RunWithValues& ours, const Tolerance& tolerance, const std::stop_token& stop) {
-  Peer::Loading loading = loading_of(model, inputs, 1);
+  std::optional<TemporaryFolder> cut_folder;
+  Peer::Loading loading = loading_of(model, inputs, 1, cut_folder);
   Peer peer(name, python, stop);
   const Names names = output_names(model);
-  // A graph that was cut has outputs that the file's has not.
-  const Names file_outputs = peer.load(loading);
-  std::ranges::copy_if(names, std::back_inserter(loading.inner),
-                       [&](const std::string& output) { return !holds(file_outputs, output); });
-  if (!loading.inner.empty()) peer.load(loading);
+  peer.load(loading);
   PeerCheck result{name, peer.version(), compare(names, outputs, peer.run(names), tolerance)};
   if (std::ranges::all_of(result.outputs, &TensorCheck::passed)) return result;
 
   Names inner = computed_values(model);
-  loading.inner.insert(loading.inner.end(), inner.begin(), inner.end());
+  loading.inner = inner;
   const Names offered = peer.load(loading);
   const std::set<std::string> known(offered.begin(), offered.end());
   std::erase_if(inner, [&](const std::string& value) { return !known.contains(value); });

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "base/files.h"
 #include "deploy/loaded_model.h"
 #include "inspect/tensor_check.h"
 #include "peers/peer.h"
@@ -36,6 +37,7 @@ class Rivals {
   };
 
   const Model& model_;
+  std::optional<TemporaryFolder> cut_folder_;
   std::vector<Rival> rivals_;
 };
 

@@ -13,7 +13,7 @@ namespace {
 
 using Dims = std::map<std::string, int64_t>;
 
-constexpr size_t kMostAttempts = 24;
+constexpr size_t kMostAttempts = 30;
 
 // For the axes after the first, which is taken for a batch of 1.
 struct Usual {
@@ -21,12 +21,12 @@ struct Usual {
   int64_t side;  // of an image
 };
 
-constexpr Usual kUsualSizes[] = {{16, 224}, {1, 256}, {512, 640}, {3000, 32}, {16000, 28}};
+constexpr Usual kUsualSizes[] = {{128, 224}, {16, 224}, {1, 256}, {512, 640}, {3000, 32}, {16000, 28}};
 
 int64_t usual_size(const UnboundSize& size, const Usual& usual) {
   constexpr int64_t kColours = 3;
   const Shape& shape = size.known;
-  if (size.axis == 0 && shape.size() > 1) return 1;
+  if ((size.axis == 0 && shape.size() > 1) || size.symbol.starts_with("batch")) return 1;
   if (shape.size() != 4) return usual.length;
   const auto is_colours = [](int64_t channels) { return channels == 1 || channels == kColours; };
   if (std::ranges::count(shape.begin() + 1, shape.end(), -1) == 3) return size.axis == 1 ? kColours : usual.side;
@@ -64,7 +64,7 @@ GuessedSizes guess(const Model& model, const Dims& chosen, const Usual& usual, c
     if (symbol != doubled && !chosen.contains(symbol)) value = sum_of(symbol, all).value_or(value);
   }
   for (const UnboundSize& size : unbound) {
-    if (size.symbol.empty()) sizes.shapes.try_emplace(size.input, size.known);
+    if (size.symbol.empty() && size.axis >= 0) sizes.shapes.try_emplace(size.input, size.known);
   }
   for (const UnboundSize& size : unbound) {
     if (!sizes.shapes.contains(size.input)) continue;
@@ -88,12 +88,15 @@ bool fit(const Model& model, GuessedSizes& sizes) {
 
 }  // namespace
 
+GuessedSizes usual_sizes(const Model& model) { return guess(model, {}, kUsualSizes[0], ""); }
+
 std::optional<GuessedSizes> guess_sizes(const Model& model, const Dims& chosen) {
   std::set<std::string> symbols{""};
   for (const UnboundSize& size : model.imported.value().unbound) {
     if (size.axis < 0) return std::nullopt;
     if (size.axis > 0) symbols.insert(size.symbol);
   }
+  if (symbols.size() == 2) symbols = {""};  // one name alone is no sum of others
   std::set<std::pair<Dims, std::map<std::string, Shape>>> tried;
   std::optional<GuessedSizes> fitting;
   for (const Usual& usual : kUsualSizes) {

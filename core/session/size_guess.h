@@ -1,4 +1,4 @@
-// Sizes with which a model that leaves some open does open, for a message to offer as an example.
+// Sizes with which a model that leaves some open does open, for a message or a dialog to propose.
 #pragma once
 
 #include <map>
@@ -16,6 +16,9 @@ struct GuessedSizes {
   std::map<std::string, Shape> shapes;   // of the inputs with a size that has no name
   std::vector<std::string> unsupported;  // what these sizes bring to light
 };
+
+// The first that guess_sizes() would try, at once and unchecked. An input whose rank is unknown gets none.
+GuessedSizes usual_sizes(const Model& model);
 
 // Tries a few usual sizes by importing the model with them, and gives the first that make it complete, or else the
 // first that fit it, if any do. A name in `chosen` keeps that size.

@@ -6,7 +6,9 @@
 #include <limits>
 
 #include "inspect/diagram.h"
+#include "inspect/model_facts.h"
 #include "inspect/profile.h"
+#include "inspect/short_name.h"
 #include "inspect/tensor_check.h"
 #include "inspect/units.h"
 #include "measure/measurer.h"
@@ -46,10 +48,12 @@ TEST(Diagram, ShowsAModelAsImportedAndAsFused) {
   const Program program = extract_program(model);
   const Task& task = program.tasks.at(0);
   const Diagram imported = imported_diagram(model, program);
-  EXPECT_THAT(arrows(imported), ElementsAre("x > MatMul 2x3", "MatMul > Relu 2x5", "Relu > y 2x5"));
+  EXPECT_THAT(arrows(imported),
+              ElementsAre("x > MatMul float32[2x3]", "MatMul > Relu float32[2x5]", "Relu > y float32[2x5]"));
   EXPECT_THAT(imported.nodes[1].tasks, ElementsAre(task.key));
   EXPECT_THAT(imported.nodes[2].calls, ElementsAre(0));
-  EXPECT_THAT(arrows(fused_diagram(program)), ElementsAre("x > " + task.name + " 2x3", task.name + " > y 2x5"));
+  EXPECT_THAT(arrows(fused_diagram(program)),
+              ElementsAre("x > " + task.name + " float32[2x3]", task.name + " > y float32[2x5]"));
 }
 
 TEST(Diagram, MarksAnUnsupportedNode) {
@@ -59,9 +63,39 @@ TEST(Diagram, MarksAnUnsupportedNode) {
   EXPECT_NE(diagram.nodes.at(2).unsupported, "");
 }
 
+TEST(Diagram, MarksANodeThatFallsBackToFloat32InBothForms) {
+  const ImportedModel model = product_and_relu("Relu");
+  Program program = extract_program(model);
+  program.fallbacks = {{1, "a reason"}};  // the MatMul, which follows a Transpose
+  const Diagram imported = imported_diagram(model, program);
+  EXPECT_EQ(imported.nodes.at(1).fallback, "a reason");
+  EXPECT_EQ(imported.nodes.at(2).fallback, "");
+  EXPECT_EQ(fused_diagram(program).nodes.at(1).fallback, "a reason");
+}
+
+TEST(Weights, AreSummarisedWithoutWhatIsNotFinite) {
+  const ValueSummary reals = summarise_values(floats({6}, {-1, 0, NAN, 3, 2, INFINITY}), 2);
+  EXPECT_EQ(std::tuple(reals.low, reals.high, reals.mean, reals.zeros, reals.not_finite), std::tuple(-1, 3, 1, 1, 2));
+  EXPECT_DOUBLE_EQ(reals.deviation, std::sqrt(2.5));
+  EXPECT_THAT(reals.histogram, ElementsAre(2, 2));
+  EXPECT_THAT(summarise_values(integers({7, 5, 7}), 64).histogram, ElementsAre(1, 0, 2));
+  EXPECT_THAT(summarise_values(floats({2}, {4, 4}), 64).histogram, ElementsAre(2));
+  EXPECT_THAT(summarise_values(floats({1}, {NAN}), 64).histogram, ElementsAre());
+}
+
+TEST(ShortName, KeepsWhatTellsItFromTheOthers) {
+  const std::vector<std::string> names{"conv 3x3 64>64 56x56 +add +relu", "conv 3x3 64>64 56x56 +relu",
+                                       "conv 3x3 64>64 56x56 +add +relu (2)", "conv 1x1 64>256 56x56 +add +relu"};
+  std::vector<std::string> shortened;
+  for (const std::string& name : names)
+    shortened.push_back(short_name(name, names, "~", [](const std::string& text) { return text.size() <= 20; }));
+  EXPECT_THAT(shortened,
+              ElementsAre("conv 3x3 64>64~+add~", "conv 3x3 64>64~+relu", "conv 3x3~+add~(2)", "conv 1x1 64>256~"));
+}
+
 TEST(Diagram, ShowsATasksStagesWithTheirFormulas) {
   const Diagram diagram = task_diagram(workload_program(WorkloadRegistry().find("matmul(2,3,4,const=B)")).tasks[0]);
-  EXPECT_THAT(arrows(diagram), UnorderedElementsAre("A > C 2x4", "B > C 4x3", "C > C 2x3"));
+  EXPECT_THAT(arrows(diagram), UnorderedElementsAre("A > C float32[2x4]", "B > C float32[4x3]", "C > C float32[2x3]"));
   EXPECT_EQ(diagram.nodes[1].kind, Diagram::Node::Kind::Constant);
   EXPECT_EQ(diagram.nodes[2].detail, "C[i, j] = sum(k) A[i, k] * B[k, j]");
 }

@@ -2,10 +2,12 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <map>
 #include <random>
 
 #include "inspect/assembly.h"
 #include "inspect/comparison.h"
+#include "inspect/schedule_choices.h"
 #include "inspect/schedule_edit.h"
 #include "schedule/text.h"
 #include "search/space.h"
@@ -159,6 +161,77 @@ TEST(ScheduleEdit, AnEditThatChangesNothingLeavesAnySearchedScheduleAsItWas) {
     }
   }
   EXPECT_GT(edits, 30);
+}
+
+std::vector<EditableChoice> all_choices(const Dag& dag, const Steps& steps) {
+  const Target target = parse_target("haswell");
+  std::vector<EditableChoice> all = algorithm_choices(dag, target, steps, true);
+  const auto stages = *editable_stages(dag, steps);
+  for (const EditableStage& stage : stages) {
+    for (EditableChoice& choice : stage_choices(dag, target, steps, stage.id)) all.push_back(std::move(choice));
+  }
+  return all;
+}
+
+// The first choice of that name that has such an option.
+Steps choosing(const Dag& dag, const Steps& steps, const std::string& name, const std::string& text) {
+  for (const EditableChoice& choice : all_choices(dag, steps)) {
+    const auto option = std::ranges::find(choice.options, text, &EditableChoice::Option::text);
+    if (choice.name.starts_with(name) && option != choice.options.end()) return *option->steps();
+  }
+  ADD_FAILURE() << name << " offers no " << text;
+  return steps;
+}
+
+TEST(ScheduleChoices, APrefetchComesAndGoesWithItsPack) {
+  const Dag dag = product();
+  const Steps packed = choosing(dag, tiled(6, 2), "pack B", "once");
+  const Steps fetched = choosing(dag, packed, "prefetch B", "at j.0");
+  const std::vector<EditableChoice> choices = all_choices(dag, fetched);
+  const Steps farther = *std::ranges::find(choices, "prefetch B", &EditableChoice::name)->with_distance(5);
+  EXPECT_EQ(farther.back(), Step(step::Prefetch{kStage, TensorId(1), {kJ, 0}, 5}));
+  EXPECT_EQ(choosing(dag, farther, "pack B", "at j.0").back(), Step(step::Pack{kStage, TensorId(1), LoopRef{kJ, 0}}));
+  EXPECT_EQ(choosing(dag, farther, "pack B", "no"), tiled(6, 2));
+}
+
+TEST(ScheduleChoices, AnotherAlgorithmGetsTheLoopsThatTheSearchWouldGiveIt) {
+  const Dag dag = WorkloadRegistry().find("conv_bn_relu(1,28,28,64,64,3,pad=1,const=W)").dag;
+  const Target target = parse_target("haswell");
+  const Steps usual = Space(dag, target).default_candidate().steps;
+  const Steps direct = Space(dag, target, {}, false).default_candidate().steps;
+  const auto rewrite =
+      std::ranges::find_if(usual, [](const Step& s) { return std::holds_alternative<step::Rewrite>(s); });
+  ASSERT_NE(rewrite, usual.end());
+  EXPECT_EQ(choosing(dag, usual, "algorithm", "direct"), direct);
+  EXPECT_EQ(choosing(dag, direct, "algorithm", std::get<step::Rewrite>(*rewrite).algorithm), usual);
+  for (const EditableChoice& choice : algorithm_choices(dag, target, direct, false))
+    EXPECT_THAT(choice.name, ::testing::Not(HasSubstr("algorithm")));
+}
+
+TEST(ScheduleChoices, AnyWalkThroughThemStaysEditableAndMostlyLegal) {
+  std::mt19937_64 random(3);
+  std::map<std::string, int> legal;
+  int illegal = 0;
+  for (const char* call : {"conv_bn_relu(1,14,14,16,24,3,pad=1,const=W)", "softmax(64,400)", "matmul(5,7,8192)"}) {
+    const Dag dag = WorkloadRegistry().find(call).dag;
+    Steps steps = Space(dag, parse_target("haswell")).default_candidate().steps;
+    for (int round = 0; round < 80; ++round) {
+      const std::vector<EditableChoice> choices = all_choices(dag, steps);
+      const EditableChoice& choice = choices.at(random() % choices.size());
+      EXPECT_EQ(*choice.options.at(choice.chosen).steps(), steps) << choice.name;
+      const size_t other = (choice.chosen + 1 + random() % (choice.options.size() - 1)) % choice.options.size();
+      const Result<Steps> edited = choice.options[other].steps();
+      ASSERT_TRUE(edited) << call << ", " << choice.name << ": " << edited.reason();
+      ASSERT_TRUE(editable_stages(dag, *edited));
+      EXPECT_NE(*edited, steps) << choice.name;
+      const bool is_legal = apply_steps(dag, *edited).ok();
+      ++(is_legal ? legal[choice.name.substr(0, choice.name.find(' '))] : illegal);
+      if (is_legal) steps = *edited;
+    }
+  }
+  for (const char* kind : {"algorithm", "compute", "pack", "prefetch", "reduce", "rows", "stage", "with"})
+    EXPECT_GT(legal[kind], 0) << kind;
+  EXPECT_LT(illegal, 24);
 }
 
 TEST(Comparison, ListsOnlyTheDecisionsThatDiffer) {

@@ -85,6 +85,16 @@ TEST_F(RealPeers, CheckNamesTheFirstTensorAtWhichOneDiffers) {
   for (const nlohmann::json& peer : report["peers"]) EXPECT_EQ(peer["first_divergence"]["name"], "wave") << peer;
 }
 
+TEST_F(RealPeers, BothRunTheSameCut) {
+  const std::string cut = model_ +
+                          "--start-at wide --stop-at wave --stop-at wide_relu --against onnxruntime,openvino "
+                          "--python \"$TILESMITH_TEST_PYTHON\"";
+  EXPECT_TRUE(json("tilesmith check" + cut)["passed"]);
+  const nlohmann::json bench = json("tilesmith bench" + cut + " --time 0.1s");
+  ASSERT_EQ(bench["peers"].size(), 2);
+  for (const nlohmann::json& peer : bench["peers"]) EXPECT_TRUE(peer["matches"]) << peer;
+}
+
 TEST_F(Peers, WhatIsMissingOrBrokenIsNamed) {
   const auto error = [&](const std::string& rest, int status = 1) {
     const Outcome outcome = run("tilesmith bench " + rest);

@@ -143,7 +143,7 @@ TEST_F(Agreement, AChosenRuntimeShowsInTheHeaderTheCurveTheTasksAndCheck) {
   waitForText("checkVerdict", "and ONNX Runtime");
 
   Q_EMIT context().nodeRequested(2);
-  waitUntil("the node", [&] { return cells("itemDetails").contains("Relu"); });
+  waitUntil("the node", [&] { return text("nodeTitle") == "Relu"; });
 }
 
 }  // namespace

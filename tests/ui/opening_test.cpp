@@ -68,7 +68,10 @@ TEST_F(Opening, ANodeSelectsItsTaskAndATaskLightsItsNodes) {
   spin(0);
   EXPECT_EQ(boxes([](const BoxLook& look) { return look.lit; }), 1);
   EXPECT_THAT(get<TableView>("tasks")->selectionText(), Holds("1x1"));
-  EXPECT_THAT(cells("itemDetails"), Holds("16x16x1x1"));
+  EXPECT_THAT(cells("properties"), Holds("16x16x1x1"));
+  waitUntil("the weights", [&] { return text("weightFigures").contains("Zeros: 0 of 256"); });
+  click("showModel");
+  EXPECT_THAT(cells("properties"), AllOf(Holds("ai.onnx 17"), Holds("4 Conv, 2 Relu")));
 
   press("Ctrl+2");
   waitUntil("the formulas", [&] { return text("formulas").contains("sum("); });
@@ -129,6 +132,63 @@ TEST_F(Opening, UnsupportedNodesAreMarkedAndTheRestCanBeTuned) {
   EXPECT_GE(records().count_trials(), 3);
   press("Ctrl+E");
   EXPECT_TRUE(all("runExport").isEmpty());
+
+  press("Ctrl+1");
+  click("offeredCut");
+  EXPECT_EQ(text("cut"), "Cut to " + qt(product));
+  press("Ctrl+E");
+  click("copy");
+  EXPECT_THAT(QApplication::clipboard()->text(), Holds("--stop-at " + qt(product)));
+}
+
+TEST_F(Opening, ANodesMenuCutsTheGraph) {
+  open(smallModel());
+  const auto cutAt = [&](const QString& title, const QString& action, size_t boxCount) {
+    const QPoint place = placeOf(box([&](const GraphBox& each) { return each.title == title; }));
+    QContextMenuEvent event(QContextMenuEvent::Mouse, place, graph().mapToGlobal(place));
+    QApplication::sendEvent(&graph(), &event);
+    trigger(action);
+    QApplication::activePopupWidget()->close();
+    waitUntil("the cut", [&] { return graph().graph().layout.boxes.size() == boxCount; });
+  };
+  cutAt("Relu", "startAt", 6);
+  cutAt("Conv", "startAfter", 4);  // which makes the first start idle
+  cutAt("Relu", "stopAfter", 3);
+  EXPECT_EQ(window().windowTitle(), "small net (cut) - Tilesmith");
+  click("uncut");
+  waitUntil("the whole", [&] { return graph().graph().layout.boxes.size() == 8; });
+}
+
+TEST_F(Opening, SizesAreProposedAndAScalarIsTyped) {
+  testing::ModelBuilder model;
+  const std::string head =
+      model.node("Slice", {model.input("x", {1, 3, -1, -1}), model.constant(testing::integers({0})),
+                           model.input("end", {1}, DType::Int64), model.constant(testing::integers({2}))});
+  model.output(model.node("Conv", {head, model.weights({8, 3, 1, 1})}));
+  const Bytes bytes = model.bytes();
+  write_file(toPath(path("sized.onnx")),
+             QByteArray(as_text(bytes).data(), std::ssize(bytes)).replace("batch", "width").toStdString());
+  open(path("sized.onnx"));
+  EXPECT_EQ(get<QSpinBox>("dim")->value(), 224);
+  qobject_cast<QLineEdit*>(all("inputFile").at(1))->setText("5");
+  click("accept");
+  waitUntil("the tasks", [&] { return cells("tasks").contains("5x224"); });
+}
+
+TEST_F(Opening, NoLabelCoversAnotherWhereManyWiresMeet) {
+  testing::ModelBuilder model;
+  std::vector<std::string> features{model.input("x", {1, 8, 100, 100})};
+  for (int layer = 0; layer < 6; ++layer)
+    features.push_back(model.node("Relu", {model.node("Concat", features, {{"axis", int64_t{1}}})}));
+  model.output(features.back());
+  open(save(model, "dense.onnx"));
+  std::vector<QRectF> areas;
+  for (const GraphBox& each : graph().graph().layout.boxes) areas.push_back(each.area);
+  for (const GraphWire& wire : graph().graph().layout.wires) {
+    EXPECT_EQ(wire.labelArea.isEmpty(), wire.label.isEmpty());
+    for (const QRectF& other : areas) EXPECT_FALSE(other.intersects(wire.labelArea)) << wire.label.toStdString();
+    areas.push_back(wire.labelArea);
+  }
 }
 
 TEST_F(Opening, NamesStayTextInTheGraphAndItsFiles) {

@@ -225,6 +225,36 @@ TEST_F(Tuned, AnEditIsMeasuredPinnedAndExported) {
   EXPECT_THAT(text("noticeCause"), Holds("manifest.json"));
 }
 
+TEST_F(Tuned, EditsOfAnyDecisionOutliveAChangeOfTaskAndUndoFromAField) {
+  open(smallModel());
+  clickRow("tasks", 0);
+  press("Ctrl+4");
+  waitForText("code", "vector");
+  const QString original = text("code");
+  chooseTab("scheduleSides", 1);
+  const QPoint firstRow = get("kind")->mapToGlobal(QPoint());
+  const QList<QWidget*> boxes = all("choice");
+  auto* algorithm = qobject_cast<QComboBox*>(
+      *std::ranges::find_if(boxes, [](QWidget* box) { return box->accessibleName().startsWith("algorithm"); }));
+  choose(algorithm, algorithm->findText("winograd_3x3"));
+  waitForText("editVerdict", "is legal");
+  EXPECT_EQ(get("kind")->mapToGlobal(QPoint()), firstRow);
+  const QString edited = text("code");
+  EXPECT_NE(edited, original);
+
+  clickRow("tasks", 1);
+  waitUntil("the other task", [&] { return text("code") != edited; });
+  clickRow("tasks", 0);
+  waitUntil("the edit", [&] { return text("code") == edited; });
+
+  const QList<QWidget*> counts = all("count");
+  QWidget* field = *std::ranges::find_if(counts, &QWidget::isEnabled);
+  press("Shift");  // which makes the window the active one
+  field->setFocus();
+  QTest::keySequence(field, QKeySequence::Undo);
+  EXPECT_EQ(text("code"), original);
+}
+
 TEST_F(Tuned, CheckPassesAndThenFindsAWrongExpectedOutput) {
   testing::ModelBuilder model;
   model.output(model.node("MatMul", {model.input("x", {1, 2}), model.constant(testing::floats({2, 2}, {1, 2, 3, 4}))}));

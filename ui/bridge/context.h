@@ -47,6 +47,7 @@ class Context : public QObject {
   void preferencesChanged();
   void pageRequested(const QString& title);
   void sizesRequested();
+  void reopeningRequested(const tilesmith::ui::OpenRequest& request);  // in the place of the current model
   void peersRequested();
   void nodeRequested(int position);  // in Graph::nodes
 

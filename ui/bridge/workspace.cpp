@@ -8,6 +8,7 @@
 #include "base/cancel.h"
 #include "base/error.h"
 #include "session/tensor_files.h"
+#include "session/typed_value.h"
 #include "theme/units.h"
 
 namespace tilesmith::ui {
@@ -39,7 +40,7 @@ ModelPtr openAs(const OpenRequest& request, const OpenOptions& options, const Im
 }
 
 Document loadDocument(const Session& session, const OpenRequest& request, bool fuse, const ImportProgress& progress) {
-  OpenOptions options{.fuse = fuse};
+  OpenOptions options{.bindings = request.cut.applied_to({}), .fuse = fuse};
   Document document{request, openAs(request, options, progress)};
   if (document.model->imported) document.symbolic = document.model->imported->unbound;
   if (!request.sizes) {
@@ -49,10 +50,20 @@ Document loadDocument(const Session& session, const OpenRequest& request, bool f
   options.bindings.dims = request.sizes->dims;
   options.bindings.shapes = request.sizes->shapes;
   NamedTensors timedOn;
+  ModelPtr sized;  // gives typed numbers their types
   for (const auto& [input, file] : request.files) {
-    (file.fixes ? options.bindings.constants : timedOn)[input] = read_tensor_file(toPath(file.path));
+    const std::string text = file.path.toStdString();
+    const bool typed = is_typed_value(text) && !QFileInfo::exists(file.path);
+    if (typed && !sized) sized = openAs(request, options, progress);
+    (file.fixes ? options.bindings.constants : timedOn)[input] =
+        typed ? typed_value(*sized, input, text) : read_tensor_file(toPath(file.path));
   }
   document.model = openAs(request, options, progress);
+  // A start's own sizes are asked for only once those before it have not settled them.
+  const std::vector<UnboundSize> asked = document.symbolic;
+  for (const UnboundSize& size : document.model->imported ? document.model->imported->unbound : asked) {
+    if (std::ranges::count(asked, size.input, &UnboundSize::input) == 0) document.symbolic.push_back(size);
+  }
   if (!timedOn.empty()) document.model = carrying_inputs({document.model}, timedOn).front();
   return document;
 }
@@ -101,6 +112,17 @@ std::optional<Snapshot> readSnapshot(const Session& session, const std::vector<M
 
 }  // namespace
 
+OpenRequest OpenRequest::withCut(const Cut& other) const {
+  OpenRequest request = *this;
+  request.cut = other;
+  for (const std::string& name : cut.start_at) {
+    if (std::ranges::count(other.start_at, name) > 0) continue;
+    request.files.erase(name);
+    if (request.sizes) request.sizes->shapes.erase(name);
+  }
+  return request;
+}
+
 const TaskRow* Snapshot::task(const std::string& key) const {
   const auto found = std::ranges::find(overview.tasks, key, &TaskRow::key);
   return found == overview.tasks.end() ? nullptr : &*found;
@@ -140,7 +162,7 @@ void Workspace::open(OpenRequest request, Placement placement) {
   const bool answered = request.sizes.has_value();
   load({std::move(request)}, [this, placement, answered](std::vector<Document> loaded) {
     const OpenRequest& done = loaded.front().request;
-    if (answered && !loaded.front().symbolic.empty()) {
+    if (answered && done.cut.empty() && !loaded.front().symbolic.empty()) {
       writer_.enqueue(
           [session = session_, done](const std::stop_token&) {
             session->remember_sizes(toPath(done.source), *done.sizes);
@@ -228,7 +250,7 @@ std::vector<ModelPtr> Workspace::models() const {
 
 QString Workspace::title() const {
   if (browsing_) return pathText(session_->store().path().filename());
-  return model() ? qt(model()->name()) : QString();
+  return model() ? qt(model()->name()) + (document()->request.cut.empty() ? "" : " (cut)") : QString();
 }
 
 void Workspace::restart() {

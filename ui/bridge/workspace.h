@@ -10,6 +10,7 @@
 
 #include "bridge/job.h"
 #include "inspect/profile.h"
+#include "onnx/cut.h"
 #include "session/overview.h"
 #include "theme/theme.h"
 
@@ -18,7 +19,7 @@ namespace tilesmith::ui {
 using SessionPtr = std::shared_ptr<const Session>;
 
 struct InputFile {
-  QString path;
+  QString path;       // or else the numbers themselves
   bool fixes = true;  // the input becomes a constant; or else trials are timed on these values
 };
 
@@ -27,6 +28,9 @@ struct OpenRequest {
   QString text;                            // a workload that is in no file
   std::optional<RememberedSizes> sizes;    // without them, those that were given last time
   std::map<std::string, InputFile> files;  // by input
+  Cut cut = {};
+
+  OpenRequest withCut(const Cut& other) const;  // and without what it said of the starts that are gone
 };
 
 struct Document {

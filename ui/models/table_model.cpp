@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <set>
 #include <utility>
 
 #include "theme/units.h"
@@ -161,6 +162,17 @@ bool TableModel::matches(int item, const QString& words) const {
                      [&](const QString& word) { return all.contains(word, Qt::CaseInsensitive); });
 }
 
+const std::vector<std::string>& TableModel::names(int column) const {
+  constexpr int mostRows = 2000;
+  const auto [known, isNew] = names_.try_emplace(column);
+  if (!isNew) return known->second;
+  std::set<QString> texts;
+  for (int item = 0; item < count_; item += count_ / mostRows + 1)
+    texts.insert(columns_[static_cast<size_t>(column)].text(item));
+  for (const QString& text : texts) known->second.push_back(text.toStdString());
+  return known->second;
+}
+
 QString TableModel::csv() const {
   QStringList cells;
   for (const Column& column : columns_) cells << csvText(csvHeading(column));
@@ -183,6 +195,7 @@ QString TableModel::csv() const {
 void TableModel::replaceItems(const std::function<int()>& change) {
   beginResetModel();
   count_ = change();
+  names_.clear();
   shown_ = sorted(admitted(0, count_));
   measureBars();
   endResetModel();
@@ -192,6 +205,7 @@ void TableModel::itemsGrew(int count) {
   Q_ASSERT(count >= count_);
   const std::vector<int> fresh = admitted(count_, count);
   count_ = count;
+  names_.clear();
   if (!fresh.empty()) {
     beginInsertRows({}, rowCount(), rowCount() + static_cast<int>(fresh.size()) - 1);
     shown_.insert(shown_.end(), fresh.begin(), fresh.end());

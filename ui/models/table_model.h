@@ -4,7 +4,9 @@
 #include <QAbstractTableModel>
 #include <functional>
 #include <iterator>
+#include <map>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "inspect/fact.h"
@@ -27,7 +29,8 @@ struct Column {
   Unit unit = Unit::Count;
   std::function<Tone(int item)> tone;
   QString help;
-  int width = 0;  // in characters; 0 takes the room that is left
+  int width = 0;       // in characters; 0 takes the room that is left
+  bool names = false;  // a text that does not fit keeps the words that tell it from the other rows'
 };
 
 // Sorts and filters by itself, because a proxy that compares QVariants needs seconds for 100,000 rows.
@@ -49,6 +52,9 @@ class TableModel : public QAbstractTableModel {
   void setFilter(std::function<bool(int item)> filter);
   // Whether any text cell holds each word of `words`.
   bool matches(int item, const QString& words) const;
+
+  // The distinct texts of a column of names, or of enough rows of a long one.
+  const std::vector<std::string>& names(int column) const;
 
   // The rows as shown. Numbers are bare, with their unit in the heading.
   QString csv() const;
@@ -75,6 +81,7 @@ class TableModel : public QAbstractTableModel {
   int sortColumn_ = -1;
   Qt::SortOrder sortOrder_ = Qt::AscendingOrder;
   double longestBar_ = 0;
+  mutable std::map<int, std::vector<std::string>> names_;  // by column, until the items change
 };
 
 template <typename Item>

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/shell_word.h"
+#include "onnx/cut.h"
 
 namespace tilesmith::ui {
 
@@ -21,6 +22,7 @@ std::string exportCommand(const Settings& settings, const Model& model, const Ex
   for (const auto& [name, shape] : bindings.shapes) add("--shape", name + "=" + shape_text(shape));
   for (const auto& [name, size] : bindings.dims) add("--dim", fmt::format("{}={}", name, size));
   for (const auto& constant : bindings.constants) add("--const", constant.first + "=FILE");
+  for (const std::string& word : Cut::of(bindings).words()) words.push_back(shell_word(word));
   if (settings.store != default_store_path()) add("--db", settings.store.string());
   add("--target", settings.target);
   if (settings.threads > 0) add("--threads", fmt::to_string(settings.threads));

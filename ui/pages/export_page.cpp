@@ -44,7 +44,7 @@ class ExportPage : public Page {
   explicit ExportPage(Context& shared) : Page(shared, "Export") {
     const auto selection = [this](int i) -> const Selection& { return plan_->item(i).selection; };
     plan_->setColumns({
-        {.title = "Task", .text = [this](int i) { return plan_->item(i).name; }},
+        {.title = "Task", .text = [this](int i) { return plan_->item(i).name; }, .names = true},
         {.title = "Schedule",
          .text = [selection](int i) { return qt(to_string(status_of(selection(i)))); },
          .tone =

@@ -51,7 +51,7 @@ class RecordsPage : public Page {
     const auto muted = [](int) { return Tone::Muted; };
     rows_->setColumns({
         {.title = "Trial", .number = [row](int i) { return row(i).id.value; }, .unit = Unit::Id, .width = 6},
-        {.title = "Task", .text = [row](int i) { return row(i).where->taskName; }},
+        {.title = "Task", .text = [row](int i) { return row(i).where->taskName; }, .names = true},
         {.title = "Time", .time = [row](int i) { return corrected_time(row(i).ms); }, .width = 9},
         {.title = "Status",
          .text = [row](int i) { return row(i).status == TrialStatus::Ok ? QStringLiteral("ok") : failureText(row(i)); },

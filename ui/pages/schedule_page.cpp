@@ -1,5 +1,9 @@
 // One schedule as steps, loops, IR and assembly, with its facts, and an editor whose result can be measured.
 
+#include <QApplication>
+#include <QKeyEvent>
+
+#include "bridge/drafts.h"
 #include "pages/page.h"
 #include "pages/pages.h"
 #include "session/trials.h"
@@ -51,7 +55,7 @@ class SchedulePage : public Page {
     title_->setObjectName("scheduleTitle");
     verdict_->setObjectName("editVerdict");
     verdict_->setContentsMargins(10, 6, 10, 6);
-    setRole(verdictBox_, "strip");
+    setRole(verdictBox_, "sheet");
     pin_->setIcon(icon("pin"));
     pin_->setToolTip("Make export use this trial, whatever else is found");
     measure_->setToolTip("Build, check and time this schedule, and record it as a trial. Pause or stop tuning first.");
@@ -62,17 +66,36 @@ class SchedulePage : public Page {
     for (QWidget* side : std::initializer_list<QWidget*>{facts, editor_, samples_}) sides_->addWidget(side);
     QWidget* body = makeSplit(Qt::Horizontal, {{makeColumn({makeStrip({views_, nullptr, search_}), code_}), 11},
                                                {makeColumn({makeStrip({sideTabs_, nullptr}), sides_}), 9}});
-    placeholder_ = new Placeholder(makeColumn({makeStrip({title_, undo_, redo_, measure_, pin_}), verdictBox_, body}));
+    QWidget* column = makeColumn({makeStrip({title_, undo_, redo_, measure_, pin_}), body});
+    column->layout()->addWidget(verdictBox_);  // below, so that no row moves under the pointer when it appears
+    placeholder_ = new Placeholder(column);
     makeColumn({placeholder_}, this);
     undo_->setShortcut(QKeySequence::Undo);
     redo_->setShortcut(QKeySequence("Ctrl+Shift+Z"));
     connect(search_, &QLineEdit::returnPressed, this, [this] { code_->findNext(search_->text()); });
+    connect(qApp, &QApplication::focusChanged, this, [this](const QWidget*, QWidget* field) {
+      if (isAncestorOf(field)) field->installEventFilter(this);
+    });
     refreshOn(focus, &Focus::trialChanged, &Focus::trialsChanged);
     refreshOn(context, &Context::stateChanged);
   }
 
  private:
+  // A text field claims the keys of undo and redo. It keeps them only while it holds typing that is not yet entered.
+  bool eventFilter(QObject* field, QEvent* event) override {
+    if (event->type() != QEvent::ShortcutOverride) return false;
+    const QKeySequence keys(static_cast<QKeyEvent*>(event)->keyCombination());
+    if (keys != undo_->shortcut() && keys != redo_->shortcut()) return false;
+    const auto* number = qobject_cast<QSpinBox*>(field);
+    if (number != nullptr && number->cleanText() != QString::number(number->value())) return false;
+    return field != search_ || !search_->isUndoAvailable();
+  }
+
   void refresh() override {
+    // A task comes back as it was left, unless one of its trials has been picked since.
+    const TrialId edited = drafts_.leftOpen(focus.task().key);
+    if (edited.valid() && requested_.first != focus.edition() && focus.trial() == focus.task().standing.chosen())
+      focus.selectTrials(edited);
     const std::pair wanted(focus.edition(), focus.trial());
     if (std::exchange(requested_, wanted) != wanted) load();
     showState();
@@ -82,26 +105,28 @@ class SchedulePage : public Page {
     loader_.cancel();
     if (focus.task().key.empty())
       return placeholder_->showMessage("No task is selected", "Select a task or a trial to see its schedule.");
-    loader_.start([session = workspace.session(), models = workspace.models(), key = focus.task().key,
-                   id = focus.trial()](const std::stop_token&) { return loadSchedule(*session, models, key, id); },
-                  [this](TrialDetails loaded) {
-                    // The trial that Measure has just recorded keeps the edits that led to it.
-                    const bool same = loaded.task && details_.task && loaded.task->key == details_.task->key &&
-                                      loaded.steps == steps();
-                    if (!same) {
-                      history_ = {loaded.steps};
-                      position_ = 0;
-                    }
-                    details_ = std::move(loaded);
-                    placeholder_->showContent();
-                    offerViews(views_, details_.task.has_value());
-                    showSamples();
-                    showSteps();
-                  },
-                  [this](const QString& cause) { placeholder_->showMessage("The schedule cannot be shown", cause); });
+    loader_.start(
+        [session = workspace.session(), models = workspace.models(), key = focus.task().key,
+         id = focus.trial()](const std::stop_token& stop) {
+          return std::pair(loadSchedule(*session, models, key, id), session->target(stop));
+        },
+        [this, key = focus.task().key](std::pair<TrialDetails, Target> result) {
+          auto& [loaded, target] = result;
+          // The trial that Measure has just recorded keeps the edits that led to it.
+          const bool same =
+              loaded.task && details_.task && loaded.task->key == details_.task->key && loaded.steps == steps();
+          drafts_.open(key, loaded.trial.id, loaded.steps, same);
+          editor_->setRules(target, workspace.session()->settings().winograd);
+          details_ = std::move(loaded);
+          placeholder_->showContent();
+          offerViews(views_, details_.task.has_value());
+          showSamples();
+          showSteps();
+        },
+        [this](const QString& cause) { placeholder_->showMessage("The schedule cannot be shown", cause); });
   }
 
-  const Steps& steps() const { return history_[position_]; }
+  const Steps& steps() const { return drafts_.steps(); }
   bool isEdited() const { return steps() != details_.steps; }
 
   void edit(const Result<Steps>& result) {
@@ -111,13 +136,12 @@ class SchedulePage : public Page {
     }
     if (*result == steps()) return;
     focus.selectTrials(details_.trial.id);  // so that a new best does not take its place
-    history_.resize(++position_);
-    history_.push_back(*result);
+    drafts_.add(*result);
     showSteps();
   }
 
-  void travel(int steps) {
-    position_ = static_cast<size_t>(static_cast<int>(position_) + steps);
+  void travel(void (Drafts::*step)()) {
+    (drafts_.*step)();
     showSteps();
   }
 
@@ -177,8 +201,8 @@ class SchedulePage : public Page {
     title += isEdited() ? ", edited" : roles.isEmpty() ? "" : " (" + roles + ')';
     if (!isEdited() && row != nullptr && row->ms > 0) title += "  ·  " + timeText(corrected_time(row->ms));
     title_->setText(title + "  ·  " + focus.task().name);
-    undo_->setEnabled(position_ > 0);
-    redo_->setEnabled(position_ + 1 < history_.size());
+    undo_->setEnabled(drafts_.canUndo());
+    redo_->setEnabled(drafts_.canRedo());
     const bool fresh = isEdited() || !trial.id.valid() || trial.platform != workspace.snapshot().overview.platform;
     measure_->setEnabled(details_.task && legal_ && fresh && context.isMachineFree());
     pin_->setEnabled(!isEdited() && trial.id == focus.trial() && focus.canPin());
@@ -211,13 +235,12 @@ class SchedulePage : public Page {
   std::pair<int, TrialId> requested_{-1, {}};
   TrialDetails details_;
   ScheduleReport report_;  // of the last legal steps
-  std::vector<Steps> history_{Steps()};
-  size_t position_ = 0;
+  Drafts drafts_;
   bool legal_ = true;
 
   ElidedLabel* title_ = new ElidedLabel(QFont::Medium);
-  QToolButton* undo_ = makeToolButton("undo", "Undo (Ctrl+Z)", [this] { travel(-1); });
-  QToolButton* redo_ = makeToolButton("redo", "Redo (Ctrl+Shift+Z)", [this] { travel(1); });
+  QToolButton* undo_ = makeToolButton("undo", "Undo (Ctrl+Z)", [this] { travel(&Drafts::undo); });
+  QToolButton* redo_ = makeToolButton("redo", "Redo (Ctrl+Shift+Z)", [this] { travel(&Drafts::redo); });
   QPushButton* measure_ = makePrimaryButton("Measure", "measure", [this] { measure(); });
   QPushButton* pin_ = makeButton("Pin", "pin", [this] { focus.togglePin(); });
   QLabel* verdict_ = makeParagraph();

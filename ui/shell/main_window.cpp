@@ -70,6 +70,8 @@ MainWindow::MainWindow(const QString& store) {
   connect(&workspace, &Workspace::failed, this, &MainWindow::showFailure);
   connect(&context_, &Context::pageRequested, this, &MainWindow::showPage);
   connect(&context_, &Context::sizesRequested, this, [this] { showSizesDialog(*this); });
+  connect(&context_, &Context::reopeningRequested, this,
+          [this](const OpenRequest& request) { open(request, Workspace::Placement::InPlace); });
   connect(&context_, &Context::peersRequested, this, [this] { showPeersDialog(*this); });
   connect(&context_, &Context::stateChanged, this, [this] {
     if (context_.isIdle() && afterStop_)

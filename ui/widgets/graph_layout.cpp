@@ -72,6 +72,7 @@ class Folder {
     layout_.boxOf[static_cast<size_t>(i)] = static_cast<int>(layout_.boxes.size());
     GraphBox box{.nodes = {i, i + 1}, .title = qt(node(i).title).simplified()};
     if (!node(i).detail.empty()) box.lines << qt(node(i).detail).simplified();
+    if (!node(i).fallback.empty()) box.lines << "In float32: " + qt(node(i).fallback).simplified();
     layout_.boxes.push_back(std::move(box));
   }
 
@@ -202,6 +203,30 @@ void readPositions(GraphLayout& layout, const QByteArray& plain) {
   }
 }
 
+// Each label takes the first place on or beside its wire where it covers no box and no other label. Short wires have
+// the fewest places, so they choose first. A label that finds none is left out.
+void placeLabels(GraphLayout& layout, const QFontMetricsF& metrics) {
+  constexpr double height = 13, first = 24, step = height + 2, farthest = 400;
+  std::vector<QRectF> taken;
+  for (const GraphBox& box : layout.boxes) taken.push_back(box.area.adjusted(-2, -4, 4, 1));
+  std::multimap<double, GraphWire*> byLength;
+  for (GraphWire& wire : layout.wires) {
+    if (!wire.label.isEmpty() && !wire.path.isEmpty()) byLength.emplace(wire.path.length(), &wire);
+  }
+  const auto freePlace = [&](const GraphWire& wire, double length) {
+    QRectF area(0, 0, metrics.horizontalAdvance(wire.label) + 6, height);
+    for (const double side : {0.0, 0.5, -0.5}) {
+      for (int i = 0; i == 0 || first + i * step < std::min(length - 8, farthest); ++i) {
+        const double along = std::min(first, 0.42 * length) + i * step;
+        area.moveCenter(wire.path.pointAtPercent(wire.path.percentAtLength(along)) + QPointF(side * area.width(), 0));
+        if (std::ranges::none_of(taken, [&](const QRectF& other) { return other.intersects(area); })) return area;
+      }
+    }
+    return QRectF();
+  };
+  for (const auto& [length, wire] : byLength) taken.push_back(wire->labelArea = freePlace(*wire, length));
+}
+
 QFont pixelFont(QFont font, int size) {
   font.setPixelSize(size);
   font.setHintingPreference(QFont::PreferNoHinting);
@@ -223,15 +248,9 @@ GraphLayout foldGraph(const Diagram& diagram, const std::set<NodeRange>& opened)
 void placeGraph(GraphLayout& layout, const GraphFonts& fonts, const std::stop_token& stop) {
   for (GraphBox& box : layout.boxes) measure(box, fonts);
   readPositions(layout, runDot(dotSource(layout), stop));
-  const QFontMetricsF metrics(fonts.label);
+  placeLabels(layout, QFontMetricsF(fonts.label));
   for (const GraphBox& box : layout.boxes) layout.bounds |= box.area;
-  for (GraphWire& wire : layout.wires) {
-    layout.bounds |= wire.path.controlPointRect();
-    if (wire.label.isEmpty() || wire.path.isEmpty()) continue;
-    wire.labelArea.setSize({metrics.horizontalAdvance(wire.label) + 6, 13});
-    wire.labelArea.moveCenter(wire.path.pointAtPercent(std::min(0.42, 24 / wire.path.length())));
-    layout.bounds |= wire.labelArea;
-  }
+  for (const GraphWire& wire : layout.wires) layout.bounds |= wire.path.controlPointRect() | wire.labelArea;
   layout.bounds.adjust(-20, -20, 20, 20);
 }
 

@@ -35,6 +35,7 @@ void paintFrame(QPainter& painter, const GraphBox& box, const BoxLook& look, Dia
   QPen pen(tensor ? blend(colors.surface, hue, 0.6) : blend(colors.border, colors.faint, 0.5), 1);
   QColor fill = tensor ? blend(colors.surface, hue, 0.12) : heatColor(look.heat);
   if (box.kind == GraphBox::Kind::Stub) pen.setStyle(Qt::DashLine);
+  if (look.fallback) pen = QPen(colors.warning, 2, Qt::DashLine);
   if (look.lit) pen = QPen(colors.accent, 2);
   if (look.unsupported) {
     pen = QPen(colors.bad, 2);
@@ -61,6 +62,7 @@ void paintText(QPainter& painter, const GraphBox& box, const BoxLook& look, cons
   if (look.ms > 0) painter.drawText(line, flags | Qt::AlignRight, timeText(Time{look.ms, look.basis}));
   for (const QString& text : box.lines) {
     line.translate(0, boxLineHeight);
+    if (look.fallback && box.kind == GraphBox::Kind::Node && &text == &box.lines.back()) painter.setPen(colors.warning);
     painter.drawText(line, flags | side, text);
   }
 }
@@ -79,6 +81,7 @@ std::vector<BoxLook> looksOf(const PlacedGraph& graph, const std::vector<double>
     const int box = graph.layout.boxOf[i];
     BoxLook& look = looks[static_cast<size_t>(box)];
     look.unsupported = look.unsupported || !node.unsupported.empty();
+    look.fallback = look.fallback || !node.fallback.empty();
     for (const std::string& task : node.tasks) look.lit = look.lit || lit.contains(task);
     for (const int number : node.calls) {
       const auto call = static_cast<size_t>(number);

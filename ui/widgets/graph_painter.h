@@ -23,6 +23,7 @@ struct BoxLook {
   double heat = 0;  // from 0 to 1, by all the calls that it has a part in
   bool lit = false;
   bool unsupported = false;
+  bool fallback = false;
 };
 
 // `callMs` follows Program::calls, or is empty. A box is lit if one of the tasks computes it.

@@ -10,7 +10,7 @@ namespace tilesmith::ui {
 GraphPanel::GraphPanel(QWidget* heading, bool formulas)
     : view_(new GraphView(formulas)),
       placeholder_(new Placeholder(view_)),
-      search_(makeSearchBox("Find a node")),
+      search_(makeSearchBox("Find by name")),
       matches_(makeLabel({}, Tone::Muted)),
       collapse_(makeButton("Collapse", "collapse", [this] {
         opened_.clear();
@@ -36,6 +36,13 @@ GraphPanel::GraphPanel(QWidget* heading, bool formulas)
   });
   view_->clicked = [this](const GraphBox& box) {
     if (box.kind != GraphBox::Kind::Group) nodeSelected(diagram_->nodes[static_cast<size_t>(box.nodes.first)]);
+  };
+  view_->menuRequested = [this](const GraphBox& box, const QPoint& position) {
+    if (!fillMenu || !diagram_ || box.kind == GraphBox::Kind::Group) return;
+    auto* menu = new QMenu(this);
+    menu->setAttribute(Qt::WA_DeleteOnClose);
+    fillMenu(diagram_->nodes[static_cast<size_t>(box.nodes.first)], *menu);
+    menu->popup(position);
   };
   view_->doubleClicked = [this](const GraphBox& box) {
     if (box.kind == GraphBox::Kind::Group) {
@@ -115,7 +122,7 @@ void GraphPanel::search() {
   const QString text = search_->text().trimmed();
   if (text.isEmpty()) return matches_->clear();
   findNext([&](const Diagram::Node& node) {
-    return qt(node.title + '\n' + node.detail).contains(text, Qt::CaseInsensitive);
+    return qt(node.title + '\n' + node.detail + '\n' + node.names).contains(text, Qt::CaseInsensitive);
   });
 }
 

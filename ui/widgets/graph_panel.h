@@ -1,6 +1,7 @@
 // A graph with its controls: search, zoom and saving. It makes and lays out diagrams in the background.
 #pragma once
 
+#include <QMenu>
 #include <QWidget>
 #include <functional>
 
@@ -23,6 +24,7 @@ class GraphPanel : public QWidget {
   GraphView& view() { return *view_; }
 
   std::function<void(const Diagram::Node&)> nodeSelected, nodeOpened;
+  std::function<void(const Diagram::Node&, QMenu&)> fillMenu;
 
  private:
   void layOut(int thenShow);

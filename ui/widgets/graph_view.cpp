@@ -148,6 +148,7 @@ void GraphView::paintMinimap(QPainter& painter) const {
     dot.setSize(dot.size().expandedTo({1.5, 1.2}));
     const BoxLook& look = looks_[i];
     painter.fillRect(dot, look.unsupported ? colors.bad
+                          : look.fallback  ? colors.warning
                           : look.lit       ? colors.accent
                                            : blend(colors.faint, colors.warning, look.heat));
   }
@@ -197,8 +198,9 @@ bool GraphView::event(QEvent* event) {
   QString tip;
   if (const GraphBox* box = boxAt(help->pos())) {
     const Diagram::Node& node = graph_.diagram->nodes[static_cast<size_t>(box->nodes.first)];
-    tip = box->kind == GraphBox::Kind::Group ? "Double-click to open"
-                                             : qt(node.title + '\n' + node.detail + '\n' + node.unsupported).trimmed();
+    tip = box->kind == GraphBox::Kind::Group
+              ? "Double-click to open"
+              : qt(node.title + '\n' + node.detail + '\n' + node.unsupported + node.fallback).trimmed();
   }
   QToolTip::showText(help->globalPos(), plainTip(tip), this);
   return true;
@@ -254,6 +256,17 @@ void GraphView::mouseReleaseEvent(QMouseEvent* event) {
 
 void GraphView::mouseDoubleClickEvent(QMouseEvent* event) {
   if (const GraphBox* box = boxAt(event->position())) doubleClicked(*box);
+}
+
+void GraphView::contextMenuEvent(QContextMenuEvent* event) {
+  const GraphBox* box = boxAt(event->pos());
+  if (event->reason() == QContextMenuEvent::Keyboard && markedNode_ >= 0)
+    box = &graph_.layout.boxes[static_cast<size_t>(graph_.layout.boxOf[static_cast<size_t>(markedNode_)])];
+  if (box == nullptr) return;
+  markedNode_ = box->nodes.first;
+  update();
+  clicked(*box);
+  menuRequested(*box, event->globalPos());
 }
 
 }  // namespace tilesmith::ui

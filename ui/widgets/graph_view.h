@@ -29,6 +29,7 @@ class GraphView : public QWidget {
   QPointF positionOf(const QPointF& inGraph) const;
 
   std::function<void(const GraphBox&)> clicked, doubleClicked;
+  std::function<void(const GraphBox&, const QPoint& onScreen)> menuRequested;
 
  protected:
   bool event(QEvent* event) override;
@@ -40,6 +41,7 @@ class GraphView : public QWidget {
   void mouseMoveEvent(QMouseEvent* event) override;
   void mouseReleaseEvent(QMouseEvent* event) override;
   void mouseDoubleClickEvent(QMouseEvent* event) override;
+  void contextMenuEvent(QContextMenuEvent* event) override;
 
  private:
   QPointF toGraph(const QPointF& position) const;

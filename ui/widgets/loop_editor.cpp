@@ -11,7 +11,10 @@
 namespace tilesmith::ui {
 
 LoopEditor::LoopEditor(std::function<void(const Result<Steps>&)> edited)
-    : edited_(std::move(edited)), stageBox_(makeComboBox({}, "stage", [this] { showStage(); })) {
+    : edited_(std::move(edited)),
+      stageBox_(makeComboBox({}, "stage", [this] { showStage(); })),
+      stageChoices_(new ChoiceList("Its place and its memory", edited_)),
+      algorithms_(new ChoiceList("The task's algorithm", edited_)) {
   auto* sheet = new QWidget;
   setRole(sheet, "sheet");
   list_ = new QVBoxLayout(sheet);
@@ -22,11 +25,18 @@ LoopEditor::LoopEditor(std::function<void(const Result<Steps>&)> edited)
   static_cast<QBoxLayout*>(heading->layout())->setStretch(1, 1);
   list_->addWidget(heading);
   list_->addSpacing(3);
+  list_->addWidget(stageChoices_);
+  list_->addWidget(algorithms_);
   list_->addStretch();
   auto* scroll = new QScrollArea;
   scroll->setWidgetResizable(true);
   scroll->setWidget(sheet);
   makeColumn({scroll}, this);
+}
+
+void LoopEditor::setRules(const Target& target, bool winograd) {
+  target_ = target;
+  winograd_ = winograd;
 }
 
 void LoopEditor::setSchedule(const Dag& dag, const Steps& steps) {
@@ -53,7 +63,7 @@ void LoopEditor::addRow() {
   const int position = static_cast<int>(i);
   const auto loop = [this, i] { return stage().loops.at(i).loop; };
   QStringList kinds;
-  for (auto kind : {LoopKind::Serial, LoopKind::Parallel, LoopKind::Unrolled, LoopKind::Vector})
+  for (auto kind : {LoopKind::Serial, LoopKind::Parallel, LoopKind::Unrolled, LoopKind::Vector, LoopKind::Dot})
     kinds << qt(to_string(kind));
   Row row{};
   row.name = new ElidedLabel;
@@ -74,7 +84,7 @@ void LoopEditor::addRow() {
           [=, this](int count) { edited_(set_loop_count(dag_, steps_, stage().id, loop(), count)); });
   row.widget = makeRow({row.name, row.count, row.kind, row.up, row.down, split});
   row.widget->layout()->setSpacing(2);
-  list_->insertWidget(list_->count() - 1, row.widget);
+  list_->insertWidget(list_->indexOf(stageChoices_), row.widget);
   rows_.push_back(row);
 }
 
@@ -96,6 +106,15 @@ void LoopEditor::showStage() {
     row.up->setEnabled(i > 0);
     row.down->setEnabled(i + 1 < count);
   }
+  showChoices();
+}
+
+// Finding them runs the rules, which is spared while they cannot be seen.
+void LoopEditor::showChoices() {
+  if (!isVisible()) return;
+  stageChoices_->setChoices(stages_.empty() ? std::vector<EditableChoice>()
+                                            : stage_choices(dag_, target_, steps_, stage().id));
+  algorithms_->setChoices(algorithm_choices(dag_, target_, steps_, winograd_));
 }
 
 }  // namespace tilesmith::ui

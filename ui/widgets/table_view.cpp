@@ -11,6 +11,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "inspect/short_name.h"
+#include "theme/units.h"
 #include "widgets/controls.h"
 
 namespace tilesmith::ui {
@@ -52,12 +54,21 @@ class CellDelegate : public QStyledItemDelegate {
       painter->drawText(room.adjusted(0, wrappedPadding, 0, 0),
                         (alignment & Qt::AlignHorizontal_Mask) | Qt::TextWordWrap, text);
     } else {
-      painter->drawText(room, alignment, option.fontMetrics.elidedText(text, Qt::ElideRight, room.width()));
+      painter->drawText(room, alignment, elided(text, index.column(), option.fontMetrics, room.width()));
     }
     painter->restore();
   }
 
  private:
+  QString elided(QString text, int column, const QFontMetrics& metrics, int width) const {
+    const auto& table = static_cast<const TableModel&>(*view_->model());
+    if (table.columns()[static_cast<size_t>(column)].names && metrics.horizontalAdvance(text) > width) {
+      const auto fits = [&](const std::string& shorter) { return metrics.horizontalAdvance(qt(shorter)) <= width; };
+      text = qt(short_name(text.toStdString(), table.names(column), "…", fits));
+    }
+    return metrics.elidedText(text, Qt::ElideRight, width);
+  }
+
   const QTableView* view_;
 };
 

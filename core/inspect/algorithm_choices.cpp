@@ -1,0 +1,176 @@
+// algorithm_choices(): the decisions that change the DAG.
+#include <algorithm>
+#include <iterator>
+#include <memory>
+#include <set>
+
+#include "inspect/rearrangement.h"
+#include "inspect/schedule_choices.h"
+#include "schedule/winograd.h"
+#include "search/dag_rules.h"
+
+namespace tilesmith {
+namespace {
+
+using Maybe = std::optional<Step>;
+using Alternatives = std::vector<std::pair<std::string, Maybe>>;
+
+constexpr int64_t kMostPartsPerThread = 64;
+constexpr int64_t kShortestSplit = 256;  // terms: a shorter reduction is not offered parts
+
+// The order in which the rules take them.
+enum class Phase { Inline, Winograd, Operands, Parts };
+
+Phase phase_of(const Step& step) {
+  if (const auto* rewrite = std::get_if<step::Rewrite>(&step))
+    return rewrite_named(rewrite->stage, rewrite->algorithm).tile.outputs.empty() ? Phase::Operands : Phase::Winograd;
+  return std::holds_alternative<step::Inline>(step) ? Phase::Inline : Phase::Parts;
+}
+
+struct Algorithm {
+  Dag dag;
+  Target target;
+  Steps steps;  // those that change the DAG
+
+  size_t end_of(Phase phase) const {
+    return std::ranges::find_if(steps, [&](const Step& step) { return phase_of(step) > phase; }) - steps.begin();
+  }
+  Result<State> state_before(size_t position) const {
+    return unchecked_state(dag, {steps.begin(), steps.begin() + static_cast<ptrdiff_t>(position)});
+  }
+
+  // A later step is left out if it no longer applies, or if its stage's number may now be another's.
+  Result<Steps> replaced(size_t position, bool has_old, const Maybe& fresh) const {
+    Steps kept(steps.begin(), steps.begin() + static_cast<ptrdiff_t>(position));
+    State state = *state_before(position);
+    const size_t settled = state.nests.size();
+    if (fresh) {
+      if (const std::optional<Refusal> refusal = apply_step(state, *fresh)) return *refusal;
+      kept.push_back(*fresh);
+    }
+    for (size_t later = position + (has_old ? 1 : 0); later < steps.size(); ++later) {
+      if (stage_of(steps[later]).index() < settled && !apply_step(state, steps[later])) kept.push_back(steps[later]);
+    }
+    const Result<Sketch> sketch = rearranged(dag, target, kept, std::nullopt);
+    if (!sketch) return sketch.refusal();
+    return steps_of(*sketch);
+  }
+};
+
+class AlgorithmChoices {
+ public:
+  AlgorithmChoices(const Dag& dag, const Target& target, const Steps& steps)
+      : whole_(std::make_shared<const Steps>(steps)) {
+    Algorithm algorithm{dag, target, steps};
+    std::erase_if(algorithm.steps, [](const Step& step) { return !changes_dag(step); });
+    algorithm_ = std::make_shared<const Algorithm>(std::move(algorithm));
+  }
+
+  std::vector<EditableChoice> run(bool winograd) && {
+    Sketch merged(algorithm_->dag, algorithm_->target);
+    merge_elementwise(merged);
+    offer(Phase::Inline, "stage", "An inlined stage is computed wherever it is read.",
+          [&](const State& state, StageId id, const Maybe& old) {
+            // What the rules always merge is no decision.
+            const bool is_settled = old && std::ranges::count(merged.steps(), *old) > 0;
+            return is_settled ? Alternatives() : inlinings(state, id);
+          });
+    offer(Phase::Winograd, "algorithm of", "Winograd's larger tiles take fewer products, and lose more digits.",
+          [&](const State& state, StageId id, const Maybe& old) {
+            return winograd || old ? winograd_tiles(state, id) : Alternatives();
+          });
+    offer(Phase::Parts, "reduce", "The parts of a reduction can be shared among threads and vectors.",
+          [&](const State& state, StageId id, const Maybe& old) { return parts(state, id, old); });
+    return std::move(choices_);
+  }
+
+ private:
+  static bool accepts(State state, const Step& step) { return !apply_step(state, step); }
+
+  static Alternatives inlinings(const State& state, StageId id) {
+    if (state.stage(id).reducer) return {};
+    Alternatives all{{"kept", std::nullopt}};
+    if (accepts(state, step::Inline{id})) all.emplace_back("inlined", step::Inline{id});
+    std::set<TensorId> sources;
+    for (const Load* load : state.stage(id).loads()) sources.insert(load->access.tensor);
+    for (const TensorId source : sources) {
+      const step::Inline joined{id, source};
+      if (!state.writers(source).empty() && accepts(state, joined))
+        all.emplace_back("joined to " + state.dag.tensor(source).name, joined);
+    }
+    return all;
+  }
+
+  static Alternatives winograd_tiles(const State& state, StageId id) {
+    const std::vector<WinogradTile> tiles{{{2}},    {{3}},    {{4}},    {{5}},       {{2, 2}},    {{2, 4}},
+                                          {{3, 3}}, {{4, 4}}, {{5, 5}}, {{2, 2, 2}}, {{2, 4, 4}}, {{4, 4, 4}}};
+    const std::vector<Window> windows = winograd_windows(state, id);
+    const auto suits = [&](int64_t size, const Window& window) {
+      return size + state.stage(id).axes[window.tap].extent - 1 <= kMostWinogradPoints;
+    };
+    Alternatives all{{"direct", std::nullopt}};
+    for (const WinogradTile& tile : tiles) {
+      const std::vector<int64_t>& sizes = tile.outputs;
+      if (sizes.size() > windows.size() || !std::equal(sizes.rbegin(), sizes.rend(), windows.rbegin(), suits)) continue;
+      const step::Rewrite rewrite = winograd_step(id, tile);
+      all.emplace_back(rewrite.algorithm, rewrite);
+    }
+    return all;
+  }
+
+  Alternatives parts(const State& state, StageId id, const Maybe& old) const {
+    const Stage& stage = state.stage(id);
+    if (!old && (stage.reduction_size() < kShortestSplit || state.is_constant(stage.store.tensor))) return {};
+    Alternatives all{{"whole", std::nullopt}};
+    for (int axis = 0; axis < std::ssize(stage.axes); ++axis) {
+      const Axis& own = stage.axes[axis];
+      for (int64_t count = 2; own.reduction && count <= kMostPartsPerThread * algorithm_->target.threads; ++count) {
+        if (own.extent % count == 0)
+          all.emplace_back(fmt::format("{} in {} parts", own.name, count), step::SplitReduction{id, axis, count});
+      }
+    }
+    return all;
+  }
+
+  // A choice for each stage that has a step of the phase, in that step's place, or could have one at the phase's end.
+  template <typename List>
+  void offer(Phase phase, std::string_view name, const std::string& help, List list) {
+    const Steps& steps = algorithm_->steps;
+    const size_t end = algorithm_->end_of(phase);
+    const State at_end = *algorithm_->state_before(end);
+    for (size_t index = 0; index < at_end.nests.size(); ++index) {
+      const StageId id(index);
+      const auto found = std::ranges::find_if(
+          steps, [&](const Step& step) { return phase_of(step) == phase && stage_of(step) == id; });
+      const Maybe old = found == steps.end() ? Maybe() : *found;
+      if (!old && (at_end.nest(id).removed || at_end.stage(id).ordered)) continue;
+      const size_t position = old ? found - steps.begin() : end;
+      Alternatives all = old ? list(*algorithm_->state_before(position), id, old) : list(at_end, id, old);
+      if (all.empty()) continue;
+      EditableChoice choice{fmt::format("{} {}", name, at_end.stage(id).name),
+                            help + " All loops are then arranged anew."};
+      choice.chosen = std::ranges::find(all, old, &Alternatives::value_type::second) - all.begin();
+      if (choice.chosen == all.size()) all.emplace_back("as it is", old);
+      for (const auto& alternative : all) {
+        choice.options.push_back(
+            {alternative.first, [algorithm = algorithm_, whole = whole_, position, old, fresh = alternative.second] {
+               return old == fresh ? *whole : algorithm->replaced(position, old.has_value(), fresh);
+             }});
+      }
+      if (all.size() > 1) choices_.push_back(std::move(choice));
+    }
+  }
+
+  std::shared_ptr<const Steps> whole_;
+  std::shared_ptr<const Algorithm> algorithm_;
+  std::vector<EditableChoice> choices_;
+};
+
+}  // namespace
+
+std::vector<EditableChoice> algorithm_choices(const Dag& dag, const Target& target, const Steps& steps, bool winograd) {
+  if (!unchecked_state(dag, steps)) return {};
+  return AlgorithmChoices(dag, target, steps).run(winograd);
+}
+
+}  // namespace tilesmith
