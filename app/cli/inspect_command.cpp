@@ -156,8 +156,7 @@ int inspect_command(const Arguments& arguments) {
   if (!opened->imported) misuse("{} is no ONNX file; `tilesmith tasks --formulas` describes it", opened->name());
   const ImportedModel& model = *opened->imported;
   const bool searches = !arguments.node.empty();
-  const std::vector<int> nodes =
-      searches || arguments.all ? find_nodes(model.graph, arguments.node) : std::vector<int>();
+  const std::vector<int> nodes = searches || arguments.all ? find_nodes(model, arguments.node) : std::vector<int>();
   if (searches && nodes.empty())
     fail("{} has no node, operator or tensor with '{}' in its name", model.path, arguments.node);
   if (!model.unbound.empty()) print_notice(arguments, "Shapes that wait for --dim or --shape are shown as ?.");

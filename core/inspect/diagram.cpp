@@ -34,7 +34,7 @@ Diagram::Node node_of(const ImportedModel& model, const Program& program, int po
           .unsupported = node.unsupported,
           .origin = position,
           .fallback = fallback_reason(program, position),
-          .names = node_names(model.graph, node)};
+          .names = node_names(model, node)};
 }
 
 bool is_folded(const ImportedModel& model, const GraphNode& node) {
@@ -109,39 +109,46 @@ Diagram imported_diagram(const ImportedModel& model, const Program& program) {
 
 Diagram fused_diagram(const Program& program) {
   Diagram diagram;
-  std::map<BufferId, std::set<int>> writers;
+  std::map<BufferId, std::map<int, std::string>> writers;  // each with the type of what it writes
   const auto add_port = [&](BufferId id, Kind kind) {
     const Buffer& buffer = program.buffer(id);
     return add(diagram, {kind, buffer.name, type_text(buffer.dtype, buffer.shape)});
   };
-  for (const BufferId input : program.inputs) writers[input].insert(add_port(input, Kind::Input));
+  const auto connect = [&](const std::map<int, std::string>& sources, int to) {
+    for (const auto& [from, label] : sources) diagram.edges.push_back({from, to, label});
+  };
+  for (const BufferId input : program.inputs) {
+    const int position = add_port(input, Kind::Input);
+    writers[input][position] = diagram.nodes[position].detail;
+  }
   for (size_t index = 0; index < program.calls.size(); ++index) {
     const Call& call = program.calls[index];
     const Task& task = program.task(call.task);
+    const std::vector<TensorId> arguments = task.dag.arguments();
+    std::map<int, std::string> read;
+    for (size_t i = 0; i < arguments.size(); ++i) {
+      const Tensor& tensor = task.dag.tensor(arguments[i]);
+      std::map<int, std::string>& sources = writers[call.arguments[i].buffer];
+      if (tensor.role == Role::Output || sources.empty()) continue;
+      // A wire from each writer to each reader would hide a graph whose concatenations nest, as DenseNet's do.
+      if (sources.size() > 1) {
+        const int joint = add(diagram, {Kind::Constant, "joined in place"});
+        connect(sources, joint);
+        sources = {{joint, type_text(tensor)}};
+      }
+      read.emplace(sources.begin()->first, type_text(tensor));
+    }
     const int position = add(diagram, node_of(task, static_cast<int>(index)));
+    connect(read, position);
     for (const Fallback& fallback : program.fallbacks) {
       if (std::ranges::count(call.origins, fallback.node) > 0) diagram.nodes.back().fallback = fallback.reason;
     }
-    const std::vector<TensorId> arguments = task.dag.arguments();
-    std::set<int> connected{position};
     for (size_t i = 0; i < arguments.size(); ++i) {
       const Tensor& tensor = task.dag.tensor(arguments[i]);
-      std::set<int>& sources = writers[call.arguments[i].buffer];
-      if (tensor.role == Role::Output) {
-        sources.insert(position);
-        continue;
-      }
-      for (const int from : sources) {
-        if (connected.insert(from).second) diagram.edges.push_back({from, position, type_text(tensor)});
-      }
+      if (tensor.role == Role::Output) writers[call.arguments[i].buffer][position] = type_text(tensor);
     }
   }
-  for (const BufferId output : program.outputs) {
-    const int position = add_port(output, Kind::Output);
-    for (const int from : writers[output]) {
-      diagram.edges.push_back({from, position, diagram.nodes[position].detail});
-    }
-  }
+  for (const BufferId output : program.outputs) connect(writers[output], add_port(output, Kind::Output));
   return diagram;
 }
 

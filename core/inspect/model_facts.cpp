@@ -129,21 +129,22 @@ std::string node_label(const Graph& graph, const GraphNode& node) {
                                                                                : node.name;
 }
 
-std::string node_names(const Graph& graph, const GraphNode& node) {
+std::string node_names(const ImportedModel& model, const GraphNode& node) {
+  const Graph& graph = model.graph;
   std::string names = node.op + '\n' + node.name;
   for (const ValueId output : node.outputs) {
     if (output.valid()) names += '\n' + graph[output].name;
   }
   for (const ValueId input : node.inputs) {
-    if (input.valid() && graph[input].producer < 0) names += '\n' + graph[input].name;
+    if (input.valid() && (graph[input].producer < 0 || model.is_constant(input))) names += '\n' + graph[input].name;
   }
   return names;
 }
 
-std::vector<int> find_nodes(const Graph& graph, std::string_view text) {
+std::vector<int> find_nodes(const ImportedModel& model, std::string_view text) {
   std::vector<int> found;
-  for (int position = 0; position < std::ssize(graph.nodes); ++position) {
-    if (contains(node_names(graph, graph.nodes[position]), text)) found.push_back(position);
+  for (int position = 0; position < std::ssize(model.graph.nodes); ++position) {
+    if (contains(node_names(model, model.graph.nodes[position]), text)) found.push_back(position);
   }
   return found;
 }

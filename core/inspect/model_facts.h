@@ -41,10 +41,10 @@ std::string node_label(const Graph& graph, const GraphNode& node);
 
 // What a search finds it by, a line each: its operator, its name, and those of its results, its weights and the model's
 // inputs that it reads.
-std::string node_names(const Graph& graph, const GraphNode& node);
+std::string node_names(const ImportedModel& model, const GraphNode& node);
 
 // The positions of the nodes with the text among those names, in either case.
-std::vector<int> find_nodes(const Graph& graph, std::string_view text);
+std::vector<int> find_nodes(const ImportedModel& model, std::string_view text);
 
 // Empty unless the node is one of Program::fallbacks.
 std::string fallback_reason(const Program& program, int node);

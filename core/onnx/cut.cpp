@@ -122,6 +122,7 @@ class Surroundings {
     Cut cut = cut_;
     Names stops = outputs_;
     if (std::erase_if(stops, [&](const std::string& name) { return left_out.contains(name); }) > 0) cut.stop_at = stops;
+    if (std::ranges::none_of(stops, [&](const std::string& name) { return spoiled_.contains(name); })) return {};
     for (const onnx::NodeProto* node : nodes_) {
       if (left_out.contains(node->output(0))) continue;
       for (const std::string_view name : reads(*node)) {

@@ -56,6 +56,18 @@ TEST(Diagram, ShowsAModelAsImportedAndAsFused) {
               ElementsAre("x > " + task.name + " float32[2x3]", task.name + " > y float32[2x5]"));
 }
 
+TEST(Diagram, NestedConcatenationsTakeAFewWiresEach) {
+  testing::ModelBuilder model;
+  constexpr int kLayers = 12;
+  std::string value = model.node("Conv", {model.input("x", {1, 8, 4, 4}), model.weights({8, 8, 3, 3})});
+  for (int layer = 1; layer <= kLayers; ++layer) {
+    const std::string grown = model.node("Conv", {value, model.weights({8, int64_t{8} * layer, 1, 1})});
+    value = model.node("Concat", {value, grown}, {{"axis", int64_t{1}}});
+  }
+  model.output(model.node("GlobalAveragePool", {value}));
+  EXPECT_LE(arrows(fused_diagram(extract_program(model.import()))).size(), 3 * kLayers + 4);
+}
+
 TEST(Diagram, MarksAnUnsupportedNode) {
   const ImportedModel model = product_and_relu("NonZero");
   const Diagram diagram = imported_diagram(model, extract_program(model));

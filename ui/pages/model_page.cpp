@@ -81,7 +81,7 @@ class ModelPage : public Page {
     problemBox_ =
         makeColumn({makeStrip({makeHeading("Problems"), advice_, next_, sizes_}), offerStrip_, problemTable_});
     setTone(advice_, Tone::Muted);
-    QWidget* top = makeColumn({cutStrip_, makeSplit(Qt::Horizontal, {{graph_, 9}, {panel_, 5}})});
+    QWidget* top = makeColumn({cutStrip_, graph_});
     placeholder_ = new Placeholder(makeSplit(Qt::Vertical, {{top, 3}, {problemBox_, 1}}));
     makeColumn({placeholder_}, this);
     graph_->nodeSelected = [this](const Diagram::Node& node) {
@@ -202,8 +202,8 @@ class ModelPage : public Page {
   ModelPtr shown_;
   std::vector<CutOffer> offers_;
   QTabBar* forms_ = makeTabBar({"As imported", "As fused"}, "graphForm", [this] { draw(); });
-  GraphPanel* graph_ = new GraphPanel(forms_, false);
   NodePanel* panel_ = new NodePanel;
+  GraphPanel* graph_ = new GraphPanel(forms_, false, panel_);
   ElidedLabel* cutText_ = new ElidedLabel;
   QWidget* cutStrip_ = makeStrip({cutText_, makeButton("Open the whole model", "uncut", [this] { openCut({}); })});
   DetailModel* problems_ = new DetailModel(this, 13);

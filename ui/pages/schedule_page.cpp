@@ -2,6 +2,7 @@
 
 #include <QApplication>
 #include <QKeyEvent>
+#include <QShortcut>
 
 #include "bridge/drafts.h"
 #include "pages/page.h"
@@ -70,8 +71,9 @@ class SchedulePage : public Page {
     column->layout()->addWidget(verdictBox_);  // below, so that no row moves under the pointer when it appears
     placeholder_ = new Placeholder(column);
     makeColumn({placeholder_}, this);
-    undo_->setShortcut(QKeySequence::Undo);
-    redo_->setShortcut(QKeySequence("Ctrl+Shift+Z"));
+    // A button's own shortcut acts late, and merges presses that come quickly.
+    new QShortcut(undoKeys_, undo_, [this] { undo_->click(); });
+    new QShortcut(redoKeys_, redo_, [this] { redo_->click(); });
     connect(search_, &QLineEdit::returnPressed, this, [this] { code_->findNext(search_->text()); });
     connect(qApp, &QApplication::focusChanged, this, [this](const QWidget*, QWidget* field) {
       if (isAncestorOf(field)) field->installEventFilter(this);
@@ -85,7 +87,7 @@ class SchedulePage : public Page {
   bool eventFilter(QObject* field, QEvent* event) override {
     if (event->type() != QEvent::ShortcutOverride) return false;
     const QKeySequence keys(static_cast<QKeyEvent*>(event)->keyCombination());
-    if (keys != undo_->shortcut() && keys != redo_->shortcut()) return false;
+    if (keys != undoKeys_ && keys != redoKeys_) return false;
     const auto* number = qobject_cast<QSpinBox*>(field);
     if (number != nullptr && number->cleanText() != QString::number(number->value())) return false;
     return field != search_ || !search_->isUndoAvailable();
@@ -236,6 +238,7 @@ class SchedulePage : public Page {
   TrialDetails details_;
   ScheduleReport report_;  // of the last legal steps
   Drafts drafts_;
+  const QKeySequence undoKeys_{"Ctrl+Z"}, redoKeys_{"Ctrl+Shift+Z"};
   bool legal_ = true;
 
   ElidedLabel* title_ = new ElidedLabel(QFont::Medium);

@@ -7,7 +7,7 @@
 
 namespace tilesmith::ui {
 
-GraphPanel::GraphPanel(QWidget* heading, bool formulas)
+GraphPanel::GraphPanel(QWidget* heading, bool formulas, QWidget* side)
     : view_(new GraphView(formulas)),
       placeholder_(new Placeholder(view_)),
       search_(makeSearchBox("Find by name")),
@@ -25,7 +25,7 @@ GraphPanel::GraphPanel(QWidget* heading, bool formulas)
                          makeToolButton("zoom-in", "Zoom in (Ctrl+wheel)", [this] { view_->zoomBy(1.25); }),
                          makeToolButton("fit", "Fit the whole graph", [this] { view_->fit(); }),
                          makeToolButton("save", "Save as SVG or PNG", save)}),
-              placeholder_},
+              side != nullptr ? makeSplit(Qt::Horizontal, {{placeholder_, 9}, {side, 5}}) : placeholder_},
              this);
   collapse_->hide();
   search_->setVisible(!formulas);

@@ -13,8 +13,9 @@ namespace tilesmith::ui {
 
 class GraphPanel : public QWidget {
  public:
-  // `heading` starts the row of controls. With `formulas`, a node's detail is shown whole.
-  GraphPanel(QWidget* heading, bool formulas);
+  // `heading` starts the row of controls. With `formulas`, a node's detail is shown whole. `side` goes beside the
+  // graph.
+  GraphPanel(QWidget* heading, bool formulas, QWidget* side = nullptr);
 
   void setSource(std::function<Diagram()> make);  // called on another thread
   // Selects the next node for which `wanted` holds, going round at the end.

@@ -119,7 +119,7 @@ void NodePanel::showWeights() {
                else
                  figures_->setToolTip({});
                figures_->setText(lines.join('\n'));
-               histogram_->setVisible(!figures_->toolTip().isEmpty());
+               histogram_->setVisible(!figures_->toolTip().isEmpty() && summary.histogram.size() > 1);
                histogram_->setSummary(std::move(summary));
              },
              [this](const QString& cause) { figures_->setText(cause); });
