@@ -6,6 +6,7 @@
 
 #include "inspect/rearrangement.h"
 #include "inspect/schedule_choices.h"
+#include "schedule/operand_rewrites.h"
 #include "schedule/winograd.h"
 #include "search/dag_rules.h"
 
@@ -18,20 +19,21 @@ using Alternatives = std::vector<std::pair<std::string, Maybe>>;
 constexpr int64_t kMostPartsPerThread = 64;
 constexpr int64_t kShortestSplit = 256;  // terms: a shorter reduction is not offered parts
 
-// The order in which the rules take them.
-enum class Phase { Inline, Winograd, Operands, Parts };
-
-Phase phase_of(const Step& step) {
-  if (const auto* rewrite = std::get_if<step::Rewrite>(&step))
-    return rewrite_named(rewrite->stage, rewrite->algorithm).tile.outputs.empty() ? Phase::Operands : Phase::Winograd;
-  return std::holds_alternative<step::Inline>(step) ? Phase::Inline : Phase::Parts;
-}
+// The order in which the rules take them. A Copy step inlines a stage that a rewrite of operands has added.
+enum class Phase { Inline, Winograd, Operands, Copy, Parts };
 
 struct Algorithm {
   Dag dag;
   Target target;
   Steps steps;  // those that change the DAG
 
+  bool is_added(StageId id) const { return id.index() >= dag.stages.size(); }
+  Phase phase_of(const Step& step) const {
+    if (std::holds_alternative<step::Rewrite>(step))
+      return uses_winograd({&step, 1}) ? Phase::Winograd : Phase::Operands;
+    if (std::holds_alternative<step::Inline>(step)) return is_added(stage_of(step)) ? Phase::Copy : Phase::Inline;
+    return Phase::Parts;
+  }
   size_t end_of(Phase phase) const {
     return std::ranges::find_if(steps, [&](const Step& step) { return phase_of(step) > phase; }) - steps.begin();
   }
@@ -39,17 +41,20 @@ struct Algorithm {
     return unchecked_state(dag, {steps.begin(), steps.begin() + static_cast<ptrdiff_t>(position)});
   }
 
-  // A later step is left out if it no longer applies, or if its stage's number may now be another's.
+  // A later step is left out if it no longer applies, or if its stage's number is now another's.
   Result<Steps> replaced(size_t position, bool has_old, const Maybe& fresh) const {
     Steps kept(steps.begin(), steps.begin() + static_cast<ptrdiff_t>(position));
     State state = *state_before(position);
-    const size_t settled = state.nests.size();
+    const State before = *state_before(steps.size());
+    const auto is_same = [&](StageId id) {
+      return id.index() < state.nests.size() && state.stage(id).name == before.stage(id).name;
+    };
     if (fresh) {
       if (const std::optional<Refusal> refusal = apply_step(state, *fresh)) return *refusal;
       kept.push_back(*fresh);
     }
     for (size_t later = position + (has_old ? 1 : 0); later < steps.size(); ++later) {
-      if (stage_of(steps[later]).index() < settled && !apply_step(state, steps[later])) kept.push_back(steps[later]);
+      if (is_same(stage_of(steps[later])) && !apply_step(state, steps[later])) kept.push_back(steps[later]);
     }
     const Result<Sketch> sketch = rearranged(dag, target, kept, std::nullopt);
     if (!sketch) return sketch.refusal();
@@ -78,6 +83,12 @@ class AlgorithmChoices {
     offer(Phase::Winograd, "algorithm of", "Winograd's larger tiles take fewer products, and lose more digits.",
           [&](const State& state, StageId id, const Maybe& old) {
             return winograd || old ? winograd_tiles(state, id) : Alternatives();
+          });
+    offer(Phase::Operands, "operands of", "A copy of the activations in the form that a dot instruction takes.",
+          [](const State& state, StageId id, const Maybe&) { return operand_forms(state, id); });
+    offer(Phase::Copy, "stage", "An inlined stage is computed wherever it is read.",
+          [&](const State& state, StageId id, const Maybe&) {
+            return algorithm_->is_added(id) ? inlinings(state, id) : Alternatives();
           });
     offer(Phase::Parts, "reduce", "The parts of a reduction can be shared among threads and vectors.",
           [&](const State& state, StageId id, const Maybe& old) { return parts(state, id, old); });
@@ -118,6 +129,12 @@ class AlgorithmChoices {
     return all;
   }
 
+  static Alternatives operand_forms(const State& state, StageId id) {
+    Alternatives all{{"as they are", std::nullopt}};
+    for (const std::string& name : operand_rewrites(state, id)) all.emplace_back(name, step::Rewrite{id, name});
+    return all;
+  }
+
   Alternatives parts(const State& state, StageId id, const Maybe& old) const {
     const Stage& stage = state.stage(id);
     if (!old && (stage.reduction_size() < kShortestSplit || state.is_constant(stage.store.tensor))) return {};
@@ -141,7 +158,7 @@ class AlgorithmChoices {
     for (size_t index = 0; index < at_end.nests.size(); ++index) {
       const StageId id(index);
       const auto found = std::ranges::find_if(
-          steps, [&](const Step& step) { return phase_of(step) == phase && stage_of(step) == id; });
+          steps, [&](const Step& step) { return algorithm_->phase_of(step) == phase && stage_of(step) == id; });
       const Maybe old = found == steps.end() ? Maybe() : *found;
       if (!old && (at_end.nest(id).removed || at_end.stage(id).ordered)) continue;
       const size_t position = old ? found - steps.begin() : end;

@@ -29,8 +29,8 @@ struct EditableChoice {
 // Where a stage is computed and what is computed in it, the padding of its region, its packs and its prefetches.
 std::vector<EditableChoice> stage_choices(const Dag& dag, const Target& target, const Steps& steps, StageId stage);
 
-// What is inlined, each stage's algorithm, and the parts of each reduction. These change the stages, so the rules then
-// arrange all loops anew.
+// What is inlined, each stage's algorithm and operands, and the parts of each reduction. These change the stages, so
+// the rules then arrange all loops anew.
 std::vector<EditableChoice> algorithm_choices(const Dag& dag, const Target& target, const Steps& steps, bool winograd);
 
 }  // namespace tilesmith

@@ -1,7 +1,8 @@
 // workbench_responsiveness MODEL [SECONDS]
 //
-// Opens the model in the real window, tunes it for SECONDS (30), stops, and then scrolls, sorts and plots a task with
-// 100,000 trials. It prints how long each took, the event loop's longest stall, and what the window costs the tuner.
+// Opens the model in the real window, edits its schedules, tunes it for SECONDS (30), stops, and then scrolls, sorts
+// and plots a task with 100,000 trials. It prints how long each took, the event loop's longest stall, and what the
+// window costs the tuner.
 #include <fmt/core.h>
 
 #include <QElapsedTimer>
@@ -10,6 +11,7 @@
 #include <algorithm>
 #include <ctime>
 #include <random>
+#include <thread>
 
 #include "theme/units.h"
 #include "ui/driver.h"
@@ -77,6 +79,24 @@ void measureOpening(Driver& driver, const QString& model) {
   report("Tasks listed after", listed, "ms", 2000);
 }
 
+void measureEditing(Driver& driver) {
+  reportStall("Longest stall while editing each task's schedule", [&] {
+    driver.window().showPage("Schedule");
+    driver.chooseTab("scheduleSides", 1);
+    for (int row = 0; row < driver.rows("tasks"); ++row) {
+      const QString before = driver.text("code");
+      driver.clickRow("tasks", row);
+      waitUntil("the schedule", [&] { return row == 0 || driver.text("code") != before; });
+      if (driver.all("choice").isEmpty()) continue;
+      auto* box = driver.get<QComboBox>("choice");
+      driver.choose(box, (box->currentIndex() + 1) % box->count());
+      spin(20);
+      driver.click("undo");
+    }
+  });
+  driver.clickRow("tasks", 0);
+}
+
 void measureTuning(Driver& driver, int seconds) {
   reportStall("Longest stall while tuning", [&] {
     driver.press("F5");
@@ -96,9 +116,9 @@ void measureTuning(Driver& driver, int seconds) {
 }
 
 // Copies of the selected task's first trial, with times that improve as a search's do.
-void addCrowd(Driver& driver) {
-  Store store(toPath(driver.store()));
-  Trial trial = store.trial(driver.context().focus.task().standing.default_trial).value();
+void addCrowd(const QString& path, const FocusedTask& task) {
+  Store store(toPath(path));
+  Trial trial = store.trial(task.standing.default_trial).value();
   const double start = trial.ms;
   std::mt19937 random(1);
   std::lognormal_distribution<double> spread(0, 0.5);
@@ -129,7 +149,7 @@ void scrollThrough(TableView* table) {
 
 void measureCrowd(Driver& driver) {
   driver.waitUntilIdle();
-  addCrowd(driver);
+  addCrowd(driver.store(), driver.context().focus.task());
   reportStall("Longest stall while 100,000 trials arrive, plotted", [&] {
     waitUntil("the trials", [&] { return driver.rows("trials") >= crowd; });
     spin(500);
@@ -141,6 +161,11 @@ void measureCrowd(Driver& driver) {
       driver.clickRow("trials", row * crowd / 5);
       spin(100);
     }
+  });
+  reportStall("Longest stall when 100,000 more arrive", [&] {
+    const std::jthread writer([&, task = driver.context().focus.task()] { addCrowd(driver.store(), task); });
+    waitUntil("the trials", [&] { return driver.rows("trials") >= 2 * crowd; });
+    spin(500);
   });
   reportStall("Longest stall on the Records page", [&] {
     driver.window().showPage("Records");
@@ -157,6 +182,7 @@ int main(int argc, char** argv) try {
   if (argc < 2 || argc > 3) tilesmith::fail("usage: workbench_responsiveness MODEL [SECONDS]");
   Driver driver({}, {1920, 1080});
   measureOpening(driver, argv[1]);
+  measureEditing(driver);
   measureTuning(driver, argc == 3 ? std::max(2, QString(argv[2]).toInt()) : 30);
   measureCrowd(driver);
 } catch (const std::exception& error) {

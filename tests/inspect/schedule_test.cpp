@@ -11,6 +11,7 @@
 #include "inspect/schedule_edit.h"
 #include "schedule/text.h"
 #include "search/space.h"
+#include "support/quantized_models.h"
 #include "tasks/registry.h"
 
 namespace tilesmith {
@@ -212,8 +213,13 @@ TEST(ScheduleChoices, AnyWalkThroughThemStaysEditableAndMostlyLegal) {
   std::mt19937_64 random(3);
   std::map<std::string, int> legal;
   int illegal = 0;
-  for (const char* call : {"conv_bn_relu(1,14,14,16,24,3,pad=1,const=W)", "softmax(64,400)", "matmul(5,7,8192)"}) {
-    const Dag dag = WorkloadRegistry().find(call).dag;
+  std::map<std::string, Dag> dags;
+  for (const char* call : {"conv_bn_relu(1,14,14,16,24,3,pad=1,const=W)", "softmax(64,400)", "matmul(5,7,8192)"})
+    dags[call] = WorkloadRegistry().find(call).dag;
+  const testing::QuantizedModel quantized(1, {testing::QuantizedModel::Layer::Conv});
+  const std::vector<Task> tasks = extract_program(quantized.builder.import()).tasks;
+  dags["a quantised convolution"] = std::ranges::max(tasks, {}, [](const Task& task) { return task.dag.flops(); }).dag;
+  for (const auto& [call, dag] : dags) {
     Steps steps = Space(dag, parse_target("haswell")).default_candidate().steps;
     for (int round = 0; round < 80; ++round) {
       const std::vector<EditableChoice> choices = all_choices(dag, steps);
@@ -229,7 +235,7 @@ TEST(ScheduleChoices, AnyWalkThroughThemStaysEditableAndMostlyLegal) {
       if (is_legal) steps = *edited;
     }
   }
-  for (const char* kind : {"algorithm", "compute", "pack", "prefetch", "reduce", "rows", "stage", "with"})
+  for (const char* kind : {"algorithm", "compute", "operands", "pack", "prefetch", "reduce", "rows", "stage", "with"})
     EXPECT_GT(legal[kind], 0) << kind;
   EXPECT_LT(illegal, 24);
 }

@@ -28,7 +28,7 @@ class ExplanationModel : public ListModel<TaskExplanation> {
  public:
   explicit ExplanationModel(QObject* parent) : ListModel(parent) {
     setColumns({
-        {.title = "Task", .text = [this](int i) { return qt(item(i).name); }},
+        {.title = "Task", .text = [this](int i) { return qt(item(i).name); }, .names = true},
         {.title = "Calls", .number = [this](int i) { return static_cast<double>(item(i).weight); }, .width = 5},
         {.title = "Alone",
          .time = [this](int i) { return item(i).roofline.time; },

@@ -27,7 +27,7 @@ class KernelModel : public ListModel<KernelProfile> {
       return Column{.title = title, .time = [this, field](int i) { return item(i).*field; }, .help = help, .width = 8};
     };
     setColumns({
-        {.title = "Kernel", .text = [this](int i) { return qt(item(i).name); }},
+        {.title = "Kernel", .text = [this](int i) { return qt(item(i).name); }, .names = true},
         {.title = "Calls", .number = [this](int i) { return static_cast<double>(item(i).weight); }, .width = 5},
         {.title = "Share",
          .number = [this](int i) { return totalOf(item(i)) / total_; },

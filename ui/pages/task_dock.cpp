@@ -29,7 +29,8 @@ class TaskModel : public ListModel<TaskItem> {
     setColumns({
         {.title = "Name",
          .text = [this](int i) { return qt(item(i).name); },
-         .tone = [this](int i) { return item(i).state == "tuning" ? Tone::Accent : Tone::Plain; }},
+         .tone = [this](int i) { return item(i).state == "tuning" ? Tone::Accent : Tone::Plain; },
+         .names = true},
         {.title = "Weight",
          .number = [=, this](int i) { return count(item(i).weight); },
          .help = "How many times the model calls the task",
