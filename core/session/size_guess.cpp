@@ -15,7 +15,7 @@ using Dims = std::map<std::string, int64_t>;
 
 constexpr size_t kMostAttempts = 30;
 
-// For the axes after the first, which is taken for a batch of 1.
+// For all sizes but a batch, which is 1.
 struct Usual {
   int64_t length;
   int64_t side;  // of an image
@@ -23,10 +23,14 @@ struct Usual {
 
 constexpr Usual kUsualSizes[] = {{128, 224}, {16, 224}, {1, 256}, {512, 640}, {3000, 32}, {16000, 28}};
 
+bool is_batch(const UnboundSize& size) {
+  return (size.axis == 0 && size.known.size() > 1) || size.symbol.starts_with("batch");
+}
+
 int64_t usual_size(const UnboundSize& size, const Usual& usual) {
   constexpr int64_t kColours = 3;
   const Shape& shape = size.known;
-  if ((size.axis == 0 && shape.size() > 1) || size.symbol.starts_with("batch")) return 1;
+  if (is_batch(size)) return 1;
   if (shape.size() != 4) return usual.length;
   const auto is_colours = [](int64_t channels) { return channels == 1 || channels == kColours; };
   if (std::ranges::count(shape.begin() + 1, shape.end(), -1) == 3) return size.axis == 1 ? kColours : usual.side;
@@ -94,19 +98,22 @@ std::optional<GuessedSizes> guess_sizes(const Model& model, const Dims& chosen) 
   std::set<std::string> symbols{""};
   for (const UnboundSize& size : model.imported.value().unbound) {
     if (size.axis < 0) return std::nullopt;
-    if (size.axis > 0) symbols.insert(size.symbol);
+    if (size.axis > 0 && !is_batch(size)) symbols.insert(size.symbol);
   }
-  if (symbols.size() == 2) symbols = {""};  // one name alone is no sum of others
+  std::vector<std::pair<Usual, std::string>> attempts;
+  for (const Usual& usual : kUsualSizes) {
+    for (const std::string& doubled : symbols) attempts.emplace_back(usual, doubled);
+  }
+  // One name alone is no sum of others, so doubling it is a last resort.
+  if (symbols.size() == 2) std::ranges::stable_partition(attempts, [](const auto& any) { return any.second.empty(); });
   std::set<std::pair<Dims, std::map<std::string, Shape>>> tried;
   std::optional<GuessedSizes> fitting;
-  for (const Usual& usual : kUsualSizes) {
-    for (const std::string& doubled : symbols) {
-      GuessedSizes sizes = guess(model, chosen, usual, doubled);
-      if (tried.size() == kMostAttempts) return fitting;
-      if (!tried.emplace(sizes.dims, sizes.shapes).second || !fit(model, sizes)) continue;
-      if (sizes.unsupported.empty()) return sizes;
-      if (!fitting) fitting = std::move(sizes);
-    }
+  for (const auto& [usual, doubled] : attempts) {
+    GuessedSizes sizes = guess(model, chosen, usual, doubled);
+    if (tried.size() == kMostAttempts) break;
+    if (!tried.emplace(sizes.dims, sizes.shapes).second || !fit(model, sizes)) continue;
+    if (sizes.unsupported.empty()) return sizes;
+    if (!fitting) fitting = std::move(sizes);
   }
   return fitting;
 }

@@ -11,7 +11,7 @@
 #include "inspect/schedule_edit.h"
 #include "schedule/text.h"
 #include "search/space.h"
-#include "support/quantized_models.h"
+#include "support/models.h"
 #include "tasks/registry.h"
 
 namespace tilesmith {
@@ -209,21 +209,35 @@ TEST(ScheduleChoices, AnotherAlgorithmGetsTheLoopsThatTheSearchWouldGiveIt) {
     EXPECT_THAT(choice.name, ::testing::Not(HasSubstr("algorithm")));
 }
 
+TEST(ScheduleChoices, ANarrowProductOffersEachFormOfItsOperands) {
+  testing::ModelBuilder model;
+  const std::string weights = model.constant({DType::Int8, {64, 32}, Bytes(2048)});
+  model.output(model.node("MatMulInteger", {model.input("x", {24, 64}, DType::UInt8), weights}));
+  const Dag dag = extract_program(model.import()).tasks.at(0).dag;
+  const Steps usual = Space(dag, parse_target("haswell")).default_candidate().steps;
+  for (const char* form : {"as they are", "align", "resign"}) {
+    const Steps other = choosing(dag, usual, "operands", form);
+    EXPECT_TRUE(apply_steps(dag, other)) << form;
+    EXPECT_NE(other, usual) << form;
+    EXPECT_EQ(choosing(dag, other, "operands", "widen"), usual) << form;
+  }
+  EXPECT_THAT(to_text(*apply_steps(dag, usual)), HasSubstr("dot for"));
+}
+
 TEST(ScheduleChoices, AnyWalkThroughThemStaysEditableAndMostlyLegal) {
   std::mt19937_64 random(3);
   std::map<std::string, int> legal;
   int illegal = 0;
-  std::map<std::string, Dag> dags;
-  for (const char* call : {"conv_bn_relu(1,14,14,16,24,3,pad=1,const=W)", "softmax(64,400)", "matmul(5,7,8192)"})
-    dags[call] = WorkloadRegistry().find(call).dag;
-  const testing::QuantizedModel quantized(1, {testing::QuantizedModel::Layer::Conv});
-  const std::vector<Task> tasks = extract_program(quantized.builder.import()).tasks;
-  dags["a quantised convolution"] = std::ranges::max(tasks, {}, [](const Task& task) { return task.dag.flops(); }).dag;
-  for (const auto& [call, dag] : dags) {
+  for (const char* call : {"conv_bn_relu(1,14,14,16,24,3,pad=1,const=W)", "softmax(64,400)", "matmul(5,7,8192)"}) {
+    const Dag dag = WorkloadRegistry().find(call).dag;
     Steps steps = Space(dag, parse_target("haswell")).default_candidate().steps;
-    for (int round = 0; round < 80; ++round) {
-      const std::vector<EditableChoice> choices = all_choices(dag, steps);
-      const EditableChoice& choice = choices.at(random() % choices.size());
+    for (int round = 0; round < 30; ++round) {
+      std::vector<EditableChoice> choices = all_choices(dag, steps);
+      std::ranges::shuffle(choices, random);
+      const auto taken = [&](const EditableChoice& any) -> int& {
+        return legal[any.name.substr(0, any.name.find(' '))];
+      };
+      const EditableChoice& choice = round % 2 == 0 ? choices.at(0) : *std::ranges::min_element(choices, {}, taken);
       EXPECT_EQ(*choice.options.at(choice.chosen).steps(), steps) << choice.name;
       const size_t other = (choice.chosen + 1 + random() % (choice.options.size() - 1)) % choice.options.size();
       const Result<Steps> edited = choice.options[other].steps();
@@ -231,13 +245,13 @@ TEST(ScheduleChoices, AnyWalkThroughThemStaysEditableAndMostlyLegal) {
       ASSERT_TRUE(editable_stages(dag, *edited));
       EXPECT_NE(*edited, steps) << choice.name;
       const bool is_legal = apply_steps(dag, *edited).ok();
-      ++(is_legal ? legal[choice.name.substr(0, choice.name.find(' '))] : illegal);
+      ++(is_legal ? taken(choice) : illegal);
       if (is_legal) steps = *edited;
     }
   }
-  for (const char* kind : {"algorithm", "compute", "operands", "pack", "prefetch", "reduce", "rows", "stage", "with"})
+  for (const char* kind : {"algorithm", "compute", "pack", "prefetch", "reduce", "rows", "stage", "with"})
     EXPECT_GT(legal[kind], 0) << kind;
-  EXPECT_LT(illegal, 24);
+  EXPECT_LT(illegal, 9);
 }
 
 TEST(Comparison, ListsOnlyTheDecisionsThatDiffer) {

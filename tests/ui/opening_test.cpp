@@ -147,8 +147,9 @@ TEST_F(Opening, ANodesMenuCutsTheGraph) {
     const QPoint place = placeOf(box([&](const GraphBox& each) { return each.title == title; }));
     QContextMenuEvent event(QContextMenuEvent::Mouse, place, graph().mapToGlobal(place));
     QApplication::sendEvent(&graph(), &event);
-    trigger(action);
-    QApplication::activePopupWidget()->close();
+    QWidget* menu = QApplication::activePopupWidget();
+    menu->findChild<QAction*>(action)->trigger();
+    menu->close();
     waitUntil("the cut", [&] { return graph().graph().layout.boxes.size() == boxCount; });
   };
   cutAt("Relu", "startAt", 6);

@@ -215,7 +215,8 @@ class ModelPage : public Page {
   QPushButton* sizes_ = makeButton("Inputs…", "setSizes", [this] { Q_EMIT context.sizesRequested(); });
   std::array<QPushButton*, 2> offerButtons_{makeButton({}, "offeredCut", [this] { openCut(offers_.at(0).cut); }),
                                             makeButton({}, "offeredCut", [this] { openCut(offers_.at(1).cut); })};
-  QWidget* offerStrip_ = makeStrip({offerButtons_[0], offerButtons_[1], nullptr});
+  QWidget* offerStrip_ = makeStrip(
+      {makeLabel("To leave out unsupported nodes", Tone::Muted), offerButtons_[0], offerButtons_[1], nullptr});
   QWidget* problemBox_ = nullptr;
   Placeholder* placeholder_ = nullptr;
   Job offerer_;
