@@ -113,11 +113,8 @@ void print_export(const ExportReport& report, const fs::path& folder) {
 }
 
 Json json_of(const TensorCheck& result) {
-  return {{"name", result.name},
-          {"passed", result.passed()},
-          {"error", result.error},
-          {"allowed", result.allowed},
-          {"fault", result.fault}};
+  return {{"name", result.name},       {"passed", result.passed()}, {"error", result.error},
+          {"allowed", result.allowed}, {"fault", result.fault},     {"note", result.note}};
 }
 
 std::string node_text(const Model& model, int position) {
@@ -153,7 +150,9 @@ void print_checks(const CheckReport& report) {
   const auto add = [&](const std::vector<TensorCheck>& results, const std::string& against) {
     for (const TensorCheck& result : results) {
       table.add({result.name, against, fmt::format("{:.2g}", result.error), fmt::format("{:.2g}", result.allowed),
-                 result.passed() ? "ok" : result.fault});
+                 !result.passed()      ? result.fault
+                 : result.note.empty() ? "ok"
+                                       : "ok " + result.note});
     }
   };
   add(report.against_untuned, "untuned");

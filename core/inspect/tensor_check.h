@@ -17,7 +17,8 @@ struct TensorCheck {
   std::string name;
   double error = 0;  // the largest; infinite if the types or shapes differ, or only one side is NaN
   double allowed = 0;
-  std::string fault;  // empty if it passed: "3 of 1000 elements differ, most at [0, 7]: 0.25, expected 0.5"
+  std::string fault;      // empty if it passed: "3 of 1000 elements differ, most at [0, 7]: 0.25, expected 0.5"
+  std::string note = {};  // why it passed, if the error is more than is allowed
 
   bool passed() const { return fault.empty(); }
 };

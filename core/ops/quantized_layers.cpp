@@ -35,7 +35,7 @@ void leaky_relu(OpContext& op) { unary(op, "LeakyRelu", {{"alpha", op.real("alph
 void softmax(OpContext& op) {
   const Array x = dequantized_input(op, 0);
   const bool flattens = op.integer("opset") < 13;
-  const int axis = resolve_axis(op.integer("axis", flattens ? 1 : -1), x.rank());
+  const int axis = resolve_axis(op.integer("axis", -1), x.rank());
   Shape shape = x.shape;
   if (flattens) {
     shape.resize(axis);

@@ -67,6 +67,12 @@ class OnnxRuntime:
             options.add_session_config_entry("session.dynamic_block_base", "4")
         if setting == "no layout changes":
             options.graph_optimization_level = self.ort.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+        if setting == "as written":
+            options.graph_optimization_level = self.ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+        if setting == "unsigned weights":  # the rewrite that avoids saturation runs only at this level
+            options.graph_optimization_level = self.ort.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+            options.add_session_config_entry("session.x64quantprecision", "1")
+            options.add_session_config_entry("session.disable_quant_qdq", "1")
         self.model: str | bytes = path
         if inner:
             with open(path, "rb") as file:

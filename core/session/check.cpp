@@ -6,6 +6,8 @@
 
 #include "deploy/loaded_model.h"
 #include "inspect/profile.h"
+#include "session/layer_check.h"
+#include "tasks/exposed.h"
 #include "tasks/extract.h"
 
 namespace tilesmith {
@@ -40,6 +42,27 @@ struct Builds {
     // The two builds can share kernels, and agree on a wrong answer. The reference evaluator shares nothing.
     if (extra_outputs.empty()) loaded.check();
     return outputs;
+  }
+
+  // The ends of the layers that the tuned build keeps in memory, beside its `outputs`.
+  NamedTensors tuned_layers(const std::vector<TensorData>& outputs) const {
+    const ExposedProgram exposed = extract_exposed(
+        *model.imported, {.fuse = model.options.fuse, .precision = model.options.precision}, layer_ends(model));
+    const std::vector<Selection> selections =
+        select_schedules(model.program, options.target, session.store(), request.borrow, session.settings().winograd);
+    NamedTensors values =
+        exposed.values_in(LoadedModel(exposed.program, selected_steps(selections), options).run(inputs));
+    for (size_t i = 0; const std::string& name : output_names(model)) values[name] = outputs.at(i++);
+    return values;
+  }
+
+  LayerCheck by_layers(const NamedTensors& run) const {
+    return check_by_layers(model, inputs, run, request.tolerance, [&](const Program& program, const TensorSets& sets) {
+      LoadedModel loaded(program, default_schedules(program, options.target, session.settings().winograd), options);
+      TensorSets results;
+      for (const std::vector<TensorData>& set : sets) results.push_back(loaded.run(set));
+      return results;
+    });
   }
 
   std::vector<TensorCheck> compare(const Names& names, const std::vector<TensorData>& actual,
@@ -108,15 +131,27 @@ CheckReport check_model(const Session& session, const Model& given, const CheckR
       report.against_expected.push_back(check_tensor(names[i], tuned[i], expected->second, request.tolerance));
     }
   }
-  if (!all_passed(report.against_untuned)) report.first_divergence = first_divergence(builds, report.against_untuned);
+  std::optional<LayerCheck> own_layers;
+  if (!all_passed(report.against_untuned) && is_quantized(model)) {
+    own_layers = builds.by_layers(builds.tuned_layers(tuned));
+    report.first_divergence = own_layers->first_fault;
+    if (!own_layers->first_fault) excuse_by_ties(report.against_untuned, *own_layers);
+  } else if (!all_passed(report.against_untuned)) {
+    report.first_divergence = first_divergence(builds, report.against_untuned);
+  }
+  const JudgeLayers both_by_layers = [&](const NamedTensors& theirs) {
+    const LayerCheck layers = builds.by_layers(theirs);
+    if (!layers.first_fault && !own_layers) own_layers = builds.by_layers(builds.tuned_layers(tuned));
+    return layers.first_fault || !own_layers->first_fault ? layers : *own_layers;
+  };
   // Without fusion every value can be seen, but only a build that agrees with the chosen one can stand in for it.
   const RunWithValues ours = [&](const Names& values) {
     return report.first_divergence ? builds.run_tuned(values) : builds.run_untuned(values);
   };
   for (const std::string& peer : request.peers.names) {
     if (progress) progress("running " + peer_title(peer), 0, 1);
-    report.against_peers.push_back(
-        check_against_peer(model, peer, request.peers.python, builds.inputs, tuned, ours, request.tolerance, stop));
+    report.against_peers.push_back(check_against_peer(model, peer, request.peers.python, builds.inputs, tuned, ours,
+                                                      both_by_layers, request.tolerance, stop));
   }
   return report;
 }

@@ -15,6 +15,10 @@ using Names = std::vector<std::string>;
 
 constexpr int kTrialTurns = 3;  // of each setting
 constexpr double kTrialTurnSeconds = 0.1;
+// ONNX Runtime's optimiser changes what a quantised model computes.
+constexpr const char* kAsWritten = "as written";
+// Without VNNI its sums of unsigned by signed bytes saturate, unless it is asked to make the weights unsigned.
+constexpr const char* kUnsignedWeights = "unsigned weights";
 
 bool holds(const Names& names, const std::string& name) { return std::ranges::find(names, name) != names.end(); }
 
@@ -39,6 +43,37 @@ std::vector<TensorCheck> compare(const Names& names, const std::vector<TensorDat
                                   widened ? converted_floats(theirs[i], DType::Float32) : theirs[i], tolerance));
   }
   return checks;
+}
+
+// The model's outputs, and those of its layers' ends that the peer has and NumPy can hold.
+NamedTensors run_with_layer_ends(const Model& model, Peer& peer, Peer::Loading loading) {
+  const Names ends = layer_ends(model);
+  Names names = output_names(model);
+  for (const GraphValue& value : model.imported->graph.values) {
+    if (!holds(ends, value.name) || holds(names, value.name)) continue;
+    if (!is_storage(model.imported->flow[value.tensor].dtype)) loading.inner.push_back(value.name);
+  }
+  for (const std::string& offered : peer.load(loading)) {
+    if (holds(loading.inner, offered) && !holds(names, offered)) names.push_back(offered);
+  }
+  NamedTensors values;
+  for (size_t i = 0; TensorData & value : peer.run(names)) values.emplace(names.at(i++), std::move(value));
+  return values;
+}
+
+// Some of result.outputs have failed.
+void judge_layers(const Model& model, Peer& peer, Peer::Loading loading, const JudgeLayers& by_layers,
+                  PeerCheck& result) {
+  const LayerCheck layers = by_layers(run_with_layer_ends(model, peer, loading));
+  if (!layers.first_fault) return excuse_by_ties(result.outputs, layers);
+  if (peer.name() == "onnxruntime") {
+    loading.setting = kUnsignedWeights;
+    if (const LayerCheck exact = by_layers(run_with_layer_ends(model, peer, loading)); !exact.first_fault) {
+      return excuse_by_ties(result.outputs, exact, "; the peer saturates without session.x64quantprecision");
+    }
+  }
+  result.first_divergence = layers.first_fault;
+  result.node = layers.node;
 }
 
 // In the graph's order.
@@ -113,9 +148,11 @@ std::vector<StoredPeer> Rivals::results(const std::vector<TensorData>& outputs) 
 
 PeerCheck check_against_peer(const Model& model, const std::string& name, const std::string& python,
                              const std::vector<TensorData>& inputs, const std::vector<TensorData>& outputs,
-                             const RunWithValues& ours, const Tolerance& tolerance, const std::stop_token& stop) {
+                             const RunWithValues& ours, const JudgeLayers& by_layers, const Tolerance& tolerance,
+                             const std::stop_token& stop) {
   Peer::Loading loading = loading_of(model, inputs, 1);
   Peer peer(name, python, stop);
+  if (is_quantized(model)) loading.setting = kAsWritten;
   const Names names = output_names(model);
   // A graph that was cut has outputs that the file's has not.
   const Names file_outputs = peer.load(loading);
@@ -124,6 +161,10 @@ PeerCheck check_against_peer(const Model& model, const std::string& name, const 
   if (!loading.inner.empty()) peer.load(loading);
   PeerCheck result{name, peer.version(), compare(names, outputs, peer.run(names), tolerance)};
   if (std::ranges::all_of(result.outputs, &TensorCheck::passed)) return result;
+  if (is_quantized(model)) {
+    judge_layers(model, peer, loading, by_layers, result);
+    return result;
+  }
 
   Names inner = computed_values(model);
   loading.inner.insert(loading.inner.end(), inner.begin(), inner.end());

@@ -12,6 +12,7 @@
 #include "inspect/tensor_check.h"
 #include "peers/peer.h"
 #include "records/timing_log.h"
+#include "session/layer_check.h"
 #include "session/session.h"
 
 namespace tilesmith {
@@ -50,8 +51,11 @@ struct PeerCheck {
 
 // `ours` runs our build on `inputs` with some of the graph's values as further outputs.
 using RunWithValues = std::function<std::vector<TensorData>(const std::vector<std::string>& values)>;
+// For a quantised model: judges the peer's run from its values, and ours by the same reference.
+using JudgeLayers = std::function<LayerCheck(const NamedTensors& theirs)>;
 PeerCheck check_against_peer(const Model& model, const std::string& peer, const std::string& python,
                              const std::vector<TensorData>& inputs, const std::vector<TensorData>& outputs,
-                             const RunWithValues& ours, const Tolerance& tolerance, const std::stop_token& stop);
+                             const RunWithValues& ours, const JudgeLayers& by_layers, const Tolerance& tolerance,
+                             const std::stop_token& stop);
 
 }  // namespace tilesmith

@@ -13,6 +13,7 @@
 #include "passes/patterns.h"
 #include "passes/sensitivity.h"
 #include "passes/views.h"
+#include "tasks/exposed.h"
 #include "tasks/group_task.h"
 
 namespace tilesmith {
@@ -98,7 +99,7 @@ class ProgramWriter {
     for (const FlowPort& port : planned.flow.watched) names_.try_emplace(port.tensor, port.name);
   }
 
-  Program run() && {
+  Program write() {
     const Dataflow& flow = planned_.flow;
     for (const FlowPort& port : flow.inputs) {
       program_.inputs.push_back(add_buffer(location(port.tensor).storage, port.name, Buffer::Kind::Input));
@@ -130,6 +131,27 @@ class ProgramWriter {
     add_copies(TensorId());
     for (const IndexCheck& waiting : waiting_checks_) program_.calls.back().checks.push_back(waiting);
     return std::move(program_);
+  }
+
+  // Each buffer that holds one of the values becomes an output.
+  ExposedProgram write_exposing(const std::set<std::string>& names) {
+    ExposedProgram exposed{write()};
+    std::vector<BufferId>& outputs = exposed.program.outputs;
+    for (const FlowPort& port : planned_.flow.watched) {
+      const auto& [storage, placement] = location(port.tensor);
+      const BufferId id = names.contains(port.name) && storage.valid() ? buffers_[storage.index()] : BufferId();
+      if (!id.valid()) continue;
+      Buffer::Kind& kind = exposed.program.buffers[id.index()].kind;
+      if (kind == Buffer::Kind::Temporary) {
+        kind = Buffer::Kind::Output;
+        outputs.push_back(id);
+      }
+      if (kind != Buffer::Kind::Output) continue;
+      const size_t output = std::ranges::find(outputs, id) - outputs.begin();
+      exposed.values.push_back(
+          {port.name, output, planned_.flow[port.tensor].shape, placement.strides, placement.offset});
+    }
+    return exposed;
   }
 
  private:
@@ -197,11 +219,21 @@ class ProgramWriter {
   std::unordered_map<std::string, int> name_counts_;
 };
 
+PlannedFlow planned_flow(const ImportedModel& model, const ExtractOptions& options) {
+  return plan_flow(flow_to_plan(model, options.extra_outputs), options.fuse);
+}
+
 }  // namespace
 
 Program extract_program(const ImportedModel& model, const ExtractOptions& options) {
-  const PlannedFlow planned = plan_flow(flow_to_plan(model, options.extra_outputs), options.fuse);
-  return ProgramWriter(model, planned).run();
+  const PlannedFlow planned = planned_flow(model, options);
+  return ProgramWriter(model, planned).write();
+}
+
+ExposedProgram extract_exposed(const ImportedModel& model, const ExtractOptions& options,
+                               const std::vector<std::string>& names) {
+  const PlannedFlow planned = planned_flow(model, options);
+  return ProgramWriter(model, planned).write_exposing({names.begin(), names.end()});
 }
 
 std::vector<std::string> observable_values(const ImportedModel& model) {

@@ -62,6 +62,9 @@ const Family kFamilies[] = {
     {"storage_types",
      "input float16 A[{0}, {1}]\nconst bfloat16 B[{1}, {2}]\nC[i, j] = sum(k) float32(A[i, k]) * float32(B[k, j])\n"
      "H[i, j] = bfloat16(C[i, j] * 67 + 1)\nY[j < {2}, i] = float16(float32(pad(H[i, j + 1], 2)) * 129)"},
+    {"four_and_eight_bits",
+     "input int4 A[{0}, {1}]\nconst float8_e4m3fn B[{1}, {2}]\nC[i, j] = sum(k) float32(A[i, k]) * float32(B[k, j])\n"
+     "H[i, j] = float8_e5m2(C[i, j])\nY[j < {2}, i] = uint4(int32(pad(H[i, j + 1], 2)))"},
     {"unsigned_and_short",
      "input int16 A[{0}, {1}]\ninput uint16 B[{1}, {2}]\nS[i, j] = sum(k) uint32(A[i, k]) * uint32(B[k, j])\n"
      "M[i] = max(k) uint64(A[i, k])\nY[i, j] = uint16(M[i] / 7 + uint64(S[i, j] / 3))"},

@@ -108,6 +108,33 @@ TEST(StorageTypes, WidenExactlyAndKeepInfinitiesAndNan) {
   }
 }
 
+TEST(StorageTypes, EightBitFloatsWidenExactlyAndRoundToEven) {
+  struct Format {
+    DType dtype;
+    int fraction_bits, bias, overflow;
+  };
+  for (const auto [dtype, fraction_bits, bias, overflow] : {Format{Float8E4M3Fn, 3, 7, 0x7f},
+                                                            {Float8E4M3Fnuz, 3, 8, 0x80},
+                                                            {Float8E5M2, 2, 15, 0x7c},
+                                                            {Float8E5M2Fnuz, 2, 16, 0x80}}) {
+    std::vector<uint8_t> finite, rounded;
+    std::vector<double> exact, values;
+    for (int bits = 0; bits < overflow; ++bits) {
+      const double sign = bits % 3 == 1 ? -1 : 1;
+      const int sign_bit = sign < 0 ? 0x80 : 0;
+      finite.push_back(bits | sign_bit);
+      exact.push_back(sign * value_of_bits(bits, fraction_bits, bias));
+      const double tie = (exact.back() + sign * value_of_bits(bits + 1, fraction_bits, bias)) / 2;
+      values.insert(values.end(), {std::nextafter(tie, 0), tie, std::nextafter(tie, 2 * tie)});
+      for (const int result : {bits, bits + bits % 2, bits + 1}) rounded.push_back(result | sign_bit);
+    }
+    values.insert(values.end(), {-1e-30, HUGE_VAL});
+    rounded.insert(rounded.end(), {static_cast<uint8_t>(overflow == 0x80 ? 0 : 0x80), static_cast<uint8_t>(overflow)});
+    expect_bits(row(dtype, finite), to(Float64), row(Float64, exact));
+    expect_bits(row(Float64, values), to(dtype), row(dtype, rounded));
+  }
+}
+
 TEST(LongIntegers, RoundOnceToAnyFloat) {
   // Each is just past a tie, by less than a double can show.
   constexpr int64_t kOne = 1;
@@ -152,8 +179,9 @@ TEST(Doubles, KeepTheirDigitsInLiteralsAndFunctions) {
 // An export links only libc and libm, which lack the compiler's own conversion routines.
 TEST(Casts, CallNothingOnAnyTarget) {
   for (const char* cpu : {"x86-64-v3", "x86-64-v4", "cortex-a53"}) {
-    for (const DType from : {Float16, BFloat16, Float32, Float64, UInt64}) {
-      const State state = in_vectors(from, 19, {to(Float16), to(BFloat16), to(Float64), to(UInt64)}, 16);
+    for (const DType from : {Float16, BFloat16, Float32, Float64, UInt64, Float8E5M2}) {
+      const State state =
+          in_vectors(from, 19, {to(Float16), to(BFloat16), to(Float64), to(UInt64), to(Float8E4M3Fnuz)}, 16);
       EXPECT_THAT(kernel_assembly(lower(state), parse_target(cpu)),
                   ::testing::Not(::testing::ContainsRegex("\t(callq|bl)\t")))
           << to_string(from) << " on " << cpu;

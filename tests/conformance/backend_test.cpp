@@ -27,7 +27,7 @@ const std::map<std::string, std::string> kContradictions = {
 bool is_in_scope(const StoredCase& stored) {
   static const std::regex kLeftOut(
       "Adagrad|Adam|Momentum|Gradient|Bernoulli|Random.*|StringNormalizer|TfIdfVectorizer|Sequence.*|"
-      "SplitToSequence|Optional.*|.*Integer|QLinear.*|.*uantizeLinear|NonZero|Unique|Compress|NonMaxSuppression|Loop|"
+      "SplitToSequence|Optional.*|NonZero|Unique|Compress|NonMaxSuppression|Loop|"
       "Scan|DFT");
   const auto is_left_out = [](const std::string& op) { return std::regex_match(op, kLeftOut); };
   return stored.has_only_core_types() && stored.name().find("training") == std::string::npos &&

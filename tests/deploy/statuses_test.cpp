@@ -87,6 +87,37 @@ for other in copies:
               HasSubstr("minus_float16 starts with the float16 bits 0x8000"));
 }
 
+TEST_F(Export, ThePythonModuleConvertsEightBitFloatsAsACastDoes) {
+  if (!has_numpy()) GTEST_SKIP() << "python3-numpy is not installed";
+  using enum DType;
+  ModelBuilder model(21);
+  const std::string wide = model.input("wide", {4000});
+  for (const DType dtype : {Float8E4M3Fn, Float8E4M3Fnuz, Float8E5M2, Float8E5M2Fnuz}) {
+    const std::string name(to_string(dtype));
+    model.node("Cast", {model.input(name, {4000}, dtype)}, {"from_" + name}, {{"to", int64_t{1}}});
+    model.node("Cast", {wide}, {"to_" + name}, {{"to", int64_t{traits_of(dtype).onnx}}, {"saturate", int64_t{0}}});
+    model.output("from_" + name);
+    model.output("to_" + name);
+  }
+  model.node("Identity", {model.input("nibble", {1}, Int4)}, {"same"}, {});
+  model.output("same");
+  EXPECT_TRUE(export_untuned(extract_program(model.import()), path("net"), "net").checked);
+  write_file(path("use.py"), R"(
+import net, numpy as np
+wide = np.resize(np.append(np.outer(np.arange(-32, 33), 2.0 ** np.arange(-24, 16)), [np.nan, np.inf, -np.inf]), 4000)
+names = [name for name, _, _ in net.INPUTS if name.startswith("float8")]
+inputs = dict.fromkeys([*names, "wide"], wide)
+outputs = net.Model().run(inputs, nibble=[-8])
+print([np.array_equal(outputs["from_" + name], outputs["to_" + name], equal_nan=True) for name in names], outputs["same"])
+try:
+    net.Model().run(inputs, nibble=[8])
+except ValueError as error:
+    print(error)
+)");
+  EXPECT_EQ(shell("PYTHONPATH=net /usr/bin/python3 -B use.py"),
+            "[True, True, True, True] [-8]\ninput 'nibble' has values that int4 cannot hold\n");
+}
+
 TEST_F(Export, ANameThatPythonAndCBothHaveHidesNeither) {
   if (!has_numpy()) GTEST_SKIP() << "python3-numpy is not installed";
   export_untuned(scaling({1, 2, 3, 4}), path("out"), "math");

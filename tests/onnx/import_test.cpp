@@ -135,10 +135,10 @@ TEST(Unsupported, EverythingMissingIsInOneListAndTheRestCanBeTuned) {
 TEST(Unsupported, OtherDomainsAndOtherPortTypesAreNamed) {
   ModelBuilder model;
   model.output(model.node("Gelu", {model.input("x", {2})}));
-  graph_of(model).mutable_node(0)->set_domain("com.microsoft");
+  graph_of(model).mutable_node(0)->set_domain("org.example");
   graph_of(model).mutable_input(0)->mutable_type()->mutable_tensor_type()->set_elem_type(TensorProto::COMPLEX64);
   EXPECT_THAT(model.import().unsupported,
-              ElementsAre("an input of the type complex64 ('x')", StartsWith("com.microsoft.Gelu: ")));
+              ElementsAre("an input of the type complex64 ('x')", StartsWith("org.example.Gelu: ")));
 }
 
 TEST(Structure, NodesMayBeListedInAnyOrder) {

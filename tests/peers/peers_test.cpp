@@ -85,6 +85,33 @@ TEST_F(RealPeers, CheckNamesTheFirstTensorAtWhichOneDiffers) {
   for (const nlohmann::json& peer : report["peers"]) EXPECT_EQ(peer["first_divergence"]["name"], "wave") << peer;
 }
 
+TEST_F(RealPeers, AQuantisedModelIsJudgedLayerByLayer) {
+  // The peer's file has the second scale a little off, which moves only values near a tie, or else far off.
+  const auto write_model = [&](const std::string& name, float scale) {
+    ModelBuilder model;
+    const std::string zero = model.constant(TensorData::of<int8_t>(DType::Int8, {}, {0}));
+    const auto through_bytes = [&](const std::string& x, const std::string& bytes, float step) {
+      model.node("QuantizeLinear", {x, model.constant(floats({}, {step})), zero}, {bytes}, {});
+      return model.node("DequantizeLinear", {bytes, model.constant(floats({}, {0.01F})), zero});
+    };
+    const std::string first = through_bytes(model.input("x", {100, 100}), "first", 0.01F);
+    const std::string second = through_bytes(model.node("Sin", {first}), "second", scale);
+    model.node("MatMul", {second, model.weights({100, 4})}, {"y"}, {});
+    model.output("y");
+    write_file(path(name), model.bytes());
+  };
+  output("mkdir other");
+  write_program("other python", "cd other; exec \"$TILESMITH_TEST_PYTHON\" \"$@\"");
+  const std::string check = "tilesmith check q.onnx --against onnxruntime --python './other python'";
+  write_model("q.onnx", 0.01F);
+  write_model("other/q.onnx", 0.01001F);
+  EXPECT_THAT(output(check), HasSubstr("ok layer by layer, but for ties"));
+  write_model("other/q.onnx", 0.0101F);
+  const Outcome outcome = run(check);
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_THAT(outcome.err, HasSubstr("ONNX Runtime first differs at 'second', from QuantizeLinear"));
+}
+
 TEST_F(Peers, WhatIsMissingOrBrokenIsNamed) {
   const auto error = [&](const std::string& rest, int status = 1) {
     const Outcome outcome = run("tilesmith bench " + rest);

@@ -12,6 +12,7 @@
 #include "session/overview.h"
 #include "session/trials.h"
 #include "support/models.h"
+#include "tasks/exposed.h"
 
 namespace tilesmith {
 namespace {
@@ -98,6 +99,51 @@ TEST_F(Working, ACheckNamesTheFirstTensorThatDiverges) {
   ASSERT_TRUE(exact.first_divergence);
   EXPECT_EQ(exact.first_divergence->name, "normalised");
   EXPECT_FALSE(exact.passed());
+}
+
+// y = 1000 * dequantise(quantise(x)), so one step is far beyond the tolerance.
+TEST_F(Working, LayerByLayerOnlyATieMayRoundTheOtherWay) {
+  const auto bytes = [](const std::vector<uint8_t>& values) { return TensorData::of(DType::UInt8, {3}, values); };
+  testing::ModelBuilder builder;
+  const std::string unit = builder.constant(floats({}, {1}));
+  builder.node("QuantizeLinear", {builder.input("x", {3}), unit}, {"q"}, {});
+  builder.node("DequantizeLinear", {"q", builder.constant(floats({}, {1000}))}, {"y"}, {});
+  builder.output("y");
+  write_file(folder.path() / "m.onnx", builder.bytes());
+  const ModelPtr model = open_model((folder.path() / "m.onnx").string());
+  ASSERT_EQ(layer_ends(*model), (std::vector<std::string>{"q", "y"}));
+
+  const auto judged = [&](const NamedTensors& run) {
+    return check_by_layers(*model, {floats({3}, {2.499F, 4.2F, 7})}, run, {},
+                           [](const Program& program, TensorSets sets) {
+                             for (std::vector<TensorData>& set : sets) set = testing::evaluate_program(program, set);
+                             return sets;
+                           });
+  };
+  const auto fault = [&](const NamedTensors& run) { return judged(run).first_fault.value_or(TensorCheck()).name; };
+  const TensorData at_the_tie = floats({3}, {3000, 4000, 7000});
+  const TensorData elsewhere = floats({3}, {2000, 5000, 7000});
+  EXPECT_EQ(fault({{"q", bytes({3, 4, 7})}, {"y", at_the_tie}}), "");
+  EXPECT_EQ(judged({{"q", bytes({3, 4, 7})}, {"y", at_the_tie}}).ties, 1);
+  EXPECT_EQ(fault({{"q", bytes({2, 5, 7})}, {"y", elsewhere}}), "q");
+  EXPECT_EQ(fault({{"q", bytes({2, 4, 7})}, {"y", at_the_tie}}), "y");
+  // A run need not show its integers.
+  EXPECT_EQ(fault({{"y", at_the_tie}}), "");
+  EXPECT_EQ(fault({{"y", elsewhere}}), "y");
+}
+
+TEST(ExposedValues, AreThoseOfTheSameTasks) {
+  testing::ModelBuilder builder;
+  builder.node("Conv", {builder.input("x", {1, 3, 5, 4}), builder.weights({6, 3, 1, 1})}, {"inner"}, {});
+  builder.output(builder.node("Conv", {"inner", builder.weights({2, 6, 3, 3})}));
+  const ImportedModel model = builder.import();
+  const std::vector<TensorData> inputs = {testing::random_floats({1, 3, 5, 4}, 1)};
+  const ExposedProgram exposed = extract_exposed(model, {.fuse = false}, {"inner"});
+  EXPECT_TRUE(std::ranges::equal(exposed.program.tasks, extract_program(model, {.fuse = false}).tasks, {}, &Task::key,
+                                 &Task::key));
+  EXPECT_EQ(testing::mismatch(exposed.values_in(testing::evaluate_program(exposed.program, inputs)).at("inner"),
+                              builder.run(inputs, {.extra_outputs = {"inner"}}).at(1)),
+            "");
 }
 
 TEST_F(Working, ACheckComparesWithWhatTheUserExpects) {

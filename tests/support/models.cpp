@@ -20,7 +20,12 @@ int onnx_type(DType dtype) { return traits_of(dtype).onnx; }
 void write_tensor(TensorProto& proto, const TensorData& value) {
   proto.set_data_type(onnx_type(value.dtype()));
   for (const int64_t size : value.shape()) proto.add_dims(size);
-  proto.set_raw_data(std::string(as_text(value.bytes())));
+  std::string bytes(as_text(value.bytes()));
+  if (traits_of(value.dtype()).bits == 4) {
+    for (size_t i = 0; i < bytes.size(); i += 2) bytes[i / 2] = static_cast<char>((bytes[i] & 15) | bytes[i + 1] * 16);
+    bytes.resize((bytes.size() + 1) / 2);
+  }
+  proto.set_raw_data(bytes);
 }
 
 AttributeProto::AttributeType write_attribute(AttributeProto& proto, const Attribute& attribute) {
@@ -88,7 +93,9 @@ std::string ModelBuilder::node(const std::string& op, const std::vector<std::str
 void ModelBuilder::node(const std::string& op, const std::vector<std::string>& inputs,
                         const std::vector<std::string>& outputs, const Attributes& attributes) {
   onnx::NodeProto& added = *proto_->mutable_graph()->add_node();
-  added.set_op_type(op);
+  const size_t dot = op.rfind('.');
+  if (dot != std::string::npos) added.set_domain(op.substr(0, dot));
+  added.set_op_type(op.substr(dot + 1));
   for (const std::string& name : inputs) added.add_input(name);
   for (const std::string& name : outputs) added.add_output(name);
   for (const auto& [name, value] : attributes) {

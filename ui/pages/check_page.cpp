@@ -78,7 +78,10 @@ class CheckPage : public Page {
          .unit = Unit::Decimal,
          .width = 9},
         {.title = "Result",
-         .text = [result](int i) { return result(i).passed() ? "matches" : qt(result(i).fault); },
+         .text =
+             [result](int i) {
+               return qt(result(i).passed() ? "matches " + result(i).note : result(i).fault).trimmed();
+             },
          .tone = [result](int i) { return result(i).passed() ? Tone::Good : Tone::Bad; }},
     });
   }
