@@ -190,10 +190,12 @@ void convert(OpContext& op, DType dtype) {
   const Array& x = op.input(0);
   if (x.dtype == dtype || !is_storage(dtype) || byte_size(dtype) > 1) return op.set_output(cast_array(op, x, dtype));
   if (is_float(dtype) && op.flag("saturate", true)) return op.set_output(saturating_cast(op, x, dtype));
-  // Only on its way to a 4-bit integer is a float rounded rather than truncated.
-  const bool rounds = is_float(x.dtype) && is_integer(dtype);
+  if (is_float(dtype) || !is_float(x.dtype)) return op.set_output(cast_array(op, x, dtype));
+  // Only on its way to 4 bits is a float rounded. Out of range, ONNX leaves the result open, and its reference gives 0.
   op.set_output(op.map("cast", {x}, [&](const Elements& e) {
-    return cast(dtype, rounds ? compute(Op::Round, {cast(computed_in(x.dtype), e[0])}) : e[0]);
+    const Expr whole = compute(Op::Round, {cast(computed_in(x.dtype), e[0])});
+    const Expr fits = within(whole + (is_signed_integer(dtype) ? 8 : 0), 16);
+    return cast(dtype, select(fits, whole, like(whole, 0)));
   }));
 }
 

@@ -164,10 +164,10 @@ TEST(Quantised, EachRowOfWeightsMayNameItsBlock) {
   cases.check();
 }
 
-TEST(Quantised, CastsToFourBitsRoundAndWrapAndThoseToEightBitFloatsSaturate) {
+TEST(Quantised, CastsToFourBitsRoundAndThoseToEightBitFloatsSaturate) {
   NodeCases cases(21);
   const auto to = [](DType dtype) { return Attributes{{"to", number(traits_of(dtype).onnx)}}; };
-  cases.add("Cast", {list({0.5F, 1.5F, 2.7F, -2.5F, 9})}, to(Int4), {of(Int4, {5}, {0, 2, 3, -2, -7})});
+  cases.add("Cast", {list({0.5F, 1.5F, 2.7F, -2.5F, 9})}, to(Int4), {of(Int4, {5}, {0, 2, 3, -2, 0})});
   cases.add("Cast", {of(Int4, {2}, {-1, 7})}, to(UInt4), {of(UInt4, {2}, {15, 7})});
   cases.add("Cast", {list({1e9F, -HUGE_VALF})}, to(Float8E4M3Fnuz), {of(Float8E4M3Fnuz, {2}, {240, -240})});
   cases.add("Transpose", {of(Int4, {2, 2}, {1, -2, 3, -4})}, {}, {of(Int4, {2, 2}, {1, 3, -2, -4})});

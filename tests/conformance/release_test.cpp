@@ -34,7 +34,7 @@ TEST_F(ReleaseCases, AsManyAreAcceptedAsTheManualSaysAndTheRestAreUnsupported) {
     }
   }
   EXPECT_EQ(folders_.size(), 2199U);
-  EXPECT_EQ(accepted, 1883);
+  EXPECT_EQ(accepted, 2026);
 }
 
 TEST_P(ReleaseCases, NoneIsWrong) {

@@ -45,7 +45,7 @@ StoredCase::StoredCase(std::filesystem::path folder) : folder_(std::move(folder)
   for (const auto* values : {&graph.input(), &graph.output()}) {
     for (const auto& value : *values) {
       core_types_ &= is_core_type(value.type());
-      tensors_only_ &= value.type().has_tensor_type();
+      tensors_only_ &= value.type().has_tensor_type() || value.type().value_case() == onnx::TypeProto::VALUE_NOT_SET;
     }
   }
   for (const auto& node : graph.node()) operators_.push_back(node.op_type());
