@@ -108,6 +108,7 @@ void measureTuning(Driver& driver, int seconds) {
   const double share = (threadSeconds() - before) / (seconds / 2.0) + readingSeconds(driver);
   report("The window's share of a core while tuning", 100 * share, "%", 5);
 
+  waitUntil("the default's time", [&] { return driver.context().focus.task().standing.default_trial.valid(); });
   QElapsedTimer clock;
   clock.start();
   driver.trigger("stop");
