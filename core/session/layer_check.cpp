@@ -191,13 +191,14 @@ LayerCheck check_by_layers(const Model& model, const std::vector<TensorData>& in
     given.push_back(value);
   }
   const ImportedModel reference = cut_at(imported, ends);
-  const double shift = longest_series(reference.flow) <= kLongestSeries ? tolerance.relative : 0;
-  const TensorSets sets = with_each_shift(given, inputs.size(), shift);
+  const bool allows_ties = longest_series(reference.flow) <= kLongestSeries;
+  const TensorSets sets = with_each_shift(given, inputs.size(), allows_ties ? tolerance.relative : 0);
   const TensorSets results = run_program(extract_program(reference, {.fuse = false}), sets);
 
   LayerCheck report;
   const auto note = [&](ValueId value, TensorCheck check) {
     if (check.passed() || (report.first_fault && report.node <= graph[value].producer)) return;
+    if (!allows_ties) check.fault += " (too many roundings are hidden to allow for ties)";
     report.first_fault = std::move(check);
     report.node = graph[value].producer;
   };

@@ -18,7 +18,9 @@ std::map<std::string, TensorData> ExposedProgram::values_in(const std::vector<Te
       }
       std::memcpy(&bytes[i * each], &whole.bytes()[position * each], each);
     }
-    result.emplace(value.name, TensorData(whole.dtype(), value.shape, std::move(bytes)));
+    const bool flips = value.is_signed && whole.dtype() == DType::UInt8;
+    for (int64_t i = 0; flips && i < count; ++i) bytes[i] ^= std::byte{128};
+    result.emplace(value.name, TensorData(flips ? DType::Int8 : whole.dtype(), value.shape, std::move(bytes)));
   }
   return result;
 }

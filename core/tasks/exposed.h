@@ -16,6 +16,7 @@ struct ExposedValue {
   Shape shape;
   Strides strides;
   int64_t offset = 0;
+  bool is_signed = false;  // in the model. The program may keep an int8 as a uint8 that is 128 more.
 };
 
 struct ExposedProgram {

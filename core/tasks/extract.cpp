@@ -135,12 +135,12 @@ class ProgramWriter {
   }
 
   // Each buffer that holds one of the values becomes an output.
-  ExposedProgram write_exposing(const std::set<std::string>& names) {
+  ExposedProgram write_exposing(const std::map<std::string, DType>& types) {
     ExposedProgram exposed{write()};
     std::vector<BufferId>& outputs = exposed.program.outputs;
     for (const FlowPort& port : planned_.flow.watched) {
       const auto& [storage, placement] = location(port.tensor);
-      const BufferId id = names.contains(port.name) && storage.valid() ? buffers_[storage.index()] : BufferId();
+      const BufferId id = types.contains(port.name) && storage.valid() ? buffers_[storage.index()] : BufferId();
       if (!id.valid()) continue;
       Buffer::Kind& kind = exposed.program.buffers[id.index()].kind;
       if (kind == Buffer::Kind::Temporary) {
@@ -149,8 +149,8 @@ class ProgramWriter {
       }
       if (kind != Buffer::Kind::Output) continue;
       const size_t output = std::ranges::find(outputs, id) - outputs.begin();
-      exposed.values.push_back(
-          {port.name, output, planned_.flow[port.tensor].shape, placement.strides, placement.offset});
+      exposed.values.push_back({port.name, output, planned_.flow[port.tensor].shape, placement.strides,
+                                placement.offset, is_signed_integer(types.at(port.name))});
     }
     return exposed;
   }
@@ -234,7 +234,13 @@ Program extract_program(const ImportedModel& model, const ExtractOptions& option
 ExposedProgram extract_exposed(const ImportedModel& model, const ExtractOptions& options,
                                const std::vector<std::string>& names) {
   const PlannedFlow planned = planned_flow(model, options);
-  return ProgramWriter(model, planned).write_exposing({names.begin(), names.end()});
+  std::map<std::string, DType> types;
+  for (const GraphValue& value : model.graph.values) {
+    if (value.tensor.valid() && std::ranges::count(names, value.name) > 0) {
+      types.emplace(value.name, model.flow[value.tensor].dtype);
+    }
+  }
+  return ProgramWriter(model, planned).write_exposing(types);
 }
 
 std::vector<std::string> observable_values(const ImportedModel& model) {

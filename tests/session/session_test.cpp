@@ -146,6 +146,18 @@ TEST(ExposedValues, AreThoseOfTheSameTasks) {
             "");
 }
 
+TEST(ExposedValues, AreSignedWhereTheModelHasThemSo) {
+  testing::ModelBuilder builder;
+  const std::string scale = builder.constant(floats({}, {0.01F}));
+  const std::string zero = builder.constant(TensorData::of<int8_t>(DType::Int8, {}, {3}));
+  builder.node("QuantizeLinear", {builder.input("x", {2, 2}), scale, zero}, {"q"}, {});
+  builder.output(builder.node("ReduceSum", {builder.node("DequantizeLinear", {"q", scale, zero})}));
+  builder.output(builder.node("ReduceMax", {builder.node("DequantizeLinear", {"q", scale, zero})}));
+  const ExposedProgram exposed = extract_exposed(builder.import(), {}, {"q"});
+  EXPECT_EQ(exposed.values_in(testing::evaluate_program(exposed.program, {floats({2, 2}, {-1, 0, 0.5F, 9})})).at("q"),
+            TensorData::of<int8_t>(DType::Int8, {2, 2}, {-97, 3, 53, 127}));
+}
+
 TEST_F(Working, ACheckComparesWithWhatTheUserExpects) {
   const ModelPtr model = open_model("matmul(1,1,2)");
   CheckRequest request{.inputs = {{"A", floats({1, 2}, {1, 2})}, {"B", floats({2, 1}, {3, 4})}},
