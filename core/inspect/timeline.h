@@ -30,7 +30,7 @@ struct Total {
   int depth = 0;     // the scopes in the list that hold this one
   std::vector<int> calls;
   Time time;
-  double share = 0;  // of all calls, from 0 to 1
+  double share = 0;          // of all calls, from 0 to 1
   size_t outer_letters = 0;  // of its name, which those scopes have said
 
   std::string short_name() const { return name.substr(outer_letters); }

@@ -1,6 +1,7 @@
 // A graph with its controls: search, zoom and saving. It makes and lays out diagrams in the background.
 #pragma once
 
+#include <QMenu>
 #include <QWidget>
 #include <functional>
 
@@ -12,8 +13,9 @@ namespace tilesmith::ui {
 
 class GraphPanel : public QWidget {
  public:
-  // `heading` starts the row of controls. With `formulas`, a node's detail is shown whole.
-  GraphPanel(QWidget* heading, bool formulas);
+  // `heading` starts the row of controls. With `formulas`, a node's detail is shown whole. `side` goes beside the
+  // graph.
+  GraphPanel(QWidget* heading, bool formulas, QWidget* side = nullptr);
 
   void setSource(std::function<Diagram()> make);  // called on another thread
   // Selects the next node for which `wanted` holds, going round at the end.
@@ -23,6 +25,7 @@ class GraphPanel : public QWidget {
   GraphView& view() { return *view_; }
 
   std::function<void(const Diagram::Node&)> nodeSelected, nodeOpened;
+  std::function<void(const Diagram::Node&, QMenu&)> fillMenu;
 
  private:
   void layOut(int thenShow);
