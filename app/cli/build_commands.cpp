@@ -8,6 +8,7 @@
 #include "base/npy.h"
 #include "base/whole_file.h"
 #include "commands.h"
+#include "inspect/narrow_types.h"
 #include "inspect/units.h"
 #include "interruption.h"
 #include "opening.h"
@@ -113,11 +114,8 @@ void print_export(const ExportReport& report, const fs::path& folder) {
 }
 
 Json json_of(const TensorCheck& result) {
-  return {{"name", result.name},
-          {"passed", result.passed()},
-          {"error", result.error},
-          {"allowed", result.allowed},
-          {"fault", result.fault}};
+  return {{"name", result.name},       {"passed", result.passed()}, {"error", result.error},
+          {"allowed", result.allowed}, {"fault", result.fault},     {"note", result.note}};
 }
 
 std::string node_text(const Model& model, int position) {
@@ -153,7 +151,9 @@ void print_checks(const CheckReport& report) {
   const auto add = [&](const std::vector<TensorCheck>& results, const std::string& against) {
     for (const TensorCheck& result : results) {
       table.add({result.name, against, fmt::format("{:.2g}", result.error), fmt::format("{:.2g}", result.allowed),
-                 result.passed() ? "ok" : result.fault});
+                 !result.passed()      ? result.fault
+                 : result.note.empty() ? "ok"
+                                       : "ok " + result.note});
     }
   };
   add(report.against_untuned, "untuned");
@@ -246,6 +246,7 @@ int check_command(const Arguments& arguments) {
   }
   for (const PeerCheck& peer : report.against_peers) {
     if (!peer.first_divergence) continue;
+    if (peers_may_saturate(opened.model->program)) print_notice(arguments, kExactSums);
     fail("{}: {} first differs at '{}', from {}: {}", opened.model->source, peer_title(peer.name),
          peer.first_divergence->name, node_text(*opened.model, peer.node), peer.first_divergence->fault);
   }

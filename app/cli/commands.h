@@ -5,6 +5,7 @@
 
 namespace tilesmith::cli {
 
+int inspect_command(const Arguments& arguments);
 int tasks_command(const Arguments& arguments);
 int workloads_command(const Arguments& arguments);
 int tune_command(const Arguments& arguments);
@@ -14,6 +15,7 @@ int run_command(const Arguments& arguments);
 int check_command(const Arguments& arguments);
 int bench_command(const Arguments& arguments);
 int explain_command(const Arguments& arguments);
+int timeline_command(const Arguments& arguments);
 int report_command(const Arguments& arguments);
 int probe_command(const Arguments& arguments);
 

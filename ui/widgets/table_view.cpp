@@ -11,6 +11,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "inspect/short_name.h"
+#include "theme/units.h"
 #include "widgets/controls.h"
 
 namespace tilesmith::ui {
@@ -52,12 +54,21 @@ class CellDelegate : public QStyledItemDelegate {
       painter->drawText(room.adjusted(0, wrappedPadding, 0, 0),
                         (alignment & Qt::AlignHorizontal_Mask) | Qt::TextWordWrap, text);
     } else {
-      painter->drawText(room, alignment, option.fontMetrics.elidedText(text, Qt::ElideRight, room.width()));
+      painter->drawText(room, alignment, elided(text, index.column(), option.fontMetrics, room.width()));
     }
     painter->restore();
   }
 
  private:
+  QString elided(QString text, int column, const QFontMetrics& metrics, int width) const {
+    const auto& table = static_cast<const TableModel&>(*view_->model());
+    if (table.columns()[static_cast<size_t>(column)].names && metrics.horizontalAdvance(text) > width) {
+      const auto fits = [&](const std::string& shorter) { return metrics.horizontalAdvance(qt(shorter)) <= width; };
+      text = qt(short_name(text.toStdString(), table.names(column), "…", fits));
+    }
+    return metrics.elidedText(text, Qt::ElideRight, width);
+  }
+
   const QTableView* view_;
 };
 
@@ -138,6 +149,11 @@ void TableView::setWrapping() {
   setVerticalScrollMode(ScrollPerPixel);
   verticalHeader()->setSectionResizeMode(QHeaderView::ResizeToContents);
   connect(horizontalHeader(), &QHeaderView::sectionResized, this, &QTableView::resizeRowsToContents);
+}
+
+void TableView::showColumnIf(int column, bool shown) {
+  setColumnHidden(column, !shown);
+  shareFreeRoom();
 }
 
 std::vector<int> TableView::selectedItems() const {
@@ -236,10 +252,7 @@ void TableView::chooseColumns(const QPoint& position) {
     QAction* action = menu->addAction(table_->headerData(column, Qt::Horizontal, Qt::DisplayRole).toString());
     action->setCheckable(true);
     action->setChecked(!isColumnHidden(column));
-    connect(action, &QAction::toggled, this, [this, column](bool shown) {
-      setColumnHidden(column, !shown);
-      shareFreeRoom();
-    });
+    connect(action, &QAction::toggled, this, [this, column](bool shown) { showColumnIf(column, shown); });
   }
   menu->popup(horizontalHeader()->mapToGlobal(position));
 }
