@@ -15,9 +15,9 @@ target_include_directories(tilesmith_ui PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(tilesmith_ui PUBLIC tilesmith_qt tilesmith_session PRIVATE QCustomPlotQt6::QCustomPlotQt6)
 target_precompile_headers(tilesmith_ui REUSE_FROM ui_headers)
 
-# These two loop over every trial.
-set_source_files_properties(models/table_model.cpp widgets/plot.cpp
-                            PROPERTIES COMPILE_OPTIONS -O1 SKIP_PRECOMPILE_HEADERS ON)
+# These loop over every trial.
+set_source_files_properties(bridge/focus.cpp models/table_model.cpp pages/trial_dock.cpp pages/tuning_page.cpp
+                            widgets/plot.cpp PROPERTIES COMPILE_OPTIONS -O1 SKIP_PRECOMPILE_HEADERS ON)
 
 set(resources ${PROJECT_SOURCE_DIR}/resources)
 file(GLOB embedded CONFIGURE_DEPENDS ${resources}/icons/*.svg ${resources}/docs/*.md ${resources}/docs/images/*.png

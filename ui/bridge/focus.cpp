@@ -136,7 +136,7 @@ QString rolesText(const Standing& standing, TrialId trial) {
   if (trial == standing.pinned) roles << "pinned";
   if (trial == standing.baseline) roles << "baseline";
   if (trial == standing.default_trial) roles << "default";
-  return trial.valid() ? roles.join(", ") : QString();
+  return trial.valid() && !roles.isEmpty() ? roles.join(", ") : QString();
 }
 
 QString failureText(const TrialRow& trial) {

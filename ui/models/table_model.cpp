@@ -71,7 +71,12 @@ std::vector<double> textKeys(const std::vector<int>& items, const Column& column
   std::map<QString, double> ranks;
   std::vector<const double*> places;
   places.reserve(items.size());
-  for (const int item : items) places.push_back(&ranks[column.text(item)]);
+  auto last = ranks.end();
+  for (const int item : items) {
+    const QString text = column.text(item);
+    if (last == ranks.end() || last->first != text) last = ranks.try_emplace(text).first;
+    places.push_back(&last->second);
+  }
   double next = 0;
   for (auto& [text, rank] : ranks) rank = next += sign;
   std::vector<double> keys;
@@ -231,14 +236,26 @@ std::vector<int> TableModel::sorted(std::vector<int> items) const {
   }
   const Column& column = columns_[static_cast<size_t>(sortColumn_)];
   const double sign = sortOrder_ == Qt::DescendingOrder ? -1 : 1;
-  const std::vector<double> keys = column.text ? textKeys(items, column, sign) : numberKeys(items, column, sign);
+  // Items are read in the order in which they lie in memory, which is several times faster than the order on show.
+  std::vector<int> places(static_cast<size_t>(count_), -1), ascending;
+  for (size_t i = 0; i < items.size(); ++i) places[static_cast<size_t>(items[i])] = static_cast<int>(i);
+  for (int item = 0; item < count_; ++item) {
+    if (places[static_cast<size_t>(item)] >= 0) ascending.push_back(item);
+  }
+  const std::vector<double> keys =
+      column.text ? textKeys(ascending, column, sign) : numberKeys(ascending, column, sign);
   struct Keyed {
     double key;
     int item;
   };
   std::vector<Keyed> keyed(items.size());
-  for (size_t i = 0; i < items.size(); ++i) keyed[i] = {keys[i], items[i]};
-  std::stable_sort(keyed.begin(), keyed.end(), [](const Keyed& a, const Keyed& b) { return a.key < b.key; });
+  for (size_t i = 0; i < items.size(); ++i)
+    keyed[static_cast<size_t>(places[static_cast<size_t>(ascending[i])])] = {keys[i], ascending[i]};
+  // When rows arrive, the earlier ones are in order already.
+  const auto before = [](const Keyed& a, const Keyed& b) { return a.key < b.key; };
+  const auto fresh = std::is_sorted_until(keyed.begin(), keyed.end(), before);
+  std::stable_sort(fresh, keyed.end(), before);
+  std::inplace_merge(keyed.begin(), fresh, keyed.end(), before);
   for (size_t i = 0; i < items.size(); ++i) items[i] = keyed[i].item;
   return items;
 }
