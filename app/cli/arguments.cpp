@@ -138,6 +138,8 @@ class Command {
     list("--shape", "NAME=1x3x224x224", "The shape of an input", a_.shapes);
     list("--dim", "NAME=N", "The value of a symbolic size", a_.dims);
     list("--const", "NAME=FILE", "Fix an input's value, from a .npy or .pb file", a_.constants);
+    choice("--precision", "What products round their operands to [float32]", a_.precision,
+           {{"float32", DType::Float32}, {"bfloat16", DType::BFloat16}});
     flag("--no-fuse", "Make a task for each operator", a_.no_fuse);
     flag("--no-winograd", "Use direct convolutions only", a_.settings.winograd, false);
   }
@@ -247,7 +249,7 @@ void add_builds(const Command& program, Arguments& a) {
   check.inputs("An input, from a .npy or .pb file [random values]");
   check.list("--expect", "NAME=FILE", "The value that an output should have", a.expected);
   check.seed("The seed of the random inputs [0]");
-  check.number("--rtol", "The error allowed, as a share of the largest value [0.001]", a.tolerance.relative, 0.0, 1e9);
+  check.number("--rtol", "The error allowed, as a share of the largest value [0.001; 0.05 in bfloat16]", a.tolerance.relative, 0.0, 1e9);
   check.number("--atol", "The error allowed besides [1e-05]", a.tolerance.absolute, 0.0, 1e9);
   check.borrow();
   check.peers();

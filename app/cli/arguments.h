@@ -35,6 +35,7 @@ struct Arguments {
   Words dims;
   Words constants;
   bool no_fuse = false;
+  DType precision = DType::Float32;
   bool partial = false;
 
   Words inputs;

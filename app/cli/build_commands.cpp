@@ -13,6 +13,7 @@
 #include "opening.h"
 #include "session/check.h"
 #include "session/deployment.h"
+#include "session/precision.h"
 #include "substitutes.h"
 #include "terminal.h"
 
@@ -129,6 +130,7 @@ std::string node_text(const Model& model, int position) {
 
 Json json_of(const CheckReport& report, const Model& model) {
   Json json{{"passed", report.passed()},
+            {"precision", to_string(report.is_rounded ? model.options.precision : DType::Float32)},
             {"against_untuned", Json::array()},
             {"against_expected", Json::array()},
             {"first_divergence", report.first_divergence ? json_of(*report.first_divergence) : Json()}};
@@ -156,7 +158,7 @@ void print_checks(const CheckReport& report) {
                  result.passed() ? "ok" : result.fault});
     }
   };
-  add(report.against_untuned, "untuned");
+  add(report.against_untuned, report.is_rounded ? "untuned float32" : "untuned");
   add(report.against_expected, "expected");
   for (const PeerCheck& peer : report.against_peers) add(peer.outputs, peer.name + " " + peer.version);
   table.print();
@@ -226,8 +228,11 @@ int check_command(const Arguments& arguments) {
   const Session session(arguments.settings);
   const ModelWithData opened = open_with_data(arguments);
   notice_missing_store(arguments);
-  const CheckRequest request{opened.data.inputs,  opened.data.outputs, arguments.tuning.seed,
-                             arguments.tolerance, arguments.borrow,    arguments.peers};
+  CheckRequest request{opened.data.inputs,  opened.data.outputs, arguments.tuning.seed,
+                       arguments.tolerance, arguments.borrow,    arguments.peers};
+  if (std::ranges::count(arguments.given, "--rtol", &GivenOption::name) == 0) {
+    request.tolerance.relative = default_tolerance(*opened.model).relative;
+  }
   const CheckReport report = watched(arguments, [&](std::stop_token stop, const ProgressFunction& progress) {
     return check_model(session, *opened.model, request, stop, progress);
   });
@@ -238,7 +243,8 @@ int check_command(const Arguments& arguments) {
     print_checks(report);
   }
   if (const auto& first = report.first_divergence) {
-    fail("{}: the tuned and untuned builds first diverge at '{}': {}", opened.model->source, first->name, first->fault);
+    fail("{}: the {} builds first diverge at '{}': {}", opened.model->source,
+         report.is_rounded ? "bfloat16 and float32" : "tuned and untuned", first->name, first->fault);
   }
   for (const TensorCheck& result : report.against_expected) {
     if (result.passed()) continue;

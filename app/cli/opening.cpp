@@ -10,6 +10,7 @@
 
 #include "contradictions.h"
 #include "open_sizes.h"
+#include "session/precision.h"
 #include "terminal.h"
 
 namespace tilesmith::cli {
@@ -111,6 +112,7 @@ OpenOptions options_of(const Arguments& arguments) {
   options.bindings.constants = tensors_of(arguments.constants, "--const", [] { return Words(); });
   rank_sizes_by_position(arguments, options.bindings);
   options.fuse = !arguments.no_fuse;
+  options.precision = arguments.precision;
   return options;
 }
 
@@ -146,6 +148,7 @@ std::vector<ModelPtr> admitted(const Arguments& arguments, const OpenOptions& op
   }
   require_sizes(arguments, models);
   for (const ModelPtr& model : models) {
+    if (const auto notice = precision_notice(*model, arguments.settings)) print_notice(arguments, *notice);
     if (!model->imported) continue;
     if (!arguments.partial) model->require_complete();
     for (const std::string& notice : model->imported->notices) {

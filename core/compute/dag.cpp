@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "compute/product.h"
+
 namespace tilesmith {
 namespace {
 
@@ -104,7 +106,9 @@ bool Dag::has_reduction() const {
 double Dag::flops() const {
   double total = 0;
   for (const Stage& stage : stages) {
-    const double each_term = operations(stage.body) + (stage.reducer ? 1 : 0);
+    // Widening an operand is a part of reading it.
+    const std::optional<Product> product = match_product(stage);
+    const double each_term = product && product->has_two_operands() ? 2 : operations(stage.body) + (stage.reducer ? 1 : 0);
     total += static_cast<double>(stage.spatial_size()) *
              (static_cast<double>(stage.reduction_size()) * each_term + operations(stage.epilogue));
   }

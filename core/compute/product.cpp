@@ -32,19 +32,32 @@ bool is_parameter_of(const Expr& read, const Expr& parameter) {
          std::ranges::includes(axes_moving(read, nullptr), axes_moving(parameter, nullptr));
 }
 
+// The load of a byte, if `expr` only shifts and masks it by amounts that are not loaded.
+Expr bit_field_source(const Expr& expr) {
+  const auto* apply = expr.as<Apply>();
+  if (apply == nullptr) return expr.as<Load>() != nullptr && byte_size(expr.dtype()) == 1 ? expr : Expr();
+  if (apply->op != Op::Cast && apply->op != Op::And && apply->op != Op::ShiftLeft && apply->op != Op::ShiftRight) {
+    return {};
+  }
+  bool is_loaded = false;
+  visit(apply->op == Op::Cast ? Expr() : apply->operands[1], [&](const Expr& part) { is_loaded |= part.as<Load>() != nullptr; });
+  return is_loaded ? Expr() : bit_field_source(apply->operands[0]);
+}
+
 // `under_cast` says that a cast has been passed on the way down to `expr`.
-std::optional<Factor> converted_load(const Expr& expr, bool under_cast) {
+std::optional<Factor> converted_load(const Expr& expr, bool under_cast, bool is_real) {
   if (expr.as<Load>() != nullptr) return under_cast ? std::optional(Factor{.read = expr}) : std::nullopt;
   const auto* apply = expr.as<Apply>();
   if (apply == nullptr) return std::nullopt;
-  if (apply->op == Op::Cast) return converted_load(apply->operands[0], true);
+  if (apply->op == Op::Cast) return converted_load(apply->operands[0], true, is_real);
+  if (const Expr byte = is_real && under_cast ? bit_field_source(expr) : Expr()) return Factor{.read = byte};
   if (apply->op != Op::Mul && apply->op != Op::Sub) return std::nullopt;
   const bool scales = apply->op == Op::Mul;
   for (size_t side = 0; side < (scales ? 2 : 1); ++side) {
     const Expr& parameter = apply->operands[1 - side];
     const auto* inner = parameter.as<Apply>();
     if (inner != nullptr && inner->op != Op::Cast) continue;
-    std::optional<Factor> factor = converted_load(apply->operands[side], under_cast);
+    std::optional<Factor> factor = converted_load(apply->operands[side], under_cast, is_real);
     if (!factor || !is_parameter_of(factor->read, parameter)) continue;
     (scales ? factor->scales : factor->zero_points).push_back(parameter);
     return factor;
@@ -54,7 +67,7 @@ std::optional<Factor> converted_load(const Expr& expr, bool under_cast) {
 
 Factor factor_of(const Expr& value) {
   if (value.as<Load>() != nullptr) return {value, value};
-  Factor factor = converted_load(value, false).value_or(Factor{});
+  Factor factor = converted_load(value, false, is_float(value.dtype())).value_or(Factor{});
   factor.value = value;
   return factor;
 }

@@ -156,8 +156,30 @@ class StageAnalysis {
     }
     cost_.flops *= density_;
     body_instructions_ *= density_;
+    share_widenings();
     if (stage_.epilogue) epilogue_instructions_ = read_expression(stage_.epilogue, true);
     add_operand(stage_.store, true, true);
+  }
+
+  // A float product widens each vector of an operand once, for all the sums of the tile that use it.
+  void share_widenings() {
+    const std::optional<Product> product = match_product(stage_);
+    if (!product || product->dtype != DType::Float32 || !product->has_two_operands() || product->has_plain_operands()) return;
+    body_instructions_ = 1;
+    cost_.flops = 2 * points_;
+    for (const Factor& factor : product->factors) {
+      factors_.push_back(&factor.load()->access);
+      double share = 1;
+      for (int axis = 0; axis < std::ssize(tile_); ++axis) {
+        if (!stage_.axes[axis].reduction && !depends_on(factor.load()->access, axis)) share /= tile_[axis];
+      }
+      visit(factor.value, [&](const Expr& part) { body_instructions_ += part.as<Apply>() != nullptr ? share : 0; });
+    }
+  }
+
+  // A scale or a zero point waits in no register.
+  bool is_parameter(const Operand& operand) const {
+    return !factors_.empty() && std::ranges::count(factors_, operand.access) == 0;
   }
 
   void count_instructions() {
@@ -176,7 +198,7 @@ class StageAnalysis {
       (operand.is_store ? cost_.stores : cost_.loads) += count * times;
       if (gathers) cost_.gathers += count * times;
       if (!operand.access->guards.empty() && !operand.packed) cost_.guarded_loads += count * times;
-      if (operand.in_epilogue) continue;
+      if (operand.in_epilogue || is_parameter(operand)) continue;
       held += distinct / cost_.reduction_unroll;
       streamed = std::max(streamed, distinct / cost_.reduction_unroll);
     }
@@ -304,6 +326,7 @@ class StageAnalysis {
   double points_ = 1;
   double passes_ = 1;   // over the register tile
   double density_ = 1;  // the share of the body's terms that are computed
+  std::vector<const Access*> factors_;  // of a product that widens its operands
   double body_instructions_ = 0;
   double epilogue_instructions_ = 0;
 };

@@ -96,13 +96,6 @@ class Importer {
     return std::ranges::any_of(node.inputs, [&](ValueId input) { return is_unknown(input); });
   }
 
-  void note_conversion(const OnnxType& type) {
-    const std::string text = fmt::format("{} weights are converted to float32", type.name);
-    if (type.dtype && is_storage(*type.dtype) && byte_size(*type.dtype) > 1 &&
-        std::ranges::count(model_.notices, text) == 0)
-      model_.notices.push_back(text);
-  }
-
   void add_inputs(Scope& scope) {
     BoundInputs bound = bind_inputs(proto_.graph(), options_);
     model_.unbound = std::move(bound.unbound);
@@ -132,7 +125,6 @@ class Importer {
   }
 
   void add_weights(Scope& scope, const std::string& name, const StoredTensor& stored) {
-    note_conversion(stored.type);
     if (stored.read) {
       define(scope, name, builder_.deferred_constant(*stored.type.dtype, stored.shape, stored.read).id);
     } else {
@@ -172,9 +164,6 @@ class Importer {
 
   GraphNode read_node(const NodeProto& proto, const Scope& scope) {
     GraphNode node = scope.read_node(proto, source_);
-    for (const auto& [name, attribute] : scope.attributes_of(proto)) {
-      if (attribute->has_t()) note_conversion(describe_onnx_type(attribute->t().data_type()));
-    }
     for (const std::string& name : proto.input()) node.inputs.push_back(name.empty() ? ValueId() : use(scope, name));
     return node;
   }

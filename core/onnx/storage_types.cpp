@@ -47,7 +47,7 @@ DType declared_type(const GraphNode& node, const OptionalArrays& inputs, size_t 
   if (node.op.ends_with("DequantizeLinear")) first = 1;
   if (node.op == "com.microsoft.GatherBlockQuantized") first = 2;
   if (node.op == "LinearAttention" && output > 0 && inputs.size() > 3 && inputs[3]) first = 3;
-  if (node.op == "RMSNormalization") first = 1;
+  if (node.op == "RMSNormalization" || node.op == "SimplifiedLayerNormalization") first = 1;
   if (node.op == "OneHot") first = 2;
   if (node.op == "BatchNormalization" && output > 0) first = 3;
   for (size_t i = first; i < inputs.size(); ++i) {

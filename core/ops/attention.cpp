@@ -1,4 +1,6 @@
 // Attention and RotaryEmbedding.
+#include "ops/attention.h"
+
 #include <algorithm>
 #include <cmath>
 
@@ -16,16 +18,12 @@ using namespace formula;
 Array split_heads(OpContext& op, int position, std::string_view heads_attribute) {
   const Array& x = op.float_input(position);
   require_rank(x, 3, 4, fmt::format("input {}", position + 1));
-  if (x.rank() == 4) return x;
-  const int64_t heads = op.integer(heads_attribute);
-  if (heads < 1 || x.shape[2] % heads != 0) fail("{} values do not make {} heads", x.shape[2], heads);
-  return op.transpose(op.reshape(x, {x.shape[0], x.shape[1], heads, x.shape[2] / heads}), {0, 2, 1, 3});
+  return x.rank() == 4 ? x : separate_heads(op, x, op.integer(heads_attribute));
 }
 
 // Back to the rank of the node's first input.
 Array join_heads(OpContext& op, const Array& y) {
-  if (op.input(0).rank() == 4) return y;
-  return op.reshape(op.transpose(y, {0, 2, 1, 3}), {y.shape[0], y.shape[2], y.shape[1] * y.shape[3]});
+  return op.input(0).rank() == 4 ? y : joined_heads(op, y);
 }
 
 enum AttentionInput { kQuery, kKey, kValue, kMask, kPastKey, kPastValue, kValidKeys };
@@ -64,9 +62,6 @@ Array add_mask(OpContext& op, const Array& scores) {
   });
 }
 
-// Positions are compared in 32 bits, which fill as many lanes as the scores do.
-Expr position(const Affine& value) { return cast(DType::Int32, axis_value(value)); }
-
 int64_t past_length(const OpContext& op) { return op.has_input(kPastKey) ? op.input(kPastKey).shape[2] : 0; }
 
 // Hides keys that are padding, or that come after their query.
@@ -74,12 +69,12 @@ Array hide_by_position(OpContext& op, const Array& scores) {
   const bool padded = op.has_input(kValidKeys);
   if (padded) require_shape(index_input(op, kValidKeys), {scores.shape[0]}, "nonpad_kv_seqlen");
   return op.compute("causal", scores.shape, [&](Stage&, const Indices& at) {
-    Expr end = position(at[3] + past_length(op) + 1);
+    Expr end = sequence_position(at[3] + past_length(op) + 1);
     if (padded) {
       end = cast(DType::Int32, op.input(kValidKeys).at({at[0]}));
-      if (op.flag("is_causal")) end = end + position(at[3] + 1 - scores.shape[3]);
+      if (op.flag("is_causal")) end = end + sequence_position(at[3] + 1 - scores.shape[3]);
     }
-    return select(less(position(at[4]), end), scores.at(at), literal(scores.dtype, -kInfinity));
+    return select(less(sequence_position(at[4]), end), scores.at(at), literal(scores.dtype, -kInfinity));
   });
 }
 
@@ -95,11 +90,11 @@ Array hide_outside_window(OpContext& op, const Array& scores, std::optional<int6
   return op.compute("window", scores.shape, [&](Stage&, const Indices& at) {
     // With padding, the queries are the last of the valid positions.
     const Expr query = op.has_input(kValidKeys)
-                           ? cast(DType::Int32, op.input(kValidKeys).at({at[0]})) + position(at[3] - scores.shape[3])
-                           : position(at[3] + past_length(op));
+                           ? cast(DType::Int32, op.input(kValidKeys).at({at[0]})) + sequence_position(at[3] - scores.shape[3])
+                           : sequence_position(at[3] + past_length(op));
     Expr score = scores.at(at);
-    if (left) score = select(at_most(query, position(at[4] + *left)), score, like(score, -kInfinity));
-    if (right) score = select(at_most(position(at[4] - *right), query), score, like(score, -kInfinity));
+    if (left) score = select(at_most(query, sequence_position(at[4] + *left)), score, like(score, -kInfinity));
+    if (right) score = select(at_most(sequence_position(at[4] - *right), query), score, like(score, -kInfinity));
     return score;
   });
 }
@@ -213,6 +208,15 @@ constexpr Operator kOperators[] = {
 };
 
 }  // namespace
+
+Array separate_heads(OpContext& op, const Array& x, int64_t heads) {
+  if (heads < 1 || x.shape[2] % heads != 0) fail("{} values do not make {} heads", x.shape[2], heads);
+  return op.transpose(op.reshape(x, {x.shape[0], x.shape[1], heads, x.shape[2] / heads}), {0, 2, 1, 3});
+}
+
+Array joined_heads(OpContext& op, const Array& y) {
+  return op.reshape(op.transpose(y, {0, 2, 1, 3}), {y.shape[0], y.shape[2], y.shape[1] * y.shape[3]});
+}
 
 std::span<const Operator> attention_operators() { return kOperators; }
 

@@ -5,17 +5,26 @@
 
 #include "base/conversion.h"
 #include "base/float_format.h"
+#include "graph/quantization.h"
 #include "ops/formulas.h"
 
 namespace tilesmith {
+namespace {
+
+constexpr int64_t kFewestNarrowWeights = 256;
+
+}  // namespace
 
 Array cast_array(FlowBuilder& builder, const Array& x, DType dtype) {
   if (x.dtype == dtype) return x;
   // Widening stored weights is a part of reading them, which folding would do far more slowly.
   const auto* fixed = builder.definition(x).as<flow::Fixed>();
   if (fixed != nullptr && is_storage_float(x.dtype) && dtype == computed_in(x.dtype)) {
-    const auto widened = [value = fixed->value, dtype] { return converted_floats(value(), dtype); };
-    return builder.add({"constant", dtype, x.shape, flow::Fixed{widened, fixed->deferred_steps}});
+    if (x.rank() >= 2 && x.size() >= kFewestNarrowWeights) {
+      return widened(builder, "cast", {x}, [&](const std::vector<Expr>& e) { return cast(dtype, e[0]); });
+    }
+    const auto wide = [value = fixed->value, dtype] { return converted_floats(value(), dtype); };
+    return builder.add({"constant", dtype, x.shape, flow::Fixed{wide, fixed->deferred_steps}});
   }
   return builder.map("cast", {x}, [&](const std::vector<Expr>& elements) { return cast(dtype, elements[0]); });
 }

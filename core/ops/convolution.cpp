@@ -68,7 +68,9 @@ void set_with_bias(OpContext& op, const Array& sums) {
 
 // Zero times such a weight is NaN. Large tensors are not read when a model opens.
 bool has_non_finite(const OpContext& op, const Array& weights) {
-  const std::optional<TensorData> values = weights.size() <= kMostInspectedWeights ? op.known(weights) : std::nullopt;
+  const FlowTensor& tensor = op.definition(weights);
+  const Array stored = tensor.keeps_narrow ? op.array(tensor.operands().front()) : weights;
+  const std::optional<TensorData> values = stored.size() <= kMostInspectedWeights ? op.known(stored) : std::nullopt;
   for (int64_t i = 0; values && i < values->size(); ++i) {
     if (!std::isfinite(values->real_at(i))) return true;
   }

@@ -36,6 +36,7 @@ std::span<const OperatorFamily> operator_families() {
       {"Quantised layers", quantized_layer_operators()},
       {"Weights in blocks", block_weight_operators()},
       {"Fused layers", fused_layer_operators()},
+      {"Fused attention", fused_attention_operators()},
       {"Withdrawn experimental operators", experimental_operators()},
   };
   return kFamilies;

@@ -39,5 +39,6 @@ std::span<const Operator> quantized_product_operators();
 std::span<const Operator> quantized_layer_operators();
 std::span<const Operator> block_weight_operators();
 std::span<const Operator> fused_layer_operators();
+std::span<const Operator> fused_attention_operators();
 
 }  // namespace tilesmith

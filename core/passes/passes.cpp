@@ -1,6 +1,8 @@
 #include "passes/passes.h"
 
 #include "passes/index_checks.h"
+#include "passes/narrow_weights.h"
+#include "passes/precision.h"
 #include "passes/rewrite.h"
 #include "passes/simplify.h"
 
@@ -9,6 +11,7 @@ namespace tilesmith {
 // Constants are not here: FlowBuilder folds them, and merges views of views, whenever a tensor is added.
 std::span<const Pass> simplifying_passes() {
   static constexpr Pass kPasses[] = {
+      {"inline widenings", inline_widenings},  // before the rest, which expect other weights to be constants
       {"split axes", split_axes},
       {"sink views", sink_views},      // early: it brings scales and biases next to their products
       {"hoist scales", hoist_scales},  // likewise
@@ -22,14 +25,15 @@ std::span<const Pass> simplifying_passes() {
   return kPasses;
 }
 
-PlannedFlow plan_flow(Dataflow flow, bool fuse_nodes) {
+PlannedFlow plan_flow(Dataflow flow, bool fuse_nodes, DType precision) {
   flow.checks = needed_checks(flow);
   PlannedFlow planned{pruned(std::move(flow))};
   if (fuse_nodes) {
     for (const Pass& pass : simplifying_passes()) planned.flow = pass.run(planned.flow);
   } else {
-    planned.flow = divide_averages(planned.flow);
+    planned.flow = divide_averages(fold_widenings(planned.flow));
   }
+  if (precision != DType::Float32) planned.flow = round_products(planned.flow, precision);
   planned.flow = pivot_means(std::move(planned.flow));  // last, since the passes above expect one load in a mean
   planned.fusion = fuse(planned.flow, fuse_nodes);
   planned.layout = lay_out(planned.flow, planned.fusion);

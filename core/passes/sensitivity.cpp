@@ -10,6 +10,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "compute/product.h"
 #include "passes/patterns.h"
 
 namespace tilesmith {
@@ -25,6 +26,12 @@ bool is_hand_made(const TensorData& weights) {
   const double unit = most == 0 ? 1 : std::min(1.0, std::exp2(std::logb(most) - kFilterBits));
   const auto is_multiple = [&](int64_t i) { return std::remainder(weights.real_at(i), unit) == 0; };
   return std::ranges::all_of(std::views::iota(int64_t{0}, weights.size()), is_multiple);
+}
+
+// Of two plain loads, or of narrow floats and weights that are widened.
+bool is_real_product(const Stage& stage) {
+  const std::optional<Product> product = match_product(stage);
+  return product && (product->has_plain_operands() || (product->has_two_operands() && is_float(product->dtype)));
 }
 
 // Invalid if neither factor is constant.
@@ -239,7 +246,7 @@ std::vector<Stake> last_bit_stakes(const Dataflow& flow, const ValueFacts& facts
     return is_transparent(flow, apply, operand) ? stake : Stake::None;
   };
   const TermRule term_rule = [&](const FlowTensor& tensor, const Stage& stage, Stake stake) {
-    if (product_factors(stage)) return must_stay_exact(flow, tensor, stake) ? stake : Stake::None;
+    if (is_real_product(stage)) return must_stay_exact(flow, tensor, stake) ? stake : Stake::None;
     return stake == Stake::Jump || stage.reducer == Op::Min || stage.reducer == Op::Max ? stake : Stake::None;
   };
   return BackwardWalk(flow, rule, term_rule).stakes();
@@ -257,7 +264,7 @@ std::vector<bool> needing_subnormals(const Dataflow& flow, const ValueFacts& fac
   };
   // A layer's own sums may be tiny. What trained weights mix, such as all the layers before, is not.
   const TermRule term_rule = [&](const FlowTensor& tensor, const Stage& stage, Stake stake) {
-    const bool mixes = stake != Stake::Jump || (product_factors(stage) && has_trained_weights(flow, tensor));
+    const bool mixes = stake != Stake::Jump || (is_real_product(stage) && has_trained_weights(flow, tensor));
     return mixes ? Stake::None : stake;
   };
   const BackwardWalk walk(flow, rule, term_rule);

@@ -105,6 +105,7 @@ class TileModel {
     double held = 0;
     double largest = 0;
     for (const Operand& operand : profile_.body) {
+      if (operand.is_parameter) continue;
       held += distinct(operand, tile_.unroll);
       largest = std::max(largest, distinct(operand, tile_.unroll));
     }
@@ -120,6 +121,7 @@ class TileModel {
   double one_tile(const Spans& unroll, int sliding) const {
     double copies = 1;
     for (const int axis : axes_) copies *= static_cast<double>(unroll[axis]);
+    double ops = copies * profile_.body_ops;
     double loads = 0;
     double streamed = 0;  // whole vectors, which may come from further away than the nearest cache
     for (size_t o = 0; o < profile_.body.size(); ++o) {
@@ -132,10 +134,10 @@ class TileModel {
                                        static_cast<double>(operand.steps[profile_.reductions.back()]));
         count *= std::min(1.0, ((width - 1) * stride + taps) / (width * taps));
       }
+      ops += count * operand.widening_ops;
       loads += count * load_costs_[o];
       if (tile_.vector_axis >= 0 && operand.varies(tile_.vector_axis)) streamed += count;
     }
-    const double ops = copies * profile_.body_ops;
     if (profile_.reductions.empty() || profile_.has_table) {
       return steps_ * std::max(ops / machine_.arithmetic_ports, loads / machine_.load_ports) + copies * finish_ +
              machine_.loop_entry_cycles;

@@ -93,6 +93,17 @@ void find_reuse(const Dag& dag, const std::optional<Product>& product, StageProf
   }
 }
 
+void find_widenings(const std::optional<Product>& product, StageProfile& profile) {
+  if (!product || product->dtype != DType::Float32 || profile.panels < 0 || !product->has_two_operands()) return;
+  for (Operand& operand : profile.body) {
+    const auto is_read = [&](const Factor& factor) { return factor.read.node() == operand.load.node(); };
+    const auto* factor = std::ranges::find_if(product->factors, is_read);
+    operand.is_parameter = factor == product->factors.end();
+    if (!operand.is_parameter) operand.widening_ops = instruction_count(factor->value);
+  }
+  profile.body_ops = 1;
+}
+
 }  // namespace
 
 bool Operand::guarded_along(int axis) const {
@@ -124,6 +135,7 @@ StageProfile::StageProfile(const State& state, StageId stage_id)
   sort_by_step(spatial, store);
   find_tables(state.dag, *this);
   find_reuse(state.dag, product, *this);
+  find_widenings(product, *this);
   if (!body.empty()) sort_by_step(reductions, other >= 0 ? body[other] : body.back());
 }
 

@@ -15,6 +15,9 @@ struct Operand {
   bool constant = false;
   bool packable = false;
   Expr load;  // empty for the store
+  // In a float product: the instructions that widen a vector of it, which all the sums that use that vector share.
+  double widening_ops = 0;
+  bool is_parameter = false;  // a scale or a zero point there, which waits in no register
 
   static constexpr int64_t kIrregular = int64_t{1} << 40;
   bool varies(int axis) const { return steps[axis] != 0; }

@@ -6,6 +6,7 @@
 
 #include "deploy/loaded_model.h"
 #include "inspect/profile.h"
+#include "session/precision.h"
 #include "tasks/extract.h"
 
 namespace tilesmith {
@@ -21,20 +22,25 @@ struct Builds {
   BuildOptions options;
   std::vector<TensorData> inputs;
 
-  Program extracted(bool fuse, const Names& extra_outputs) const {
-    if (!model.imported || (fuse == model.options.fuse && extra_outputs.empty())) return model.program;
-    return extract_program(*model.imported, {fuse, extra_outputs});
+  Program extracted(bool fuse, DType precision, const Names& extra_outputs) const {
+    const bool as_opened = fuse == model.options.fuse && precision == model.options.precision && extra_outputs.empty();
+    if (!model.imported || as_opened) return model.program;
+    return extract_program(*model.imported, {fuse, extra_outputs, precision});
   }
 
   std::vector<TensorData> run_tuned(const Names& extra_outputs = {}) const {
-    const Program program = extracted(model.options.fuse, extra_outputs);
+    const Program program = extracted(model.options.fuse, model.options.precision, extra_outputs);
     const std::vector<Selection> selections =
         select_schedules(program, options.target, session.store(), request.borrow, session.settings().winograd);
-    return LoadedModel(program, selected_steps(selections), options).run(inputs);
+    LoadedModel loaded(program, selected_steps(selections), options);
+    std::vector<TensorData> outputs = loaded.run(inputs);
+    // What rounding is allowed to cost could hide a wrong kernel.
+    if (rounds_products(model) && extra_outputs.empty()) loaded.check();
+    return outputs;
   }
 
   std::vector<TensorData> run_untuned(const Names& extra_outputs = {}) const {
-    const Program program = extracted(false, extra_outputs);
+    const Program program = extracted(false, DType::Float32, extra_outputs);
     LoadedModel loaded(program, default_schedules(program, options.target, session.settings().winograd), options);
     std::vector<TensorData> outputs = loaded.run(inputs);
     // The two builds can share kernels, and agree on a wrong answer. The reference evaluator shares nothing.
@@ -102,6 +108,7 @@ CheckReport check_model(const Session& session, const Model& given, const CheckR
                       ordered_inputs(model, request.inputs, request.seed)};
   const std::vector<TensorData> tuned = builds.run_tuned();
   CheckReport report;
+  report.is_rounded = rounds_products(model);
   report.against_untuned = builds.compare(names, tuned, builds.run_untuned());
   for (size_t i = 0; i < names.size(); ++i) {
     if (const auto expected = request.expected.find(names[i]); expected != request.expected.end()) {

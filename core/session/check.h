@@ -17,7 +17,7 @@ struct CheckRequest {
   NamedTensors inputs;    // the others are random; these also bind an ONNX model's sizes
   NamedTensors expected;  // of any of the outputs
   uint64_t seed = 0;
-  Tolerance tolerance;
+  Tolerance tolerance;  // see default_tolerance() in session/precision.h
   bool borrow = false;
   PeerOptions peers;
 };
@@ -28,6 +28,8 @@ struct CheckReport {
   // If the two builds disagree: the earliest tensor in the model at which they do.
   std::optional<TensorCheck> first_divergence;
   std::vector<PeerCheck> against_peers;
+  // The untuned build is always float32. If the checked one is not, the errors against it are what its precision costs.
+  bool is_rounded = false;
 
   bool passed() const;
 };

@@ -64,9 +64,13 @@ void suggest_call(const std::string& name) {
 }
 
 ModelPtr open_onnx(const std::string& source, const OpenOptions& options, const ImportProgress& progress) {
+  if (options.precision != DType::Float32 && options.precision != DType::BFloat16) {
+    throw UserError(fmt::format("the precision is float32 or bfloat16, not {}", to_string(options.precision)), UserError::Kind::Usage);
+  }
   Model model{source, options, import_onnx(fs::path(source), options.bindings, progress), {}};
   ExtractOptions extraction;
   extraction.fuse = options.fuse;
+  extraction.precision = options.precision;
   model.program = extract_program(*model.imported, extraction);
   return std::make_shared<const Model>(std::move(model));
 }
@@ -135,6 +139,7 @@ std::vector<ModelPtr> open_models(const std::vector<std::string>& sources, const
   for (const std::string& source : sources) {
     OpenOptions own;
     own.fuse = options.fuse;
+    own.precision = options.precision;
     own.bindings.dim_outranks_shape = options.bindings.dim_outranks_shape;
     take_known(source, options, &ImportOptions::dims, own, dims);
     take_known(source, options, &ImportOptions::shapes, own, inputs);

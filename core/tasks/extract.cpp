@@ -32,7 +32,7 @@ void add_frontier(const ImportedModel& model, Dataflow& flow) {
   }
   std::erase_if(flow.outputs, [&](const FlowPort& port) {
     return !port.tensor.valid() || flow[port.tensor].as<flow::Given>() != nullptr ||
-           flow[port.tensor].as<flow::Fixed>() != nullptr;
+           flow[port.tensor].as<flow::Fixed>() != nullptr || flow[view_base(flow, port.tensor)].keeps_narrow;
   });
 }
 
@@ -200,7 +200,7 @@ class ProgramWriter {
 }  // namespace
 
 Program extract_program(const ImportedModel& model, const ExtractOptions& options) {
-  const PlannedFlow planned = plan_flow(flow_to_plan(model, options.extra_outputs), options.fuse);
+  const PlannedFlow planned = plan_flow(flow_to_plan(model, options.extra_outputs), options.fuse, options.precision);
   return ProgramWriter(model, planned).run();
 }
 

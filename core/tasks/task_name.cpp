@@ -90,7 +90,8 @@ std::string task_name(const Dataflow& flow, std::vector<TensorId> members) {
   for (const TensorId id : members) {
     const FlowTensor& tensor = flow[id];
     const bool spoken_for = std::ranges::find_first_of(tensor.origins, titled_nodes) != tensor.origins.end();
-    if (tensor.title.empty() && (spoken_for || (tensor.name == "bias" && members.size() > 1))) continue;
+    const bool is_minor = tensor.name == "bias" || tensor.origins.empty();
+    if (tensor.title.empty() && (spoken_for || (is_minor && members.size() > 1))) continue;
     all.push_back(step_name(tensor));
     if (id != main) (id < main ? before : after).push_back(all.back());
   }

@@ -28,7 +28,7 @@ bool Context::setPreferences(const Preferences& preferences) {
   if (accepted || !workspace.session()) {  // with no session yet, they are kept so that they can be mended
 
     preferences_ = preferences;
-    workspace.setFusion(preferences.fuse);
+    workspace.setOpening(preferences.fuse, preferences.bfloat16 ? DType::BFloat16 : DType::Float32);
     savePreferences(preferences);
   }
   Q_EMIT preferencesChanged();

@@ -65,6 +65,7 @@ void exchangeAll(Archive archive, Preferences& all) {
   archive.field("tuning/taskPatience", all.tuning.task_patience);
   archive.field("tuning/patience", all.tuning.patience);
   archive.field("tuning/fuse", all.fuse);
+  archive.field("tuning/bfloat16", all.bfloat16);
   archive.field("peers/names", all.peers.names);
   archive.field("peers/python", all.peers.python);
 }

@@ -12,6 +12,7 @@ struct Preferences {
   Settings machine;
   TuneOptions tuning{.seconds = 120};
   bool fuse = true;
+  bool bfloat16 = false;
   PeerOptions peers;
 };
 

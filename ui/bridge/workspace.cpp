@@ -38,8 +38,7 @@ ModelPtr openAs(const OpenRequest& request, const OpenOptions& options, const Im
                                 : open_workload_text(request.text.toStdString(), source, options);
 }
 
-Document loadDocument(const Session& session, const OpenRequest& request, bool fuse, const ImportProgress& progress) {
-  OpenOptions options{.fuse = fuse};
+Document loadDocument(const Session& session, const OpenRequest& request, OpenOptions options, const ImportProgress& progress) {
   Document document{request, openAs(request, options, progress)};
   if (document.model->imported) document.symbolic = document.model->imported->unbound;
   if (!request.sizes) {
@@ -126,8 +125,9 @@ bool Workspace::setSettings(const Settings& settings) {
   return true;
 }
 
-void Workspace::setFusion(bool fuse) {
-  if (std::exchange(fuse_, fuse) == fuse || documents_.empty()) return;
+void Workspace::setOpening(bool fuse, DType precision) {
+  const OpenOptions before = std::exchange(opening_, {.fuse = fuse, .precision = precision});
+  if ((before.fuse == fuse && before.precision == precision) || documents_.empty()) return;
   std::vector<OpenRequest> requests;
   for (const Document& open : documents_) requests.push_back(open.request);
   load(std::move(requests), [this](std::vector<Document> loaded) { documents_ = std::move(loaded); });
@@ -162,10 +162,10 @@ void Workspace::load(std::vector<OpenRequest> requests, std::function<void(std::
   if (!session_) return Q_EMIT failed(title, storeFault_ + "\nChoose another store with File > Open store.");
   foldedShare_.reset();
   opener_.start(
-      [this, session = session_, requests = std::move(requests), fuse = fuse_](const std::stop_token& stop) {
+      [this, session = session_, requests = std::move(requests), options = opening_](const std::stop_token& stop) {
         const ImportProgress progress = openingProgress(stop);
         std::vector<Document> loaded;
-        for (const OpenRequest& request : requests) loaded.push_back(loadDocument(*session, request, fuse, progress));
+        for (const OpenRequest& request : requests) loaded.push_back(loadDocument(*session, request, options, progress));
         return loaded;
       },
       [this, place = std::move(place)](std::vector<Document> loaded) {

@@ -66,7 +66,7 @@ class Workspace : public QObject {
 
   // A store that cannot be used is reported, and the earlier one stays.
   bool setSettings(const Settings& settings);
-  void setFusion(bool fuse);
+  void setOpening(bool fuse, DType precision);
   const SessionPtr& session() const { return session_; }  // not null while something is open
 
   void open(OpenRequest request, Placement placement = Placement::Alone);
@@ -117,7 +117,7 @@ class Workspace : public QObject {
 
   SessionPtr session_;
   QString storeFault_;  // why there is no session
-  bool fuse_ = true;
+  OpenOptions opening_;  // without bindings
   bool browsing_ = false;
   std::vector<Document> documents_;
   int current_ = 0;

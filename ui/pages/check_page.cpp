@@ -4,6 +4,7 @@
 #include "pages/page.h"
 #include "pages/pages.h"
 #include "session/check.h"
+#include "session/precision.h"
 #include "session/deployment.h"
 #include "theme/units.h"
 #include "widgets/controls.h"
@@ -135,7 +136,7 @@ class CheckPage : public Page {
 
   static CheckRequest requestOf(const Model& model, const std::vector<TensorFile>& files, const QString& folder) {
     std::optional<TestData> inFolder;
-    CheckRequest request;
+    CheckRequest request{.tolerance = default_tolerance(model)};
     for (const TensorFile& file : files) {
       if (file.path.isEmpty()) continue;
       if (file.path == folder && !inFolder) inFolder = read_test_data(toPath(folder), model);
@@ -172,10 +173,11 @@ class CheckPage : public Page {
 
   void showReport(const CheckReport& report) {
     std::vector<Outcome> outcomes;
-    if (report.first_divergence) outcomes.push_back({*report.first_divergence, "untuned build"});
-    for (const TensorCheck& each : report.against_untuned) outcomes.push_back({each, "untuned build"});
+    const QString untuned = report.is_rounded ? "float32 build" : "untuned build";
+    if (report.first_divergence) outcomes.push_back({*report.first_divergence, untuned});
+    for (const TensorCheck& each : report.against_untuned) outcomes.push_back({each, untuned});
     for (const TensorCheck& each : report.against_expected) outcomes.push_back({each, "expected output"});
-    QStringList matched{"the untuned build"};
+    QStringList matched{"the " + untuned};
     if (!report.against_expected.empty()) matched << "the expected values";
     const PeerCheck* differing = nullptr;
     for (const PeerCheck& peer : report.against_peers) {

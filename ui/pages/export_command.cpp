@@ -29,6 +29,7 @@ std::string exportCommand(const Settings& settings, const Model& model, const Ex
     add("--slurm", fmt::to_string(settings.slurm_tasks));
     if (!settings.srun_options.empty()) words.push_back(shell_word("--srun=" + settings.srun_options));
   }
+  if (model.options.precision != DType::Float32) add("--precision", std::string(to_string(model.options.precision)));
   if (!model.options.fuse) words.emplace_back("--no-fuse");
   if (!settings.winograd) words.emplace_back("--no-winograd");
   if (!settings.cache) words.emplace_back("--no-cache");

@@ -15,6 +15,7 @@
 #include "base/files.h"
 #include "pages/pages.h"
 #include "records/file_system.h"
+#include "session/precision.h"
 #include "shell/commands.h"
 #include "shell/dialogs.h"
 #include "shell/headline.h"
@@ -165,6 +166,7 @@ void MainWindow::welcome() {
   if (model.imported) {
     for (const std::string& line : model.imported->notices) Q_EMIT workspace.logged(qt(line));
   }
+  if (const auto line = precision_notice(model, workspace.session()->settings())) Q_EMIT workspace.logged(qt(*line));
   if (const auto type = network_file_system(workspace.session()->settings().store)) {
     Q_EMIT workspace.logged("The store is on " + qt(*type) +
                             ", so it uses a slower journal, and relies on that file system's locks.");

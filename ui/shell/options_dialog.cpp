@@ -118,6 +118,7 @@ class OptionsDialog : public PreferencesDialog {
     form->addRow("Build for", target);
     form->addRow(flag("Fuse operators, or else a task for each", "fuse", edited.fuse));
     form->addRow(flag("Allow Winograd, or else direct convolutions only", "winograd", edited.machine.winograd));
+    form->addRow(flag("Multiply in bfloat16, which costs accuracy", "bfloat16", edited.bfloat16));
     form->addRow(flag("Use the compile cache", "cache", edited.machine.cache));
   }
 
