@@ -4,8 +4,10 @@
 #include <cmath>
 #include <utility>
 
+#include "compute/narrow_product.h"
 #include "compute/product.h"
 #include "cost/machine_model.h"
+#include "schedule/widening_pack.h"
 
 namespace tilesmith {
 namespace {
@@ -28,9 +30,13 @@ struct Operand {
 
 class StageAnalysis {
  public:
-  StageAnalysis(const State& state, StageId id, const MachineModel& machine)
+  StageAnalysis(const State& state, StageId id, const Target& target, const MachineModel& machine)
       : state_(state), stage_(state.stage(id)), nest_(state.nest(id)), machine_(machine) {
     cost_.stage = id;
+    const Loop* loop = nest_.loop_of(LoopKind::Dot);
+    if (const std::optional<NarrowOperands> pair = loop != nullptr ? narrow_operands(stage_) : std::nullopt) {
+      dot_ = best_dot_product(target, (*pair)[0].dtype(), (*pair)[1].dtype(), static_cast<int>(loop->count));
+    }
   }
 
   StageCost analyse(bool cold_weights) {
@@ -75,6 +81,7 @@ class StageAnalysis {
     tile_.assign(stage_.axes.size(), 1);
     std::vector<double> covered(stage_.axes.size(), 1);
     const size_t block = nest_.block_start(stage_);
+    double terms_at_once = 1;
     for (size_t i = 0; i < nest_.loops.size(); ++i) {
       const Loop& loop = nest_.loops[i];
       const auto count = static_cast<double>(loop.count);
@@ -83,7 +90,9 @@ class StageAnalysis {
         vector_axis_ = loop.ref.axis;
         lanes_ = std::min<double>(count, machine_.lanes);
         tile_[loop.ref.axis] *= std::ceil(count / lanes_);
-      } else if (loop.kind == LoopKind::Unrolled) {
+      } else if (loop.kind == LoopKind::Dot && dot_ != nullptr) {
+        terms_at_once = count;
+      } else if (loop.in_registers()) {
         tile_[loop.ref.axis] *= count;
       } else if (loop.count > 1) {
         cost_.inner_trips = count;
@@ -105,7 +114,7 @@ class StageAnalysis {
       side *= tile_[axis];
     }
     cost_.lane_use = points_ / (steps * machine_.lanes);
-    cost_.tile_fill = steps / (passes_ * tile_steps());
+    cost_.tile_fill = steps / terms_at_once / (passes_ * tile_steps());
   }
 
   double accumulators() const { return cost_.rows * std::max(1.0, cost_.vectors); }
@@ -141,7 +150,7 @@ class StageAnalysis {
       }
       if (const auto* apply = expr.as<Apply>()) {
         instructions += machine_.instructions(apply->op, lanes_);
-        if (!in_epilogue) cost_.flops += points_;
+        if (!in_epilogue && !(dot_ != nullptr && apply->op == Op::Cast)) cost_.flops += points_;
       }
     });
     if (!in_epilogue) density_ = density;
@@ -154,9 +163,10 @@ class StageAnalysis {
       body_instructions_ += match_product(stage_) ? 0 : 1;  // a multiply-add is one
       cost_.flops += points_;
     }
+    if (dot_ != nullptr) body_instructions_ = MachineModel::instructions(*dot_);
     cost_.flops *= density_;
     body_instructions_ *= density_;
-    share_widenings();
+    if (dot_ == nullptr) share_widenings();
     if (stage_.epilogue) epilogue_instructions_ = read_expression(stage_.epilogue, true);
     add_operand(stage_.store, true, true);
   }
@@ -167,8 +177,10 @@ class StageAnalysis {
     if (!product || product->dtype != DType::Float32 || !product->has_two_operands() || product->has_plain_operands()) return;
     body_instructions_ = 1;
     cost_.flops = 2 * points_;
+    const step::Pack* apart = widening_pack(state_, cost_.stage);
     for (const Factor& factor : product->factors) {
       factors_.push_back(&factor.load()->access);
+      if (apart != nullptr && apart->tensor == factors_.back()->tensor) continue;
       double share = 1;
       for (int axis = 0; axis < std::ssize(tile_); ++axis) {
         if (!stage_.axes[axis].reduction && !depends_on(factor.load()->access, axis)) share /= tile_[axis];
@@ -203,6 +215,7 @@ class StageAnalysis {
       streamed = std::max(streamed, distinct / cost_.reduction_unroll);
     }
     cost_.registers = stage_.reducer ? accumulators() + std::max(0.0, held - streamed) + 1 : 1;
+    if (dot_ != nullptr) cost_.registers += dot_->instructions - 1;
     const double spills = std::max(0.0, cost_.registers - machine_.vector_registers) * cost_.reduction_unroll;
     const double arithmetic = body_instructions_ * tile_steps();
     cost_.tile_instructions = arithmetic + body_loads + machine_.spill_instructions * spills;
@@ -292,7 +305,12 @@ class StageAnalysis {
       const auto operand = std::ranges::find_if(operands_, [&](auto& o) { return o.access->tensor == pack.tensor; });
       if (operand == operands_.end() || (operand->constant && !pack.loop)) continue;
       const size_t first = pack.loop ? nest_.position(*pack.loop).value_or(0) + 1 : 0;
-      cost_.packed_bytes += cost_.invocations * trips(nest_, first) * footprint(*operand, nest_.spans(first));
+      double bytes = footprint(*operand, nest_.spans(first));
+      if (widened_by(state_, pack)) {
+        bytes = sizeof(float);
+        for (const Loop& loop : packed_loops(state_, pack)) bytes *= static_cast<double>(loop.count);
+      }
+      cost_.packed_bytes += cost_.invocations * trips(nest_, first) * bytes;
     }
     for (const step::Prefetch& prefetch : nest_.prefetches) {
       cost_.prefetches += cost_.invocations * trips(nest_, nest_.position(prefetch.loop).value_or(0) + 1);
@@ -317,6 +335,7 @@ class StageAnalysis {
   const Stage& stage_;
   const Nest& nest_;
   const MachineModel& machine_;
+  const DotProduct* dot_ = nullptr;  // what the Dot loop becomes
   StageCost cost_;
 
   std::vector<Operand> operands_;
@@ -338,7 +357,7 @@ std::vector<StageCost> stage_costs(const State& state, const Target& target, boo
   std::vector<StageCost> costs;
   for (const StageId id : state.order) {
     if (!state.is_constant(state.stage(id).store.tensor)) {
-      costs.push_back(StageAnalysis(state, id, machine).analyse(cold_weights));
+      costs.push_back(StageAnalysis(state, id, target, machine).analyse(cold_weights));
     }
   }
   return costs;

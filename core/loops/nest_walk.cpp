@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "schedule/prefetches.h"
+#include "schedule/widening_pack.h"
 
 namespace tilesmith {
 
@@ -19,6 +20,13 @@ NestWalk::NestWalk(PhaseContext& phase, StageId stage_id, Stage formula, Nest ar
       sums(block) {
   for (const Affine& origin : nest.origins) origins.push_back(origin.substitute(context.counters));
   for (const step::Pack& pack : nest.packs) packs[pack.tensor] = &context.storage.packed(pack);
+  // The factor becomes a plain load, which the later of the tensor's two packs serves.
+  if (const step::Pack* pack = copy == nullptr ? widening_pack(context.state, id) : nullptr) {
+    const Expr factor = widened_by(context.state, *pack);
+    const Expr load({DType::Float32, Load{{pack->tensor, packed_load(context.state, *pack).access.indices}}});
+    const std::vector<Expr> factors = stage.body.as<Apply>()->operands;
+    stage.body = factors[0].node() == factor.node() ? load * factors[1] : factors[0] * load;
+  }
   const std::vector<Loop>& loops = nest.loops;
   while (sums < loops.size() && loops[sums].kind == LoopKind::Unrolled && !is_reduction(loops[sums])) ++sums;
 }

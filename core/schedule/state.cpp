@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "schedule/widening_pack.h"
+
 namespace tilesmith {
 
 std::optional<size_t> Nest::position(LoopRef loop) const {
@@ -125,7 +127,10 @@ std::vector<Loop> packed_loops(const State& state, const step::Pack& pack) {
   const Nest& nest = state.nest(pack.stage);
   const Access& access = packed_load(state, pack).access;
   std::vector<Loop> loops(nest.loops.begin() + (pack.loop ? *nest.position(*pack.loop) + 1 : 0), nest.loops.end());
-  std::erase_if(loops, [&](const Loop& loop) { return loop.count == 1 || !depends_on(access, loop.ref.axis); });
+  const Expr wide = widened_by(state, pack);
+  std::erase_if(loops, [&](const Loop& loop) {
+    return loop.count == 1 || !(wide ? changes_along(wide, loop.ref.axis) : depends_on(access, loop.ref.axis));
+  });
   return loops;
 }
 

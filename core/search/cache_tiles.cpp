@@ -43,7 +43,7 @@ class CacheRule {
  private:
   int64_t tiles(int axis) const { return ceil_div(profile_.extents[axis], tile_.size(axis)); }
   double bytes(const Operand& operand, const Spans& spans) const {
-    return footprint_bytes(sketch_.state().dag, operand.access, spans);
+    return operand.growth * footprint_bytes(sketch_.state().dag, operand.access, spans);
   }
   double panel_bytes(const Spans& spans) const { return bytes(profile_.body[profile_.panels], spans); }
 

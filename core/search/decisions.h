@@ -32,6 +32,7 @@ enum class DecisionKind {
   PrefetchRows,
   PrefetchResults,
   Padding,
+  Widen,
 };
 
 // The option that each of some decisions takes. A store holds them as Choices.

@@ -6,6 +6,7 @@
 #include "cost/machine_model.h"
 #include "search/decisions.h"
 #include "search/register_tile.h"
+#include "schedule/widening_pack.h"
 
 namespace tilesmith {
 namespace {
@@ -13,6 +14,9 @@ namespace {
 constexpr double kMostIterationsAhead = 64;
 constexpr double kReuseThatRepays = 48;  // a copy of panels whose lanes are already adjacent
 constexpr double kReuseInAnItem = 200;   // enough to repeat the copy in each item
+constexpr double kLeastRowsToWiden = 16;   // a register tile shares a widening among nearly as many
+constexpr double kRowsThatRepayWidening = 24;
+constexpr double kCostlyWidening = 3;      // instructions
 
 class PackRule {
  public:
@@ -27,6 +31,9 @@ class PackRule {
   void pack_constant(const Operand& operand) {
     if ((is_panels(operand) || is_spread(operand)) && sketch_.apply(step::Pack{profile_.id, operand.access.tensor}))
       prefetch(operand);
+    if (const std::optional<LoopRef> loop = operand.growth > 1 ? loop_outside_reuse(operand) : std::nullopt) {
+      sketch_.apply(step::Pack{profile_.id, operand.access.tensor, loop});
+    }
   }
 
   // Packing an input costs time on each run, which enough rows repay.
@@ -41,9 +48,11 @@ class PackRule {
     const bool is_shared = !nest_.attachment && !site_.has_producers;
     Place preferred =
         is_shared && reuse(operand, nest_.spans(site_.item_start)) < std::min(uses, kReuseInAnItem) ? kWhole : kInLoop;
-    if (!is_spread(operand) && !(uses >= kReuseThatRepays && outgrows_cache)) preferred = kNone;
+    // A dot product needs each lane's steps side by side.
+    const Place least = is_panels(operand) && nest_.loop_of(LoopKind::Dot) != nullptr ? kInLoop : kNone;
+    if (least == kNone && !is_spread(operand) && !(uses >= kReuseThatRepays && outgrows_cache)) preferred = kNone;
     const int64_t place = sketch_.decide({profile_.id, DecisionKind::Pack, operand.access.tensor.value},
-                                         {kNone, site_.has_producers ? kNone : kWhole, kInLoop}, preferred);
+                                         {least, site_.has_producers ? least : kWhole, kInLoop}, preferred);
     if (place == kNone) return;
     const std::optional<LoopRef> loop = place == kInLoop ? loop_outside_reuse(operand) : std::nullopt;
     sketch_.apply(step::Pack{profile_.id, operand.access.tensor, loop});
@@ -55,8 +64,8 @@ class PackRule {
     return profile_.panels >= 0 && &operand == &profile_.body[profile_.panels];
   }
   bool is_spread(const Operand& operand) const {
-    return !nest_.loops.empty() && nest_.loops.back().kind == LoopKind::Vector &&
-           operand.is_spread(nest_.loops.back().ref.axis);
+    const Loop* vector = nest_.loop_of(LoopKind::Vector);
+    return vector != nullptr && operand.is_spread(vector->ref.axis);
   }
   double bytes(const Operand& operand, const Spans& spans) const {
     return footprint_bytes(sketch_.state().dag, operand.access, spans);
@@ -101,6 +110,23 @@ class PackRule {
 };
 
 }  // namespace
+
+StageProfile choose_widening(Sketch& sketch, StageProfile profile) {
+  if (profile.panels < 0 || profile.columns.empty()) return profile;
+  Operand& panels = profile.body[profile.panels];
+  const Expr factor = panels.packable ? factor_to_widen(sketch.state(), profile.id, panels.access.tensor) : Expr();
+  double rows = 1;
+  for (const int axis : profile.rows) rows *= static_cast<double>(profile.extents[axis]);
+  if (!factor || rows < kLeastRowsToWiden || byte_size(panels.load.dtype()) >= byte_size(DType::Float32)) return profile;
+  const bool repays = panels.widening_ops >= kCostlyWidening && rows >= kRowsThatRepayWidening;
+  if (!sketch.decide({profile.id, DecisionKind::Widen}, repays)) return profile;
+  panels.widening_ops = 0;
+  panels.growth = static_cast<double>(byte_size(DType::Float32)) / static_cast<double>(byte_size(panels.load.dtype()));
+  for (const int axis : profile.reductions) {
+    if (!panels.varies(axis) && changes_along(factor, axis)) panels.growth *= static_cast<double>(profile.extents[axis]);
+  }
+  return profile;
+}
 
 void choose_packs(Sketch& sketch, const StageProfile& profile, const PackSite& site) {
   if (profile.store.constant) return;

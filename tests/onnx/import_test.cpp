@@ -21,7 +21,6 @@ using testing::floats;
 using testing::graph_of;
 using ::testing::HasSubstr;
 using testing::integers;
-using ::testing::IsEmpty;
 using testing::ModelBuilder;
 using testing::refusal;
 using ::testing::StartsWith;
@@ -85,7 +84,7 @@ TEST(Sizes, AnInputIsFixedOnlyWhenItsValueDecidesAShape) {
   EXPECT_EQ(run(model.import({.constants = {{"x", x}, {"shape", integers({1, 4})}}}), {}), x.reshaped({1, 4}));
 }
 
-TEST(Weights, NarrowFloatsAreWidenedWithANotice) {
+TEST(Weights, FloatsOfEveryWidthAreRead) {
   const auto converted = [](TensorProto::DataType type, const std::function<void(TensorProto&)>& fill) {
     ModelBuilder model;
     model.output(model.node("Cast", {model.weights({2})}, {{"to", int64_t{TensorProto::FLOAT}}}));
