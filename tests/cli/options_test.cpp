@@ -131,6 +131,23 @@ TEST_F(Options, AFileOfAnotherKindIsCalledWhatItIs) {
   EXPECT_THAT(run("tilesmith tasks one.npy").err, HasSubstr("a NumPy tensor"));
 }
 
+TEST_F(Options, CheckShowsWhatBFloat16Costs) {
+  ModelBuilder model;
+  model.output(model.node("MatMul", {model.input("x", {4, 64}), model.weights({64, 32})}));
+  write_file(path("product.onnx"), model.bytes());
+  const std::string check = "tilesmith check product.onnx --threads 1 --precision bfloat16";
+  const nlohmann::json report = json(check);
+  EXPECT_EQ(report["precision"], "bfloat16");
+  EXPECT_GT(report["against_untuned"][0]["error"], 1e-3);
+  EXPECT_THAT(run(check + " --rtol 1e-4").err, HasSubstr("the bfloat16 and float32 builds first diverge"));
+
+  const std::string tasks = "tilesmith tasks --precision bfloat16 ";
+  EXPECT_THAT(run(tasks + "product.onnx --target znver3").err, HasSubstr("znver3 has no bfloat16 instructions"));
+  EXPECT_THAT(run(tasks + "product.onnx --target znver4").err, Not(HasSubstr("bfloat16")));
+  EXPECT_THAT(run(tasks + "'matmul(8,8,8)'").err, HasSubstr("applies only to ONNX models"));
+  EXPECT_EQ(run("tilesmith tasks product.onnx --precision float16").status, 2);
+}
+
 TEST(Durations, AreReadAsPeopleTypeThem) {
   const std::pair<const char*, double> good[] = {{"90", 90},       {"0", 0},        {"500ms", 0.5},    {"1h30m", 5400},
                                                  {" 2 Min ", 120}, {"1,5 h", 5400}, {"1 minute 5", 65}};
