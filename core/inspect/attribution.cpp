@@ -49,6 +49,7 @@ std::string words_for(const DecisionKey& key, const State& state) {
     case DecisionKind::PrefetchRows:
     case DecisionKind::PrefetchResults: return "prefetch";
     case DecisionKind::Padding: return "padding of its rows";
+    case DecisionKind::Widen: return "widening of its weights";
     case DecisionKind::Labelled: break;
   }
   const std::string name = to_text(key);

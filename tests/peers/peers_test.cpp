@@ -3,6 +3,7 @@
 
 #include <cstdlib>
 
+#include "base/random_tensor.h"
 #include "cli/shell.h"
 #include "peers/environment.h"
 #include "peers/matching.h"
@@ -83,6 +84,127 @@ TEST_F(RealPeers, CheckNamesTheFirstTensorAtWhichOneDiffers) {
   const nlohmann::json report = nlohmann::json::parse(outcome.out);
   ASSERT_EQ(report["peers"].size(), 2);
   for (const nlohmann::json& peer : report["peers"]) EXPECT_EQ(peer["first_divergence"]["name"], "wave") << peer;
+}
+
+TEST_F(RealPeers, AQuantisedModelIsJudgedLayerByLayer) {
+  // The peer's file has the second scale a little off, which moves only values near a tie, or else far off.
+  const auto write_model = [&](const std::string& name, float scale) {
+    ModelBuilder model;
+    const std::string zero = model.constant(TensorData::of<int8_t>(DType::Int8, {}, {0}));
+    const auto through_bytes = [&](const std::string& x, const std::string& bytes, float step) {
+      model.node("QuantizeLinear", {x, model.constant(floats({}, {step})), zero}, {bytes}, {});
+      return model.node("DequantizeLinear", {bytes, model.constant(floats({}, {0.01F})), zero});
+    };
+    const std::string first = through_bytes(model.input("x", {100, 100}), "first", 0.01F);
+    const std::string second = through_bytes(model.node("Sin", {first}), "second", scale);
+    model.node("MatMul", {second, model.weights({100, 4})}, {"y"}, {});
+    model.output("y");
+    write_file(path(name), model.bytes());
+  };
+  output("mkdir other");
+  write_program("other python", "cd other; exec \"$TILESMITH_TEST_PYTHON\" \"$@\"");
+  const std::string check = "tilesmith check q.onnx --against onnxruntime --python './other python'";
+  write_model("q.onnx", 0.01F);
+  write_model("other/q.onnx", 0.01001F);
+  EXPECT_THAT(output(check), HasSubstr("ok layer by layer, but for ties"));
+  write_model("other/q.onnx", 0.0101F);
+  const Outcome outcome = run(check);
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_THAT(outcome.err, HasSubstr("ONNX Runtime first differs at 'second', from QuantizeLinear"));
+}
+
+// Each node's outputs are outputs of the model.
+class FusedNodes {
+ public:
+  std::string real(const Shape& shape) { return model.input(fmt::format("in{}", count_++), shape); }
+  std::string whole(const Shape& shape, const std::vector<int32_t>& values) {
+    return model.constant(TensorData::of(DType::Int32, shape, values));
+  }
+  // `outputs` has a letter for each output that is wanted, and a dash for one that is not.
+  void add(const std::string& op, const std::vector<std::string>& inputs, const Attributes& attributes = {},
+           const std::string& outputs = "y") {
+    std::vector<std::string> names;
+    for (const char letter : outputs) {
+      names.push_back(letter == '-' ? "" : fmt::format("{}_{}{}", op, letter, count_++));
+      if (letter != '-') model.output(names.back());
+    }
+    model.node(op.starts_with("Simplified") ? op : "com.microsoft." + op, inputs, names, attributes);
+  }
+
+  ModelBuilder model;
+
+ private:
+  int count_ = 0;
+};
+
+void add_fused_attention(FusedNodes& nodes) {
+  ModelBuilder& model = nodes.model;
+  const Attribute two = int64_t{2};
+  const Attributes heads = {{"num_heads", two}};
+  const Attributes causal = {{"num_heads", two}, {"unidirectional", int64_t{1}}};
+  const std::string x = nodes.real({2, 3, 6});
+  const std::string weights = model.weights({6, 24});
+  const std::string bias = model.weights({24});
+  const std::string lengths = nodes.whole({2}, {2, 0});
+  for (const std::string& mask : {lengths, nodes.whole({4}, {3, 2, 1, 0}), nodes.whole({2, 3}, {1, 0, 1, 0, 1, 1}),
+                                  nodes.whole({2, 3, 3}, {1, 0, 1, 0, 1, 1, 1, 1, 0, 0, 0, 1, 1, 1, 1, 1, 0, 0})}) {
+    nodes.add("Attention", {x, weights, bias, mask}, {{"num_heads", two}, {"mask_filter_value", -3.0F}});
+  }
+  nodes.add("Attention", {x, weights, bias, "", "", nodes.real({1, 2, 3, 3})},
+            {{"num_heads", two}, {"qkv_hidden_sizes", std::vector<int64_t>{6, 6, 12}}, {"scale", 0.3F}});
+  const std::string past = nodes.real({2, 2, 2, 2, 4});
+  nodes.add("Attention", {x, weights, bias, nodes.whole({2, 5}, {0, 0, 0, 1, 1, 1, 1, 1, 1, 0}), past},
+            {{"num_heads", two}, {"unidirectional", int64_t{1}}, {"mask_filter_value", -3.0F}}, "yp");
+  // Unsigned weights, since ONNX Runtime's sums of signed ones saturate on some CPUs.
+  const auto bytes = [&](const Shape& shape) { return model.constant(random_tensor(DType::UInt8, shape, 1)); };
+  nodes.add("QAttention",
+            {model.input("bytes", {2, 3, 6}, DType::UInt8), bytes({6, 24}), bias, model.weights({}, 0.005F, 0.01F),
+             model.weights({24}, 0.005F, 0.01F), nodes.whole({2}, {5, 4}), bytes({}), bytes({24}), past},
+            causal, "yp");
+
+  const std::string q = nodes.real({2, 3, 8});
+  const std::string k = nodes.real({2, 5, 8});
+  nodes.add("MultiHeadAttention", {q, k, nodes.real({2, 5, 4}), model.weights({20}), nodes.whole({2}, {5, 2}), nodes.real({2, 1, 3, 5})}, heads);
+  nodes.add("MultiHeadAttention", {q, nodes.real({2, 2, 5, 4}), nodes.real({2, 2, 5, 4}), bias}, heads);
+  nodes.add("MultiHeadAttention", {q, q, q, bias, "", "", nodes.real({2, 2, 2, 4}), nodes.real({2, 2, 2, 4})}, causal, "ykv");
+}
+
+void add_fused_layers(FusedNodes& nodes) {
+  ModelBuilder& model = nodes.model;
+  const std::string x = nodes.real({2, 3, 8});
+  const auto row = [&] { return model.weights({8}); };
+  nodes.add("Gelu", {x});
+  nodes.add("BiasGelu", {x, row()});
+  nodes.add("FastGelu", {x, row()});
+  nodes.add("QuickGelu", {x});
+  nodes.add("SkipLayerNormalization", {x, nodes.real({3, 8}), row(), row(), row()}, {{"epsilon", 0.1F}}, "y--s");
+  nodes.add("SkipSimplifiedLayerNormalization", {x, nodes.real({2, 3, 8}), row(), row()}, {{"epsilon", 0.1F}}, "y--s");
+  nodes.add("SimplifiedLayerNormalization", {x, model.weights({3, 8})}, {{"axis", int64_t{1}}, {"epsilon", 0.1F}});
+  const std::string ids = model.input("ids", {2, 3}, DType::Int32);
+  const std::string table = model.weights({5, 8});
+  nodes.add("EmbedLayerNormalization", {ids, "", table, model.weights({4, 8}), "", row(), row()}, {}, "ym");
+  nodes.add("EmbedLayerNormalization",
+            {nodes.whole({2, 3}, {4, 0, 2, 3, 3, 1}), ids, table, model.weights({4, 8}), model.weights({2, 8}), row(), row(),
+             nodes.whole({2, 3}, {1, 1, 0, 1, 0, 0}), nodes.whole({1, 3}, {3, 0, 1})},
+            {{"epsilon", 0.1F}}, "yms");
+  const Attribute yes = int64_t{1};
+  nodes.add("FusedMatMul", {x, nodes.real({5, 8})}, {{"transB", yes}, {"alpha", 0.5F}});
+  nodes.add("FusedMatMul", {x, nodes.real({2, 3, 5})}, {{"transA", yes}, {"transBatchA", yes}, {"transBatchB", yes}});
+  const std::string image = nodes.real({1, 2, 4, 4});
+  for (const auto& [name, values] : std::vector<std::pair<std::string, std::vector<float>>>{
+           {"Tanh", {0}}, {"LeakyRelu", {0.3F}}, {"Clip", {-0.5F, 1}}, {"HardSigmoid", {0.3F, 0.4F}}}) {
+    nodes.add("FusedConv", {image, model.weights({2, 2, 3, 3}), model.weights({2}), image},
+              {{"activation", name}, {"activation_params", values}, {"pads", std::vector<int64_t>{1, 1, 1, 1}}});
+  }
+}
+
+TEST_F(RealPeers, FusedLayersMeanWhatTheyDoInOnnxRuntime) {
+  FusedNodes nodes;
+  add_fused_attention(nodes);
+  add_fused_layers(nodes);
+  write_file(path("fused.onnx"), nodes.model.bytes());
+  const Outcome outcome = run("tilesmith check fused.onnx --rtol 1e-5 --against onnxruntime --python \"$TILESMITH_TEST_PYTHON\"");
+  EXPECT_EQ(outcome.status, 0) << outcome.out << outcome.err;
 }
 
 TEST_F(Peers, WhatIsMissingOrBrokenIsNamed) {
