@@ -108,7 +108,8 @@ double Dag::flops() const {
   for (const Stage& stage : stages) {
     // Widening an operand is a part of reading it.
     const std::optional<Product> product = match_product(stage);
-    const double each_term = product && product->has_two_operands() ? 2 : operations(stage.body) + (stage.reducer ? 1 : 0);
+    const double each_term =
+        product && product->has_two_operands() ? 2 : operations(stage.body) + (stage.reducer ? 1 : 0);
     total += static_cast<double>(stage.spatial_size()) *
              (static_cast<double>(stage.reduction_size()) * each_term + operations(stage.epilogue));
   }

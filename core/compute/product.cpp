@@ -40,7 +40,8 @@ Expr bit_field_source(const Expr& expr) {
     return {};
   }
   bool is_loaded = false;
-  visit(apply->op == Op::Cast ? Expr() : apply->operands[1], [&](const Expr& part) { is_loaded |= part.as<Load>() != nullptr; });
+  visit(apply->op == Op::Cast ? Expr() : apply->operands[1],
+        [&](const Expr& part) { is_loaded |= part.as<Load>() != nullptr; });
   return is_loaded ? Expr() : bit_field_source(apply->operands[0]);
 }
 

@@ -174,7 +174,8 @@ class StageAnalysis {
   // A float product widens each vector of an operand once, for all the sums of the tile that use it.
   void share_widenings() {
     const std::optional<Product> product = match_product(stage_);
-    if (!product || product->dtype != DType::Float32 || !product->has_two_operands() || product->has_plain_operands()) return;
+    if (!product || product->dtype != DType::Float32 || !product->has_two_operands() || product->has_plain_operands())
+      return;
     body_instructions_ = 1;
     cost_.flops = 2 * points_;
     const step::Pack* apart = widening_pack(state_, cost_.stage);
@@ -343,8 +344,8 @@ class StageAnalysis {
   int vector_axis_ = -1;
   double lanes_ = 1;
   double points_ = 1;
-  double passes_ = 1;   // over the register tile
-  double density_ = 1;  // the share of the body's terms that are computed
+  double passes_ = 1;                   // over the register tile
+  double density_ = 1;                  // the share of the body's terms that are computed
   std::vector<const Access*> factors_;  // of a product that widens its operands
   double body_instructions_ = 0;
   double epilogue_instructions_ = 0;

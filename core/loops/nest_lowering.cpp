@@ -88,7 +88,8 @@ void lower_copy(PhaseContext& context, const step::Pack& pack, const std::option
   // A widening reads the packs that were made ahead of time, and keeps the tile's unrolling, which folds its shifts.
   auto unrolled = nest.loops.end();
   if (wide) {
-    std::ranges::copy_if(reader.packs, std::back_inserter(nest.packs), [&](const step::Pack& one) { return context.storage.ahead_of_time(one); });
+    std::ranges::copy_if(reader.packs, std::back_inserter(nest.packs),
+                         [&](const step::Pack& one) { return context.storage.ahead_of_time(one); });
     while (unrolled != nest.loops.begin() && unrolled[-1].in_registers()) --unrolled;
   }
   int64_t items = 1;

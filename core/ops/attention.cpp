@@ -22,9 +22,7 @@ Array split_heads(OpContext& op, int position, std::string_view heads_attribute)
 }
 
 // Back to the rank of the node's first input.
-Array join_heads(OpContext& op, const Array& y) {
-  return op.input(0).rank() == 4 ? y : joined_heads(op, y);
-}
+Array join_heads(OpContext& op, const Array& y) { return op.input(0).rank() == 4 ? y : joined_heads(op, y); }
 
 enum AttentionInput { kQuery, kKey, kValue, kMask, kPastKey, kPastValue, kValidKeys };
 
@@ -89,9 +87,9 @@ Array hide_outside_window(OpContext& op, const Array& scores, std::optional<int6
                           std::optional<int64_t> right) {
   return op.compute("window", scores.shape, [&](Stage&, const Indices& at) {
     // With padding, the queries are the last of the valid positions.
-    const Expr query = op.has_input(kValidKeys)
-                           ? cast(DType::Int32, op.input(kValidKeys).at({at[0]})) + sequence_position(at[3] - scores.shape[3])
-                           : sequence_position(at[3] + past_length(op));
+    const Expr query = op.has_input(kValidKeys) ? cast(DType::Int32, op.input(kValidKeys).at({at[0]})) +
+                                                      sequence_position(at[3] - scores.shape[3])
+                                                : sequence_position(at[3] + past_length(op));
     Expr score = scores.at(at);
     if (left) score = select(at_most(query, sequence_position(at[4] + *left)), score, like(score, -kInfinity));
     if (right) score = select(at_most(sequence_position(at[4] - *right), query), score, like(score, -kInfinity));

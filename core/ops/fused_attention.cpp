@@ -52,7 +52,8 @@ Array masked(OpContext& op, const Array& scores, const Array& mask) {
   if (mask.shape == Shape{scores.shape[0], 1} || mask.shape == Shape{1, 1}) return scores;
   return op.compute("mask", scores.shape, [&](Stage&, const Indices& at) {
     const Expr score = scores.at(at);
-    return score + select(is_visible(mask, scores.shape, at), like(score, 0), like(score, op.real("mask_filter_value", -10000)));
+    return score + select(is_visible(mask, scores.shape, at), like(score, 0),
+                          like(score, op.real("mask_filter_value", -10000)));
   });
 }
 
@@ -86,7 +87,8 @@ void attend_to_self(OpContext& op, const Array& projected, const ScoreInputs& in
   }
   const int64_t width = projected.shape[2];
   const std::vector<int64_t> sizes = op.integers("qkv_hidden_sizes", std::vector<int64_t>(3, width / 3));
-  if (sizes.size() != 3 || sizes[0] != sizes[1] || sizes[0] < 1 || sizes[0] > width / 2 || sizes[2] != width - 2 * sizes[0]) {
+  if (sizes.size() != 3 || sizes[0] != sizes[1] || sizes[0] < 1 || sizes[0] > width / 2 ||
+      sizes[2] != width - 2 * sizes[0]) {
     fail("weights with {} columns do not make queries, keys and values", width);
   }
   const auto part = [&](int which) {
@@ -135,7 +137,8 @@ std::vector<Array> unpacked_inputs(OpContext& op) {
       parts.push_back(x);
       continue;
     }
-    if (position == 2 || op.has_input(position + 1) || op.has_input(2)) fail("packed inputs leave no place for the rest");
+    if (position == 2 || op.has_input(position + 1) || op.has_input(2))
+      fail("packed inputs leave no place for the rest");
     require_shape(x, {x.shape[0], x.shape[1], op.integer("num_heads"), 3 - position, x.shape[4]}, "a packed input");
     for (int64_t i = 0; i < x.shape[3]; ++i) {
       parts.push_back(op.reshape(op.slice(x, 3, i, 1), {x.shape[0], x.shape[1], x.shape[2] * x.shape[4]}));
@@ -151,11 +154,13 @@ void multi_head_attention(OpContext& op) {
   std::vector<Array> parts = unpacked_inputs(op);
   const int64_t count = op.integer("num_heads");
   const auto width = [&](const Array& x) { return x.rank() == 4 ? x.shape[1] * x.shape[3] : x.shape[2]; };
-  if (op.has_input(kBias)) require_shape(op.input(kBias), {width(parts[0]) + width(parts[1]) + width(parts[2])}, "the bias");
-  for (int64_t start = 0; Array& x : parts) {
+  if (op.has_input(kBias))
+    require_shape(op.input(kBias), {width(parts[0]) + width(parts[1]) + width(parts[2])}, "the bias");
+  for (int64_t start = 0; Array & x : parts) {
     // A cache has had its bias.
     if (x.rank() == 3) {
-      x = separate_heads(op, op.has_input(kBias) ? plus_bias(op, x, op.slice(op.input(kBias), 0, start, width(x))) : x, count);
+      x = separate_heads(op, op.has_input(kBias) ? plus_bias(op, x, op.slice(op.input(kBias), 0, start, width(x))) : x,
+                         count);
     }
     start += width(x);
   }

@@ -41,7 +41,9 @@ void fast_gelu(OpContext& op) {
   op.set_output(op.call("Gelu", {with_bias(op, op.float_input(0), 1)}, {{"approximate", std::string("tanh")}}));
 }
 
-void quick_gelu(OpContext& op) { op.set_output(op.call("Swish", {op.input(0)}, {{"alpha", op.real("alpha", 1.702F)}})); }
+void quick_gelu(OpContext& op) {
+  op.set_output(op.call("Swish", {op.input(0)}, {{"alpha", op.real("alpha", 1.702F)}}));
+}
 
 // The scale is at `position`, and the shift, if there is one, after it.
 Array layer_normalized(OpContext& op, const Array& x, int position) {
@@ -64,7 +66,8 @@ void skip_layer_normalization(OpContext& op) { op.set_output(layer_normalized(op
 
 void skip_simplified_layer_normalization(OpContext& op) {
   const Array sum = skip_sum(op, 3);
-  op.set_output(op.call("RMSNormalization", {sum, row_input(op, 2, sum, "gamma")}, {{"epsilon", op.real("epsilon", kEpsilon)}}));
+  op.set_output(
+      op.call("RMSNormalization", {sum, row_input(op, 2, sum, "gamma")}, {{"epsilon", op.real("epsilon", kEpsilon)}}));
 }
 
 void simplified_layer_normalization(OpContext& op) {
@@ -78,7 +81,8 @@ void embed_layer_normalization(OpContext& op) {
   enum Input { kWords, kSegments, kWordTable, kPositionTable, kSegmentTable, kGamma, kMask = 7, kPositions };
   require_rank(index_input(op, kWords), 2, 2, "input_ids");
   const Shape tokens = op.input(kWords).shape;
-  if (op.has_input(kSegments) != op.has_input(kSegmentTable)) fail("segment_ids and their embedding must be given together");
+  if (op.has_input(kSegments) != op.has_input(kSegmentTable))
+    fail("segment_ids and their embedding must be given together");
   const auto table = [&](int position) {
     const Array& rows = op.float_input(position);
     require_rank(rows, 2, 2, "an embedding");
@@ -92,7 +96,8 @@ void embed_layer_normalization(OpContext& op) {
   };
   Array sum = embedded(kWords, table(kWordTable));
   const Array positions = table(kPositionTable);
-  sum = op.apply(Op::Add, {sum, op.has_input(kPositions) ? embedded(kPositions, positions) : op.slice(positions, 0, 0, tokens[1])});
+  sum = op.apply(Op::Add, {sum, op.has_input(kPositions) ? embedded(kPositions, positions)
+                                                         : op.slice(positions, 0, 0, tokens[1])});
   if (op.has_input(kSegments)) sum = op.apply(Op::Add, {sum, embedded(kSegments, table(kSegmentTable))});
   op.set_output(layer_normalized(op, sum, kGamma));
   op.set_output(2, sum);
@@ -124,7 +129,8 @@ void fused_matmul(OpContext& op) {
 
 Array activated(OpContext& op, const Array& x) {
   if (!op.has("activation")) return x;
-  const std::string name = op.choice("activation", {"Relu", "Tanh", "Sigmoid", "HardSwish", "LeakyRelu", "Clip", "HardSigmoid"});
+  const std::string name =
+      op.choice("activation", {"Relu", "Tanh", "Sigmoid", "HardSwish", "LeakyRelu", "Clip", "HardSigmoid"});
   const auto values = op.get<std::vector<float>>("activation_params", std::vector<float>());
   const size_t count = name == "LeakyRelu" ? 1 : name == "Clip" || name == "HardSigmoid" ? 2 : 0;
   if (count > 0 && values.size() != count) fail("{} takes {} activation_params, not {}", name, count, values.size());
@@ -154,7 +160,8 @@ constexpr Operator kOperators[] = {
     {"com.microsoft.QuickGelu", 1, quick_gelu, "alpha"},
     {"com.microsoft.EmbedLayerNormalization", 1, embed_layer_normalization, "epsilon mask_index_type"},
     {"com.microsoft.SkipLayerNormalization", 1, skip_layer_normalization, "epsilon", kNoStatistics},
-    {"com.microsoft.SkipSimplifiedLayerNormalization", 1, skip_simplified_layer_normalization, "epsilon", kNoStatistics},
+    {"com.microsoft.SkipSimplifiedLayerNormalization", 1, skip_simplified_layer_normalization, "epsilon",
+     kNoStatistics},
     // ONNX Runtime writes this one in ONNX's own domain.
     {"SimplifiedLayerNormalization", 1, simplified_layer_normalization, "axis epsilon stash_type", kNoStatistics},
     {"com.microsoft.FusedMatMul", 1, fused_matmul, "alpha transA transB transBatchA transBatchB"},

@@ -37,7 +37,8 @@ Array added_wide(FlowBuilder& builder, FlowTensor tensor) {
 
 // What a stage reads that may be weights: the factors of a product, or the table of a lookup.
 std::vector<TensorId> candidates(const Stage& stage) {
-  if (const auto factors = product_factors(stage)) return {factors->second->access.tensor, factors->first->access.tensor};
+  if (const auto factors = product_factors(stage))
+    return {factors->second->access.tensor, factors->first->access.tensor};
   const auto* load = stage.body.as<Load>();
   if (load == nullptr || load->access.is_affine() || stage.reducer || stage.ordered) return {};
   return {load->access.tensor};
@@ -97,7 +98,8 @@ class Inliner {
   // From a stage of the old dataflow to one of the new.
   std::optional<Stage> narrowed(FlowBuilder& builder, const Stage& original, const std::function<bool()>& may_round) {
     const std::vector<TensorId> read = candidates(original);
-    const auto wide = std::ranges::find_if(read, [&](TensorId id) { return is_widening(before_[view_base(before_, id)]); });
+    const auto wide =
+        std::ranges::find_if(read, [&](TensorId id) { return is_widening(before_[view_base(before_, id)]); });
     std::optional<Stage> inlined = wide != read.end() ? with_widening_inlined(before_, original, *wide) : std::nullopt;
     if (!inlined) return std::nullopt;
     Stage stage = with_loads(std::move(*inlined), [&](Load load) {
@@ -108,7 +110,8 @@ class Inliner {
     std::vector<Expr> factors = stage.reducer ? stage.body.as<Apply>()->operands : std::vector{stage.body};
     Expr& weights = wide == read.begin() ? factors.back() : factors.front();
     const Factor parts = match_product(Op::Add, weights * weights).value().factors[0];
-    if (!parts.read || parts.zero_points.size() > 1 || !is_fixed(builder.flow(), parts.load()->access.tensor)) return stage;
+    if (!parts.read || parts.zero_points.size() > 1 || !is_fixed(builder.flow(), parts.load()->access.tensor))
+      return stage;
     TensorId stored = parts.load()->access.tensor;
     weights = parts.zero_points.empty() ? cast(DType::Float32, parts.read) : centred(builder, stage, parts, stored);
     for (const Expr& scale : parts.scales) {
@@ -140,10 +143,12 @@ class Inliner {
     if (!is_integer(dtype) || !builder.is_constant(points)) return value - zero;
     // There are too many to widen ahead where each block has its own.
     if (!stage.reducer || changes_along_sum(stage, zero)) {
-      return cast(DType::Float32, cast(DType::Int32, parts.read) - cast(DType::Int32, points.gather(load->access.indices)));
+      return cast(DType::Float32,
+                  cast(DType::Int32, parts.read) - cast(DType::Int32, points.gather(load->access.indices)));
     }
     Array& real = converted_[points.id];
-    if (!real.id.valid()) real = builder.map("cast", {points}, [](const auto& e) { return cast(DType::Float32, e[0]); });
+    if (!real.id.valid())
+      real = builder.map("cast", {points}, [](const auto& e) { return cast(DType::Float32, e[0]); });
     return value - real.gather(load->access.indices);
   }
 
@@ -154,12 +159,12 @@ class Inliner {
     const FlowTensor source = builder.flow()[id];
     const DType dtype = source.dtype == DType::UInt4 ? DType::Int4 : DType::Int8;
     return result = builder.deferred_constant(dtype, source.shape, [value = source.as<flow::Fixed>()->value, dtype] {
-             const TensorData values = value();
-             const int middle = 1 << (traits_of(dtype).bits - 1);
-             Bytes bytes = to_bytes(values.bytes());
-             for (std::byte& byte : bytes) byte = static_cast<std::byte>(std::to_integer<int>(byte) - middle);
-             return TensorData(dtype, values.shape(), std::move(bytes));
-           });
+      const TensorData values = value();
+      const int middle = 1 << (traits_of(dtype).bits - 1);
+      Bytes bytes = to_bytes(values.bytes());
+      for (std::byte& byte : bytes) byte = static_cast<std::byte>(std::to_integer<int>(byte) - middle);
+      return TensorData(dtype, values.shape(), std::move(bytes));
+    });
   }
 
   const Dataflow& before_;
@@ -173,14 +178,16 @@ class Inliner {
 }  // namespace
 
 Dataflow inline_widenings(const Dataflow& flow) {
-  if (std::ranges::none_of(flow.tensors, is_widening) && std::ranges::none_of(flow.tensors, is_4_bit_constant)) return flow;
+  if (std::ranges::none_of(flow.tensors, is_widening) && std::ranges::none_of(flow.tensors, is_4_bit_constant))
+    return flow;
   Inliner inliner(flow);
   return rewritten(flow, std::bind_front(&Inliner::visit, &inliner));
 }
 
 Dataflow fold_widenings(const Dataflow& flow) {
   if (std::ranges::none_of(flow.tensors, is_widening)) return flow;
-  return rewritten(flow, [](FlowBuilder& builder, TensorId, FlowTensor tensor) { return added_wide(builder, std::move(tensor)); });
+  return rewritten(
+      flow, [](FlowBuilder& builder, TensorId, FlowTensor tensor) { return added_wide(builder, std::move(tensor)); });
 }
 
 }  // namespace tilesmith

@@ -14,7 +14,8 @@ namespace tilesmith {
 
 class NibblePacker {
  public:
-  // `stage` reads the 4-bit constant `weights` in one place: under a cast, or as its whole body. It stays as it is if no axis suits.
+  // `stage` reads the 4-bit constant `weights` in one place: under a cast, or as its whole body. It stays as it is if
+  // no axis suits.
   Stage packed(FlowBuilder& builder, Stage stage, TensorId weights);
 
  private:

@@ -29,7 +29,8 @@ bool can_round(const Dataflow& flow, const Factor& factor) {
 
 bool gains(const Dataflow& flow, const Stage& stage, const Product& product) {
   if (product.dtype != DType::Float32 || !product.has_two_operands()) return false;
-  if (!std::ranges::all_of(product.factors, [&](const Factor& factor) { return can_round(flow, factor); })) return false;
+  if (!std::ranges::all_of(product.factors, [&](const Factor& factor) { return can_round(flow, factor); }))
+    return false;
   const std::vector<AxisRole> roles = product.roles(stage);
   bool is_long = false;
   bool reuses = false;

@@ -74,7 +74,9 @@ class NestPrinter {
       std::vector<std::string> layout;
       for (const Loop& inner : packed_loops(state_, pack)) layout.push_back(loop_name(state_, id, inner.ref));
       line(depth, fmt::format("pack {} as [{}]{}", state_.dag.tensor(pack.tensor).name, fmt::join(layout, ", "),
-                              !loop && state_.is_constant(pack.tensor) ? "  # ahead of time" : widened_by(state_, pack) ? "  # widened" : ""));
+                              !loop && state_.is_constant(pack.tensor) ? "  # ahead of time"
+                              : widened_by(state_, pack)               ? "  # widened"
+                                                                       : ""));
     }
   }
 

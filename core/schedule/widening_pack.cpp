@@ -11,7 +11,8 @@ namespace tilesmith {
 Expr factor_to_widen(const State& state, StageId stage, TensorId tensor) {
   const Stage& own = state.stage(stage);
   const std::optional<Product> product = match_product(own);
-  if (!product || product->dtype != DType::Float32 || narrow_operands(own) || state.is_constant(own.store.tensor)) return {};
+  if (!product || product->dtype != DType::Float32 || narrow_operands(own) || state.is_constant(own.store.tensor))
+    return {};
   for (const Factor& factor : product->factors) {
     if (!factor.read || factor.is_plain() || factor.load()->access.tensor != tensor) continue;
     bool is_constant = product->has_two_operands();
@@ -32,7 +33,8 @@ Expr factor_to_widen(const State& state, StageId stage, TensorId tensor) {
 }
 
 Expr widened_by(const State& state, const step::Pack& pack) {
-  const bool is_second = pack.loop && std::ranges::count(state.nest(pack.stage).packs, step::Pack{pack.stage, pack.tensor}) > 0;
+  const bool is_second =
+      pack.loop && std::ranges::count(state.nest(pack.stage).packs, step::Pack{pack.stage, pack.tensor}) > 0;
   return is_second ? factor_to_widen(state, pack.stage, pack.tensor) : Expr();
 }
 

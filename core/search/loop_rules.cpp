@@ -135,7 +135,8 @@ class NestRule {
     }
     const int axis = std::ranges::max(profile_.reductions, {}, [&](int one) { return extents_[one]; });
     const int64_t steps = ceil_div(extents_[axis], tile_.size(axis));
-    const double panel = profile_.body[profile_.panels].growth * footprint_bytes(sketch_.state().dag, profile_.body[profile_.panels].access,
+    const double panel = profile_.body[profile_.panels].growth *
+                         footprint_bytes(sketch_.state().dag, profile_.body[profile_.panels].access,
                                          tile_.narrowed(extents_, profile_.spatial));
     std::vector<int64_t> options{1};
     int64_t preferred = 1;

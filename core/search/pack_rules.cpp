@@ -4,19 +4,19 @@
 #include <cmath>
 
 #include "cost/machine_model.h"
+#include "schedule/widening_pack.h"
 #include "search/decisions.h"
 #include "search/register_tile.h"
-#include "schedule/widening_pack.h"
 
 namespace tilesmith {
 namespace {
 
 constexpr double kMostIterationsAhead = 64;
-constexpr double kReuseThatRepays = 48;  // a copy of panels whose lanes are already adjacent
-constexpr double kReuseInAnItem = 200;   // enough to repeat the copy in each item
-constexpr double kLeastRowsToWiden = 16;   // a register tile shares a widening among nearly as many
+constexpr double kReuseThatRepays = 48;   // a copy of panels whose lanes are already adjacent
+constexpr double kReuseInAnItem = 200;    // enough to repeat the copy in each item
+constexpr double kLeastRowsToWiden = 16;  // a register tile shares a widening among nearly as many
 constexpr double kRowsThatRepayWidening = 24;
-constexpr double kCostlyWidening = 3;      // instructions
+constexpr double kCostlyWidening = 3;  // instructions
 
 class PackRule {
  public:
@@ -117,13 +117,15 @@ StageProfile choose_widening(Sketch& sketch, StageProfile profile) {
   const Expr factor = panels.packable ? factor_to_widen(sketch.state(), profile.id, panels.access.tensor) : Expr();
   double rows = 1;
   for (const int axis : profile.rows) rows *= static_cast<double>(profile.extents[axis]);
-  if (!factor || rows < kLeastRowsToWiden || byte_size(panels.load.dtype()) >= byte_size(DType::Float32)) return profile;
+  if (!factor || rows < kLeastRowsToWiden || byte_size(panels.load.dtype()) >= byte_size(DType::Float32))
+    return profile;
   const bool repays = panels.widening_ops >= kCostlyWidening && rows >= kRowsThatRepayWidening;
   if (!sketch.decide({profile.id, DecisionKind::Widen}, repays)) return profile;
   panels.widening_ops = 0;
   panels.growth = static_cast<double>(byte_size(DType::Float32)) / static_cast<double>(byte_size(panels.load.dtype()));
   for (const int axis : profile.reductions) {
-    if (!panels.varies(axis) && changes_along(factor, axis)) panels.growth *= static_cast<double>(profile.extents[axis]);
+    if (!panels.varies(axis) && changes_along(factor, axis))
+      panels.growth *= static_cast<double>(profile.extents[axis]);
   }
   return profile;
 }

@@ -19,7 +19,7 @@ struct Operand {
   // In a float product: the instructions that widen a vector of it, which all the sums that use that vector share.
   double widening_ops = 0;
   bool is_parameter = false;  // a scale or a zero point there, which waits in no register
-  double growth = 1;  // if a second pack widens it: the bytes of that, for each that is stored
+  double growth = 1;          // if a second pack widens it: the bytes of that, for each that is stored
 
   static constexpr int64_t kIrregular = int64_t{1} << 40;
   bool varies(int axis) const { return steps[axis] != 0; }

@@ -6,8 +6,8 @@
 
 #include "deploy/loaded_model.h"
 #include "inspect/profile.h"
-#include "session/precision.h"
 #include "session/layer_check.h"
+#include "session/precision.h"
 #include "tasks/exposed.h"
 #include "tasks/extract.h"
 

@@ -65,7 +65,8 @@ void suggest_call(const std::string& name) {
 
 ModelPtr open_onnx(const std::string& source, const OpenOptions& options, const ImportProgress& progress) {
   if (options.precision != DType::Float32 && options.precision != DType::BFloat16) {
-    throw UserError(fmt::format("the precision is float32 or bfloat16, not {}", to_string(options.precision)), UserError::Kind::Usage);
+    throw UserError(fmt::format("the precision is float32 or bfloat16, not {}", to_string(options.precision)),
+                    UserError::Kind::Usage);
   }
   Model model{source, options, import_onnx(fs::path(source), options.bindings, progress), {}};
   ExtractOptions extraction;

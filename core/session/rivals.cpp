@@ -5,8 +5,8 @@
 
 #include "base/conversion.h"
 #include "peers/matching.h"
-#include "session/precision.h"
 #include "runner/statistics.h"
+#include "session/precision.h"
 #include "session/tensor_files.h"
 
 namespace tilesmith {
@@ -139,7 +139,8 @@ std::vector<StoredPeer> Rivals::results(const std::vector<TensorData>& outputs) 
   for (Rival& rival : rivals_) {
     Peer& peer = *rival.peer;
     const Names names = output_names(model_);
-    const bool matches = std::ranges::all_of(compare(names, outputs, peer.run(names), default_tolerance(model_)), &TensorCheck::passed);
+    const bool matches =
+        std::ranges::all_of(compare(names, outputs, peer.run(names), default_tolerance(model_)), &TensorCheck::passed);
     results.push_back({peer.name(), peer.version(), rival.setting, rival.turns_ms, median(rival.samples_ms), matches,
                        peer.memory_bytes(), shares_by_task(peer.profile(), model_.imported->graph, model_.program)});
     rival.peer.reset();

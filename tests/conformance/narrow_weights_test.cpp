@@ -52,7 +52,8 @@ class Twins {
   void add(const std::string& op, const TensorData& x, const Stored& stored, const Attributes& attributes = {}) {
     const std::string name = fmt::format("x{}", inputs.size());
     inputs.push_back(x);
-    const auto [weights, real] = stored.dtype == Float16 || stored.dtype == BFloat16 ? cast(stored) : dequantized(stored);
+    const auto [weights, real] =
+        stored.dtype == Float16 || stored.dtype == BFloat16 ? cast(stored) : dequantized(stored);
     for (const auto& [model, operand] : {std::pair(&narrow, weights), std::pair(&wide, wide.constant(real))}) {
       std::vector<std::string> operands = {model->input(name, x.shape(), x.dtype()), operand};
       if (op == "Gather") std::swap(operands[0], operands[1]);
@@ -83,8 +84,9 @@ class Twins {
     std::vector<float> real;
     for (int64_t i = 0; i < values.size(); ++i) {
       const int64_t along = i / inner % length;
-      const int64_t entry =
-          stored.block > 0 ? (i / inner / length * shape[stored.axis] + along / stored.block) * inner + i % inner : along;
+      const int64_t entry = stored.block > 0
+                                ? (i / inner / length * shape[stored.axis] + along / stored.block) * inner + i % inner
+                                : along;
       const double zero = stored.zero == Zero::None ? 0 : zeros.real_at(entry);
       real.push_back(static_cast<float>((values.real_at(i) - zero) * scales.real_at(entry)));
     }
@@ -98,7 +100,8 @@ class Twins {
 
 void expect_close(const std::vector<TensorData>& actual, const std::vector<TensorData>& expected) {
   ASSERT_EQ(actual.size(), expected.size());
-  for (size_t i = 0; i < actual.size(); ++i) EXPECT_EQ(mismatch(actual[i], expected[i], 1e-4, 2e-4), "") << "output " << i;
+  for (size_t i = 0; i < actual.size(); ++i)
+    EXPECT_EQ(mismatch(actual[i], expected[i], 1e-4, 2e-4), "") << "output " << i;
 }
 
 TEST(NarrowWeights, GiveWhatTheirFloat32ValuesGiveFromFewerBytes) {
@@ -202,7 +205,8 @@ TEST(Precision, ProductsRoundBothOperandsAndSumInFloat32) {
                                                  : model.constant(rounded(halves, dtype));
     model.output(model.node("MatMul", {x, widened}));
     model.output(model.node("Conv", {image, model.constant(rounded(filters, dtype))}, {{"pads", Ints{1, 1, 1, 1}}}));
-    model.output(model.node("Conv", {model.input("other", {1, 16, 5, 5}), model.constant(windows)}, {{"group", number(16)}}));
+    model.output(
+        model.node("Conv", {model.input("other", {1, 16, 5, 5}), model.constant(windows)}, {{"group", number(16)}}));
   };
   ModelBuilder model;
   ModelBuilder by_hand;
@@ -216,7 +220,8 @@ TEST(Precision, ProductsRoundBothOperandsAndSumInFloat32) {
   expect_close(run_compiled(program, {x, image, image}), expected);
   EXPECT_NE(mismatch(model.run({x, image, image}).at(0), expected.at(0), 1e-4, 2e-4), "");
   int products = 0;
-  for (const Call& call : program.calls) products += arithmetic_of(program.task(call.task).dag) == ArithmeticKind::BFloat16;
+  for (const Call& call : program.calls)
+    products += arithmetic_of(program.task(call.task).dag) == ArithmeticKind::BFloat16;
   EXPECT_EQ(products, 4);
 }
 

@@ -164,9 +164,12 @@ void add_fused_attention(FusedNodes& nodes) {
 
   const std::string q = nodes.real({2, 3, 8});
   const std::string k = nodes.real({2, 5, 8});
-  nodes.add("MultiHeadAttention", {q, k, nodes.real({2, 5, 4}), model.weights({20}), nodes.whole({2}, {5, 2}), nodes.real({2, 1, 3, 5})}, heads);
+  nodes.add("MultiHeadAttention",
+            {q, k, nodes.real({2, 5, 4}), model.weights({20}), nodes.whole({2}, {5, 2}), nodes.real({2, 1, 3, 5})},
+            heads);
   nodes.add("MultiHeadAttention", {q, nodes.real({2, 2, 5, 4}), nodes.real({2, 2, 5, 4}), bias}, heads);
-  nodes.add("MultiHeadAttention", {q, q, q, bias, "", "", nodes.real({2, 2, 2, 4}), nodes.real({2, 2, 2, 4})}, causal, "ykv");
+  nodes.add("MultiHeadAttention", {q, q, q, bias, "", "", nodes.real({2, 2, 2, 4}), nodes.real({2, 2, 2, 4})}, causal,
+            "ykv");
 }
 
 void add_fused_layers(FusedNodes& nodes) {
@@ -184,8 +187,8 @@ void add_fused_layers(FusedNodes& nodes) {
   const std::string table = model.weights({5, 8});
   nodes.add("EmbedLayerNormalization", {ids, "", table, model.weights({4, 8}), "", row(), row()}, {}, "ym");
   nodes.add("EmbedLayerNormalization",
-            {nodes.whole({2, 3}, {4, 0, 2, 3, 3, 1}), ids, table, model.weights({4, 8}), model.weights({2, 8}), row(), row(),
-             nodes.whole({2, 3}, {1, 1, 0, 1, 0, 0}), nodes.whole({1, 3}, {3, 0, 1})},
+            {nodes.whole({2, 3}, {4, 0, 2, 3, 3, 1}), ids, table, model.weights({4, 8}), model.weights({2, 8}), row(),
+             row(), nodes.whole({2, 3}, {1, 1, 0, 1, 0, 0}), nodes.whole({1, 3}, {3, 0, 1})},
             {{"epsilon", 0.1F}}, "yms");
   const Attribute yes = int64_t{1};
   nodes.add("FusedMatMul", {x, nodes.real({5, 8})}, {{"transB", yes}, {"alpha", 0.5F}});
@@ -203,7 +206,8 @@ TEST_F(RealPeers, FusedLayersMeanWhatTheyDoInOnnxRuntime) {
   add_fused_attention(nodes);
   add_fused_layers(nodes);
   write_file(path("fused.onnx"), nodes.model.bytes());
-  const Outcome outcome = run("tilesmith check fused.onnx --rtol 1e-5 --against onnxruntime --python \"$TILESMITH_TEST_PYTHON\"");
+  const Outcome outcome =
+      run("tilesmith check fused.onnx --rtol 1e-5 --against onnxruntime --python \"$TILESMITH_TEST_PYTHON\"");
   EXPECT_EQ(outcome.status, 0) << outcome.out << outcome.err;
 }
 

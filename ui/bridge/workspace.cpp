@@ -38,7 +38,8 @@ ModelPtr openAs(const OpenRequest& request, const OpenOptions& options, const Im
                                 : open_workload_text(request.text.toStdString(), source, options);
 }
 
-Document loadDocument(const Session& session, const OpenRequest& request, OpenOptions options, const ImportProgress& progress) {
+Document loadDocument(const Session& session, const OpenRequest& request, OpenOptions options,
+                      const ImportProgress& progress) {
   Document document{request, openAs(request, options, progress)};
   if (document.model->imported) document.symbolic = document.model->imported->unbound;
   if (!request.sizes) {
@@ -165,7 +166,8 @@ void Workspace::load(std::vector<OpenRequest> requests, std::function<void(std::
       [this, session = session_, requests = std::move(requests), options = opening_](const std::stop_token& stop) {
         const ImportProgress progress = openingProgress(stop);
         std::vector<Document> loaded;
-        for (const OpenRequest& request : requests) loaded.push_back(loadDocument(*session, request, options, progress));
+        for (const OpenRequest& request : requests)
+          loaded.push_back(loadDocument(*session, request, options, progress));
         return loaded;
       },
       [this, place = std::move(place)](std::vector<Document> loaded) {

@@ -116,7 +116,7 @@ class Workspace : public QObject {
   void poll();
 
   SessionPtr session_;
-  QString storeFault_;  // why there is no session
+  QString storeFault_;   // why there is no session
   OpenOptions opening_;  // without bindings
   bool browsing_ = false;
   std::vector<Document> documents_;
