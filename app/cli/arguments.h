@@ -37,6 +37,7 @@ struct Arguments {
   Words start_at;
   Words stop_at;
   bool no_fuse = false;
+  DType precision = DType::Float32;
   bool partial = false;
 
   Words inputs;

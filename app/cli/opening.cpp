@@ -12,6 +12,7 @@
 #include "contradictions.h"
 #include "open_sizes.h"
 #include "session/cut_offers.h"
+#include "session/precision.h"
 #include "session/typed_value.h"
 #include "terminal.h"
 
@@ -135,6 +136,7 @@ OpenOptions options_of(const Arguments& arguments) {
   options.bindings.stop_at = arguments.stop_at;
   rank_sizes_by_position(arguments, options.bindings);
   options.fuse = !arguments.no_fuse;
+  options.precision = arguments.precision;
   options.bindings.constants = constants_of(arguments, options);
   return options;
 }
@@ -189,6 +191,7 @@ std::vector<ModelPtr> admitted(const Arguments& arguments, const OpenOptions& op
   }
   require_sizes(arguments, models);
   for (const ModelPtr& model : models) {
+    if (const auto notice = precision_notice(*model, arguments.settings)) print_notice(arguments, *notice);
     if (!model->imported) continue;
     if (!arguments.partial) require_complete(*model);
     for (const std::string& notice : model->imported->notices) {

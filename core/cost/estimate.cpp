@@ -8,6 +8,7 @@
 #include "compute/product.h"
 #include "cost/machine_model.h"
 #include "schedule/invariants.h"
+#include "schedule/widening_pack.h"
 
 namespace tilesmith {
 namespace {
@@ -168,8 +169,33 @@ class StageAnalysis {
     if (dot_ != nullptr) body_instructions_ = MachineModel::instructions(*dot_);
     cost_.flops *= density_;
     body_instructions_ *= density_;
+    if (dot_ == nullptr) share_widenings();
     if (stage_.epilogue) epilogue_instructions_ = read_expression(stage_.epilogue, true);
     add_operand(stage_.store, true, true);
+  }
+
+  // A float product widens each vector of an operand once, for all the sums of the tile that use it.
+  void share_widenings() {
+    const std::optional<Product> product = match_product(stage_);
+    if (!product || product->dtype != DType::Float32 || !product->has_two_operands() || product->has_plain_operands())
+      return;
+    body_instructions_ = 1;
+    cost_.flops = 2 * points_;
+    const step::Pack* apart = widening_pack(state_, cost_.stage);
+    for (const Factor& factor : product->factors) {
+      factors_.push_back(&factor.load()->access);
+      if (apart != nullptr && apart->tensor == factors_.back()->tensor) continue;
+      double share = 1;
+      for (int axis = 0; axis < std::ssize(tile_); ++axis) {
+        if (!stage_.axes[axis].reduction && !depends_on(factor.load()->access, axis)) share /= tile_[axis];
+      }
+      visit(factor.value, [&](const Expr& part) { body_instructions_ += part.as<Apply>() != nullptr ? share : 0; });
+    }
+  }
+
+  // A scale or a zero point waits in no register.
+  bool is_parameter(const Operand& operand) const {
+    return !factors_.empty() && std::ranges::count(factors_, operand.access) == 0;
   }
 
   void count_instructions() {
@@ -188,7 +214,7 @@ class StageAnalysis {
       (operand.is_store ? cost_.stores : cost_.loads) += count * times;
       if (gathers) cost_.gathers += count * times;
       if (!operand.access->guards.empty() && !operand.packed) cost_.guarded_loads += count * times;
-      if (operand.in_epilogue) continue;
+      if (operand.in_epilogue || is_parameter(operand)) continue;
       held += distinct / cost_.reduction_unroll;
       streamed = std::max(streamed, distinct / cost_.reduction_unroll);
     }
@@ -283,7 +309,12 @@ class StageAnalysis {
       const auto operand = std::ranges::find_if(operands_, [&](auto& o) { return o.access->tensor == pack.tensor; });
       if (operand == operands_.end() || (operand->constant && !pack.loop)) continue;
       const size_t first = pack.loop ? nest_.position(*pack.loop).value_or(0) + 1 : 0;
-      cost_.packed_bytes += cost_.invocations * trips(nest_, first) * footprint(*operand, nest_.spans(first));
+      double bytes = footprint(*operand, nest_.spans(first));
+      if (widened_by(state_, pack)) {
+        bytes = sizeof(float);
+        for (const Loop& loop : packed_loops(state_, pack)) bytes *= static_cast<double>(loop.count);
+      }
+      cost_.packed_bytes += cost_.invocations * trips(nest_, first) * bytes;
     }
     for (const step::Prefetch& prefetch : nest_.prefetches) {
       cost_.prefetches += cost_.invocations * trips(nest_, nest_.position(prefetch.loop).value_or(0) + 1);
@@ -316,8 +347,9 @@ class StageAnalysis {
   int vector_axis_ = -1;
   double lanes_ = 1;
   double points_ = 1;
-  double passes_ = 1;   // over the register tile
-  double density_ = 1;  // the share of the body's terms that are computed
+  double passes_ = 1;                   // over the register tile
+  double density_ = 1;                  // the share of the body's terms that are computed
+  std::vector<const Access*> factors_;  // of a product that widens its operands
   double body_instructions_ = 0;
   double epilogue_instructions_ = 0;
 };

@@ -9,7 +9,9 @@
 #include "loops/nest_lowering.h"
 
 #include <algorithm>
+#include <iterator>
 #include <optional>
+#include <ranges>
 #include <utility>
 #include <vector>
 
@@ -18,6 +20,7 @@
 #include "loops/register_block.h"
 #include "loops/sum_plan.h"
 #include "loops/tile_edges.h"
+#include "schedule/widening_pack.h"
 
 namespace tilesmith {
 namespace {
@@ -75,14 +78,23 @@ void lower_copy(PhaseContext& context, const step::Pack& pack, const std::option
   const Nest& reader = state.nest(pack.stage);
   Stage stage{.axes = state.stage(pack.stage).axes,
               .body = Expr({state.dag.tensor(pack.tensor).dtype, packed_load(state, pack)})};
+  const Expr wide = widened_by(state, pack);
+  if (wide) stage.body = wide;
   for (Axis& axis : stage.axes) axis.reduction = false;
 
   Nest nest{.loops = packed_loops(state, pack), .extents = reader.extents, .origins = reader.origins};
   const bool parallel = !axes && (context.storage.ahead_of_time(pack) ||
                                   std::ranges::count(reader.loops, LoopKind::Parallel, &Loop::kind) > 0);
   place_dot_loop(state, pack, context.storage.ahead_of_time(pack), nest.loops);
+  // A widening reads the packs that were made ahead of time, and keeps the tile's unrolling, which folds its shifts.
+  auto unrolled = nest.loops.end();
+  if (wide) {
+    std::ranges::copy_if(reader.packs, std::back_inserter(nest.packs),
+                         [&](const step::Pack& one) { return context.storage.ahead_of_time(one); });
+    while (unrolled != nest.loops.begin() && unrolled[-1].in_registers()) --unrolled;
+  }
   int64_t items = 1;
-  for (Loop& loop : nest.loops) {
+  for (Loop& loop : std::ranges::subrange(nest.loops.begin(), unrolled)) {
     if (loop.kind == LoopKind::Vector) continue;
     loop.kind = parallel && items < kPackItems ? LoopKind::Parallel : LoopKind::Serial;
     items *= loop.count;

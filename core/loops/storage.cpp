@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "schedule/widening_pack.h"
+
 namespace tilesmith {
 namespace {
 
@@ -97,7 +99,8 @@ bool Storage::ahead_of_time(const step::Pack& pack) const {
 }
 
 const PackedView& Storage::packed(const step::Pack& pack) {
-  const auto [entry, is_new] = packs_.try_emplace({pack.stage, pack.tensor});
+  const bool widens = static_cast<bool>(widened_by(state_, pack));
+  const auto [entry, is_new] = packs_.try_emplace({pack.stage, widens ? TensorId() : pack.tensor});
   PackedView& copy = entry->second;
   if (!is_new) return copy;
 
@@ -117,9 +120,10 @@ const PackedView& Storage::packed(const step::Pack& pack) {
     elements *= state_.counts[counter];
   }
   const Tensor& tensor = state_.dag.tensor(pack.tensor);
-  const std::string name = tensor.name + "_packed";
-  copy.memory = prepared || (!pack.loop && !nest.attachment) ? shared(name, tensor.dtype, elements, prepared)
-                                                             : local(name, tensor.dtype, elements);
+  const std::string name = tensor.name + (widens ? "_widened" : "_packed");
+  const DType dtype = widens ? DType::Float32 : tensor.dtype;
+  copy.memory = prepared || (!pack.loop && !nest.attachment) ? shared(name, dtype, elements, prepared)
+                                                             : local(name, dtype, elements);
   return copy;
 }
 

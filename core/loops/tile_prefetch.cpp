@@ -33,7 +33,7 @@ void prefetch_packed(const NestWalk& walk, size_t position) {
   const auto counted = [](const Loop& loop) { return !loop.in_registers() && loop.count > 1; };
   if (!counted(loops[position]) || std::any_of(loops.begin() + position + 1, loops.end(), counted)) return;
   for (const step::Prefetch& step : walk.nest.prefetches) {
-    const PackedView& copy = *walk.packs.at(step.tensor);
+    const PackedView& copy = walk.context.storage.packed({walk.id, step.tensor});
     const size_t first = *walk.nest.position(step.loop);
     int64_t share = copy.offset.coefficient(loops[first].counter);
     if (share == 0 || first > position) continue;

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "schedule/text.h"
+#include "schedule/widening_pack.h"
 
 namespace tilesmith {
 namespace {
@@ -131,7 +132,8 @@ Fault apply(State& state, const step::Pack& step) {
   if (loads.size() != 1 || !loads[0]->access.is_affine()) {
     return refuse("{} can pack only a tensor that it reads in one place, at affine indices", stage.name);
   }
-  if (std::ranges::count(nest.packs, step.tensor, &step::Pack::tensor) > 0) {
+  const bool widens = widened_by(state, step) && widening_pack(state, step.stage) == nullptr;
+  if (!widens && std::ranges::count(nest.packs, step.tensor, &step::Pack::tensor) > 0) {
     return refuse("{} already packs {}", stage.name, state.dag.tensor(step.tensor).name);
   }
   if (Fault fault = step.loop ? require_loop(state, step.stage, *step.loop) : std::nullopt) return fault;

@@ -9,6 +9,7 @@
 #include "compute/printer.h"
 #include "schedule/prefetches.h"
 #include "schedule/regions.h"
+#include "schedule/widening_pack.h"
 
 namespace tilesmith {
 namespace {
@@ -76,7 +77,9 @@ class NestPrinter {
       std::vector<std::string> layout;
       for (const Loop& inner : packed_loops(state_, pack)) layout.push_back(loop_name(state_, id, inner.ref));
       line(depth, fmt::format("pack {} as [{}]{}", state_.dag.tensor(pack.tensor).name, fmt::join(layout, ", "),
-                              !loop && state_.is_constant(pack.tensor) ? "  # ahead of time" : ""));
+                              !loop && state_.is_constant(pack.tensor) ? "  # ahead of time"
+                              : widened_by(state_, pack)               ? "  # widened"
+                                                                       : ""));
       lines_.back().packed = pack.tensor;
     }
   }

@@ -36,6 +36,7 @@ constexpr StoredName kNames[] = {
     {DecisionKind::PrefetchRows, "prefetch_rows"},
     {DecisionKind::PrefetchResults, "prefetch_results"},
     {DecisionKind::Padding, "padding"},
+    {DecisionKind::Widen, "widen"},
 };
 
 // Only as to_text() writes one, so that two names never share a key.

@@ -14,4 +14,8 @@ struct PackSite {
 
 void choose_packs(Sketch& sketch, const StageProfile& profile, const PackSite& site);
 
+// Decides whether narrow panels are widened in a pack of their own, and not in each register tile. It comes before the
+// other decisions on the stage, and gives the profile that they should see.
+StageProfile choose_widening(Sketch& sketch, StageProfile profile);
+
 }  // namespace tilesmith

@@ -94,6 +94,17 @@ void find_reuse(const Dag& dag, const std::optional<Product>& product, StageProf
   }
 }
 
+void find_widenings(const std::optional<Product>& product, StageProfile& profile) {
+  if (!product || product->dtype != DType::Float32 || profile.panels < 0 || !product->has_two_operands()) return;
+  for (Operand& operand : profile.body) {
+    const auto is_read = [&](const Factor& factor) { return factor.read.node() == operand.load.node(); };
+    const auto* factor = std::ranges::find_if(product->factors, is_read);
+    operand.is_parameter = factor == product->factors.end();
+    if (!operand.is_parameter) operand.widening_ops = instruction_count(factor->value);
+  }
+  profile.body_ops = 1;
+}
+
 }  // namespace
 
 bool Operand::guarded_along(int axis) const {
@@ -125,6 +136,7 @@ StageProfile::StageProfile(const State& state, StageId stage_id)
   sort_by_step(spatial, store);
   find_tables(state.dag, *this);
   find_reuse(state.dag, product, *this);
+  find_widenings(product, *this);
   if (!body.empty()) sort_by_step(reductions, other >= 0 ? body[other] : body.back());
 }
 
@@ -135,6 +147,7 @@ StageProfile::StageProfile(const State& state, StageId stage_id, const Target& t
   const int last = reductions.back();
   if (best == nullptr || body[other].steps[last] != 1 || extents[last] < best->steps) return;
   dot = best;
+  for (Operand& operand : body) operand.widening_ops = 0;
   body_ops = MachineModel::instructions(*dot) / dot->steps;
   std::vector<int64_t>& steps = body[panels].steps;
   panels_lie_in_words = columns.size() == 1 && steps[last] == 1 && steps[columns[0]] == dot->steps;

@@ -33,7 +33,7 @@ void add_frontier(const ImportedModel& model, Dataflow& flow) {
   }
   std::erase_if(flow.outputs, [&](const FlowPort& port) {
     return !port.tensor.valid() || flow[port.tensor].as<flow::Given>() != nullptr ||
-           flow[port.tensor].as<flow::Fixed>() != nullptr;
+           flow[port.tensor].as<flow::Fixed>() != nullptr || flow[view_base(flow, port.tensor)].keeps_narrow;
   });
 }
 
@@ -221,7 +221,7 @@ class ProgramWriter {
 };
 
 PlannedFlow planned_flow(const ImportedModel& model, const ExtractOptions& options) {
-  return plan_flow(flow_to_plan(model, options.extra_outputs), options.fuse);
+  return plan_flow(flow_to_plan(model, options.extra_outputs), options.fuse, options.precision);
 }
 
 }  // namespace
