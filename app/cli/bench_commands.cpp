@@ -179,6 +179,10 @@ int bench_command(const Arguments& arguments) {
   }
   for (const PeerResult& peer : profile.whole.peers) {
     if (peer.record.matches) continue;
+    if (has_int8_tasks(model->program)) {
+      print_notice(arguments, fmt::format("The outputs differ from {}'s. {}", peer.title, kTiesSpread));
+      continue;
+    }
     print_message(fmt::format("The outputs differ from {}'s; `tilesmith check --against {}` finds where.", peer.title,
                               peer.record.name));
   }

@@ -61,9 +61,12 @@ bool peers_may_saturate(const Target& cpu) {
 }
 
 bool peers_may_saturate(const Program& program, const Target& cpu) {
-  return peers_may_saturate(cpu) && std::ranges::any_of(program.tasks, [](const Task& task) {
-           return arithmetic_of(task.dag) == ArithmeticKind::Int8;
-         });
+  return peers_may_saturate(cpu) && has_int8_tasks(program);
+}
+
+bool has_int8_tasks(const Program& program) {
+  return std::ranges::any_of(program.tasks,
+                             [](const Task& task) { return arithmetic_of(task.dag) == ArithmeticKind::Int8; });
 }
 
 }  // namespace tilesmith

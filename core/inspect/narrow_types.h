@@ -39,7 +39,12 @@ bool peers_may_saturate(const Target& cpu);
 bool peers_may_saturate(const Program& program, const Target& cpu = host_target());
 constexpr std::string_view kExactSums =
     "Our integer sums are exact. This CPU has no VNNI, so another runtime's may saturate, which is faster and can "
-    "change "
-    "its outputs.";
+    "change its outputs.";
+
+bool has_int8_tasks(const Program& program);
+// For such a program's outputs, where they differ from another runtime's.
+constexpr std::string_view kTiesSpread =
+    "That is usual for a quantised model: a value near a tie can round either way, and later layers spread it. A check "
+    "against that runtime judges each layer.";
 
 }  // namespace tilesmith

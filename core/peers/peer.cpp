@@ -122,7 +122,8 @@ std::vector<std::string> Peer::load(const Loading& loading) {
                            {"path", loading.model.string()},
                            {"threads", loading.threads},
                            {"setting", loading.setting},
-                           {"inner", loading.inner}},
+                           {"inner", loading.inner},
+                           {"bfloat16", loading.bfloat16}},
                           &tensors);
   loaded.at("memory_bytes").get_to(memory_bytes_);
   return loaded.at("outputs");

@@ -58,6 +58,7 @@ class Peer {
     int threads = 1;
     std::string setting = "default";
     std::vector<std::string> inner;  // values to make outputs too, where it has them
+    bool bfloat16 = false;           // it may round its products, if it can
   };
   // Returns the names of its outputs.
   std::vector<std::string> load(const Loading& loading);

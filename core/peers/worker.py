@@ -60,7 +60,9 @@ class OnnxRuntime:
 
         self.ort, self.version = onnxruntime, onnxruntime.__version__
 
-    def load(self, path: str, inputs: dict[str, Any], threads: int, setting: str, inner: list[str]) -> list[str]:
+    def load(
+        self, path: str, inputs: dict[str, Any], threads: int, setting: str, inner: list[str], **_others: Any
+    ) -> list[str]:
         options = self.options = self.ort.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = threads, 4
         if setting == "dynamic blocks":
@@ -125,13 +127,15 @@ class OpenVino:
 
         self.core, self.version = openvino.Core(), openvino.get_version().split("-")[0]
 
-    def load(self, path: str, inputs: dict[str, Any], threads: int, setting: str, inner: list[str]) -> list[str]:
+    def load(
+        self, path: str, inputs: dict[str, Any], threads: int, setting: str, inner: list[str], bfloat16: bool
+    ) -> list[str]:
         self.network, self.inputs = self.core.read_model(path), inputs
         self.network.reshape({name: list(array.shape) for name, array in inputs.items()})
         made = {name for node in self.network.get_ops() for output in node.outputs() for name in output.get_names()}
         self.network.add_outputs([name for name in inner if name in made])
         # Left alone, it may compute in bfloat16, or use fewer threads than it is given.
-        self.options = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": "f32"}
+        self.options = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": "bf16" if bfloat16 else "f32"}
         self.options.update(INFERENCE_NUM_THREADS=str(threads), ENABLE_HYPER_THREADING="YES")
         if setting != "default":
             self.options["ENABLE_CPU_PINNING"] = "YES" if setting == "pinned" else "NO"

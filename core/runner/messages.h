@@ -75,7 +75,7 @@ struct TrialArgument {
   uint64_t seed = 0;
   float scale = 1;
   bool positive = false;
-  float rounding = 0;  // of an output: the task's rounding_step()
+  float rounding = 0;  // of an output: the task's allowed_rounding()
 
   int64_t bytes() const { return span * byte_size(dtype); }
   auto fields() { return std::tie(dtype, span, elements, output, constant, data, seed, scale, positive, rounding); }

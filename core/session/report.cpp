@@ -93,6 +93,9 @@ Html speed(const BenchmarkResult& result, const Program& program) {
   }
   Html html = element("table", rows);
   if (!result.peers.empty() && peers_may_saturate(program)) html += element("p", text(kExactSums));
+  const auto differs = [](const PeerResult& peer) { return !peer.record.matches; };
+  if (std::ranges::any_of(result.peers, differs) && has_int8_tasks(program))
+    html += element("p", text(fmt::format("The outputs differ. {}", kTiesSpread)));
   if (result.record.busy) html += element("p", text(kBusyNotice), "warn");
   return section("Speed", html);
 }

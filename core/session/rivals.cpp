@@ -107,6 +107,7 @@ Rivals::Rivals(const Session& session, const Model& model, const PeerOptions& op
   if (!session.runner_commands().empty())
     fail("another runtime can be timed only on this machine, and not on a runner's");
   Peer::Loading loading = loading_of(model, random_inputs(model.program, 0), session.target(stop).threads, cut_folder_);
+  loading.bfloat16 = rounds_products(model);
   for (const std::string& name : options.names) {
     std::vector<Rival> settings;
     do {

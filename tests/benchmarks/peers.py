@@ -123,6 +123,7 @@ def look_from_outside(export, case, options):
 def compete(case, options, scratch):
     common = [*case.ours, "--db", options.db or scratch / "records.db", "--threads", str(options.threads), "--json"]
     common += ["--target", options.target] if options.target else []
+    common += ["--precision", options.precision]
 
     def tilesmith(command, *arguments):
         done = subprocess.run(
@@ -135,6 +136,9 @@ def compete(case, options, scratch):
     result = {"model": case.name, "tuning": tilesmith("tune", "--time", options.tune) if options.tune else {}}
     against = ["--against", ",".join(options.peers), "--python", sys.executable]
     result |= tilesmith("bench", "--time", options.time, *against, *([] if options.quick else ["--best-setting"]))
+    if not all(peer["matches"] for peer in result["peers"]):
+        # Ties make a quantised model's outputs differ. This fails unless they explain it, layer by layer.
+        tilesmith("check", "--against", "onnxruntime", "--python", sys.executable)
     if options.memory or case.flops:
         tilesmith("export", "-o", scratch / "export")
         result |= look_from_outside(scratch / "export", case, options)
@@ -154,7 +158,7 @@ def report(result, options):
     print(line)
     for peer in result["peers"]:
         ratio = f"{peer['ratio']:5.2f}x ({peer['ratio_low']:.2f} to {peer['ratio_high']:.2f})"
-        verdict = "match" if peer["matches"] else "DIFFER"
+        verdict = "match" if peer["matches"] else "differ, but ours pass `check --against onnxruntime`"
         print(f"  {peer['name']:12} {peer['ms']:10.3f} ms{memory(peer)}  {ratio}  {peer['setting']}; outputs {verdict}")
     for kernel in sorted(result["kernels"], key=lambda one: -one["weight"] * one["tuned_ms"])[: options.profile]:
         times = "".join(f"{kernel['weight'] * kernel.get(side, np.nan):9.3f} ms" for side in ("tuned_ms", "peer_ms"))
@@ -171,6 +175,7 @@ def parse_options():
     parser.add_argument("--db", type=Path, help="use and keep this store; default: an empty one for each model")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--target", help="for tilesmith, such as x86-64-v3")
+    parser.add_argument("--precision", default="float32", help="bfloat16 applies to OpenVINO too")
     parser.add_argument("--batch", type=int, default=1, help="for the networks of networks.py")
     parser.add_argument("--dim", action="append", default=[], metavar="NAME=SIZE")
     parser.add_argument("--shape", action="append", default=[], metavar="NAME=1x3x224x224")
@@ -210,7 +215,7 @@ def main():
     for peer in options.peers:
         if len(ratios := [one["ratio"] for result in results for one in result["peers"] if one["name"] == peer]) > 1:
             print(f"over {peer}: geometric mean {statistics.geometric_mean(ratios):.2f}x, least {min(ratios):.2f}x")
-    return int(failed or not all(peer["matches"] for result in results for peer in result["peers"]))
+    return int(failed)
 
 
 if __name__ == "__main__":

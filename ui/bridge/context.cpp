@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "inspect/narrow_types.h"
 #include "measure/disturbance.h"
 #include "session/deployment.h"
 #include "theme/units.h"
@@ -78,16 +79,17 @@ void Context::benchmark() {
                                                                          const ProgressFunction&) {
         return Benchmark{bench_model(*session, *model, benchmarkSeconds, false, stop, rivals)};
       },
-      [this](Benchmark result) {
+      [this, quantised = has_int8_tasks(workspace.model()->program)](Benchmark result) {
         const BenchmarkResult& whole = result.profile.whole;
         const QString gain =
             whole.speedup ? " Over default schedules: " + quantityText(interval_text(whole.speedup)) + '.' : "";
         Q_EMIT workspace.logged(workspace.title() + " takes " + fullText(whole.time) + '.' + gain);
         for (const PeerResult& peer : whole.peers) {
-          Q_EMIT workspace.logged(
-              "Over " + qt(peer.title) + ": " + fullText(peer.speedup) +
-                  (peer.record.matches ? ". The outputs match." : ". The outputs differ; Check finds where."),
-              peer.record.matches ? toneOf(peer.speedup) : Tone::Bad);
+          const QString outputs = peer.record.matches ? ". The outputs match."
+                                  : quantised         ? ". The outputs differ. " + qt(kTiesSpread)
+                                                      : ". The outputs differ; Check finds where.";
+          Q_EMIT workspace.logged("Over " + qt(peer.title) + ": " + fullText(peer.speedup) + outputs,
+                                  peer.record.matches || quantised ? toneOf(peer.speedup) : Tone::Bad);
         }
         if (whole.record.busy) Q_EMIT workspace.logged(qt(kBusyNotice), Tone::Warning);
         workspace.setBenchmark(std::move(result));

@@ -101,10 +101,9 @@ Headline::Headline(Context& shared)
   for (QLabel* label : {overPeer_.value, overPeer_.caption}) {
     label->setFixedWidth(overPeer_.caption->fontMetrics().horizontalAdvance("0.00 to 0.00× ONNX Runtime") + 4);
   }
-  exactness_ = makeLabel("our sums are exact;\nits may saturate", Tone::Muted);
+  exactness_ = makeLabel({}, Tone::Muted);
   exactness_->setObjectName("exactness");
   exactness_->setFont(scaledFont(0.9));
-  exactness_->setToolTip(plainTip(qt(kExactSums)));
   layout_->addWidget(exactness_);
   compare_ = makeButton("Your runtime…", "compareWithPeer", [this] { Q_EMIT context.peersRequested(); });
   compare_->setToolTip("Time ONNX Runtime or OpenVINO in turns with this model");
@@ -222,7 +221,12 @@ void Headline::showPeer(const BenchmarkResult& current) {
   compare_->setEnabled(context.isIdle());
   static const Target host = host_target();
   const auto isInt8 = [](const TaskRow& row) { return row.arithmetic == ArithmeticKind::Int8; };
-  exactness_->setVisible(peer && peers_may_saturate(host) && std::ranges::any_of(shownPart(workspace).tasks, isInt8));
+  const bool quantised = peer && std::ranges::any_of(shownPart(workspace).tasks, isInt8);
+  const bool saturates = peers_may_saturate(host);
+  exactness_->setVisible(quantised && (saturates || !peer->record.matches));
+  exactness_->setText(saturates ? "our sums are exact;\nits may saturate"
+                                : "outputs differ, maybe\nby ties: see Check");
+  exactness_->setToolTip(plainTip(qt(saturates ? kExactSums : kTiesSpread)));
   if (!peer) return;
   const QString name = qt(peer_title(peer->record.name));
   const bool fresh = current.time.when == peer->time.when;
@@ -230,11 +234,12 @@ void Headline::showPeer(const BenchmarkResult& current) {
   QString caption =
       peer->speedup ? QString::asprintf("%.2f to %.2f× ", peer->speedup->low, peer->speedup->high) + name : name;
   if (!fresh) caption = "outdated, " + name;
-  if (!peer->record.matches) caption = "its outputs differ";
+  const bool suspect = !peer->record.matches && !quantised;
+  if (suspect) caption = "its outputs differ";
   overPeer_.show(caption, ratioText(peer->speedup),
-                 !peer->record.matches ? Tone::Bad
-                 : fresh               ? toneOf(peer->speedup)
-                                       : Tone::Muted,
+                 suspect ? Tone::Bad
+                 : fresh ? toneOf(peer->speedup)
+                         : Tone::Muted,
                  detail);
 }
 
