@@ -198,7 +198,7 @@ TEST_F(Commands, EachKindOfFaultHasItsStatusAndNamesItsCause) {
   write_file(path("page.onnx"), "<!DOCTYPE html><html></html>");
   write_file(path("bad.workload"), "input X[2]\nY[i] = Z[i]\n");
   const std::vector<std::tuple<std::string, int, std::string>> cases{
-      {"", 2, "the commands are tasks, tune"},
+      {"", 2, "the commands are inspect, tasks, tune"},
       {"tnue m.onnx", 2, "'tnue' is not a command"},
       {"records", 2, "the commands are export, import"},
       {"tune", 2, "MODEL is required"},
@@ -243,9 +243,9 @@ TEST_F(Commands, BashCompletesCommandsOptionsAndChoices) {
       echo -n "${{COMPREPLY[*]}}")",
                               words));
   };
-  EXPECT_EQ(completed("t"), "tasks tune trials");
+  EXPECT_EQ(completed("t"), "tasks tune timeline trials");
   EXPECT_EQ(completed("records d"), "distill");
-  EXPECT_EQ(completed("export m.onnx --s"), "--strict --shape --slurm --srun");
+  EXPECT_EQ(completed("export m.onnx --s"), "--strict --shape --start-at --stop-at --slurm --srun");
   EXPECT_EQ(completed("show 1 --view l"), "loops llvm");
 }
 

@@ -147,6 +147,7 @@ TEST_F(Agreement, AChosenRuntimeShowsInTheHeaderTheCurveTheTasksAndCheck) {
   waitForText("checkVerdict", "and ONNX Runtime");
 
   Q_EMIT context().nodeRequested(2);
+  press("Ctrl+1");
   waitUntil("the node", [&] { return text("nodeTitle") == "Relu"; });
 }
 
