@@ -11,6 +11,8 @@
 #include <cstdint>
 #include <cstdlib>
 
+#include "schedule/widening_pack.h"
+
 namespace tilesmith {
 namespace {
 
@@ -113,7 +115,7 @@ std::vector<Guard> guards_along(const Stage& stage, const std::vector<Guard>& gu
 void place_from(const NestWalk& walk, const Cursor& at, int axis, const Continuation& next) {
   if (axis == std::ssize(walk.stage.axes)) return next(at);
   // A pack's copy leaves alone the axes that the pack does not depend on.
-  const bool unused = walk.destination != nullptr && !depends_on(walk.stage.body.as<Load>()->access, axis);
+  const bool unused = walk.destination != nullptr && !changes_along(walk.stage.body, axis);
   if (walk.stage.axes[axis].reduction || unused) return place_from(walk, at, axis + 1, next);
   for_each_version(walk, at, axis, [&](const Cursor& placed) { place_from(walk, placed, axis + 1, next); });
 }
