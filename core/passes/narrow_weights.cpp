@@ -140,10 +140,10 @@ class Inliner {
       stored = values.id;
       return cast(DType::Float32, values.gather(parts.load()->access.indices));
     }
-    if (!is_integer(dtype) || !builder.is_constant(points)) return value - zero;
-    // There are too many to widen ahead where each block has its own. With no scale, the formula must show that its
-    // terms are whole numbers, so that trials are checked exactly.
-    if (!stage.reducer || parts.scales.empty() || changes_along_sum(stage, zero)) {
+    // With no scale, the formula must show that its terms are small whole numbers, so that trials are checked exactly.
+    if (!is_integer(dtype) || !builder.is_constant(points) || parts.scales.empty()) return value - zero;
+    // There are too many to widen ahead where each block has its own.
+    if (!stage.reducer || changes_along_sum(stage, zero)) {
       return cast(DType::Float32,
                   cast(DType::Int32, parts.read) - cast(DType::Int32, points.gather(load->access.indices)));
     }

@@ -142,7 +142,7 @@ TEST(NarrowWeights, GiveWhatTheirFloat32ValuesGiveFromFewerBytes) {
   expect_close(run_compiled(program, twins.inputs), expected);
   expect_close(twins.narrow.run(twins.inputs, {.fuse = false}), expected);
 
-  // Each call's first constant is its weights. Short blocks are filled up.
+  // Each call's first constant is its weights. Short blocks are filled up. Copies of the outputs come last.
   const Program wide = extract_program(twins.wide.import());
   const auto weights = [](const Program& of, size_t call) {
     for (const Argument& argument : of.calls.at(call).arguments) {
@@ -150,7 +150,7 @@ TEST(NarrowWeights, GiveWhatTheirFloat32ValuesGiveFromFewerBytes) {
     }
     return int64_t{0};
   };
-  ASSERT_EQ(program.calls.size(), bits.size());
+  ASSERT_EQ(program.calls.size(), wide.calls.size());
   for (size_t call = 0; call < bits.size(); ++call) {
     EXPECT_LE(weights(program, call) * 32, weights(wide, call) * bits[call] * 5 / 4) << "call " << call;
   }
