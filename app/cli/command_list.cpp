@@ -74,7 +74,7 @@ void add_builds(const Command& program, Arguments& a) {
   check.inputs("An input, from a .npy or .pb file [random values]");
   check.list("--expect", "NAME=FILE", "The value that an output should have", a.expected);
   check.seed("The seed of the random inputs [0]");
-  check.number("--rtol", "The error allowed, as a share of the largest value [0.001; 0.05 in bfloat16]",
+  check.number("--rtol", "The error allowed, as a share of the largest value [0.001; float16 0.01; bfloat16 0.05]",
                a.tolerance.relative, 0.0, 1e9);
   check.number("--atol", "The error allowed besides [1e-05]", a.tolerance.absolute, 0.0, 1e9);
   check.borrow();

@@ -13,7 +13,7 @@ namespace tilesmith {
 // Whether the model's products were asked to round their operands. A workload's never do.
 bool rounds_products(const Model& model);
 
-// How far its outputs may be from a float32 result, unless the user says otherwise.
+// How far its outputs may be from another build's or runtime's, unless the user says otherwise.
 Tolerance default_tolerance(const Model& model);
 
 // Why the precision will not make the model faster, if that is known. It asks no runner what its CPU is.

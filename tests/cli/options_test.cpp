@@ -131,6 +131,18 @@ TEST_F(Options, AFileOfAnotherKindIsCalledWhatItIs) {
   EXPECT_THAT(run("tilesmith tasks one.npy").err, HasSubstr("a NumPy tensor"));
 }
 
+TEST_F(Options, CheckAllowsMoreWhereActivationsAreHalves) {
+  for (const auto& [type, share] : {std::pair(onnx::TensorProto::FLOAT, 0.001),
+                                    {onnx::TensorProto::FLOAT16, 0.01},
+                                    {onnx::TensorProto::BFLOAT16, 0.05}}) {
+    ModelBuilder model;
+    const std::string narrow = model.node("Cast", {model.input("x", {8})}, {{"to", int64_t{type}}});
+    model.output(model.node("Sign", {model.node("Cast", {narrow}, {{"to", int64_t{1}}})}));
+    write_file(path("halves.onnx"), model.bytes());
+    EXPECT_DOUBLE_EQ(json("tilesmith check halves.onnx --threads 1 --atol 0")["against_untuned"][0]["allowed"], share);
+  }
+}
+
 TEST_F(Options, CheckShowsWhatBFloat16Costs) {
   ModelBuilder model;
   model.output(model.node("MatMul", {model.input("x", {4, 64}), model.weights({64, 32})}));
