@@ -78,6 +78,7 @@ class Inliner {
     const auto is_constant = [&](TensorId id) { return is_fixed(builder.flow(), id); };
     auto* computed = std::get_if<flow::Computed>(&tensor.definition);
     if (computed != nullptr && !std::ranges::all_of(tensor.operands(), is_constant)) {
+      // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): `computed` changes the tensor
       const FlowTensor wide = tensor;
       for (size_t s = 0; s < computed->stages.size(); ++s) {
         const auto may_round = [&] { return !must_stay_exact(builder.flow(), wide, stakes_[old.index()]); };
