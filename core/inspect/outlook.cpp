@@ -128,8 +128,8 @@ Outlook tuning_outlook(const TuneProgress& progress, const Store& store, const P
   const bool gaining = outlook.recent_gain >= kGainWorthHaving;
   const std::string gain =
       outlook.recent_gain > 0 ? fmt::format("{}{:.1f}%", gaining ? "" : "only ", 100 * outlook.recent_gain) : "nothing";
-  return conclude(gaining, fmt::format("The last {} of {} trials gained {}.{}", outlook.recent_trials, outlook.trials,
-                                       gain, room_text));
+  return conclude(gaining, fmt::format("The last {} of {} trials took {} off the estimate.{}", outlook.recent_trials,
+                                       outlook.trials, gain, room_text));
 }
 
 std::string_view verdict_text(const Outlook& outlook) {

@@ -43,6 +43,16 @@ def fields(message: memoryview, number: int) -> Iterator[memoryview]:
         at += size
 
 
+def nodes_in(path: str) -> tuple[bytes, list[memoryview]]:
+    with open(path, "rb") as file:
+        content = file.read()
+    return content, [node for graph in fields(memoryview(content), 7) for node in fields(graph, 1)]
+
+
+def texts(message: memoryview, number: int) -> list[str]:
+    return [bytes(text).decode(errors="replace") for text in fields(message, number)]
+
+
 def field(number: int, content: bytes) -> bytes:
     size, head = len(content), [number << 3 | 2]
     while size > 127:
@@ -77,12 +87,10 @@ class OnnxRuntime:
             options.add_session_config_entry("session.disable_quant_qdq", "1")
         self.model: str | bytes = path
         if inner:
-            with open(path, "rb") as file:
-                content = file.read()
-            nodes = [node for graph in fields(memoryview(content), 7) for node in fields(graph, 1)]
-            made = {bytes(name) for node in nodes for name in fields(node, 2)}
+            content, nodes = nodes_in(path)
+            made = {name for node in nodes for name in texts(node, 2)}
             # Messages that follow each other merge, so this adds outputs to the graph.
-            outputs = [field(12, field(1, name.encode())) for name in inner if name.encode() in made]
+            outputs = [field(12, field(1, name.encode())) for name in inner if name in made]
             self.model = content + field(7, b"".join(outputs))
             folder = os.path.dirname(os.path.abspath(path))
             options.add_session_config_entry("session.model_external_initializers_file_folder_path", folder)
@@ -105,8 +113,13 @@ class OnnxRuntime:
     def profile(self) -> list[tuple[list[str], float]]:
         with tempfile.TemporaryDirectory() as folder:
             self.options.enable_profiling, self.options.profile_file_prefix = True, os.path.join(folder, "profile")
+            # Some fused nodes, such as BiasGelu, keep no name but their output's, which only the rewritten graph tells.
+            self.options.optimized_model_filepath = os.path.join(folder, "fused.onnx")
+            self.options.add_session_config_entry("session.optimized_model_external_initializers_file_name", "weights")
             del self.session
             self.session = self.open()
+            _, nodes = nodes_in(self.options.optimized_model_filepath)
+            outputs = {name: texts(node, 2) for node in nodes for name in texts(node, 3)}
             for _ in range(PROFILED_RUNS):
                 self.run()
             with open(self.session.end_profiling(), encoding="utf-8", errors="replace") as file:
@@ -115,7 +128,10 @@ class OnnxRuntime:
         for event in events:
             if event["name"].endswith("_kernel_time"):
                 runs.setdefault(event["name"][: -len("_kernel_time")], []).append(event["dur"] * 1e-6)
-        return [([name], statistics.median(times) * len(times) / PROFILED_RUNS) for name, times in runs.items()]
+        return [
+            ([name, *outputs.get(name, [])], statistics.median(times) * len(times) / PROFILED_RUNS)
+            for name, times in runs.items()
+        ]
 
 
 class OpenVino:

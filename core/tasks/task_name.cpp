@@ -76,6 +76,17 @@ TensorId main_member(const Dataflow& flow, const std::vector<TensorId>& members)
   return *std::ranges::find_if(members, [&](TensorId id) { return 16 * work(flow[id]) >= most; });
 }
 
+// It tells apart tasks that each give one number.
+const Shape& largest_read(const Dataflow& flow, const std::vector<TensorId>& members) {
+  TensorId largest = members.back();
+  for (const TensorId id : members) {
+    for (const TensorId operand : flow[id].operands()) {
+      if (flow[operand].size() > flow[largest].size()) largest = operand;
+    }
+  }
+  return flow[largest].shape;
+}
+
 }  // namespace
 
 std::string task_name(const Dataflow& flow, std::vector<TensorId> members) {
@@ -102,7 +113,10 @@ std::string task_name(const Dataflow& flow, std::vector<TensorId> members) {
   // A title that is one piece of a phrase gives way to it.
   const bool is_piece = flow[main].title.kind == Title::Kind::Mean && all.size() > 1;
   if (flow[main].title.empty() || is_piece) {
-    return fmt::format("{} {}", fmt::join(summary(all), " +"), shape_text(result.shape));
+    const Shape& read = largest_read(flow, members);
+    const bool is_total = result.size() == 1 && element_count(read) > 1;
+    return fmt::format("{} {}{}", fmt::join(summary(all), " +"), is_total ? "of " : "",
+                       shape_text(is_total ? read : result.shape));
   }
   if (is_attention(flow, members, main)) return "attention " + flow[main].title.sizes;
   std::string name = to_text(flow[main].title);

@@ -428,7 +428,8 @@ TEST(Outlook, SaysWhetherMoreTuningIsWorthIt) {
   const Outlook stalled = outlook_after(100, early_gain, 0.4);
   EXPECT_FALSE(stalled.worth_it);
   EXPECT_EQ(stalled.reason,
-            "The last 50 of 100 trials gained nothing. About 40% of the time lies above the machine's limits.");
+            "The last 50 of 100 trials took nothing off the estimate. "
+            "About 40% of the time lies above the machine's limits.");
 
   const Outlook gaining = outlook_after(100, late_gain, 0.4);
   EXPECT_TRUE(gaining.worth_it);

@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 
 #include <cstdlib>
+#include <numbers>
 
 #include "base/random_tensor.h"
 #include "cli/shell.h"
@@ -69,6 +70,21 @@ TEST_F(RealPeers, BothTakeTurnsWithUsAndStayInTheHistory) {
   EXPECT_GT(matched_ms, 0);
   EXPECT_LE(matched_ms, bench["peers"][0]["ms"].get<double>() * 1.0001);
   EXPECT_EQ(json("tilesmith bench" + model_ + "--history")["benchmarks"][0]["peers"], bench["peers"]);
+}
+
+TEST_F(RealPeers, AFusedKernelThatKeepsNoNodesNameIsFoundByItsOutput) {
+  ModelBuilder model;
+  const auto number = [&](float value) {
+    return model.constant(TensorData::of(DType::Float32, {}, std::vector{value}));
+  };
+  const std::string biased = model.node("Add", {model.input("x", {1, 64, 256}), model.weights({256})});
+  const std::string erf = model.node("Erf", {model.node("Div", {biased, number(std::numbers::sqrt2_v<float>)})});
+  model.output(model.node("Mul", {model.node("Mul", {biased, model.node("Add", {erf, number(1)})}), number(0.5F)}));
+  write_file(path("gelu.onnx"), model.bytes());
+  const nlohmann::json bench = json(
+      "tilesmith bench gelu.onnx --threads 1 --time 0.1s --against onnxruntime --python \"$TILESMITH_TEST_PYTHON\"");
+  const double whole = bench["peers"][0]["ms"];
+  EXPECT_NEAR(bench["kernels"][0].at("peer_ms"), whole, 1e-3 * whole);
 }
 
 TEST_F(RealPeers, CheckNamesTheFirstTensorAtWhichOneDiffers) {

@@ -151,7 +151,7 @@ class TimelinePage : public Page {
   TimelineView* view_ = new TimelineView;
   QLabel* memory_ = makeParagraph();
   TotalModel* operators_ =
-      new TotalModel(this, "Operator", 17, [](int i) { return operatorTone(static_cast<size_t>(i)); });
+      new TotalModel(this, "Operator", 22, [](int i) { return operatorTone(static_cast<size_t>(i)); });
   TotalModel* scopes_ = new TotalModel(this, "Scope", 0, {});
   TableView* operatorTable_ = new TableView(operators_, "operatorTotals");
   TableView* scopeTable_ = new TableView(scopes_, "scopeTotals");

@@ -224,7 +224,7 @@ void Headline::showPeer(const BenchmarkResult& current) {
   const bool quantised = peer && std::ranges::any_of(shownPart(workspace).tasks, isInt8);
   const bool saturates = peers_may_saturate(host);
   exactness_->setVisible(quantised && (saturates || !peer->record.matches));
-  exactness_->setText(saturates ? "our sums are exact;\nits may saturate"
+  exactness_->setText(saturates ? "our sums are exact;\nthe peer's may saturate"
                                 : "outputs differ, maybe\nby ties: see Check");
   exactness_->setToolTip(plainTip(qt(saturates ? kExactSums : kTiesSpread)));
   if (!peer) return;

@@ -20,6 +20,7 @@ CodeView::CodeView(Language language) : language_(language), gutter_(new QWidget
   connect(this, &QPlainTextEdit::blockCountChanged, this, &CodeView::placeGutter);
   connect(this, &QPlainTextEdit::updateRequest, gutter_, qOverload<>(&QWidget::update));
   connect(this, &QPlainTextEdit::textChanged, this, [this] { ++edition_; });
+  placeGutter();  // now, or lines would wrap at a width that counts it in
 }
 
 void CodeView::setCode(const QString& code, std::vector<Mark> marks) {

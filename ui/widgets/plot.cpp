@@ -23,6 +23,19 @@ constexpr double pickRadius = 9;
 constexpr double failureInset = 7;  // from the top edge, in pixels
 constexpr qsizetype crowd = 3000;   // with more points than this, dots are thinned and drawn plainly
 
+// Takes what room the legend leaves.
+class Title : public QCPTextElement {
+ public:
+  using QCPTextElement::QCPTextElement;
+
+ protected:
+  void draw(QCPPainter* painter) override {
+    painter->setFont(font());
+    painter->setPen(textColor());
+    painter->drawText(rect(), textFlags(), painter->fontMetrics().elidedText(text(), Qt::ElideRight, rect().width()));
+  }
+};
+
 class Ticker : public QCPAxisTicker {
  public:
   Ticker(PlotAxis axis, const QCPAxis& owner) : axis_(std::move(axis)), owner_(owner) {}
@@ -184,7 +197,7 @@ Plot::Plot(const char* name) : plot_(new QCustomPlot) {
   plot_->plotLayout()->setRowStretchFactor(0, 0.001);
   plot_->plotLayout()->setRowSpacing(0);
   heading->setMargins({10, 5, 10, 3});
-  auto* title = new QCPTextElement(plot_);
+  auto* title = new Title(plot_);
   title->setTextFlags(Qt::AlignLeft | Qt::AlignVCenter);
   title->setMinimumSize(1, 0);
   heading->addElement(0, 0, title);
