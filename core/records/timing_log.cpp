@@ -7,7 +7,8 @@
 
 namespace tilesmith {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StoredPeer, name, version, setting, turns_ms, p50_ms, matches, memory_bytes, shares)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StoredPeer, name, version, setting, turns_ms, p50_ms, matches, memory_bytes, shares,
+                                   our_ms)
 
 namespace {
 

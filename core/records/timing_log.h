@@ -33,7 +33,8 @@ struct StoredPeer {
   double p50_ms = 0;
   bool matches = false;  // its outputs and ours
   int64_t memory_bytes = 0;
-  std::map<std::string, double> shares;  // of its time, by task, over all calls
+  std::map<std::string, double> shares;       // of its time, by task, over all calls
+  std::map<std::string, double> our_ms = {};  // of one call of each of those tasks, in the same turns
 };
 
 struct StoredBenchmark {

@@ -87,6 +87,11 @@ Profile bench_model(const Session& session, const Model& model, double seconds, 
   Profile profile =
       profile_program(model.program, selections, *measurer, seconds, stop, session.settings().winograd, rivals.turns());
   profile.whole.record.peers = rivals.results(std::exchange(profile.outputs, {}));
+  for (StoredPeer& peer : profile.whole.record.peers) {
+    for (const KernelProfile& kernel : profile.kernels) {
+      if (peer.shares.contains(kernel.key)) peer.our_ms[kernel.key] = kernel.time.ms;
+    }
+  }
   profile.whole = BenchmarkResult(profile.whole.record);
   session.write_if_possible([&](Store& store) { keep_profile(store, model.program, selections, profile); });
   return profile;

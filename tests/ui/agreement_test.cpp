@@ -149,6 +149,11 @@ TEST_F(Agreement, AChosenRuntimeShowsInTheHeaderTheCurveTheTasksAndCheck) {
   Q_EMIT context().nodeRequested(2);
   press("Ctrl+1");
   waitUntil("the node", [&] { return text("nodeTitle") == "Relu"; });
+
+  const QString lost = cell("tasks", 0, "Behind");
+  restart();
+  open(model);
+  waitUntil("the same loss, from the store", [&] { return cell("tasks", 0, "Behind") == lost; });
 }
 
 }  // namespace

@@ -162,17 +162,16 @@ class TaskPanel : public Page {
 
  private:
   // Our time is from the benchmark in which the peer took its turns, or else is scaled to that.
-  void compareWith(const PeerResult& peer, TaskItem& item) const {
+  void compareWith(const PeerResult& peer, bool isCurrent, TaskItem& item) const {
     const std::vector<Task>& tasks = workspace.model()->program.tasks;
     const auto task = std::ranges::find(tasks, item.key, &Task::key);
     if (task == tasks.end()) return;
     item.peer = peer.time_of(item.key, task->weight);
     if (!item.peer.known() || !peer.default_speedup) return;
-    const auto& benchmark = workspace.benchmark();
     double ms =
         item.time.ms * peer.time.ms / peer.default_speedup->value / workspace.snapshot().overview.default_time.ms;
-    if (workspace.benchmarkIsCurrent() && benchmark->profile.whole.time.when == peer.time.when) {
-      ms = benchmark->profile.kernels.at(static_cast<size_t>(task - tasks.begin())).time.ms;
+    if (isCurrent && peer.record.our_ms.contains(item.key)) {
+      ms = peer.record.our_ms.at(item.key);
     } else if (!item.timed() || workspace.models().size() > 1) {
       return;
     }
@@ -183,6 +182,10 @@ class TaskPanel : public Page {
     std::map<std::string, TaskState> states;
     for (const TaskProgress& task : context.tuning.progress().tasks) states[task.key] = task.state;
     const std::optional<PeerResult> peer = workspace.lastPeer();
+    const bool peerIsCurrent =
+        peer && std::ranges::any_of(workspace.benchmarkHistory(), [&](const BenchmarkResult& one) {
+          return one.time.when == peer->time.when && one.record.schedules == workspace.schedules();
+        });
     if (std::exchange(showsPeer_, peer.has_value()) != peer.has_value()) {
       for (const int column : peerColumns) table_->showColumnIf(column, peer.has_value());
     }
@@ -196,7 +199,7 @@ class TaskPanel : public Page {
     for (const TaskRow& row : overview.tasks) {
       const auto [state, tone] = stateOf(row, states[row.key], context.tuning.state() != Tuning::State::Idle);
       TaskItem& item = items.emplace_back(TaskItem{row, state, tone});
-      if (peer) compareWith(*peer, item);
+      if (peer) compareWith(*peer, peerIsCurrent, item);
     }
     if (std::ranges::equal(items, model_->items(), {}, &TaskRow::key, &TaskRow::key)) {
       model_->update(std::move(items));
