@@ -35,7 +35,7 @@ BenchmarkResult::BenchmarkResult(StoredBenchmark stored)
     peers.push_back({peer, peer_title(peer.name) + " " + peer.version,
                      time_of(peer.p50_ms, peer.turns_ms, record.created),
                      speedup_in_turns(peer.turns_ms, record.chosen_ms, record.created),
-                     speedup_in_turns(peer.turns_ms, default_ms, record.created)});
+                     speedup_in_turns(peer.turns_ms, default_ms, record.created), record.schedules});
   }
 }
 

@@ -17,6 +17,7 @@ struct PeerResult {
   Time time;
   std::optional<Ratio> speedup;          // ours over it: its time over ours
   std::optional<Ratio> default_speedup;  // the same with default schedules
+  std::string schedules;                 // the digest of those that it took turns with
 
   // Of one call: its profile's share of the whole, since profiling slows it. Not known if no kernel names the nodes.
   Time time_of(const std::string& task, int64_t weight) const;

@@ -150,6 +150,7 @@ TEST(NarrowWeights, GiveWhatTheirFloat32ValuesGiveFromFewerBytes) {
     }
     return int64_t{0};
   };
+  ASSERT_EQ(program.calls.size(), bits.size() + 4);  // one for each convolution
   ASSERT_EQ(program.calls.size(), wide.calls.size());
   for (size_t call = 0; call < bits.size(); ++call) {
     EXPECT_LE(weights(program, call) * 32, weights(wide, call) * bits[call] * 5 / 4) << "call " << call;

@@ -243,6 +243,13 @@ TEST(Extraction, ATransformerLayerMakesNoCopies) {
                           "matmul 6x16>32 +gelu", "matmul 6x32>16"));
 }
 
+TEST(Extraction, ATaskThatGivesOneNumberIsNamedAfterWhatItReads) {
+  ModelBuilder model;
+  model.node("DynamicQuantizeLinear", {model.input("x", {6, 16})}, {"y", "scale", "zero"}, {});
+  model.output("scale");
+  EXPECT_THAT(call_names(program_of(model)), ElementsAre("min +max +scale of 6x16"));
+}
+
 TEST(Extraction, ATransposedConvolutionMultipliesNoInsertedZero) {
   for (const int64_t size : {1, 4}) {
     ModelBuilder model;

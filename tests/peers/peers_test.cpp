@@ -74,9 +74,7 @@ TEST_F(RealPeers, BothTakeTurnsWithUsAndStayInTheHistory) {
 
 TEST_F(RealPeers, AFusedKernelThatKeepsNoNodesNameIsFoundByItsOutput) {
   ModelBuilder model;
-  const auto number = [&](float value) {
-    return model.constant(TensorData::of(DType::Float32, {}, std::vector{value}));
-  };
+  const auto number = [&](float value) { return model.constant(floats({}, {value})); };
   const std::string biased = model.node("Add", {model.input("x", {1, 64, 256}), model.weights({256})});
   const std::string erf = model.node("Erf", {model.node("Div", {biased, number(std::numbers::sqrt2_v<float>)})});
   model.output(model.node("Mul", {model.node("Mul", {biased, model.node("Add", {erf, number(1)})}), number(0.5F)}));

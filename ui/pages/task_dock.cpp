@@ -182,10 +182,7 @@ class TaskPanel : public Page {
     std::map<std::string, TaskState> states;
     for (const TaskProgress& task : context.tuning.progress().tasks) states[task.key] = task.state;
     const std::optional<PeerResult> peer = workspace.lastPeer();
-    const bool peerIsCurrent =
-        peer && std::ranges::any_of(workspace.benchmarkHistory(), [&](const BenchmarkResult& one) {
-          return one.time.when == peer->time.when && one.record.schedules == workspace.schedules();
-        });
+    const bool peerIsCurrent = peer && peer->schedules == workspace.schedules();
     if (std::exchange(showsPeer_, peer.has_value()) != peer.has_value()) {
       for (const int column : peerColumns) table_->showColumnIf(column, peer.has_value());
     }
