@@ -13,6 +13,7 @@ namespace tilesmith::ui {
 namespace {
 
 using nlohmann::json;
+using ::testing::Not;
 
 const char* const matmul = "matmul(48,64,32)";
 
@@ -154,6 +155,22 @@ TEST_F(Agreement, AChosenRuntimeShowsInTheHeaderTheCurveTheTasksAndCheck) {
   restart();
   open(model);
   waitUntil("the same loss, from the store", [&] { return cell("tasks", 0, "Behind") == lost; });
+
+  command({"bench", model, "--threads", "1", "--time", "0.2s"});
+  restart();
+  open(model);
+  const auto peerTip = [&] { return get("overPeer")->toolTip(); };
+  waitUntil("the peer's ratio", [&] { return peerTip().contains("Over it"); });
+  EXPECT_THAT(peerTip(), Not(Holds("changed since"))) << "a benchmark without the peer changes no schedule";
+  Store records(toPath(store()));
+  TrialId other;
+  records.for_each_trial({}, [&](const Trial& trial) {
+    const auto isBest = [&](const TaskRow& task) { return task.standing.best == trial.id; };
+    if (trial.status == TrialStatus::Ok && std::ranges::none_of(overview().tasks, isBest)) other = trial.id;
+  });
+  ASSERT_TRUE(other.valid());
+  records.pin(other);
+  waitUntil("the notice", [&] { return peerTip().contains("changed since"); });
 }
 
 }  // namespace

@@ -207,14 +207,14 @@ void Headline::showFigures() {
   const std::optional<Ratio> speedUp = current ? last.speedup : std::nullopt;
   speedUp_.show(speedUp ? QString::asprintf("%.2f to %.2f×", speedUp->low, speedUp->high) : "speed-up",
                 ratioText(speedUp), toneOf(speedUp), fullText(speedUp));
-  showPeer(current ? last : BenchmarkResult());
+  showPeer();
   trials_.show("trials", countText(static_cast<double>(overview.trials)));
   tuned_.show(
       "tasks tuned",
       QString("%1 of %2").arg(std::ranges::count_if(overview.tasks, &TaskRow::tuned)).arg(overview.tasks.size()));
 }
 
-void Headline::showPeer(const BenchmarkResult& current) {
+void Headline::showPeer() {
   const std::optional<PeerResult> peer = workspace.lastPeer();
   for (QLabel* label : {overPeer_.value, overPeer_.caption}) label->setVisible(peer.has_value());
   compare_->setVisible(!peer && workspace.model() && workspace.model()->imported);
@@ -229,11 +229,14 @@ void Headline::showPeer(const BenchmarkResult& current) {
   exactness_->setToolTip(plainTip(qt(saturates ? kExactSums : kTiesSpread)));
   if (!peer) return;
   const QString name = qt(peer_title(peer->record.name));
-  const bool fresh = current.time.when == peer->time.when;
+  const bool fresh = peer->schedules == workspace.schedules();
   QString detail = qt(peer->title) + " takes " + fullText(peer->time) + "\nOver it: " + fullText(peer->speedup);
   QString caption =
       peer->speedup ? QString::asprintf("%.2f to %.2f× ", peer->speedup->low, peer->speedup->high) + name : name;
-  if (!fresh) caption = "outdated, " + name;
+  if (!fresh) {
+    caption = "outdated, " + name;
+    detail += "\nThe schedules have changed since.";
+  }
   const bool suspect = !peer->record.matches && !quantised;
   if (suspect) caption = "its outputs differ";
   overPeer_.show(caption, ratioText(peer->speedup),

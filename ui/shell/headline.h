@@ -27,7 +27,7 @@ class Headline : public Page {
   void refresh() override;
   void showTitle();
   void showFigures();
-  void showPeer(const BenchmarkResult& current);
+  void showPeer();
   void showActivity();
 
   QHBoxLayout* layout_;
