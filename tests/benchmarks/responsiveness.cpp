@@ -163,11 +163,13 @@ void measureCrowd(Driver& driver) {
       spin(100);
     }
   });
+  std::jthread writer;  // joined outside the timing, since its checkpoint can outlast the trials' arrival
   reportStall("Longest stall when 100,000 more arrive", [&] {
-    const std::jthread writer([&, task = driver.context().focus.task()] { addCrowd(driver.store(), task); });
+    writer = std::jthread([&, task = driver.context().focus.task()] { addCrowd(driver.store(), task); });
     waitUntil("the trials", [&] { return driver.rows("trials") >= 2 * crowd; });
     spin(500);
   });
+  writer.join();
   reportStall("Longest stall on the Records page", [&] {
     driver.window().showPage("Records");
     waitUntil("the records", [&] { return driver.rows("records") >= crowd; });

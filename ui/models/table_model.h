@@ -98,6 +98,7 @@ class ListModel : public TableModel {
       return static_cast<int>(items_.size());
     });
   }
+  void reserve(int count) { items_.reserve(static_cast<size_t>(count)); }
   void append(std::vector<Item> items) {
     items_.insert(items_.end(), std::make_move_iterator(items.begin()), std::make_move_iterator(items.end()));
     itemsGrew(static_cast<int>(items_.size()));

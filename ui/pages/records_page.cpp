@@ -158,7 +158,10 @@ class RecordsPage : public Page {
     reader_.start(
         [session = workspace.session(), wanted](const std::stop_token&) { return readRows(session->store(), wanted); },
         [this](std::vector<RecordRow> rows) {
-          if (std::ssize(rows) == pageSize) invalidate();
+          if (std::ssize(rows) == pageSize) {
+            rows_->reserve(mostRows);  // moving all rows to fresh memory would stall the window
+            invalidate();
+          }
           rows_->append(std::move(rows));
           count_->setText((rows_->rowCount() == mostRows ? "The first " : "") + plural(rows_->rowCount(), "trial") +
                           " in " + pathText(workspace.session()->store().path()));
