@@ -162,14 +162,13 @@ TEST_F(Agreement, AChosenRuntimeShowsInTheHeaderTheCurveTheTasksAndCheck) {
   const auto peerTip = [&] { return get("overPeer")->toolTip(); };
   waitUntil("the peer's ratio", [&] { return peerTip().contains("Over it"); });
   EXPECT_THAT(peerTip(), Not(Holds("changed since"))) << "a benchmark without the peer changes no schedule";
-  Store records(toPath(store()));
   TrialId other;
-  records.for_each_trial({}, [&](const Trial& trial) {
+  records().for_each_trial({}, [&](const Trial& trial) {
     const auto isBest = [&](const TaskRow& task) { return task.standing.best == trial.id; };
     if (trial.status == TrialStatus::Ok && std::ranges::none_of(overview().tasks, isBest)) other = trial.id;
   });
   ASSERT_TRUE(other.valid());
-  records.pin(other);
+  Store(toPath(store())).pin(other);
   waitUntil("the notice", [&] { return peerTip().contains("changed since"); });
 }
 
