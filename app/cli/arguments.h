@@ -33,6 +33,9 @@ struct Arguments {
   Words models;
   Words shapes;
   Words dims;
+  Words typical;
+  Words states;
+  Words at;
   Words constants;
   Words start_at;
   Words stop_at;

@@ -56,7 +56,7 @@ Time peer_time(const BenchmarkResult& result, const KernelProfile& kernel) {
 
 Json json_of(const BenchmarkResult& result, const Program& program) {
   const StoredBenchmark& record = result.record;
-  return {{"default_ms", result.default_time.ms},
+  Json json{{"default_ms", result.default_time.ms},
           {"tuned_ms", result.time.ms},
           {"p50_ms", record.p50_ms},
           {"p99_ms", record.p99_ms},
@@ -67,6 +67,9 @@ Json json_of(const BenchmarkResult& result, const Program& program) {
           {"speedup", to_json(result.speedup)},
           {"target", record.platform.target},
           {"threads", record.platform.threads}};
+  if (!record.sizes.empty()) json["at"] = record.sizes;
+  for (const BenchmarkResult& point : result.by_size) json["sizes"].push_back(json_of(point, program));
+  return json;
 }
 
 Json json_of(const Profile& profile, const Ceilings& ceilings, const Program& program) {
@@ -115,7 +118,25 @@ void print_kernels(const Profile& profile) {
   table.print();
 }
 
+void print_sizes(const BenchmarkResult& whole) {
+  if (whole.by_size.empty()) return;
+  Lines titles{"sizes", ">default", ">chosen", ">speed-up"};
+  for (const PeerResult& peer : whole.peers) titles.insert(titles.end(), {">" + peer.record.name, ">over it", ""});
+  Table table(titles);
+  for (const BenchmarkResult& point : whole.by_size) {
+    Lines cells{to_text(point.record.sizes), brief_text(point.default_time), brief_text(point.time),
+                brief_text(point.speedup)};
+    for (const PeerResult& peer : point.peers) {
+      cells.insert(cells.end(), {brief_text(peer.time), brief_text(peer.speedup), peer.record.matches ? "" : "DIFFERS"});
+    }
+    table.add(cells);
+  }
+  table.print();
+  print_result(fmt::format("\nAt {}:", to_text(whole.record.sizes)));
+}
+
 void print_profile(const Profile& profile, const Ceilings& ceilings) {
+  print_sizes(profile.whole);
   print_kernels(profile);
   print_result("");
   const BenchmarkResult& whole = profile.whole;
@@ -177,8 +198,10 @@ int bench_command(const Arguments& arguments) {
     print_notice(arguments, fmt::format("{} of {} never tuned for {}.", untuned,
                                         counted(std::ssize(profile.kernels), "task"), to_text(session.platform())));
   }
-  for (const PeerResult& peer : profile.whole.peers) {
-    if (peer.record.matches) continue;
+  for (size_t i = 0; i < profile.whole.peers.size(); ++i) {
+    const PeerResult& peer = profile.whole.peers[i];
+    const auto matches = [i](const BenchmarkResult& point) { return point.peers[i].record.matches; };
+    if (peer.record.matches && std::ranges::all_of(profile.whole.by_size, matches)) continue;
     if (has_int8_tasks(model->program)) {
       print_notice(arguments, fmt::format("The outputs differ from {}'s. {}", peer.title, kTiesSpread));
       continue;

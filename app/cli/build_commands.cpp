@@ -17,6 +17,7 @@
 #include "session/precision.h"
 #include "substitutes.h"
 #include "terminal.h"
+#include "session/size_options.h"
 
 namespace tilesmith::cli {
 namespace {
@@ -78,6 +79,10 @@ Json json_of(const ExportReport& report, const Model& model, const fs::path& fol
   const ExportSummary& summary = report.summary;
   Lines files;
   for (const fs::path& file : summary.files) files.push_back(file.filename().string());
+  Json refused = Json::array();
+  for (const auto& [reason, example, text] : summary.refused) {
+    refused.push_back({{"reason", reason}, {"example", named_sizes(model.program, example)}, {"text", text}});
+  }
   return {{"name", summary.name},
           {"folder", folder.string()},
           {"files", files},
@@ -88,11 +93,13 @@ Json json_of(const ExportReport& report, const Model& model, const fs::path& fol
           {"notice", summary.notice},
           {"weights_bytes", summary.weights_bytes},
           {"workspace_bytes", summary.workspace_bytes},
+          {"state_bytes", summary.state_bytes},
+ {"refused_sizes", refused},
           {"cached_kernels", summary.cached_kernels},
           {"tasks", tasks}};
 }
 
-void print_export(const ExportReport& report, const fs::path& folder) {
+void print_export(const ExportReport& report, const Model& model, const fs::path& folder) {
   const ExportSummary& summary = report.summary;
   std::map<ScheduleStatus, int> counts;
   for (const Selection& selection : report.selections) ++counts[status_of(selection)];
@@ -106,8 +113,15 @@ void print_export(const ExportReport& report, const fs::path& folder) {
   table.add({"  Files", fmt::to_string(fmt::join(files, " "))});
   table.add({"  Target", fmt::format("{}, {}", report.platform.target, counted(report.platform.threads, "thread"))});
   table.add({"  Schedules", sources.empty() ? "none" : fmt::to_string(fmt::join(sources, ", "))});
-  table.add({"  Memory", fmt::format("{} of weights, {} of workspace", size_text(summary.weights_bytes),
-                                     size_text(summary.workspace_bytes))});
+  Lines sizes;
+  for (const SizeVariable& size : model.program.variables) {
+    sizes.push_back(fmt::format("{}={}", size.name, range_text({size.low, size.high})));
+  }
+  if (model.varies()) table.add({"  Sizes", fmt::to_string(fmt::join(sizes, ", "))});
+  table.add({"  Memory", fmt::format("{} of weights, {} of workspace{}{}", size_text(summary.weights_bytes),
+                                     size_text(summary.workspace_bytes),
+                                     summary.state_bytes > 0 ? ", " + size_text(summary.state_bytes) + " of state" : "",
+                                     model.varies() ? ", at the largest sizes" : "")});
   table.add({"  Checked", summary.checked
                               ? "yes: reloaded, and it matches the reference evaluator"
                               : "no: this machine cannot run the target; --runner checks it on one that can"});
@@ -145,22 +159,28 @@ Json json_of(const CheckReport& report, const Model& model) {
                              {"first_divergence", peer.first_divergence ? json_of(*peer.first_divergence) : Json()},
                              {"node", peer.node >= 0 ? Json(node_text(model, peer.node)) : Json()}});
   }
+  if (!report.sizes.empty()) json["at"] = report.sizes;
+  for (const CheckReport& point : report.by_size) json["sizes"].push_back(json_of(point, model));
   return json;
 }
 
-void print_checks(const CheckReport& report) {
-  Table table({"output", "against", "error", "allowed", "result"});
-  const auto add = [&](const std::vector<TensorCheck>& results, const std::string& against) {
-    for (const TensorCheck& result : results) {
-      table.add({result.name, against, fmt::format("{:.2g}", result.error), fmt::format("{:.2g}", result.allowed),
-                 !result.passed()      ? result.fault
-                 : result.note.empty() ? "ok"
-                                       : "ok " + result.note});
-    }
-  };
-  add(report.against_untuned, report.is_rounded ? "untuned float32" : "untuned");
-  add(report.against_expected, "expected");
-  for (const PeerCheck& peer : report.against_peers) add(peer.outputs, peer.name + " " + peer.version);
+void print_checks(const CheckReport& whole) {
+  Lines titles{"output", "against", "error", "allowed", "result"};
+  if (!whole.by_size.empty()) titles.insert(titles.begin(), "sizes");
+  Table table(titles);
+  for (const CheckReport& report : whole.by_size.empty() ? std::vector{whole} : whole.by_size) {
+    const auto add = [&](const std::vector<TensorCheck>& results, const std::string& against) {
+      for (const TensorCheck& result : results) {
+        Lines cells{result.name, against, fmt::format("{:.2g}", result.error), fmt::format("{:.2g}", result.allowed),
+                    !result.passed() ? result.fault : result.note.empty() ? "ok" : "ok " + result.note};
+        if (!whole.by_size.empty()) cells.insert(cells.begin(), to_text(report.sizes));
+        table.add(cells);
+      }
+    };
+    add(report.against_untuned, report.is_rounded ? "untuned float32" : "untuned");
+    add(report.against_expected, "expected");
+    for (const PeerCheck& peer : report.against_peers) add(peer.outputs, peer.name + " " + peer.version);
+  }
   table.print();
 }
 
@@ -168,20 +188,22 @@ void print_checks(const CheckReport& report) {
 
 int export_model_command(const Arguments& arguments) {
   const Session session(arguments.settings);
-  const ModelPtr model = open_all(arguments).front();
+  const ModelWithData opened = open_with_data(arguments);
+  const ModelPtr& model = opened.model;
   notice_missing_store(arguments);
-  const ExportRequest request{arguments.output, arguments.name, arguments.strict, arguments.borrow};
+  const ExportRequest request{arguments.output, arguments.name, arguments.strict, arguments.borrow, opened.data.inputs};
   const ExportReport report = watched(arguments, [&](std::stop_token stop, const ProgressFunction& progress) {
     return export_model(session, *model, request, stop, progress);
   });
   explain_misses(arguments, *model, report.selections);
   explain_caveats(arguments, report.selections);
   explain_substitutes(arguments, *model, report.selections);
+  for (const RefusedSizes& refused : report.summary.refused) print_message(refused.text);
   if (!report.summary.notice.empty()) print_message(report.summary.notice);
   if (arguments.json) {
     print_json(json_of(report, *model, request.folder));
   } else {
-    print_export(report, request.folder);
+    print_export(report, *model, request.folder);
   }
   return 0;
 }
@@ -242,18 +264,19 @@ int check_command(const Arguments& arguments) {
   } else {
     print_checks(report);
   }
+  const std::string source = opened.model->source + (report.sizes.empty() ? "" : " at " + to_text(report.sizes));
   if (const auto& first = report.first_divergence) {
-    fail("{}: the {} builds first diverge at '{}': {}", opened.model->source,
+    fail("{}: the {} builds first diverge at '{}': {}", source,
          report.is_rounded ? "bfloat16 and float32" : "tuned and untuned", first->name, first->fault);
   }
   for (const TensorCheck& result : report.against_expected) {
     if (result.passed()) continue;
-    fail("{}: the builds agree, but '{}' is not as expected: {}", opened.model->source, result.name, result.fault);
+    fail("{}: the builds agree, but '{}' is not as expected: {}", source, result.name, result.fault);
   }
   for (const PeerCheck& peer : report.against_peers) {
     if (!peer.first_divergence) continue;
     if (peers_may_saturate(opened.model->program)) print_notice(arguments, kExactSums);
-    fail("{}: {} first differs at '{}', from {}: {}", opened.model->source, peer_title(peer.name),
+    fail("{}: {} first differs at '{}', from {}: {}", source, peer_title(peer.name),
          peer.first_divergence->name, node_text(*opened.model, peer.node), peer.first_divergence->fault);
   }
   return 0;

@@ -90,6 +90,7 @@ class Command {
   void model() const;
   Option models() const;
   void bindings() const;
+  void at(const std::string& help) const;
   void runners() const;
   void workers() const;
   void inputs(const std::string& help) const;

@@ -8,6 +8,8 @@
 namespace tilesmith::cli {
 namespace {
 
+constexpr const char* kAtHelp = "The values of the varying sizes at which to time it [the middle typical ones]";
+
 void add_inspect(const Command& program, Arguments& a) {
   const Command inspect = program.add("inspect", "Describe an ONNX file, its nodes and its weights", inspect_command);
   inspect.model();
@@ -62,6 +64,7 @@ void add_builds(const Command& program, Arguments& a) {
   exporting.text("-o,--output", "DIR", "The folder to write", a.output).required();
   exporting.text("--name", "PREFIX", "The prefix of the files and C symbols [from the model's name]", a.name);
   exporting.flag("--strict", "Fail if a task is not tuned for this target and thread count", a.strict);
+  exporting.inputs("A sample of an input, to check the build on");
   exporting.borrow();
 
   const Command run = program.add("run", "Run a model on tensor files, and write output_N.npy", run_command);
@@ -77,6 +80,7 @@ void add_builds(const Command& program, Arguments& a) {
   check.number("--rtol", "The error allowed, as a share of the largest value [0.001; float16 0.01; bfloat16 0.05]",
                a.tolerance.relative, 0.0, 1e9);
   check.number("--atol", "The error allowed besides [1e-05]", a.tolerance.absolute, 0.0, 1e9);
+  check.at("Check only at these values of the varying sizes [each typical one]");
   check.borrow();
   check.peers();
 
@@ -93,6 +97,7 @@ void add_builds(const Command& program, Arguments& a) {
   bench.peers();
   bench.flag("--best-setting", "Give each of them the fastest of its settings", a.peers.best_setting);
   bench.borrow();
+  bench.at(kAtHelp);
   bench.bindings();
   bench.workers();
   bench.common();
@@ -105,6 +110,7 @@ void add_explain(const Command& program, Arguments& a) {
   explain.flag("--all", "Print the findings of every task", a.all);
   explain.text("--try", "KIND", "Record as trials the edits that findings of this kind offer, or all", a.try_edits);
   explain.partial();
+  explain.at(kAtHelp);
   explain.bindings();
   explain.workers();
   explain.common();
@@ -115,6 +121,7 @@ void add_explain(const Command& program, Arguments& a) {
   timeline.time("--time", "How long to time the model [1s]", a.tuning.seconds);
   timeline.flag("--all", "Print every name scope", a.all);
   timeline.text("-o,--output", "FILE", "Also write the run as trace events, for Perfetto", a.output);
+  timeline.at(kAtHelp);
   timeline.bindings();
   timeline.runners();
   timeline.common();
@@ -124,6 +131,7 @@ void add_explain(const Command& program, Arguments& a) {
   report.text("-o,--output", "FILE", "The file to write", a.output).required();
   report.time("--time", "How long to time the builds [2s]", a.tuning.seconds);
   report.peers();
+  report.at(kAtHelp);
   report.bindings();
   report.workers();
   report.common();
@@ -217,8 +225,10 @@ Option Command::models() const {
 
 void Command::bindings() const {
   group("Opening a model");
-  list("--shape", "NAME=1x3x224x224", "The shape of an input", a_.shapes);
-  list("--dim", "NAME=N", "The value of a symbolic size", a_.dims);
+  list("--shape", "NAME=1x3x224x224", "The shape of an input; a size may be a range, as in 1x3x32..960x32..960", a_.shapes);
+  list("--dim", "NAME=N|LOW..HIGH", "The value of a symbolic size, or the range in which it varies", a_.dims);
+  list("--typical", "NAME=N,N,...", "The values of a varying size that tuning weighs [a spread over its range]", a_.typical);
+  list("--state", "OUTPUT=INPUT", "Keep an output for an input of the next run; * stands for the same text in both", a_.states);
   list("--const", "NAME=FILE", "Fix an input's value, from a .npy or .pb file", a_.constants);
   list("--start-at", "TENSOR", "Cut the graph, so that this tensor is an input", a_.start_at);
   list("--stop-at", "TENSOR", "Cut the graph, so that these tensors are its outputs", a_.stop_at);
@@ -226,6 +236,10 @@ void Command::bindings() const {
          {{"float32", DType::Float32}, {"bfloat16", DType::BFloat16}});
   flag("--no-fuse", "Make a task for each operator", a_.no_fuse);
   flag("--no-winograd", "Use direct convolutions only", a_.settings.winograd, false);
+}
+
+void Command::at(const std::string& help) const {
+  comma_list("--at", "NAME=N,...", help, [&at = a_.at](const std::string& word) { at.push_back(word); });
 }
 
 void Command::runners() const {

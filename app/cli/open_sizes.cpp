@@ -10,9 +10,23 @@
 #include "commands.h"
 #include "graph/open_sizes.h"
 #include "session/size_guess.h"
+#include "session/size_options.h"
 
 namespace tilesmith::cli {
 namespace {
+
+std::string command_text(Words words) {
+  for (std::string& word : words) word = shell_word(word);
+  return fmt::to_string(fmt::join(words, " "));
+}
+
+// The options with which one library would serve all usual sizes, if it opens with them.
+std::string ranges_text(const Model& model) {
+  RememberedSizes sizes = guess_ranges(model, model.imported->unbound);
+  if (!model.options.bindings.states.empty()) sizes.states.clear();
+  if ((sizes.dim_ranges.empty() && sizes.shape_ranges.empty()) || !opens_with(model, sizes)) return {};
+  return fmt::format(", or let them vary with {}", command_text(size_words(sizes)));
+}
 
 // A command that works, or why none would.
 std::optional<std::string> outlook(const Arguments& arguments, const std::vector<ModelPtr>& models) {
@@ -29,14 +43,11 @@ std::optional<std::string> outlook(const Arguments& arguments, const std::vector
       if (all.shapes.try_emplace(input, shape).first->second != shape) return std::nullopt;
     }
   }
-  Words added;
-  for (const auto& [name, size] : all.dims) added.insert(added.end(), {"--dim", fmt::format("{}={}", name, size)});
-  for (const auto& [name, shape] : all.shapes) added.insert(added.end(), {"--shape", name + "=" + shape_text(shape)});
+  const Words added = size_words({all.dims, all.shapes});
   Words words = arguments.words;
   words.insert(std::ranges::find(words, "--"), added.begin(), added.end());
-  for (std::string& word : words) word = shell_word(word);
-  return fmt::format("It opens with these sizes, for example; put in the ones that you will use:\n  {}",
-                     fmt::join(words, " "));
+  return fmt::format("It opens with these sizes, for example; put in the ones that you will use{}:\n  {}",
+                     models.size() == 1 ? ranges_text(*models.front()) : "", command_text(words));
 }
 
 }  // namespace

@@ -3,7 +3,6 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <charconv>
 #include <chrono>
 #include <filesystem>
 #include <functional>
@@ -15,6 +14,7 @@
 #include "session/precision.h"
 #include "session/typed_value.h"
 #include "terminal.h"
+#include "session/size_options.h"
 
 namespace tilesmith::cli {
 namespace {
@@ -23,33 +23,6 @@ namespace fs = std::filesystem;
 
 // So that a short word of a name, such as "add", is not taken for hexadecimal digits.
 constexpr size_t kShortestKey = 4;
-
-std::string_view trimmed(std::string_view text) {
-  text.remove_prefix(std::min(text.find_first_not_of(' '), text.size()));
-  return text.substr(0, text.find_last_not_of(' ') + 1);
-}
-
-std::optional<int64_t> size_of(std::string_view text) {
-  text = trimmed(text);
-  int64_t size = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), size);
-  return error == std::errc() && end == text.data() + text.size() && size >= 0 ? std::optional(size) : std::nullopt;
-}
-
-std::optional<Shape> shape_of(std::string_view text) {
-  text = trimmed(text);
-  if (text == "scalar") return Shape();
-  if (text.starts_with('[') && text.ends_with(']')) text = text.substr(1, text.size() - 2);
-  Shape shape;
-  for (size_t start = 0; start <= text.size();) {
-    const size_t end = std::min(text.find_first_of("xX,", start), text.size());
-    const std::optional<int64_t> size = size_of(text.substr(start, end - start));
-    if (!size) return std::nullopt;
-    shape.push_back(*size);
-    start = end + 1;
-  }
-  return shape;
-}
 
 // The values of an option by name. The last for a name counts.
 template <typename Value>
@@ -73,13 +46,14 @@ class Choices {
 };
 
 template <typename Value>
-std::map<std::string, Value> sizes_of(const Words& words, std::optional<Value> (*parse)(std::string_view),
+std::map<std::string, Value> sizes_of(const Words& words, Result<Value> (*parse)(std::string_view),
                                       std::string_view option, std::string_view form) {
   Choices<Value> values(option);
   for (const std::string& word : words) {
     const size_t sign = word.rfind('=');
-    const auto value = sign == std::string::npos ? std::nullopt : parse(std::string_view(word).substr(sign + 1));
-    if (!value) misuse("{0} {1}: write it as in {0} {2}", option, word, form);
+    if (sign == std::string::npos) misuse("{0} {1}: write it as in {0} {2}", option, word, form);
+    const Result<Value> value = parse(std::string_view(word).substr(sign + 1));
+    if (!value) misuse("{0} {1}: {3}; write it as in {0} {2}", option, word, form, value.reason());
     values.set(word.substr(0, sign), *value, word);
   }
   return values.all;
@@ -128,10 +102,30 @@ NamedTensors constants_of(const Arguments& arguments, const OpenOptions& options
   return tensors.all;
 }
 
+RememberedSizes given_sizes(const Arguments& arguments) {
+  RememberedSizes sizes{.typical = sizes_of(arguments.typical, parse_typical_sizes, "--typical", "length=16,128")};
+  for (const auto& [input, shape] : sizes_of(arguments.shapes, parse_ranged_shape, "--shape", "input=1x3x224x224")) {
+    set_shape(sizes, input, shape);
+  }
+  for (const auto& [name, range] : sizes_of(arguments.dims, parse_size_range, "--dim", "batch=1")) {
+    set_dim(sizes, name, range);
+  }
+  Choices<std::string> states("--state");
+  for (const std::string& word : arguments.states) {
+    const auto state = parse_state(word);
+    if (!state) misuse("--state {}: {}; write it as in --state 'present.*=past.*'", word, state.reason());
+    states.set(state->first, state->second, word);
+  }
+  sizes.states.assign(states.all.begin(), states.all.end());
+  return sizes;
+}
+
 OpenOptions options_of(const Arguments& arguments) {
-  OpenOptions options;
-  options.bindings.shapes = sizes_of(arguments.shapes, shape_of, "--shape", "input=1x3x224x224");
-  options.bindings.dims = sizes_of(arguments.dims, size_of, "--dim", "batch=1");
+  OpenOptions options{with_sizes({}, given_sizes(arguments))};
+  for (const auto& [name, value] : sizes_of(arguments.at, parse_size_range, "--at", "length=64")) {
+    if (value.low != value.high) misuse("--at {}={}: give one value", name, range_text(value));
+    options.at[name] = value.low;
+  }
   options.bindings.start_at = arguments.start_at;
   options.bindings.stop_at = arguments.stop_at;
   rank_sizes_by_position(arguments, options.bindings);

@@ -1,5 +1,8 @@
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "base/files.h"
 #include "commands.h"
@@ -11,6 +14,7 @@
 #include "session/overview.h"
 #include "tasks/task_file.h"
 #include "terminal.h"
+#include "session/size_options.h"
 
 namespace tilesmith::cli {
 namespace {
@@ -28,22 +32,54 @@ Json json_of(const TaskRow& row) {
           {"time", to_json(row.time)},
           {"speedup", to_json(row.speedup)},
           {"status", to_string(row.status)},
-          {"trial", row.timed() ? Json(row.standing.chosen().value) : Json()}};
+          {"trial", row.timed() ? Json(row.standing.chosen().value) : Json()},
+          {"runs", row.runs},
+          {"sizes", row.sizes},
+          {"family", row.family.empty() ? Json() : Json(row.family)},
+          {"regime", row.regimes > 0 ? Json(row.regime) : Json()}};
+}
+
+// For each varying size of the models: its range, and the values of it that the typical runs have.
+Json sizes_json(const std::vector<ModelPtr>& models) {
+  Json list = Json::array();
+  for (const ModelPtr& model : models) {
+    for (const SizeVariable& size : model->program.variables) {
+      std::set<int64_t> typical;
+      for (const SizeValues& values : model->program.typical) typical.insert(values[size.number]);
+      list.push_back({{"model", model->name()}, {"name", size.name}, {"low", size.low}, {"high", size.high}, {"typical", typical}});
+    }
+  }
+  return list;
+}
+
+void print_sizes(const Json& sizes) {
+  if (sizes.empty()) return;
+  Table table({"size", "range", "typical"});
+  for (const Json& size : sizes) {
+    table.add({size["name"], range_text({size["low"], size["high"]}),
+               fmt::to_string(fmt::join(size["typical"].get<std::vector<int64_t>>(), ", "))});
+  }
+  print_result("");
+  table.print();
+  print_result(kTypicalTotals);
 }
 
 void print_tasks(const Overview& overview, const std::vector<size_t>& shown) {
-  Table table({"key", "task", "arithmetic", ">weight", ">work", ">share", ">time", ">speed-up", ">trials", "schedule"});
+  const bool varies = !std::ranges::all_of(overview.tasks, [](const TaskRow& row) { return row.sizes.empty(); });
+  Table table({"key", "task", "arithmetic", ">weight", ">work", ">share", ">time", ">speed-up", ">trials", "schedule",
+               varies ? "regime" : "", varies ? "tuned at" : ""});
   for (const size_t position : shown) {
     const TaskRow& row = overview.tasks[position];
     table.add({row.key.substr(0, 8), row.name, std::string(to_string(row.arithmetic.value())),
                fmt::to_string(row.weight), work_text(row.flops, row.arithmetic.value()),
                fmt::format("{:.1f}%", 100 * row.share), brief_text(row.time), brief_text(row.speedup),
-               fmt::to_string(row.standing.trials), std::string(to_string(row.status))});
+               fmt::to_string(row.standing.trials), std::string(to_string(row.status)), regime_text(row),
+ row.family.empty() ? to_text(row.sizes) : ""});  // a regime has them in its name
   }
   if (!shown.empty()) table.print();
 
   double flops = 0;
-  for (const TaskRow& row : overview.tasks) flops += static_cast<double>(row.weight) * row.flops;
+  for (const TaskRow& row : overview.tasks) flops += row.runs * row.flops;
   const auto hidden = static_cast<int64_t>(overview.tasks.size() - shown.size());
   print_result(fmt::format("{}{}{}: {}, estimated at {}", shown.empty() ? "" : "\n", counted(std::ssize(shown), "task"),
                            hidden > 0 ? fmt::format(", and {} with no reduction that --all adds", hidden) : "",
@@ -91,10 +127,12 @@ int tasks_command(const Arguments& arguments) {
     print_json({{"tasks", list},
                 {"estimated_ms", overview.estimate.ms},
                 {"estimate", to_json(overview.estimate)},
-                {"float32_fallbacks", to_json(overview.float_nodes)}});
+                {"float32_fallbacks", to_json(overview.float_nodes)},
+ {"sizes", sizes_json(models)}});
     return 0;
   }
   print_tasks(overview, shown);
+  print_sizes(sizes_json(models));
   print_fallbacks(overview.float_nodes);
   for (const size_t position : arguments.formulas ? shown : std::vector<size_t>()) {
     print_result(fmt::format("\n{}\n{}", tasks[position].name, to_text(tasks[position].dag)));

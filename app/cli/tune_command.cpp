@@ -18,7 +18,7 @@ namespace {
 constexpr double kDefaultSeconds = 120;
 constexpr double kSecondsBetweenLines = 5;
 
-double total_ms(const TaskProgress& task) { return static_cast<double>(task.weight) * task.standing.chosen_ms(); }
+double total_ms(const TaskProgress& task) { return task.runs() * task.standing.chosen_ms(); }
 
 std::string estimate_text(const TuneProgress& progress) {
   const bool timed =
@@ -221,6 +221,8 @@ Json json_of(const TuneProgress& progress, const Overview& overview, const Outlo
     tasks.push_back({{"key", task.key},
                      {"name", task.name},
                      {"weight", task.weight},
+ {"runs", task.runs()},
+ {"sizes", row.sizes},
                      {"flops", static_cast<int64_t>(task.flops)},
                      {"trials", standing.trials},
                      {"new_trials", task.new_trials},
@@ -264,12 +266,17 @@ int tune_command(const Arguments& arguments) {
     if (!task.fallback.empty())
       print_message(fmt::format("The default of {} is plain loops: {}", task.name, task.fallback));
   }
+  const auto skipped = std::ranges::count(progress.tasks, TaskState::Skipped, &TaskProgress::state);
+  if (skipped > 0 && arguments.tuning.only.empty()) {
+    print_notice(arguments, fmt::format("Left out {} with little weight at the typical sizes; a long budget or --only tunes those.", counted(skipped, "task")));
+  }
   const Overview overview = model_overview(session, models);
   if (arguments.json) {
     print_json(json_of(progress, overview, outlook));
     return 0;
   }
   final_table(overview).print();
+  if (std::ranges::any_of(models, &Model::varies)) print_result(kTypicalTotals);
   print_refusals(progress);
   print_result(fmt::format("\n{} in {}; {}\ndefault {} > estimated {}; `tilesmith bench` measures both\n{}",
                            trials_text(progress), clock_text(progress.seconds),

@@ -60,10 +60,10 @@ class KernelModule {
     for (const ir::Phase& phase : list.phases) {
       llvm::Function* function = emit_phase(*module_, phase, target_, tables_ ? tables_->next_phase() : nullptr);
       features_ = features_ | machine_.enable_vectors(*function);
-      fields.insert(fields.end(), {function, number(phase.items())});
+      fields.insert(fields.end(), {function, number(phase.items().typical())});
     }
-    return llvm::ConstantStruct::getAnon(
-        {array(fields), number(std::ssize(list.phases)), number(list.scratch_bytes), number(list.local_bytes)});
+    return llvm::ConstantStruct::getAnon({array(fields), number(std::ssize(list.phases)),
+                                          number(list.scratch_bytes.typical()), number(list.local_bytes)});
   }
 
   Target target_;

@@ -95,7 +95,44 @@ Value* instruction(llvm::IRBuilder<>& b, DotInstruction which, Value* sum, Value
   broken("not a dot product");
 }
 
+// vpmaddubsw saturates, but two products of a nibble and a byte never come near that.
+Value* nibbles_in_pairs(llvm::IRBuilder<>& b, Value* sum, Value* nibbles, Value* bytes) {
+  using namespace Intrinsic;
+  const int lanes = lanes_of(sum);
+  constexpr std::array kIds = {x86_ssse3_pmadd_ub_sw_128, x86_avx2_pmadd_ub_sw, x86_avx512_pmaddubs_w_512};
+  auto* type = llvm::FixedVectorType::get(b.getInt8Ty(), 4 * lanes);
+  Value* pairs = b.CreateIntrinsic(kIds.at(std::countr_zero(lanes / 4U)), {},
+                                   {b.CreateBitCast(nibbles, type), b.CreateBitCast(bytes, type)});
+  return instruction(b, DotInstruction::Vpmaddwd, sum, pairs, llvm::ConstantInt::get(pairs->getType(), 1));
+}
+
+Value* nibbles_one_by_one(llvm::IRBuilder<>& b, Value* sum, Value* nibbles, Value* bytes) {
+  for (int shift = 0; shift < 32; shift += 8) {
+    const auto byte = [&](Value* word) { return b.CreateAShr(b.CreateShl(word, shift), 24); };
+    sum = b.CreateAdd(sum, b.CreateMul(byte(nibbles), byte(bytes)));
+  }
+  return sum;
+}
+
 }  // namespace
+
+Value* emit_dot_nibbles(llvm::IRBuilder<>& builder, const Target& target, Value* sum, Value* bytes, Value* nibbles) {
+  nibbles = builder.CreateAnd(nibbles, 0x0f0f0f0f);
+  // A nibble is a byte of either sign.
+  const DotProduct* row = best_dot_product(target, DType::Int8, DType::Int8, 4);
+  if (row == nullptr) row = best_dot_product(target, DType::UInt8, DType::Int8, 4);
+  const bool has_pairs = target.isa == Isa::Avx2 || target.isa == Isa::Avx512;
+  const int lanes = lanes_of(sum);
+  if (lanes == 1 || (row == nullptr && !has_pairs)) return nibbles_one_by_one(builder, sum, nibbles, bytes);
+  const int width = std::clamp(static_cast<int>(std::bit_ceil<unsigned>(lanes)), kLeastLanes, target.lanes());
+  std::vector<Value*> parts;
+  for (int start = 0; start < lanes; start += width) {
+    const auto part = [&](Value* whole) { return pick(builder, whole, start, width); };
+    parts.push_back(row != nullptr ? instruction(builder, row->instruction, part(sum), part(nibbles), part(bytes))
+                                   : nibbles_in_pairs(builder, part(sum), part(nibbles), part(bytes)));
+  }
+  return pick(builder, parts.size() == 1 ? parts[0] : llvm::concatenateVectors(builder, parts), 0, lanes);
+}
 
 Value* emit_dot(llvm::IRBuilder<>& builder, const Target& target, Value* sum, int steps, DotOperand first,
                 DotOperand second) {

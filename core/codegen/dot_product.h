@@ -17,4 +17,8 @@ struct DotOperand {
 llvm::Value* emit_dot(llvm::IRBuilder<>& builder, const Target& target, llvm::Value* sum, int steps, DotOperand first,
                       DotOperand second);
 
+// Op::DotNibbles. The operands have equal lane counts.
+llvm::Value* emit_dot_nibbles(llvm::IRBuilder<>& builder, const Target& target, llvm::Value* sum, llvm::Value* bytes,
+                              llvm::Value* nibbles);
+
 }  // namespace tilesmith

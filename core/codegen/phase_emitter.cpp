@@ -12,6 +12,7 @@
 #include "codegen/dot_product.h"
 #include "codegen/held_lanes.h"
 #include "codegen/reducer.h"
+#include "codegen/sizes.h"
 
 namespace tilesmith {
 namespace {
@@ -43,15 +44,18 @@ class PhaseEmitter {
     function_->setSubprogram(scope);
     b_.SetInsertPoint(new_block("entry"));
     mark(0);
+    for (size_t counter = 0; counter < phase_.sizes.size(); ++counter) counters_[counter] = size(phase_.sizes[counter]);
+    std::vector<Value*> counts;
+    for (const Size& count : phase_.parallel) counts.push_back(size(count));
     for (const ir::Memory& memory : phase_.memories) bases_.push_back(base_of(memory));
     for (size_t r = 0; r < registers_.size(); ++r) {
       if (phase_.registers[r].accumulator) registers_[r] = b_.CreateAlloca(held_type(ir::Register(r)), nullptr, "acc");
     }
     loop("item", function_->getArg(3), function_->getArg(4), [&](Value* item) {
-      for (size_t counter = phase_.parallel.size(); counter-- > 0;) {
-        Value* count = b_.getInt64(phase_.parallel[counter]);
-        counters_[counter] = counter > 0 ? b_.CreateURem(item, count, phase_.counter_names[counter]) : item;
-        if (counter > 0) item = b_.CreateUDiv(item, count);
+      for (size_t level = counts.size(); level-- > 0;) {
+        const size_t counter = phase_.sizes.size() + level;
+        counters_[counter] = level > 0 ? b_.CreateURem(item, counts[level], phase_.counter_names[counter]) : item;
+        if (level > 0) item = b_.CreateUDiv(item, counts[level]);
       }
       emit(phase_.body);
     });
@@ -76,10 +80,12 @@ class PhaseEmitter {
     return global;
   }
 
+  Value* size(const Size& formula) { return emit_size(b_, formula, function_->getArg(0), phase_.sizes_argument); }
+
   Value* base_of(const ir::Memory& memory) {
     switch (memory.scope) {
       case ir::Scope::Scratch:
-        return b_.CreateConstGEP1_64(b_.getInt8Ty(), function_->getArg(1), memory.place, memory.name);
+        return b_.CreateGEP(b_.getInt8Ty(), function_->getArg(1), size(memory.start()), memory.name);
       case ir::Scope::Local:
         return b_.CreateConstGEP1_64(b_.getInt8Ty(), function_->getArg(2), memory.place, memory.name);
       case ir::Scope::Table:
@@ -136,6 +142,8 @@ class PhaseEmitter {
   // Null stands for true.
   Value* both(Value* a, Value* c) { return a == nullptr ? c : c == nullptr ? a : b_.CreateAnd(a, c); }
   Value* holds(const Guard& guard, int64_t step = 0, int lanes = 1) {
+    if (guard.extent == ir::kFar) return emit_below_zero(b_, value(guard.value - ir::kFar), step, lanes);
+    if (guard.extent == 2 * ir::kFar) return b_.CreateNot(emit_below_zero(b_, value(guard.value), step, lanes));
     Value* position = ramp(guard.value, step, lanes);
     return b_.CreateICmpULT(position, llvm::ConstantInt::get(position->getType(), guard.extent));
   }
@@ -219,10 +227,11 @@ class PhaseEmitter {
     Value* end = b_.getInt64(s.count);
     for (const ir::For::Clamp& clamp : s.clamps) {
       const auto negative = [](const Affine::Term& term) { return term.coefficient < 0; };
-      if (clamp.origin.constant() < 0 || std::ranges::any_of(clamp.origin.terms(), negative)) {
+      if (clamp.extent != ir::kFar &&
+          (clamp.origin.constant() < 0 || std::ranges::any_of(clamp.origin.terms(), negative))) {
         begin = extreme(false, begin, steps_to(clamp.origin * -1, clamp.step));
       }
-      end = extreme(true, end, steps_to(clamp.extent - clamp.origin, clamp.step));
+      if (clamp.extent != 2 * ir::kFar) end = extreme(true, end, steps_to(clamp.extent - clamp.origin, clamp.step));
     }
     loop(phase_.counter_names[s.counter], begin, end, [&](Value* counter) {
       counters_[s.counter] = counter;
@@ -248,6 +257,9 @@ class PhaseEmitter {
     }
     if (kind(s.result).accumulator && (s.op == Op::Min || s.op == Op::Max)) {
       return set(s.result, emit_combine(b_, s.op, kind(s.result).dtype, target_.isa, operands[0], operands[1]));
+    }
+    if (s.op == Op::DotNibbles) {
+      return set(s.result, emit_dot_nibbles(b_, target_, operands[0], operands[1], operands[2]));
     }
     // This lets a sum's first term replace its zero.
     llvm::FastMathFlags flags;
@@ -288,16 +300,19 @@ class PhaseEmitter {
     b_.CreateCall(llvm::InlineAsm::get(llvm::FunctionType::get(b_.getVoidTy(), false), "", "~{memory}", true));
   }
 
-  Value* element(ir::MemoryId memory, const Affine& offset) {
+  Value* element(ir::MemoryId memory, const Affine& offset, const std::vector<ir::Scaled>& scaled) {
     llvm::Type* type = stored_type(phase_.memories[memory.index()].dtype, 1);
-    return b_.CreateConstGEP1_64(type, b_.CreateGEP(type, bases_[memory.index()], variable_part(offset)),
-                                 offset.constant());
+    Value* base = bases_[memory.index()];
+    for (const ir::Scaled& part : scaled) {
+      base = b_.CreateGEP(type, base, b_.CreateNSWMul(value(part.index), counters_[part.size]));
+    }
+    return b_.CreateConstGEP1_64(type, b_.CreateGEP(type, base, variable_part(offset)), offset.constant());
   }
 
   void emit(const ir::Prefetch& s) {
     // For reading, into the second-level cache, as data.
     b_.CreateIntrinsic(llvm::Intrinsic::prefetch, {b_.getPtrTy()},
-                       {element(s.memory, s.offset), b_.getInt32(0), b_.getInt32(2), b_.getInt32(1)});
+                       {element(s.memory, s.offset, s.scaled), b_.getInt32(0), b_.getInt32(2), b_.getInt32(1)});
   }
 
   // An access's lanes in memory.
@@ -312,7 +327,7 @@ class PhaseEmitter {
 
   Place locate(const ir::Address& address, int lanes) {
     const ir::Memory& memory = phase_.memories[address.memory.index()];
-    Place place{stored_type(memory.dtype, 1), element(address.memory, address.offset)};
+    Place place{stored_type(memory.dtype, 1), element(address.memory, address.offset, address.scaled)};
     const bool scattered = address.loaded.valid() && kind(address.loaded).lanes > 1;
     if (lanes > 1 && (scattered || address.lane_step != 1)) place.offsets = ramp(0, address.lane_step, lanes);
     if (scattered) {
@@ -325,8 +340,12 @@ class PhaseEmitter {
       test = both(test, holds(guard.guard, guard.lane_step, guard.lane_step != 0 ? lanes : 1));
     }
     int64_t multiple = memory.aligned && !address.loaded.valid() && !place.offsets ? 64 / byte_size(memory.dtype) : 1;
-    multiple = std::gcd(multiple, address.offset.constant());
-    for (const Affine::Term& term : address.offset.terms()) multiple = std::gcd(multiple, term.coefficient);
+    const auto include = [&](const Affine& part) {
+      multiple = std::gcd(multiple, part.constant());
+      for (const Affine::Term& term : part.terms()) multiple = std::gcd(multiple, term.coefficient);
+    };
+    include(address.offset);
+    std::ranges::for_each(address.scaled, include, &ir::Scaled::index);
     place.alignment = llvm::Align(multiple * byte_size(memory.dtype));
     return place;
   }

@@ -81,6 +81,13 @@ Wrapper compile_wrapper(const ModelPlan& plan, const std::string& prefix, const 
   define_records(*module, "ts_export_calls", std::span(plan.calls));
   define_records(*module, "ts_export_places", std::span(plan.places));
   define_records(*module, "ts_export_checks", std::span(plan.checks));
+  define_records(*module, "ts_export_variables", std::span(plan.variables));
+  define_records(*module, "ts_export_formulas", std::span(plan.formulas));
+  define_records(*module, "ts_export_sizes", std::span(plan.sizes));
+  define_records(*module, "ts_export_tensors", std::span(plan.tensors));
+  define_records(*module, "ts_export_states", std::span(plan.states));
+  define_records(*module, "ts_export_conditions", std::span(plan.conditions));
+  define_records(*module, "ts_export_cases", std::span(plan.cases));
   define_records(*module, "ts_export_texts", std::span(plan.texts));
   define_kernels(*module, plan.kernel_symbols);
   std::vector<std::string> functions = publish_entries(*module, prefix);

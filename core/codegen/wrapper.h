@@ -15,6 +15,13 @@ struct ModelPlan {
   std::vector<ts_call> calls;
   std::vector<ts_place> places;
   std::vector<ts_check> checks;
+  std::vector<ts_variable> variables;
+  std::vector<ts_formula> formulas;
+  std::vector<ts_size> sizes;
+  std::vector<ts_tensor> tensors;
+  std::vector<ts_state_plan> states;
+  std::vector<ts_condition> conditions;
+  std::vector<ts_case> cases;
   std::string texts;  // each ends with a zero
   std::vector<std::string> kernel_symbols;
 };

@@ -1,6 +1,7 @@
 #include "compute/affine.h"
 
 #include <algorithm>
+#include <tuple>
 
 namespace tilesmith {
 
@@ -50,6 +51,11 @@ Affine& Affine::add(const Affine& other, int64_t factor) {
     }
   }
   return *this;
+}
+
+std::strong_ordering Guard::operator<=>(const Guard& other) const {
+  const auto order = std::tie(value, extent) <=> std::tie(other.value, other.extent);
+  return order != 0 ? order : compare(varying, other.varying);
 }
 
 }  // namespace tilesmith

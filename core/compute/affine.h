@@ -6,12 +6,15 @@
 #include <span>
 #include <vector>
 
+#include "base/size.h"
+
 namespace tilesmith {
 
 // Both ends are included.
 struct Interval {
   int64_t low = 0;
   int64_t high = 0;
+  bool operator==(const Interval&) const = default;
 };
 
 class Affine {
@@ -51,7 +54,14 @@ class Affine {
 struct Guard {
   Affine value;
   int64_t extent = 0;
-  auto operator<=>(const Guard&) const = default;
+  Size varying = {};  // the extent's formula, if it varies: see compute/dag.h
+
+  static Guard below(Affine value, const Size& size) {
+    return {std::move(value), size.high(), size.is_fixed() ? Size() : size};
+  }
+  Size size() const { return varying.is_fixed() ? extent : varying; }
+  bool operator==(const Guard&) const = default;
+  std::strong_ordering operator<=>(const Guard& other) const;
 };
 
 }  // namespace tilesmith

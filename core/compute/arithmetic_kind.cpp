@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <array>
 
+#include "compute/nibble_product.h"
 #include "compute/product.h"
 
 namespace tilesmith {
 
 ArithmeticKind arithmetic_of(const Stage& stage) {
+  if (match_nibble_product(stage)) return ArithmeticKind::Int8;
   if (const std::optional<Product> product = match_product(stage); product && product->has_two_operands()) {
     const auto both = [&](auto test) { return std::ranges::all_of(product->factors, test); };
     if (product->dtype == DType::Int32 && both([](const Factor& f) { return byte_size(f.stored_type()) <= 2; })) {

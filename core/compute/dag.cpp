@@ -18,12 +18,46 @@ double operations(const Expr& expr) {
   visit(expr, [&](const Expr& part) {
     const auto* apply = part.as<Apply>();
     if (apply == nullptr || apply->op == Op::Cast || apply->op == Op::BitCast || apply->op == Op::Select) return;
-    count += apply->op == Op::MulAdd ? 2 : 1;
+    count += apply->op == Op::DotNibbles ? 8 : apply->op == Op::MulAdd ? 2 : 1;
   });
   return count;
 }
 
 }  // namespace
+
+void Tensor::lay_out(const Dims& new_shape, const Dims& new_strides) {
+  shape = bound_shape(new_shape);
+  strides = bound_shape(new_strides);
+  const bool has_formulas = !is_fixed(new_shape) || !is_fixed(new_strides);
+  varying_shape = has_formulas ? new_shape : Dims();
+  varying_strides = has_formulas ? new_strides : Dims();
+}
+
+void Axis::resize(const Size& new_size) {
+  extent = new_size.high();
+  varying = new_size.is_fixed() ? Size() : new_size;
+}
+
+Affine Stage::add_axis(std::string axis_name, const Size& size) {
+  Affine axis = add_axis(std::move(axis_name), int64_t{1});
+  axes.back().resize(size);
+  return axis;
+}
+
+Affine Stage::add_reduction(std::string axis_name, const Size& size) {
+  Affine axis = add_axis(std::move(axis_name), size);
+  axes.back().reduction = true;
+  return axis;
+}
+
+bool Stage::stays_within(const Affine& index, const Size& size) const {
+  Size least = index.constant();
+  Size most = index.constant();
+  for (const auto [axis, coefficient] : index.terms()) {
+    (coefficient > 0 ? most : least) += (axes[axis].size() - 1) * coefficient;
+  }
+  return least.low() >= 0 && (size - most).low() > 0;
+}
 
 Affine Stage::add_axis(std::string axis_name, int64_t extent) {
   axes.push_back({std::move(axis_name), extent, false});
@@ -77,12 +111,11 @@ Expr Dag::load(TensorId id, std::vector<Index> indices) const {
 Expr Dag::load_padded(const Stage& stage, TensorId id, std::vector<Index> indices, double fill) const {
   const Tensor& source = tensor(id);
   check(indices.size() == source.shape.size(), "a load has an index for each dimension");
-  const std::vector<Interval> ranges = stage.axis_ranges();
+  const Dims dims = source.dims();
   std::vector<Guard> guards;
   for (size_t d = 0; d < indices.size(); ++d) {
-    const Interval reach = indices[d].affine.bounds(ranges);
-    if (!indices[d].loaded && (reach.low < 0 || reach.high >= source.shape[d])) {
-      guards.push_back({indices[d].affine, source.shape[d]});
+    if (!indices[d].loaded && !stage.stays_within(indices[d].affine, dims[d])) {
+      guards.push_back(Guard::below(indices[d].affine, dims[d]));
     }
   }
   const Scalar value = guards.empty() ? Scalar{} : make_scalar(source.dtype, fill);

@@ -8,6 +8,10 @@
 //  3. Inputs, constants and tables are never written. Arguments that are written overlap no other argument.
 //  4. An `ordered` stage is the exception to 1: it visits its axes in order on one thread, may overwrite and read
 //     its own tensor, and may store at loaded indices. It has no reducer, and no schedule changes it.
+//
+// An extent, a shape or a stride that varies between runs has its formula in `varying`, beside a number. The number is
+// the bound while a model is imported and while a kernel is lowered. In a task it is the value at the typical sizes,
+// where the task is searched and timed. compute/varying.h goes from one to the other. The rules above hold in each run.
 #pragma once
 
 #include <optional>
@@ -38,7 +42,13 @@ struct Tensor {
   Shape shape;
   Strides strides;   // never negative; row-major if left empty in add_tensor
   TensorData table;  // for Role::Table
+  Dims varying_shape = {}, varying_strides = {};  // both are empty unless one varies
+  bool shared = false;  // a constant that tasks for other sizes read too, so that its packing must not depend on sizes
 
+  Dims dims() const { return varying_shape.empty() ? dims_of(shape) : varying_shape; }
+  Dims steps() const { return varying_shape.empty() ? dims_of(strides) : varying_strides; }
+  // Sets the shape and the strides, with their numbers at the bound.
+  void lay_out(const Dims& new_shape, const Dims& new_strides);
   bool is_argument() const { return role == Role::Input || role == Role::Constant || role == Role::Output; }
   int64_t span_bytes() const { return element_span(shape, strides) * byte_size(dtype); }
 };
@@ -47,6 +57,11 @@ struct Axis {
   std::string name;
   int64_t extent = 1;
   bool reduction = false;
+  Size varying = {};
+
+  bool varies() const { return !varying.is_fixed(); }
+  Size size() const { return varies() ? varying : extent; }
+  void resize(const Size& new_size);  // the number becomes the bound
 };
 
 struct Stage {
@@ -60,8 +75,12 @@ struct Stage {
 
   Affine add_axis(std::string axis_name, int64_t extent);
   Affine add_reduction(std::string axis_name, int64_t extent);
+  Affine add_axis(std::string axis_name, const Size& size);
+  Affine add_reduction(std::string axis_name, const Size& size);
 
   std::vector<Interval> axis_ranges() const;
+  // Whether 0 <= index < size at every point of the axes, in every run.
+  bool stays_within(const Affine& index, const Size& size) const;
   int64_t spatial_size() const;
   int64_t reduction_size() const;
   // Every distinct load: the body's, the epilogue's, and those inside indices.
@@ -90,7 +109,7 @@ struct Dag {
 // The position in memory, in elements, that the affine parts of an access's indices give.
 Affine flat_offset(const Tensor& tensor, const Access& access);
 
-// The first broken rule, if any.
+// The first broken rule, if any. Where sizes vary, the numbers must be those of the typical sizes.
 std::optional<Refusal> verify(const Dag& dag);
 
 }  // namespace tilesmith

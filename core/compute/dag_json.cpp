@@ -11,6 +11,7 @@
 
 #include "base/hash.h"
 #include "base/overloaded.h"
+#include "compute/varying.h"
 
 namespace tilesmith {
 namespace {
@@ -18,6 +19,8 @@ namespace {
 using nlohmann::json;
 
 constexpr std::array<std::string_view, 5> kRoles = {"input", "constant", "output", "temporary", "table"};
+constexpr std::array<std::string_view, 7> kSizeSteps = {"", "", "+", "*", "/", "min", "max"};  // by SizeStep::Kind
+constexpr size_t kMostSizeSteps = 2000;
 constexpr size_t kMostNodes = 10'000;  // walks of an expression recurse
 
 // JSON has no infinities or NaN, so those are strings.
@@ -52,6 +55,48 @@ Affine read_affine(const json& numbers) {
   return affine;
 }
 
+using Variables = std::vector<SizeVariable>;
+
+// A formula is its steps: a constant as a number, a variable as [NUMBER], and an operation by its name.
+json size_json(const Size& size) {
+  json steps = json::array();
+  for (const auto [kind, value] : size.steps()) {
+    steps.push_back(kind == SizeStep::Kind::Constant   ? json(value)
+                    : kind == SizeStep::Kind::Variable ? json::array({value})
+                                                       : json(kSizeSteps.at(static_cast<size_t>(kind))));
+  }
+  return steps;
+}
+
+Size read_size(const json& stored, const Variables& variables) {
+  if (stored.size() > kMostSizeSteps) fail("a size has more than {} steps", kMostSizeSteps);
+  std::vector<SizeStep> steps;
+  for (const json& step : stored) {
+    if (!step.is_string()) {
+      steps.push_back(step.is_array() ? SizeStep{SizeStep::Kind::Variable, step.at(0).get<int64_t>()}
+                                      : SizeStep{SizeStep::Kind::Constant, step.get<int64_t>()});
+      continue;
+    }
+    const auto kind = std::ranges::find(kSizeSteps, step.get<std::string>());
+    if (kind == kSizeSteps.end() || kind->empty()) fail("{} is not an operation on sizes", step.dump());
+    steps.push_back({static_cast<SizeStep::Kind>(kind - kSizeSteps.begin())});
+  }
+  return Size::of(steps, variables);
+}
+
+// A fixed size has no such field, so that its key is what it was before sizes could vary.
+json with_varying(json object, const Size& varying) {
+  if (!varying.is_fixed()) object["varying"] = size_json(varying);
+  return object;
+}
+
+Size read_varying(const json& object, const Variables& variables) {
+  if (!object.contains("varying")) return {};
+  Size size = read_size(object["varying"], variables);
+  if (size.is_fixed()) fail("{} does not vary", object["varying"].dump());
+  return size;
+}
+
 template <typename T>
 T known(const std::optional<T>& value, const json& name) {
   if (!value) fail("{} is not a known name", name.dump());
@@ -82,7 +127,8 @@ class NodeWriter {
           index.loaded ? json{{"affine", affine}, {"loaded", positions_.at(index.loaded.node())}} : affine);
     }
     for (const Guard& guard : access.guards) {
-      result["guards"].push_back({{"value", affine_json(guard.value)}, {"extent", guard.extent}});
+      result["guards"].push_back(
+          with_varying({{"value", affine_json(guard.value)}, {"extent", guard.extent}}, guard.varying));
     }
     return result;
   }
@@ -94,7 +140,7 @@ class NodeWriter {
     json node = match(
         part.node()->content,
         [&](const Literal& constant) { return json{{"literal", scalar_json(part.dtype(), constant.value)}}; },
-        [&](const AxisValue& axis) { return json{{"axis", affine_json(axis.value)}}; },
+        [&](const AxisValue& axis) { return with_varying({{"axis", affine_json(axis.value)}}, axis.varying); },
         [&](const Reduced&) { return json{{"reduced", true}}; },
         [&](const Load& load) {
           json result{{"load", access_json(load.access)}};
@@ -117,7 +163,7 @@ class NodeWriter {
 
 class NodeReader {
  public:
-  explicit NodeReader(const json& nodes) {
+  NodeReader(const json& nodes, const Variables& variables) : variables_(variables) {
     if (nodes.size() > kMostNodes) fail("a stage has more than {} nodes", kMostNodes);
     for (const json& node : nodes) nodes_.push_back(read_node(node));
   }
@@ -134,7 +180,8 @@ class NodeReader {
                                                  : Index(read_affine(index)));
     }
     for (const json& guard : stored.value("guards", json::array())) {
-      access.guards.push_back({read_affine(guard.at("value")), guard.at("extent").get<int64_t>()});
+      access.guards.push_back(
+          {read_affine(guard.at("value")), guard.at("extent").get<int64_t>(), read_varying(guard, variables_)});
     }
     return access;
   }
@@ -143,7 +190,9 @@ class NodeReader {
   Expr read_node(const json& node) const {
     const DType dtype = read_dtype(node.at("dtype"));
     if (node.contains("literal")) return literal(dtype, read_scalar_json(dtype, node["literal"]));
-    if (node.contains("axis")) return axis_value(read_affine(node["axis"]));
+    if (node.contains("axis")) {
+      return Expr({DType::Int64, AxisValue{read_affine(node["axis"]), read_varying(node, variables_)}});
+    }
     if (node.contains("reduced")) return reduced(dtype);
     if (node.contains("load")) {
       return Expr({dtype, Load{read_access(node["load"]), read_scalar_json(dtype, node.value("fill", json(0)))}});
@@ -161,6 +210,7 @@ class NodeReader {
     return Expr({result, Apply{op, std::move(operands)}});
   }
 
+  const Variables& variables_;
   std::vector<Expr> nodes_;
 };
 
@@ -170,6 +220,9 @@ json tensor_json(const Tensor& tensor, bool with_names) {
                  {"shape", tensor.shape},
                  {"strides", tensor.strides}};
   if (with_names) result["name"] = tensor.name;
+  if (tensor.shared) result["shared"] = true;
+  for (const Size& size : tensor.varying_shape) result["varying_shape"].push_back(size_json(size));
+  for (const Size& size : tensor.varying_strides) result["varying_strides"].push_back(size_json(size));
   for (size_t d = 0; !with_names && d < tensor.shape.size(); ++d) {
     if (tensor.shape[d] == 1) result["strides"][d] = 0;  // such a stride means nothing
   }
@@ -180,11 +233,18 @@ json tensor_json(const Tensor& tensor, bool with_names) {
   return result;
 }
 
-Tensor read_tensor(const json& stored) {
+Tensor read_tensor(const json& stored, const Variables& variables) {
   const auto role = std::ranges::find(kRoles, stored.at("role").get<std::string>());
   if (role == kRoles.end()) fail("{} is not a role", stored["role"].dump());
   Tensor tensor{stored.at("name").get<std::string>(), static_cast<Role>(role - kRoles.begin()),
                 read_dtype(stored.at("dtype")), stored.at("shape").get<Shape>(), stored.at("strides").get<Strides>()};
+  tensor.shared = stored.value("shared", false);
+  for (const json& size : stored.value("varying_shape", json::array())) {
+    tensor.varying_shape.push_back(read_size(size, variables));
+  }
+  for (const json& size : stored.value("varying_strides", json::array())) {
+    tensor.varying_strides.push_back(read_size(size, variables));
+  }
   if (tensor.role == Role::Table || stored.contains("values")) {
     const json& values = stored.at("values");
     const int64_t count = std::ssize(values);
@@ -201,7 +261,7 @@ json stage_json(const Stage& stage, bool with_names) {
   json result = {{"axes", json::array()}};
   if (with_names) result["name"] = stage.name;
   for (const Axis& axis : stage.axes) {
-    json& stored = result["axes"].emplace_back(json{{"extent", axis.extent}});
+    json& stored = result["axes"].emplace_back(with_varying({{"extent", axis.extent}}, axis.varying));
     if (with_names) stored["name"] = axis.name;
     if (axis.reduction) stored["reduction"] = true;
   }
@@ -218,15 +278,15 @@ json stage_json(const Stage& stage, bool with_names) {
   return result;
 }
 
-Stage read_stage(const json& stored) {
-  const NodeReader nodes(stored.at("nodes"));
+Stage read_stage(const json& stored, const Variables& variables) {
+  const NodeReader nodes(stored.at("nodes"), variables);
   Stage stage{.name = stored.at("name").get<std::string>(),
               .store = nodes.read_access(stored.at("store")),
               .body = nodes.at(stored.at("body")),
               .ordered = stored.value("ordered", false)};
   for (const json& axis : stored.at("axes")) {
-    stage.axes.push_back(
-        {axis.at("name").get<std::string>(), axis.at("extent").get<int64_t>(), axis.value("reduction", false)});
+    stage.axes.push_back({axis.at("name").get<std::string>(), axis.at("extent").get<int64_t>(),
+                          axis.value("reduction", false), read_varying(axis, variables)});
   }
   if (stored.contains("reducer")) stage.reducer = read_op(stored["reducer"]);
   if (stored.contains("epilogue")) stage.epilogue = nodes.at(stored["epilogue"]);
@@ -237,7 +297,23 @@ json whole_json(const Dag& dag, bool with_names) {
   json result = {{"tensors", json::array()}, {"stages", json::array()}};
   for (const Tensor& tensor : dag.tensors) result["tensors"].push_back(tensor_json(tensor, with_names));
   for (const Stage& stage : dag.stages) result["stages"].push_back(stage_json(stage, with_names));
+  for (const auto& [number, name, low, high, typical] : size_variables(dag)) {
+    json& stored =
+        result["sizes"].emplace_back(json{{"number", number}, {"low", low}, {"high", high}, {"typical", typical}});
+    if (with_names) stored["name"] = name;
+  }
   return result;
+}
+
+SizeVariable read_variable(const json& stored) {
+  SizeVariable variable{stored.at("number").get<int>(), stored.at("name").get<std::string>(),
+                        stored.at("low").get<int64_t>(), stored.at("high").get<int64_t>(),
+                        stored.at("typical").get<int64_t>()};
+  if (variable.number < 0 || variable.number >= kMostSizeVariables || variable.low < 0 ||
+      variable.typical < variable.low || variable.typical > variable.high || variable.high > kLargestSizeVariable) {
+    fail("the size '{}' has a number or a value out of range", variable.name);
+  }
+  return variable;
 }
 
 }  // namespace
@@ -247,8 +323,10 @@ json dag_to_json(const Dag& dag) { return whole_json(dag, true); }
 Dag dag_from_json(const json& stored) {
   Dag dag;
   try {
-    for (const json& tensor : stored.at("tensors")) dag.tensors.push_back(read_tensor(tensor));
-    for (const json& stage : stored.at("stages")) dag.stages.push_back(read_stage(stage));
+    Variables variables;
+    for (const json& size : stored.value("sizes", json::array())) variables.push_back(read_variable(size));
+    for (const json& tensor : stored.at("tensors")) dag.tensors.push_back(read_tensor(tensor, variables));
+    for (const json& stage : stored.at("stages")) dag.stages.push_back(read_stage(stage, variables));
   } catch (const json::exception& error) {
     const std::string_view what = error.what();  // "[json.exception.KIND] CAUSE"
     fail("malformed compute DAG: {}", what.substr(what.find(' ') + 1));

@@ -51,6 +51,11 @@ Expr literal(DType dtype, double value) { return literal(dtype, make_scalar(dtyp
 
 Expr axis_value(Affine value) { return Expr({DType::Int64, AxisValue{std::move(value)}}); }
 
+Expr size_value(const Size& size) {
+  if (size.is_fixed()) return literal(DType::Int64, Scalar{.integer = size.fixed()});
+  return Expr({DType::Int64, AxisValue{{}, size}});
+}
+
 Expr reduced(DType dtype) { return Expr({dtype, Reduced{}}); }
 
 Expr cast(DType dtype, const Expr& value) { return value.dtype() == dtype ? value : folded(Op::Cast, dtype, {value}); }
@@ -81,6 +86,7 @@ bool accepts(Op op, std::span<const Expr> operands) {
   if (!std::ranges::all_of(operands, [&](const Expr& operand) { return operand.dtype() == dtype; })) return false;
   if (op == Op::Cast || op == Op::BitCast) return true;
   if (op == Op::Quantize) return dtype == DType::Float32;
+  if (op == Op::DotNibbles) return dtype == DType::Int32;
   if (is_storage(dtype)) return false;
   if ((op >= Op::Sqrt && op <= Op::Atanh) || op == Op::Log1p || op == Op::Expm1 || op == Op::Pow || op == Op::MulAdd) {
     return is_float(dtype);
@@ -125,7 +131,9 @@ Expr transform(const Expr& expr, const std::function<Expr(const Expr&)>& replace
 
 Expr substitute(const Expr& expr, std::span<const Affine> values) {
   return transform(expr, [&](const Expr& part) {
-    if (const auto* axis = part.as<AxisValue>()) return axis_value(axis->value.substitute(values));
+    if (const auto* axis = part.as<AxisValue>()) {
+      return Expr({DType::Int64, AxisValue{axis->value.substitute(values), axis->varying}});
+    }
     const auto* load = part.as<Load>();
     if (load == nullptr) return part;
     Load moved = *load;

@@ -54,6 +54,7 @@ struct Literal {
 };
 struct AxisValue {  // Int64
   Affine value;
+  Size varying = {};  // added to it; 0 unless it varies
 };
 struct Load {
   Access access;
@@ -79,6 +80,7 @@ const T* Expr::as() const {
 Expr literal(DType dtype, Scalar value);
 Expr literal(DType dtype, double value);
 Expr axis_value(Affine value);
+Expr size_value(const Size& size);  // Int64, and a literal if it is fixed
 Expr reduced(DType dtype);
 Expr cast(DType dtype, const Expr& value);
 Expr bit_cast(DType dtype, const Expr& value);

@@ -38,12 +38,13 @@ OperandSum operand_sum(const Stage& product, const Expr& load) {
   const Access& access = load.as<Load>()->access;
   OperandSum sum{.stage = {.reducer = Op::Add}, .own = std::vector<Affine>(product.axes.size())};
   for (int axis = 0; axis < std::ssize(product.axes); ++axis) {
-    const auto& [name, extent, reduction] = product.axes[axis];
+    const std::string& name = product.axes[axis].name;
+    const Size extent = product.axes[axis].size();
     const auto moves = [&](const Affine& value) { return value.coefficient(axis) != 0; };
-    if (reduction) {
+    if (product.axes[axis].reduction) {
       sum.own[axis] = sum.stage.add_reduction(name, extent);
-    } else if (extent > 1 && (std::ranges::any_of(access.indices, moves, &Index::affine) ||
-                              std::ranges::any_of(access.guards, moves, &Guard::value))) {
+    } else if (extent != 1 && (std::ranges::any_of(access.indices, moves, &Index::affine) ||
+                               std::ranges::any_of(access.guards, moves, &Guard::value))) {
       sum.stage.store.indices.emplace_back(sum.own[axis] = sum.stage.add_axis(name, extent));
       sum.shape.push_back(extent);
       sum.at.emplace_back(Affine::variable(axis));

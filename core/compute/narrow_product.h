@@ -22,7 +22,7 @@ int64_t lanes_for(const Stage& stage, int floats);
 // One operand of a product, summed over the reduction in int32. A zero point of the other is a multiple of this.
 struct OperandSum {
   Stage stage;            // has an axis for each of the product's that the operand moves along; its tensor is left open
-  Shape shape;            // of what it fills
+  Dims shape;             // of what it fills
   std::vector<Index> at;  // the element that belongs to a point of the product
   std::vector<Affine> own;  // each of the product's axes in terms of the stage's
 };

@@ -14,12 +14,12 @@ namespace tilesmith {
 namespace {
 
 constexpr auto kNames = std::to_array<std::string_view>(
-    {"cast",  "neg",  "abs",        "not",    "sqrt",    "exp",   "log",   "tanh",       "erf",
-     "floor", "ceil", "round",      "sin",    "cos",     "tan",   "asin",  "acos",       "atan",
-     "sinh",  "cosh", "asinh",      "acosh",  "atanh",   "add",   "sub",   "mul",        "div",
-     "rem",   "pow",  "min",        "max",    "and",     "or",    "xor",   "shift_left", "shift_right",
-     "equal", "less", "less_equal", "select", "mul_add", "log1p", "expm1", "bit_cast",   "quantize"});
-static_assert(kNames.size() == static_cast<size_t>(Op::Quantize) + 1);
+    {"cast",    "neg",   "abs",   "not",      "sqrt",       "exp",         "log",   "tanh", "erf",        "floor",
+     "ceil",    "round", "sin",   "cos",      "tan",        "asin",        "acos",  "atan", "sinh",       "cosh",
+     "asinh",   "acosh", "atanh", "add",      "sub",        "mul",         "div",   "rem",  "pow",        "min",
+     "max",     "and",   "or",    "xor",      "shift_left", "shift_right", "equal", "less", "less_equal", "select",
+     "mul_add", "log1p", "expm1", "bit_cast", "quantize",   "dot_nibbles"});
+static_assert(kNames.size() == static_cast<size_t>(Op::DotNibbles) + 1);
 
 // T is a type that with_element_type() gives.
 template <typename T>
@@ -148,6 +148,11 @@ int64_t integer_op(Op op, const TypeTraits& type, int64_t a, int64_t b) {
   }
 }
 
+int32_t dot_nibbles(int64_t sum, int64_t bytes, int64_t nibbles) {
+  for (int shift = 0; shift < 32; shift += 8) sum += static_cast<int8_t>(bytes >> shift) * (nibbles >> shift & 15);
+  return static_cast<int32_t>(sum);
+}
+
 template <typename T>
 bool compare(Op op, T a, T b) {
   return op == Op::Equal ? a == b : op == Op::Less ? a < b : a <= b;
@@ -172,6 +177,7 @@ void apply_real_op(Op op, const Scalar* a, const Scalar* b, const Scalar* c, std
 
 int operand_count(Op op) {
   if (op == Op::Quantize) return 2;
+  if (op == Op::DotNibbles) return 3;
   return op < Op::Add || op > Op::MulAdd ? 1 : op < Op::Select ? 2 : 3;
 }
 
@@ -233,6 +239,8 @@ void apply_op(Op op, DType operand_type, DType result_type, std::span<const Scal
       const double rounded = std::isnan(a[i].real) ? -HUGE_VAL : std::nearbyint(a[i].real);
       return make_scalar(result_type, rounded + b[i].real);
     });
+  } else if (op == Op::DotNibbles) {
+    each([&](size_t i) { return scalar_of(dot_nibbles(a[i].integer, b[i].integer, c[i].integer)); });
   } else if (op == Op::Select) {
     each([&](size_t i) { return a[i].integer != 0 ? b[i] : c[i]; });
   } else if (is_comparison(op)) {

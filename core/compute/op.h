@@ -68,6 +68,8 @@ enum class Op {
   // Two Float32 operands, and a result of an integer type of 8 or 16 bits: a rounded with halves going to even, plus
   // b, which is a whole number in the type's range. That saturates, and NaN gives the lowest value.
   Quantize,
+  // Three Int32 operands: a, plus each byte of b, as a signed number, times the low four bits of that byte of c.
+  DotNibbles,
 };
 
 int operand_count(Op op);

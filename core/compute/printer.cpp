@@ -46,7 +46,7 @@ Text application(Op op, DType dtype, const std::vector<Text>& operands) {
 std::string guards_text(const Access& access, std::span<const std::string> names) {
   std::vector<std::string> texts;
   for (const Guard& guard : access.guards) {
-    texts.push_back(fmt::format("0 <= {} < {}", to_text(guard.value, names), guard.extent));
+    texts.push_back(fmt::format("0 <= {} < {}", to_text(guard.value, names), guard.size()));
   }
   return fmt::format("{}", fmt::join(texts, " and "));
 }
@@ -92,7 +92,11 @@ std::string to_text(const Dag& dag, const Expr& expr, std::span<const std::strin
     Text text = match(
         part.node()->content, [&](const Literal& constant) { return Text{to_text(part.dtype(), constant.value)}; },
         [&](const Reduced&) { return Text{std::string(reduction)}; },
-        [&](const AxisValue& axis) { return Text{to_text(axis.value, axis_values), 2}; },
+        [&](const AxisValue& axis) {
+          const std::string position = to_text(axis.value, axis_values);
+          if (axis.varying == 0) return Text{position, 2};
+          return Text{(position == "0" ? "" : position + " + ") + axis.varying.text(), 2};
+        },
         [&](const Load& load) {
           const std::string element = to_text(dag, load.access, axis_values);
           if (load.access.guards.empty()) return Text{element};
@@ -112,7 +116,7 @@ std::string to_text(const Dag& dag, const Expr& expr, std::span<const std::strin
 }
 
 std::string to_text(const Tensor& tensor) {
-  return fmt::format("{}: {}[{}]", tensor.name, to_string(tensor.dtype), shape_text(tensor.shape));
+  return fmt::format("{}: {}[{}]", tensor.name, to_string(tensor.dtype), dims_text(tensor.dims()));
 }
 
 std::string to_text(const Dag& dag, const Stage& stage) {

@@ -40,7 +40,7 @@ class RowEvaluator {
           part.node()->content, [&](const Literal& constant) { std::ranges::fill(out, constant.value); },
           [&](const Reduced&) { std::copy_n(reduction_results, row.length, out.begin()); },
           [&](const AxisValue& axis) {
-            const int64_t first = axis.value.evaluate(row.start);
+            const int64_t first = axis.value.evaluate(row.start) + axis.varying.typical();
             const int64_t step = axis.value.coefficient(row.axis);
             for (int64_t i = 0; i < row.length; ++i) out[i] = {.integer = first + i * step};
           },

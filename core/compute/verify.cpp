@@ -15,6 +15,13 @@ constexpr double kLargestIndex = 0x1p56;
 
 Fault verify_tensor(const Tensor& tensor) {
   if (tensor.strides.size() != tensor.shape.size()) return refuse("has not one stride for each dimension");
+  if (!tensor.varying_shape.empty() || !tensor.varying_strides.empty()) {
+    if (typical_shape(tensor.varying_shape) != tensor.shape ||
+        typical_shape(tensor.varying_strides) != tensor.strides) {
+      return refuse("is not at its typical sizes");
+    }
+    if (tensor.role == Role::Constant || tensor.role == Role::Table) return refuse("is a constant whose shape varies");
+  }
   double elements = 1;
   double span = 1;
   for (size_t d = 0; d < tensor.shape.size(); ++d) {
@@ -39,6 +46,8 @@ class StageVerifier {
     double points = 1;
     for (const Axis& axis : stage_.axes) {
       if (axis.extent < 1) return refuse("has the empty axis {}", axis.name);
+      if (axis.size().typical() != axis.extent)
+        return refuse("has the axis {} at a size that is not typical", axis.name);
       if (axis.reduction && !stage_.reducer) return refuse("has a reduction axis but no reducer");
       points *= static_cast<double>(axis.extent);
     }
@@ -85,6 +94,7 @@ class StageVerifier {
     for (const Guard& guard : place.guards) {
       affine(guard.value, spatial_only);
       require(guard.extent >= 0 && static_cast<double>(guard.extent) <= kLargestIndex, "has a guard out of range");
+      require(guard.size().typical() == guard.extent, "has a guard at a size that is not typical");
     }
     const std::vector<Interval> ranges = stage_.axis_ranges();
     for (size_t d = 0; d < place.indices.size() && affine(place.indices[d].affine, spatial_only); ++d) {

@@ -1,141 +1,69 @@
 #include "deploy/build.h"
 
 #include <algorithm>
-#include <numeric>
 #include <set>
 
 #include "base/cancel.h"
 #include "base/hash.h"
 #include "codegen/wrapper.h"
 #include "deploy/kernels.h"
-#include "deploy/weights.h"
-#include "deploy/workspace.h"
+#include "deploy/model_plan.h"
+#include "deploy/size_survey.h"
 #include "runner/worker.h"
+#include "tasks/sized_program.h"
 
 namespace tilesmith {
 namespace {
 
+// Of a buffer, in a run of this case.
+int64_t room_of(const Program& program, const ProgramCase& part, BufferId id, const SizeValues& sizes) {
+  for (size_t output = 0; output < program.outputs.size(); ++output) {
+    if (program.outputs[output] == id) return element_count(shape_at(part.output_shapes.at(output), sizes));
+  }
+  for (size_t number = 0; number < program.states.size(); ++number) {
+    const ProgramState& state = program.states[number];
+    if (state.in_place && (id == state.past || id == state.present)) {
+      return element_count(program.buffer(state.present).shape);
+    }
+    if (id == state.present) return element_count(shape_at(part.state_shapes.at(number), sizes));
+  }
+  return element_count(shape_at(program.buffer(id).dims(), sizes));
+}
+
 // Nothing checks an access once the model runs, so a call that does not fit its buffers must stop here.
-void check_calls(const Program& program) {
-  for (const Call& call : program.calls) {
-    const Dag& dag = program.task(call.task).dag;
-    const std::vector<TensorId> tensors = dag.arguments();
-    check(call.arguments.size() == tensors.size(), "a call has its task's arguments");
-    for (size_t position = 0; position < tensors.size(); ++position) {
-      const Tensor& tensor = dag.tensor(tensors[position]);
-      const Buffer& buffer = program.buffer(call.arguments[position].buffer);
-      const int64_t start = call.arguments[position].offset * byte_size(buffer.dtype);
-      check(tensor.dtype == buffer.dtype && start >= 0 && start + tensor.span_bytes() <= buffer.bytes(),
-            "an argument fits its buffer");
-      check(tensor.role != Role::Constant || buffer.kind == Buffer::Kind::Constant, "a constant has a value");
-    }
-    for (const IndexCheck& indices : call.checks) {
-      const Buffer& buffer = program.buffer(indices.indices.buffer);
-      check((buffer.dtype == DType::Int32 || buffer.dtype == DType::Int64) && indices.indices.offset >= 0 &&
-                indices.indices.offset + element_span(indices.shape, indices.strides) <= element_count(buffer.shape) &&
-                indices.shape.size() <= TS_MOST_DIMENSIONS,
-            "checked indices fit their buffer");
-    }
-  }
-}
-
-// The offsets are for each buffer, and then for each call's scratch.
-WorkspacePlan lay_out_workspace(const Program& program, const std::vector<ModelKernel>& kernels) {
-  std::vector<Lifetime> lifetimes(program.buffers.size());
-  for (int64_t position = 0; position < std::ssize(program.calls); ++position) {
-    const Call& call = program.calls[position];
-    std::vector<Argument> touched = call.arguments;
-    for (const IndexCheck& indices : call.checks) touched.push_back(indices.indices);
-    for (const Argument& argument : touched) {
-      const Buffer& buffer = program.buffer(argument.buffer);
-      if (buffer.kind != Buffer::Kind::Temporary) continue;
-      Lifetime& lifetime = lifetimes[argument.buffer.index()];
-      if (lifetime.bytes == 0) lifetime = {buffer.bytes(), position};
-      lifetime.last_call = position;
-    }
-    lifetimes.push_back({kernels[call.task.index()].loops.run.scratch_bytes, position, position});
-  }
-  return plan_workspace(std::move(lifetimes));
-}
-
-// Where each of the caller's tensors and each temporary starts.
-std::vector<ts_place> buffer_places(const Program& program, const WorkspacePlan& workspace) {
-  std::vector<ts_place> places;
-  for (size_t buffer = 0; buffer < program.buffers.size(); ++buffer) {
-    places.push_back({TS_WORKSPACE, 0, workspace.offsets[buffer]});
-  }
-  for (int64_t index = 0; index < std::ssize(program.inputs); ++index) {
-    places[program.inputs[index].index()] = {TS_INPUT, index, 0};
-  }
-  for (int64_t index = 0; index < std::ssize(program.outputs); ++index) {
-    places[program.outputs[index].index()] = {TS_OUTPUT, index, 0};
-  }
-  return places;
-}
-
-// The order of a check's work does not matter, so its dimensions become as few and as long as they can.
-void plan_check(const IndexCheck& indices, DType dtype, ts_place place, ModelPlan& plan) {
-  ts_check& entry = plan.checks.emplace_back(ts_check{.place = std::ssize(plan.places),
-                                                      .element_bytes = byte_size(dtype),
-                                                      .low = indices.allowed.low,
-                                                      .high = indices.allowed.high,
-                                                      .text = std::ssize(plan.texts),
-                                                      .count = 1,
-                                                      .rank = 1,
-                                                      .shape = {1},
-                                                      .strides = {1}});
-  plan.places.push_back(place);
-  plan.texts += fmt::format("{} takes indices from {} to {}{}", indices.node, entry.low, entry.high, '\0');
-  std::vector<size_t> order(indices.shape.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::sort(order, {}, [&](size_t d) { return indices.strides[d]; });
-  for (const size_t d : order) {
-    if (indices.shape[d] == 1 || indices.strides[d] == 0) continue;
-    const int64_t last = entry.rank - 1;
-    if (entry.count == 1) entry.strides[0] = indices.strides[d];
-    if (indices.strides[d] == entry.shape[last] * entry.strides[last]) {
-      entry.shape[last] *= indices.shape[d];
-    } else {
-      entry.shape[entry.rank] = indices.shape[d];
-      entry.strides[entry.rank++] = indices.strides[d];
-    }
-    entry.count *= indices.shape[d];
-  }
-}
-
-ModelPlan plan_calls(const Program& program, const std::vector<ModelKernel>& kernels, const WorkspacePlan& workspace,
-                     WeightsLayout& weights) {
-  const std::vector<ts_place> starts = buffer_places(program, workspace);
-  const auto place_of = [&](const Argument& argument) {
-    const Buffer& buffer = program.buffer(argument.buffer);
-    ts_place place = buffer.kind == Buffer::Kind::Constant
-                         ? ts_place{TS_WEIGHTS, 0, weights.place_constant(argument.buffer)}
-                         : starts[argument.buffer.index()];
-    place.offset += argument.offset * byte_size(buffer.dtype);
-    return place;
+void check_call(const Program& program, const ProgramCase& part, const Call& call, const SizeValues& sizes) {
+  const auto fits = [&](const Argument& argument, const Dims& shape, const Dims& strides) {
+    const int64_t start = argument.start().at(sizes),
+                  span = element_span(shape_at(shape, sizes), shape_at(strides, sizes));
+    return start >= 0 && start + span <= room_of(program, part, argument.buffer, sizes);
   };
-  ModelPlan plan;
-  for (const Call& call : program.calls) {
-    check(call.checks.empty() || !kernels[call.task.index()].loops.run.phases.empty(), "a check has a phase to run in");
-    for (const IndexCheck& indices : call.checks) {
-      plan_check(indices, program.buffer(indices.indices.buffer).dtype, place_of(indices.indices), plan);
-    }
-    const int64_t scratch = workspace.offsets[program.buffers.size() + plan.calls.size()];
-    plan.calls.push_back(
-        {call.task.value, std::ssize(plan.places), scratch, call.keeps_subnormals, std::ssize(call.checks)});
-    for (size_t position = 0; position < call.arguments.size(); ++position) {
-      const bool is_used = kernels[call.task.index()].loops.run_uses[position];
-      plan.places.push_back(is_used ? place_of(call.arguments[position]) : ts_place{TS_NOWHERE});
-    }
-    for (const int64_t offset : weights.place_prepared(call)) plan.places.push_back({TS_WEIGHTS, 0, offset});
+  const Dag& dag = program.task(call.task).dag;
+  const std::vector<TensorId> tensors = dag.arguments();
+  check(call.arguments.size() == tensors.size(), "a call has its task's arguments");
+  for (size_t position = 0; position < tensors.size(); ++position) {
+    const Tensor& tensor = dag.tensor(tensors[position]);
+    const Buffer& buffer = program.buffer(call.arguments[position].buffer);
+    check(tensor.dtype == buffer.dtype && fits(call.arguments[position], tensor.dims(), tensor.steps()),
+          "an argument fits its buffer");
+    check(tensor.role != Role::Constant || buffer.kind == Buffer::Kind::Constant, "a constant has a value");
   }
-  for (const ModelKernel& kernel : kernels) plan.kernel_symbols.push_back(kernel.symbol);
-  plan.totals = {.call_count = std::ssize(plan.calls),
-                 .place_count = std::ssize(plan.places),
-                 .check_count = std::ssize(plan.checks),
-                 .workspace_bytes = workspace.bytes,
-                 .weights_bytes = weights.bytes()};
-  return plan;
+  for (const IndexCheck& indices : call.checks) {
+    const DType dtype = program.buffer(indices.indices.buffer).dtype;
+    const CheckedView view = view_of(indices);
+    check((dtype == DType::Int32 || dtype == DType::Int64) && fits(indices.indices, view.shape, view.strides) &&
+              view.shape.size() <= TS_MOST_DIMENSIONS,
+          "checked indices fit their buffer");
+  }
+}
+
+void check_calls(const Program& program) {
+  const std::vector<ProgramCase> cases = cases_of(program);
+  for (const SizeValues& sizes : telling_sizes(program)) {
+    for (const Call& call : program.calls) {
+      const ProgramCase& part = cases.at(call.size_case);
+      if (part.when.at(sizes) != 0 && call.when.at(sizes) != 0) check_call(program, part, call, sizes);
+    }
+  }
 }
 
 uint64_t checksum_seed(const ModelPlan& plan) {
@@ -160,34 +88,56 @@ BuiltLibrary build_library(const Program& program, const std::vector<Steps>& sch
   check_calls(program);
   const Target& target = options.target;
   const std::vector<ModelKernel> kernels = build_kernels(program, schedules, options);
-  const WorkspacePlan workspace = lay_out_workspace(program, kernels);
-  WeightsLayout weights(program, kernels);
-  ModelPlan plan = plan_calls(program, kernels, workspace, weights);
+  BuiltLibrary library{.prefix = prefix,
+                       .cached_kernels = static_cast<int>(std::ranges::count(kernels, true, &ModelKernel::cached)),
+                       .live_bytes = std::vector<int64_t>(program.calls.size())};
+  for (const ModelKernel& kernel : kernels) library.scratch_bytes.push_back(kernel.loops.run.scratch_bytes);
+  std::vector<CaseMemory> memories;
+  for (int part = 0; part < std::max<int>(1, static_cast<int>(program.cases.size())); ++part) {
+    const CaseMemory& memory = memories.emplace_back(program, part, library.scratch_bytes);
+    library.peak_live_bytes = std::max(library.peak_live_bytes, memory.at_bound().peak_live_bytes);
+    for (int64_t call = 0; call < std::ssize(memory.calls()); ++call) {
+      library.live_bytes[memory.calls()[call]] = memory.at_bound().live_bytes[call];
+    }
+  }
+  PackedWeights weights(program, kernels, weights_file, options);
+  ModelPlan plan = plan_model(program, kernels, memories, weights);
   plan.totals.isa = static_cast<int64_t>(target.isa);
   plan.totals.threads = target.threads;
   plan.totals.checksum_seed = checksum_seed(plan);
-  plan.totals.checksum = weights.write(weights_file, plan.totals.checksum_seed, options);
+  plan.totals.checksum = weights.finish(plan.totals.checksum_seed);
+  library.weights_bytes = plan.totals.weights_bytes;
+  library.workspace_bytes = plan.totals.workspace_bytes;
+  library.state_bytes = plan.totals.state_bytes;
 
   throw_if_stopped(options.stop);
   const Wrapper wrapper = compile_wrapper(plan, prefix, target);
   std::vector<Bytes> objects{wrapper.object};
   std::set<std::string> symbols;
-  int64_t local_bytes = 0;
   for (const ModelKernel& kernel : kernels) {
-    local_bytes = std::max(local_bytes, kernel.loops.run.local_bytes);
+    library.local_bytes = std::max(library.local_bytes, kernel.loops.run.local_bytes);
     if (symbols.insert(kernel.symbol).second) objects.push_back(kernel.object);
   }
   message::ModelLibraries linked =
       link_in_builder({std::move(objects), wrapper.functions, prefix, target}, options.stop);
-  return {.prefix = prefix,
-          .shared_library = std::move(linked.shared),
-          .static_library = std::move(linked.archive),
-          .weights_bytes = weights.bytes(),
-          .workspace_bytes = workspace.bytes,
-          .peak_live_bytes = workspace.peak_live_bytes,
-          .cached_kernels = static_cast<int>(std::ranges::count(kernels, true, &ModelKernel::cached)),
-          .live_bytes = workspace.live_bytes,
-          .local_bytes = local_bytes};
+  library.shared_library = std::move(linked.shared);
+  library.static_library = std::move(linked.archive);
+  return library;
+}
+
+BuiltLibrary library_at(BuiltLibrary library, const Program& program, const SizeValues& sizes) {
+  if (program.variables.empty()) return library;
+  const Result<int> part = case_at(program, sizes);
+  if (!part) fail("{}", part.reason());
+  const CaseMemory memory(program, *part, library.scratch_bytes);
+  const WorkspacePlan plan = memory.at(sizes);
+  library.workspace_bytes = plan.bytes;
+  library.peak_live_bytes = plan.peak_live_bytes;
+  library.live_bytes.clear();
+  for (size_t call = 0; call < memory.calls().size(); ++call) {
+    if (program.calls[memory.calls()[call]].when.at(sizes) != 0) library.live_bytes.push_back(plan.live_bytes[call]);
+  }
+  return library;
 }
 
 }  // namespace tilesmith

@@ -25,6 +25,7 @@ struct BuildOptions {
   std::function<void(std::string_view activity, int64_t done, int64_t total)> progress;
 };
 
+// Where sizes vary, its figures are those of the bound: what is reserved, and not what a run touches.
 struct BuiltLibrary {
   std::string prefix;
   Bytes shared_library;
@@ -35,7 +36,12 @@ struct BuiltLibrary {
   int cached_kernels = 0;
   std::vector<int64_t> live_bytes;  // of the workspace, in each call
   int64_t local_bytes = 0;          // of each thread's own scratch
+  int64_t state_bytes = 0;
+  std::vector<Size> scratch_bytes = {};  // follows Program::tasks
 };
+
+// The same, with the workspace's three figures as they are in one run. `live_bytes` follows the calls of program_at().
+BuiltLibrary library_at(BuiltLibrary library, const Program& program, const SizeValues& sizes);
 
 // `schedules` follows Program::tasks. `prefix` is a C identifier. Throws UserError if a schedule does not fit its task.
 BuiltLibrary build_library(const Program& program, const std::vector<Steps>& schedules, const std::string& prefix,

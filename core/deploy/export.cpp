@@ -49,6 +49,7 @@ ExportSummary export_program(const Program& program, const std::vector<ShippedSc
   }
   summary.checked = !options.runner.empty() || host_can_run(options.target);
   summary.notice = notice_of(summary, options.target);
+  summary.refused = refused_sizes(program);
   const std::vector<ExportText> sources = source_texts(program, summary, options.target);
   for (const ExportText& source : sources) refuse_to_overwrite_foreign(folder / source.file);
 
@@ -58,6 +59,7 @@ ExportSummary export_program(const Program& program, const std::vector<ShippedSc
   if (summary.checked) LoadedModel(program, library, staging.path(files.front()), options).check();
   summary.weights_bytes = library.weights_bytes;
   summary.workspace_bytes = library.workspace_bytes;
+  summary.state_bytes = library.state_bytes;
   summary.peak_live_bytes = library.peak_live_bytes;
   summary.cached_kernels = library.cached_kernels;
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "deploy/build.h"
+#include "deploy/size_survey.h"
 
 namespace tilesmith {
 
@@ -25,12 +26,14 @@ struct ExportSummary {
   std::string name;
   std::vector<std::filesystem::path> files;
   int64_t weights_bytes = 0;
-  int64_t workspace_bytes = 0;
+  int64_t workspace_bytes = 0;  // at the bound, if sizes vary
   int64_t peak_live_bytes = 0;
   int cached_kernels = 0;
-  bool checked = false;  // false only if this machine cannot run the target and no runner was given
-  bool timed = false;    // whether any schedule was timed on the target
-  std::string notice;    // unless both hold, a sentence that says so
+  bool checked = false;                    // false only if this machine cannot run the target and no runner was given
+  bool timed = false;                      // whether any schedule was timed on the target
+  std::string notice;                      // unless both hold, a sentence that says so
+  int64_t state_bytes = 0;                 // at the bound
+  std::vector<RefusedSizes> refused = {};  // sizes within the ranges that get status 10
 };
 
 // A C identifier made from any text, such as a model's name: "resnet-18" gives "resnet_18".

@@ -7,7 +7,9 @@
 #include <nlohmann/json.hpp>
 
 #include "codegen/compile.h"
+#include "compute/varying.h"
 #include "deploy/export_names.h"
+#include "deploy/size_names.h"
 
 extern "C" {
 extern const char ts_template_header[], ts_template_example[], ts_template_cmake[], ts_template_python[];
@@ -55,18 +57,32 @@ std::string upper_case(std::string text) {
   return text;
 }
 
+// A line of the header's list: ` *   inputs[0]: "ids" int64 "batch" x 128`.
+std::string tensor_line(const Program& program, const SizeNames& names, BufferId id, std::string_view side,
+                        size_t index) {
+  const Buffer& buffer = program.buffer(id);
+  const std::vector<std::string>& dims = names.dims.at(id);
+  std::vector<std::string> parts;
+  for (size_t d = 0; d < dims.size(); ++d) {
+    parts.push_back(dims[d].empty() ? std::to_string(buffer.shape[d]) : c_string(dims[d]));
+  }
+  const bool is_fixed = std::ranges::all_of(dims, &std::string::empty);
+  return fmt::format(" *   {}s[{}]: {} {} {}\n", side, index, c_string(buffer.name), to_string(buffer.dtype),
+                     is_fixed ? shape_text(buffer.shape) : fmt::format("{}", fmt::join(parts, " x ")));
+}
+
 // `side` is "input" or "output".
-void describe_tensors(const Program& program, const std::vector<BufferId>& tensors, const std::string& side,
-                      Fields& fields) {
+void describe_tensors(const Program& program, const SizeNames& names, const std::vector<BufferId>& tensors,
+                      const std::string& side, Fields& fields) {
   const std::string macro = fields["NAME"] + "_" + upper_case(side);
   fields["sizes"] += fmt::format("#define {}_COUNT {}\n", macro, tensors.size());
   std::string &allocations = fields[side + "_allocations"], &prints = fields[side + "_prints"];
   std::vector<std::string> tuples;
   for (size_t index = 0; index < tensors.size(); ++index) {
     const Buffer& buffer = program.buffer(tensors[index]);
-    fields["tensor_list"] += fmt::format(" *   {}s[{}]: {} {} {}\n", side, index, c_string(buffer.name),
-                                         to_string(buffer.dtype), shape_text(buffer.shape));
+    fields["tensor_list"] += tensor_line(program, names, tensors[index], side, index);
     fields["sizes"] += fmt::format("#define {}_{}_BYTES {}\n", macro, index, buffer.bytes());
+    fields["sizes"] += fmt::format("#define {}_{}_RANK {}\n", macro, index, buffer.shape.size());
     allocations += fmt::format("calloc({}_{}_BYTES{}, 1), ", macro, index, buffer.bytes() == 0 ? " + 1" : "");
     if (buffer.bytes() > 0 && is_storage_float(buffer.dtype)) {
       prints +=
@@ -81,6 +97,46 @@ void describe_tensors(const Program& program, const std::vector<BufferId>& tenso
   fields["python_" + side + "s"] = fmt::format("[{}]", fmt::join(tuples, ", "));
 }
 
+void describe_states(const Program& program, const SizeNames& names, Fields& fields) {
+  const bool has_state = !program.states.empty();
+  fields["python_has_state"] = has_state ? "True" : "False";
+  fields["reset"] = has_state ? fmt::format("    {}_reset(model);\n", fields["name"]) : "";
+  if (has_state) fields["tensor_list"] += " * The instance keeps these from one run to the next:\n";
+  for (size_t index = 0; index < program.states.size(); ++index) {
+    fields["tensor_list"] += tensor_line(program, names, program.states[index].past, "state", index);
+  }
+}
+
+void describe_sizes(const Program& program, const SizeNames& names, const ExportSummary& summary, Fields& fields) {
+  std::string& list = fields["size_list"];
+  std::vector<std::string> entries;
+  for (const SizeVariable& variable : program.variables) {
+    if (list.empty()) list = " * Sizes vary. The BYTES below are the largest, and each run is given its shapes.\n";
+    list += fmt::format(" *   {}: {} to {}\n", c_string(variable.name), variable.low, variable.high);
+    entries.push_back(fmt::format("{}: ({}, {})", json_text(variable.name), variable.low, variable.high));
+  }
+  if (!summary.refused.empty())
+    list += " * Some sizes in these ranges get status 10: see \"refused\" in manifest.json.\n";
+  fields["python_sizes"] = fmt::format("{{{}}}", fmt::join(entries, ", "));
+  fields["shapes"] = "";
+  fields["run"] = fields["name"] + "_run(model, (const void* const*)inputs, outputs)";
+  if (program.variables.empty()) return;
+  std::string inputs, outputs;
+  for (const BufferId id : program.inputs) {
+    const Shape shape = shape_at(program.buffer(id).dims(), names.first_run);
+    inputs += fmt::format("(const int64_t[]){{{}{}}}, ", fmt::join(shape, ", "), shape.empty() ? "0" : "");
+  }
+  for (const BufferId id : program.outputs) {
+    outputs += fmt::format("(int64_t[{}]){{0}}, ", std::max<size_t>(program.buffer(id).shape.size(), 1));
+  }
+  fields["shapes"] = fmt::format(
+      "  /* Those have room for the largest sizes. A run uses the start of each, at the shapes that it is given. */\n"
+      "  const int64_t* input_shapes[] = {{{}NULL}};\n  int64_t* output_shapes[] = {{{}NULL}};\n",
+      inputs, outputs);
+  fields["run"] =
+      fields["name"] + "_run_shaped(model, (const void* const*)inputs, input_shapes, outputs, output_shapes)";
+}
+
 // With the export's folder on the include path, a program that asks for the system's header gets this one instead.
 std::string system_header_lines(const std::string& name) {
   if (!hides_system_header(name)) return {};
@@ -91,13 +147,41 @@ std::string system_header_lines(const std::string& name) {
       name);
 }
 
-Json tensors_json(const Program& program, const std::vector<BufferId>& tensors) {
+Json tensor_json(const Program& program, const SizeNames& names, BufferId id) {
+  const Buffer& buffer = program.buffer(id);
+  Json tensor = {{"name", buffer.name}, {"dtype", to_string(buffer.dtype)}, {"shape", buffer.shape}};
+  if (program.variables.empty()) return tensor;
+  tensor["dims"] = Json::array();
+  for (const std::string& name : names.dims.at(id)) tensor["dims"].push_back(name.empty() ? Json() : Json(name));
+  return tensor;
+}
+
+Json tensors_json(const Program& program, const SizeNames& names, const std::vector<BufferId>& tensors) {
   Json list = Json::array();
-  for (const BufferId id : tensors) {
-    const Buffer& buffer = program.buffer(id);
-    list.push_back({{"name", buffer.name}, {"dtype", to_string(buffer.dtype)}, {"shape", buffer.shape}});
-  }
+  for (const BufferId id : tensors) list.push_back(tensor_json(program, names, id));
   return list;
+}
+
+void add_sizes_and_states(const Program& program, const SizeNames& names, const ExportSummary& summary,
+                          Json& manifest) {
+  for (const ProgramState& state : program.states) {
+    Json entry = tensor_json(program, names, state.past);
+    entry["output"] = program.buffer(state.present).name;
+    entry["in_place"] = state.in_place;
+    manifest["states"].push_back(std::move(entry));
+  }
+  if (!program.states.empty()) manifest["state_bytes"] = summary.state_bytes;
+  if (program.variables.empty()) return;
+  for (const SizeNames::Range& range : names.ranges) {
+    manifest["sizes"].push_back(
+        {{"name", range.name}, {"low", range.low}, {"high", range.high}, {"derived", range.derived}});
+  }
+  manifest["refused"] = Json::array();
+  for (const RefusedSizes& refused : summary.refused) {
+    Json example = Json::object();
+    for (const SizeVariable& variable : program.variables) example[variable.name] = refused.example[variable.number];
+    manifest["refused"].push_back({{"reason", refused.reason}, {"example", example}, {"text", refused.text}});
+  }
 }
 
 }  // namespace
@@ -107,8 +191,11 @@ std::vector<ExportText> source_texts(const Program& program, const ExportSummary
                 {"target", target.name()}, {"threads", fmt::format("{}", target.threads)},
                 {"tensor_list", ""},       {"notice", summary.notice.empty() ? "" : "\n * " + summary.notice}};
   fields["system_header"] = system_header_lines(summary.name);
-  describe_tensors(program, program.inputs, "input", fields);
-  describe_tensors(program, program.outputs, "output", fields);
+  const SizeNames names = size_names(program);
+  describe_tensors(program, names, program.inputs, "input", fields);
+  describe_tensors(program, names, program.outputs, "output", fields);
+  describe_states(program, names, fields);
+  describe_sizes(program, names, summary, fields);
   fields["sizes"] += fmt::format("#define {}_CALL_COUNT {}\n", fields["NAME"], program.calls.size());
   return {{summary.name + ".h", filled({ts_template_header, ts_template_header_size}, fields)},
           {"example.c", filled({ts_template_example, ts_template_example_size}, fields)},
@@ -119,6 +206,7 @@ std::vector<ExportText> source_texts(const Program& program, const ExportSummary
 std::string manifest_text(const Program& program, const std::vector<ShippedSchedule>& schedules,
                           const ExportSummary& summary, const Target& target) {
   const std::string& name = summary.name;
+  const SizeNames names = size_names(program);
   Json manifest = {{"format", 1},
                    {"name", name},
                    {"library", "lib" + name + ".so"},
@@ -126,8 +214,8 @@ std::string manifest_text(const Program& program, const std::vector<ShippedSched
                    {"header", name + ".h"},
                    {"python", python_module_name(name) + ".py"},
                    {"weights", name + ".weights"},
-                   {"inputs", tensors_json(program, program.inputs)},
-                   {"outputs", tensors_json(program, program.outputs)},
+                   {"inputs", tensors_json(program, names, program.inputs)},
+                   {"outputs", tensors_json(program, names, program.outputs)},
                    {"target", target.name()},
                    {"threads", target.threads},
                    {"revision", kCodegenRevision},
@@ -148,7 +236,9 @@ std::string manifest_text(const Program& program, const std::vector<ShippedSched
                                  {"schedule", to_string(schedules[position].source)},
                                  {"searched", schedules[position].searched},
                                  {"note", schedules[position].note}});
+    if (varies(task.dag)) manifest["tasks"].back()["tuned_at"] = typical_text(task.dag);
   }
+  add_sizes_and_states(program, names, summary, manifest);
   for (const Call& call : program.calls) manifest["calls"].push_back(call.task.value);
   return json_text(manifest, 2) + "\n";
 }

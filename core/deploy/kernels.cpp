@@ -36,9 +36,9 @@ ModelKernel build_kernel(const Task& task, const Steps& steps, const Target& tar
 }  // namespace
 
 ir::Kernel lower_steps(const Dag& dag, const Steps& steps, std::string_view task) {
-  const Result<State> state = apply_steps(dag, steps);
-  if (!state) fail("the schedule does not fit {}: {}", task, state.reason());
-  return lower(*state);
+  Result<ir::Kernel> kernel = lower(dag, steps);
+  if (!kernel) fail("the schedule does not fit {}: {}", task, kernel.reason());
+  return *std::move(kernel);
 }
 
 std::vector<ModelKernel> build_kernels(const Program& program, const std::vector<Steps>& schedules,

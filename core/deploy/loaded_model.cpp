@@ -1,19 +1,19 @@
 #include "deploy/loaded_model.h"
 
 #include <fcntl.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
-#include <cmath>
 #include <cstring>
 
-#include "base/conversion.h"
 #include "base/random_tensor.h"
-#include "compute/evaluator.h"
-#include "compute/rounding.h"
+#include "compute/varying.h"
+#include "deploy/call_check.h"
+#include "deploy/size_survey.h"
 #include "deploy/staging.h"
 #include "runner/statistics.h"
-#include "runner/trial_data.h"
 #include "runner/worker.h"
+#include "tasks/sized_program.h"
 
 namespace tilesmith {
 namespace {
@@ -22,56 +22,61 @@ constexpr size_t kWeightsPieceBytes = 1 << 20;
 constexpr double kTurnSeconds = 0.1;
 constexpr double kTurnAmongRivalsSeconds = 0.01;  // the machine's speed changes from one tenth of a second to the next
 constexpr size_t kFewestTurns = 5;
-constexpr int kCheckedPoints = 16;
+constexpr double kMostCheckedFlops = 3e10;
+constexpr double kMostCheckedBytes = 256 << 20;
+constexpr uint64_t kSeedsOfStates = 1 << 20;  // so that they are none of the inputs'
 
 // Generous enough for a small board, or an emulator.
 double deadline_of(const Program& program) {
   double flops = 0;
-  for (const Task& task : program.tasks) flops += task.dag.flops() * static_cast<double>(task.weight);
+  for (const Task& task : program.tasks) flops += at_bound(task.dag).flops() * static_cast<double>(task.weight);
   return 60 + flops / 2e7;
 }
 
-bool holds_nan(const Tensor& tensor, ByteView bytes) {
-  const int64_t size = element_count(tensor.shape);
-  if (!is_float(tensor.dtype) || tensor.span_bytes() != size * byte_size(tensor.dtype)) return false;
-  const TensorData wide = converted_floats({tensor.dtype, {size}, bytes, {}}, computed_in(tensor.dtype));
-  const auto is_nan = [](auto value) { return std::isnan(value); };
-  return wide.dtype() == DType::Float32 ? std::ranges::any_of(wide.values<float>(), is_nan)
-                                        : std::ranges::any_of(wide.values<double>(), is_nan);
+void require_sizes(const Program& program, const SizeValues& sizes) {
+  if (program.variables.empty()) return;
+  if (const Result<int> part = case_at(program, sizes); !part) fail("{}", part.reason());
 }
 
-// `fetched` has each argument as it was after the call, except for those that are constant buffers.
-std::string difference_in(const Program& program, const Call& call, const std::vector<Bytes>& fetched) {
-  const Dag& dag = program.task(call.task).dag;
-  const std::vector<TensorId> tensors = dag.arguments();
-  std::vector<TensorData> constants;
-  std::vector<const void*> inputs;
-  std::vector<double> tolerances;
-  for (size_t position = 0; position < tensors.size(); ++position) {
-    const Tensor& tensor = dag.tensor(tensors[position]);
-    const Buffer& buffer = program.buffer(call.arguments[position].buffer);
-    tolerances.push_back(tensor.role == Role::Output
-                             ? tolerance_for(tensor.dtype, fetched[position], allowed_rounding(dag, tensor.dtype))
-                             : 0);
-    if (buffer.kind == Buffer::Kind::Constant) {
-      const int64_t start = call.arguments[position].offset * byte_size(buffer.dtype);
-      inputs.push_back(constants.emplace_back(buffer.value()).bytes().data() + start);
-    } else if (tensor.role != Role::Output) {
-      if (holds_nan(tensor, fetched[position])) return {};  // random inputs have left the model's domain
-      inputs.push_back(fetched[position].data());
+// The positions of the calls that run. Unlike program_at(), it is quick enough to do between two turns.
+std::vector<int64_t> calls_at(const Program& program, const SizeValues& sizes) {
+  const int part = program.variables.empty() ? 0 : *case_at(program, sizes);
+  std::vector<int64_t> calls;
+  for (int64_t position = 0; position < std::ssize(program.calls); ++position) {
+    const Call& call = program.calls[position];
+    if (call.size_case == part && call.when.at(sizes) != 0) calls.push_back(position);
+  }
+  return calls;
+}
+
+// Whether a check at these sizes would take more than a few seconds.
+bool is_large(const Program& program, const SizeValues& sizes) {
+  double bytes = 0;
+  const SizedProgram sized = program_at(program, sizes);
+  for (const Task& task : sized.program.tasks) {
+    if (task.weight == 0) continue;
+    for (const TensorId id : task.dag.arguments()) {
+      if (task.dag.tensor(id).role != Role::Constant) bytes += static_cast<double>(task.dag.tensor(id).span_bytes());
     }
   }
-  for (const OutputSample& sample : sample_outputs(dag, inputs, kCheckedPoints, 0)) {
-    const DType dtype = dag.tensor(tensors[sample.argument]).dtype;
-    if (!std::isfinite(to_double(dtype, sample.value))) continue;
-    Bytes expected(byte_size(dtype));
-    write_scalar(dtype, expected.data(), 0, sample.value);
-    const ByteView actual =
-        ByteView(fetched[sample.argument]).subspan(sample.offset * expected.size(), expected.size());
-    std::string difference = first_difference(dtype, actual, expected, tolerances[sample.argument], sample.offset);
-    if (!difference.empty()) return difference;
-  }
-  return {};
+  return bytes > kMostCheckedBytes || flops_at(program, sizes) > kMostCheckedFlops;
+}
+
+// A mask that hides nothing, so that a decoder attends to all of its cache and its lengths agree with its shapes.
+bool is_mask(const Program& program, const Buffer& input) {
+  return (!program.variables.empty() || !program.states.empty()) && !is_float(input.dtype) &&
+         input.name.find("mask") != std::string::npos;
+}
+
+TensorData ones(DType dtype, const Shape& shape) {
+  Bytes bytes(element_count(shape) * byte_size(dtype));
+  for (int64_t at = 0; at < element_count(shape); ++at) write_scalar(dtype, bytes.data(), at, make_scalar(dtype, 1));
+  return {dtype, shape, std::move(bytes)};
+}
+
+void append(message::Tensors& list, const TensorData& tensor, const Shape& shape) {
+  list.tensors.push_back(to_bytes(tensor.bytes()));
+  list.shapes.push_back(shape);
 }
 
 }  // namespace
@@ -82,7 +87,8 @@ LoadedModel::LoadedModel(const Program& program, const BuildOptions& options, Wo
       own_runner_(runner != nullptr ? nullptr : std::make_unique<Worker>(WorkerOptions{.command = options.runner})),
       runner_(runner != nullptr ? *runner : *own_runner_),
       number_(number),
-      deadline_(deadline_of(program)) {}
+      deadline_(deadline_of(program)),
+      sizes_(usual_sizes(program)) {}
 
 LoadedModel::LoadedModel(const Program& program, const std::vector<Steps>& schedules, const BuildOptions& options)
     : LoadedModel(program, options, nullptr, 0) {
@@ -105,7 +111,13 @@ typename Request::Answer LoadedModel::ask(const Request& request, double seconds
 
 void LoadedModel::load(const BuiltLibrary& library, const std::filesystem::path& weights_file) {
   message::BeginModel begin{number_, library.shared_library, library.prefix, std::ssize(program_.calls)};
-  for (const BufferId output : program_.outputs) begin.output_bytes.push_back(program_.buffer(output).bytes());
+  for (const BufferId output : program_.outputs) {
+    begin.outputs.push_back({std::ssize(program_.buffer(output).shape), byte_size(program_.buffer(output).dtype)});
+  }
+  if (!program_.variables.empty()) {
+    begin.reserved_bytes =
+        library.workspace_bytes + library.state_bytes + options_.target.threads * library.local_bytes;
+  }
   const Target& runs_on = runner_.greet(options_.stop).target;
   if (runs_on.triple() != options_.target.triple()) {
     fail("code for {} cannot run on {}; give a --runner that can run it", options_.target.name(), runs_on.name());
@@ -123,28 +135,66 @@ void LoadedModel::load(const BuiltLibrary& library, const std::filesystem::path&
   ask(message::FinishModel{number_});
 }
 
-void LoadedModel::set_inputs(const std::vector<TensorData>& inputs) {
+void LoadedModel::set_inputs(const std::vector<TensorData>& inputs, const std::vector<TensorData>& states) {
   tilesmith::check(inputs.size() == program_.inputs.size(), "each input is given");
   message::SetInputs request{number_};
+  std::vector<std::string> given;
   for (const TensorData& input : inputs) {
-    const Buffer& buffer = program_.buffer(program_.inputs[request.inputs.size()]);
-    if (input.dtype() != buffer.dtype || input.size() != element_count(buffer.shape)) {
-      fail("input '{}' must be {} {}, not {} {}", buffer.name, to_string(buffer.dtype), shape_text(buffer.shape),
+    const Buffer& buffer = program_.buffer(program_.inputs[request.inputs.tensors.size()]);
+    const bool varies = !is_fixed(buffer.dims());
+    if (input.dtype() != buffer.dtype ||
+        (varies ? input.shape().size() != buffer.shape.size() : input.size() != element_count(buffer.shape))) {
+      fail("input '{}' must be {} {}, not {} {}", buffer.name, to_string(buffer.dtype), dims_text(buffer.dims()),
            to_string(input.dtype()), shape_text(input.shape()));
     }
-    request.inputs.push_back(to_bytes(input.bytes()));
+    append(request.inputs, input, varies ? input.shape() : buffer.shape);
+    if (varies) given.push_back(fmt::format("; '{}' is {}", buffer.name, shape_text(input.shape())));
   }
-  ask(request);
+  for (const TensorData& state : states) append(request.states, state, state.shape());
+  has_inputs_ = false;
+  try {
+    ask(request);
+  } catch (const WorkerFault& fault) {
+    if (fault.cause() != WorkerFault::Cause::Refused) throw;
+    fail("{}{}", fault.what(), fmt::join(given, ""));
+  }
   has_inputs_ = true;
+  if (program_.states.empty() && !program_.variables.empty())
+    sizes_ = *sizes_of_inputs(program_, request.inputs.shapes);
+}
+
+void LoadedModel::set_random_inputs(const SizeValues& sizes, uint64_t seed) {
+  set_inputs(random_inputs(program_, seed, sizes), random_states(program_, seed, sizes));
+  sizes_ = sizes;
+}
+
+void LoadedModel::set_sizes(const SizeValues& sizes, const std::vector<TensorData>& inputs) {
+  const SizeValues wanted = sizes.empty() ? usual_sizes(program_) : sizes;
+  require_sizes(program_, wanted);
+  if (inputs.empty()) return set_random_inputs(wanted, 0);
+  set_inputs(inputs, random_states(program_, 0, wanted));
+  if (program_.variables.empty()) return;
+  std::vector<Shape> shapes;
+  for (const BufferId id : program_.inputs) {
+    const Buffer& buffer = program_.buffer(id);
+    shapes.push_back(is_fixed(buffer.dims()) ? buffer.shape : inputs[shapes.size()].shape());
+  }
+  sizes_ = *sizes_of_inputs(program_, shapes, wanted);
+}
+
+void LoadedModel::reset() {
+  ask(message::ResetModel{number_});
+  has_inputs_ &= program_.states.empty();
 }
 
 std::vector<TensorData> LoadedModel::run(const std::vector<TensorData>& inputs) {
   set_inputs(inputs);
-  auto [contents, fault] = ask(message::RunModel{number_});
+  has_inputs_ = program_.states.empty();
+  auto [contents, fault, shapes] = ask(message::RunModel{number_});
   bad_index_ = std::move(fault);
   std::vector<TensorData> outputs;
   for (const BufferId id : program_.outputs) {
-    outputs.emplace_back(program_.buffer(id).dtype, program_.buffer(id).shape, std::move(contents.at(outputs.size())));
+    outputs.emplace_back(program_.buffer(id).dtype, shapes.at(outputs.size()), std::move(contents.at(outputs.size())));
   }
   return outputs;
 }
@@ -152,48 +202,78 @@ std::vector<TensorData> LoadedModel::run(const std::vector<TensorData>& inputs) 
 ModelTiming LoadedModel::time(double seconds) { return time_alternately({this}, seconds).front(); }
 
 RunTrace LoadedModel::trace(double seconds) {
-  if (!has_inputs_) set_inputs(random_inputs(program_, 0));
-  return ask(message::TraceModel{number_, seconds}, seconds + 3 * deadline_);
+  if (!has_inputs_) set_random_inputs(sizes_, 0);
+  RunTrace trace = ask(message::TraceModel{number_, seconds}, seconds + 3 * deadline_);
+  const std::vector<int64_t> calls = calls_at(program_, sizes_);
+  for (ThreadSpan& span : trace.spans) span.call = std::ranges::lower_bound(calls, span.call) - calls.begin();
+  return trace;
 }
 
 ModelTiming LoadedModel::take_turn(double seconds) {
-  if (!has_inputs_) set_inputs(random_inputs(program_, 0));
+  if (!has_inputs_) set_random_inputs(sizes_, 0);
   message::ModelTimes times = ask(message::TimeModel{number_, seconds}, seconds + deadline_);
   tilesmith::check(times.call_seconds.size() == program_.calls.size(), "each call is timed");
-  return {median(times.samples), std::move(times.samples), std::move(times.call_seconds), {}, {}, times.contention};
+  ModelTiming timing{
+      .seconds = median(times.samples), .samples = std::move(times.samples), .contention = times.contention};
+  for (const int64_t call : calls_at(program_, sizes_)) timing.call_seconds.push_back(times.call_seconds[call]);
+  return timing;
 }
 
 void LoadedModel::check() {
-  // A value that is rounded or compared after a sum can differ by chance, but hardly twice on different inputs.
-  std::map<TaskId, std::string> suspects = differing_tasks(0);
-  if (suspects.empty()) return;
-  for (const auto& [task, difference] : differing_tasks(1)) {
-    if (suspects.contains(task)) fail("the library computes {} wrongly: {}", program_.task(task).name, difference);
+  std::vector<bool> is_checked(program_.tasks.size());
+  for (const SizeValues& sizes : telling_sizes(program_)) {
+    bool reaches_more = false;
+    for (const int64_t call : calls_at(program_, sizes)) {
+      reaches_more |= !is_checked[program_.calls[call].task.index()];
+      is_checked[program_.calls[call].task.index()] = true;
+    }
+    if (reaches_more || !is_large(program_, sizes)) check(sizes);
   }
 }
 
-std::map<TaskId, std::string> LoadedModel::differing_tasks(uint64_t seed) {
-  run(random_inputs(program_, seed));
+void LoadedModel::check(const SizeValues& sizes) {
+  const SizeValues wanted = sizes.empty() ? usual_sizes(program_) : sizes, before = sizes_;
+  require_sizes(program_, wanted);
+  // A value that is rounded or compared after a sum can differ by chance, but hardly twice on different inputs.
+  const std::map<TaskId, std::string> suspects = differing_tasks(wanted, 0);
+  for (const auto& [task, difference] : suspects.empty() ? suspects : differing_tasks(wanted, 1)) {
+    if (!suspects.contains(task)) continue;
+    fail("the library computes {} wrongly{}: {}", program_.task(task).name,
+         wanted.empty() ? "" : " at " + sizes_text(program_, wanted), difference);
+  }
+  sizes_ = before;
+  has_inputs_ = false;
+  reset();
+}
+
+std::map<TaskId, std::string> LoadedModel::differing_tasks(const SizeValues& sizes, uint64_t seed) {
+  const SizedProgram sized = program_at(program_, sizes);
+  const Program& program = sized.program;
+  set_random_inputs(sizes, seed);
+  ask(message::RunModel{number_});
+  if (!program.states.empty()) set_random_inputs(sizes, seed);
   std::map<TaskId, std::string> differences;
-  std::vector<bool> seen(program_.tasks.size());
+  std::vector<bool> seen(program.tasks.size());
+  const int64_t total = std::ranges::count_if(program.tasks, [](const Task& task) { return task.weight > 0; });
   int64_t begin = 0, checked = 0;
-  for (int64_t position = 0; position < std::ssize(program_.calls); ++position) {
-    const Call& call = program_.calls[position];
+  for (int64_t position = 0; position < std::ssize(program.calls); ++position) {
+    const Call& call = program.calls[position];
     if (seen[call.task.index()]) continue;
     seen[call.task.index()] = true;
-    const Dag& dag = program_.task(call.task).dag;
-    message::RunCalls request{number_, std::exchange(begin, position + 1), position + 1};
+    const Dag& dag = program.task(call.task).dag;
+    const int64_t end = sized.calls[position] + 1;
+    message::RunCalls request{number_, std::exchange(begin, end), end};
     for (const TensorId tensor : dag.arguments()) {
-      const Buffer& buffer = program_.buffer(call.arguments[request.argument_bytes.size()].buffer);
+      const Buffer& buffer = program.buffer(call.arguments[request.argument_bytes.size()].buffer);
       request.argument_bytes.push_back(buffer.kind == Buffer::Kind::Constant ? 0 : dag.tensor(tensor).span_bytes());
     }
     const std::vector<Bytes> fetched = ask(request).tensors;
     tilesmith::check(std::ranges::equal(fetched, request.argument_bytes, {}, std::ranges::ssize),
                      "arguments are whole");
-    if (std::string difference = difference_in(program_, call, fetched); !difference.empty()) {
+    if (std::string difference = difference_in(program, call, fetched); !difference.empty()) {
       differences[call.task] = std::move(difference);
     }
-    if (options_.progress) options_.progress("checking", ++checked, std::ssize(program_.tasks));
+    if (options_.progress) options_.progress("checking", ++checked, total);
   }
   return differences;
 }
@@ -212,7 +292,8 @@ std::vector<ModelTiming> time_alternately(const std::vector<LoadedModel*>& model
   }
   std::vector<ModelTiming> timings;
   for (const std::vector<ModelTiming>& own : turns) {
-    ModelTiming& timing = timings.emplace_back();
+    const SizeValues& sizes = models[timings.size()]->sizes_;
+    ModelTiming& timing = timings.emplace_back(ModelTiming{.sizes = sizes});
     for (const ModelTiming& turn : own) {
       timing.samples.insert(timing.samples.end(), turn.samples.begin(), turn.samples.end());
       timing.turns.push_back(turn.call_seconds);
@@ -226,16 +307,35 @@ std::vector<ModelTiming> time_alternately(const std::vector<LoadedModel*>& model
       timing.call_seconds.push_back(median(std::move(medians)));
     }
   }
-  if (!rivals.empty()) timings.back().outputs = models.back()->run(random_inputs(models.back()->program_, 0));
+  if (!rivals.empty()) {
+    LoadedModel& last = *models.back();
+    if (!last.program_.states.empty()) last.set_random_inputs(last.sizes_, 0);
+    timings.back().outputs = last.run(random_inputs(last.program_, 0, last.sizes_));
+  }
   return timings;
 }
 
-std::vector<TensorData> random_inputs(const Program& program, uint64_t seed) {
+std::vector<TensorData> random_inputs(const Program& program, uint64_t seed, const SizeValues& sizes) {
+  const SizeValues values = sizes.empty() ? usual_sizes(program) : sizes;
   std::vector<TensorData> inputs;
   for (const BufferId id : program.inputs) {
-    inputs.push_back(random_tensor(program.buffer(id).dtype, program.buffer(id).shape, seed * 1009 + inputs.size()));
+    const Buffer& buffer = program.buffer(id);
+    const Shape shape = shape_at(buffer.dims(), values);
+    inputs.push_back(is_mask(program, buffer) ? ones(buffer.dtype, shape)
+                                              : random_tensor(buffer.dtype, shape, seed * 1009 + inputs.size()));
   }
   return inputs;
+}
+
+std::vector<TensorData> random_states(const Program& program, uint64_t seed, const SizeValues& sizes) {
+  const SizeValues values = sizes.empty() ? usual_sizes(program) : sizes;
+  std::vector<TensorData> states;
+  for (const ProgramState& state : program.states) {
+    const Buffer& past = program.buffer(state.past);
+    states.push_back(
+        random_tensor(past.dtype, shape_at(past.dims(), values), kSeedsOfStates + seed * 1009 + states.size()));
+  }
+  return states;
 }
 
 }  // namespace tilesmith

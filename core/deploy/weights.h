@@ -3,42 +3,37 @@
 
 #include <filesystem>
 #include <map>
+#include <memory>
 #include <vector>
 
 #include "deploy/kernels.h"
 
 namespace tilesmith {
 
-// Things lie in the order in which they are first asked for, so a run reads the weights from start to end.
-class WeightsLayout {
+// Things lie in the order in which calls first need them, so a run reads the weights from start to end. Equal bytes are
+// stored once, whichever constants, regimes or cases they come from.
+class PackedWeights {
  public:
-  WeightsLayout(const Program& program, const std::vector<ModelKernel>& kernels)
-      : program_(program), kernels_(kernels) {}
+  // Writes all of the file but its header.
+  PackedWeights(const Program& program, const std::vector<ModelKernel>& kernels, const std::filesystem::path& path,
+                const BuildOptions& options);
+  ~PackedWeights();
 
-  // Each gives offsets into the weights. Calls of a task on the same constants share their prepared buffers.
-  int64_t place_constant(BufferId buffer);
-  const std::vector<int64_t>& place_prepared(const Call& call);
+  // Each gives offsets into the weights. A kernel's sizes are not among its prepared buffers here.
+  int64_t constant(BufferId buffer) const { return offsets_[constants_.at(buffer)].front(); }
+  const std::vector<int64_t>& prepared(int64_t call) const { return offsets_[calls_[call]]; }
+  int64_t bytes() const;
 
-  int64_t bytes() const { return bytes_; }
-
-  // Returns the file's checksum, which starts from `seed`.
-  uint64_t write(const std::filesystem::path& path, uint64_t seed, const BuildOptions& options) const;
+  // Writes the header, and returns the checksum, which starts from `seed`.
+  uint64_t finish(uint64_t seed);
 
  private:
   class File;
-  struct Packing {
-    const Call* call = nullptr;
-    std::vector<int64_t> offsets;
-  };
 
-  int64_t reserve(int64_t bytes);
-  void pack(const Packing& packing, File& file) const;
-
-  const Program& program_;
-  const std::vector<ModelKernel>& kernels_;
-  std::map<BufferId, int64_t> constants_;
-  std::map<std::vector<int64_t>, Packing> packings_;  // by the task, and each constant's buffer and offset
-  int64_t bytes_ = 0;
+  std::unique_ptr<File> file_;
+  std::map<BufferId, size_t> constants_;  // these two give positions in `offsets_`
+  std::vector<size_t> calls_;
+  std::vector<std::vector<int64_t>> offsets_;
 };
 
 }  // namespace tilesmith

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <numeric>
+#include <optional>
+#include <set>
 
 #include "base/shape.h"
 #include "runtime/plan.h"
@@ -13,17 +15,6 @@ namespace {
 // take longer as the model grows.
 constexpr int64_t kCallsInStretch = 32;
 constexpr int kAttempts = 24;
-
-// One more than there are calls, of which the last is 0.
-std::vector<int64_t> live_bytes_of(const std::vector<Lifetime>& lifetimes, int64_t calls) {
-  std::vector<int64_t> change(calls + 1);
-  for (const Lifetime& block : lifetimes) {
-    change[block.first_call] += block.bytes;
-    change[block.last_call + 1] -= block.bytes;
-  }
-  std::partial_sum(change.begin(), change.end(), change.begin());
-  return change;
-}
 
 // Gives each block in turn the lowest place that is free for all its life.
 WorkspacePlan place_in_order(const std::vector<Lifetime>& lifetimes, const std::vector<size_t>& order, int64_t calls) {
@@ -57,14 +48,22 @@ WorkspacePlan place_in_order(const std::vector<Lifetime>& lifetimes, const std::
 
 }  // namespace
 
-WorkspacePlan plan_workspace(std::vector<Lifetime> lifetimes) {
-  int64_t calls = 0;
-  for (Lifetime& block : lifetimes) {
-    block.bytes = round_up(block.bytes, TS_ALIGNMENT);
-    calls = std::max(calls, block.last_call + 1);
+std::vector<int64_t> live_bytes_of(const std::vector<Lifetime>& lifetimes) {
+  std::vector<int64_t> change(1);
+  for (const Lifetime& block : lifetimes) {
+    change.resize(std::max<size_t>(change.size(), block.last_call + 2));
+    change[block.first_call] += block.bytes;
+    change[block.last_call + 1] -= block.bytes;
   }
-  const std::vector<int64_t> live = live_bytes_of(lifetimes, calls);
-  const int64_t peak = std::ranges::max(live);
+  change.pop_back();
+  std::partial_sum(change.begin(), change.end(), change.begin());
+  return change;
+}
+
+WorkspacePlan plan_workspace(std::vector<Lifetime> lifetimes) {
+  for (Lifetime& block : lifetimes) block.bytes = round_up(block.bytes, TS_ALIGNMENT);
+  std::vector<int64_t> live = live_bytes_of(lifetimes);
+  const int64_t calls = std::ssize(live), peak = live.empty() ? 0 : std::ranges::max(live);
   std::vector<size_t> order(lifetimes.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, [&](size_t a, size_t b) { return lifetimes[a].bytes > lifetimes[b].bytes; });
@@ -79,8 +78,40 @@ WorkspacePlan plan_workspace(std::vector<Lifetime> lifetimes) {
     if (last.bytes < best.bytes) best = last;
   }
   best.peak_live_bytes = peak;
-  best.live_bytes.assign(live.begin(), live.end() - 1);
+  best.live_bytes = std::move(live);
   return best;
+}
+
+Restacked restack(const std::vector<Lifetime>& lifetimes, const WorkspacePlan& plan, const std::vector<ts_size>& bytes,
+                  FormulaTable& table) {
+  using Ends = std::set<std::pair<int64_t, int64_t>>;  // in one order, so that like layers share their formulas
+  const auto highest = [&](const Ends& ends) {
+    std::optional<ts_size> most;
+    for (const auto& [slot, constant] : ends) {
+      most = most ? table.combine(SizeStep::Kind::Max, *most, {constant, slot}) : ts_size{constant, slot};
+    }
+    return most.value_or(ts_size{});
+  };
+  std::vector<size_t> order(lifetimes.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](size_t block) { return plan.offsets[block]; });
+  Restacked result{std::vector<ts_size>(lifetimes.size())};
+  std::vector<ts_size> tops(plan.live_bytes.size());  // of what is placed so far, in each call
+  const auto tops_of = [&](int64_t first_call, int64_t end_call) {
+    Ends ends;
+    for (int64_t call = first_call; call < end_call; ++call) ends.emplace(tops[call].slot, tops[call].constant);
+    ends.erase({0, 0});
+    return ends;
+  };
+  for (const size_t number : order) {
+    const Lifetime& block = lifetimes[number];
+    if (block.bytes == 0) continue;
+    result.offsets[number] = highest(tops_of(block.first_call, block.last_call + 1));
+    const ts_size end = table.combine(SizeStep::Kind::Add, result.offsets[number], bytes[number]);
+    std::fill(tops.begin() + block.first_call, tops.begin() + block.last_call + 1, end);
+  }
+  result.bytes = highest(tops_of(0, std::ssize(tops)));
+  return result;
 }
 
 }  // namespace tilesmith

@@ -5,8 +5,10 @@
 #include <algorithm>
 #include <array>
 #include <string_view>
+#include <utility>
 
 #include "graph/folding.h"
+#include "graph/size_values.h"
 
 namespace tilesmith {
 namespace {
@@ -28,7 +30,7 @@ Indices own_dimensions(int rank) {
 }
 
 // Makes equal views compare equal.
-Indices without_unit_dimensions(Indices indices, const Shape& shape) {
+Indices without_unit_dimensions(Indices indices, const Dims& shape) {
   Indices values = own_dimensions(static_cast<int>(shape.size()));
   for (size_t d = 0; d < shape.size(); ++d) {
     if (shape[d] == 1) values[d] = 0;
@@ -37,13 +39,50 @@ Indices without_unit_dimensions(Indices indices, const Shape& shape) {
   return indices;
 }
 
+bool is_empty(const FlowTensor& tensor) { return std::ranges::find(tensor.shape, 0) != tensor.shape.end(); }
+
 void check_limits(const FlowTensor& tensor) {
   if (tensor.rank() > kMaxRank) fail("a tensor has {} dimensions, and the limit is {}", tensor.rank(), kMaxRank);
-  Shape filled = tensor.shape;
-  std::erase(filled, 0);
-  if (element_count(filled) > kMaxTensorBytes / byte_size(tensor.dtype)) {
-    fail("a tensor of shape {} is over the limit of {} GiB", shape_text(tensor.shape), kMaxTensorBytes >> 30);
+  const auto check_bytes = [&](Shape shape, int64_t limit, std::string_view where) {
+    std::erase(shape, 0);
+    if (element_count(shape) <= limit / byte_size(tensor.dtype)) return;
+    fail("a tensor of shape {} is over the limit of {} GiB{}", dims_text(tensor.shape), limit >> 30, where);
+  };
+  if (is_fixed(tensor.shape)) return check_bytes(fixed_shape(tensor.shape), kMaxTensorBytes, "");
+  check_bytes(bound_shape(tensor.shape), kMaxReservedBytes, " at the high ends of the ranges");
+}
+
+// Keeps the rule that a tensor is empty in every run, with a size that is the constant 0, or in none.
+void decide_emptiness(FlowBuilder& builder, Dims& shape) {
+  for (const Size& size : shape) {
+    if (size.is_fixed() || size.low() >= 0) continue;
+    builder.require(
+        at_most(0, size), [&] { return fmt::format("needs {} to be at least 0", size); },
+        [&] { return fmt::format("the shape {} has a negative size", dims_text(shape)); });
   }
+  const bool is_empty = std::ranges::find(shape, 0) != shape.end();
+  for (Size& size : shape) {
+    if (size.is_fixed() || size.low() > 0) continue;
+    if (is_empty ? !builder.holds(less(size, 1)) : !builder.decide(less(size, 1))) continue;
+    size = 0;
+    if (!is_empty) return decide_emptiness(builder, shape);
+  }
+}
+
+void decide_empty_axes(const FlowBuilder& builder, std::vector<Stage>& stages) {
+  for (Stage& stage : stages) {
+    for (Axis& axis : stage.axes) {
+      if (axis.varies() && builder.decide(less(axis.size(), 1))) axis.resize(0);
+    }
+  }
+}
+
+// With the constant 1 for each size that is 1 in every run, as broadcasting needs.
+Dims with_plain_ones(const FlowBuilder& builder, Dims shape) {
+  for (Size& size : shape) {
+    if (!size.is_fixed() && size.low() <= 1 && builder.holds(equal(size, 1))) size = 1;
+  }
+  return shape;
 }
 
 // A reduction over nothing gives its identity, and all that is read of an empty tensor is padding.
@@ -54,14 +93,16 @@ void remove_empty_parts(const Dataflow& flow, std::vector<Stage>& stages) {
   };
   const auto fill_empty = [&](const Expr& part) {
     const auto* load = part.as<Load>();
-    const bool empty = load != nullptr && load->access.tensor.valid() && flow[load->access.tensor].size() == 0;
+    const bool empty = load != nullptr && load->access.tensor.valid() && is_empty(flow[load->access.tensor]);
     return empty ? literal(part.dtype(), load->fill) : part;
   };
   std::erase_if(stages, [&](const Stage& stage) { return has_empty_axis(stage, false); });
   for (Stage& stage : stages) {
     if (has_empty_axis(stage, true)) {
       stage.body = literal(stage.body.dtype(), identity_of(stage.reducer.value(), stage.body.dtype()));
-      for (Axis& axis : stage.axes) axis.extent = axis.reduction ? 1 : axis.extent;
+      for (Axis& axis : stage.axes) {
+        if (axis.reduction) axis.resize(1);
+      }
     }
     stage.body = transform(stage.body, fill_empty);
     stage.epilogue = transform(stage.epilogue, fill_empty);
@@ -71,24 +112,40 @@ void remove_empty_parts(const Dataflow& flow, std::vector<Stage>& stages) {
   }
 }
 
+// What `outer` shows of the source of `inner`, which it reads.
+flow::Indexed composed(flow::Indexed inner, const flow::Indexed& outer) {
+  if (!outer.starts.empty()) inner.starts.resize(inner.indices.size());
+  for (size_t d = 0; d < inner.indices.size(); ++d) {
+    for (const auto [dimension, coefficient] : inner.indices[d].terms()) {
+      if (!outer.starts.empty()) inner.starts[d] += outer.starts[dimension] * coefficient;
+    }
+    inner.indices[d] = inner.indices[d].substitute(outer.indices);
+  }
+  return inner;
+}
+
+void move_fixed_starts(flow::Indexed& view) {
+  for (size_t d = 0; d < view.starts.size(); ++d) {
+    if (view.starts[d].is_fixed()) view.indices[d] = view.indices[d] + std::exchange(view.starts[d], 0).fixed();
+  }
+  if (is_fixed(view.starts)) view.starts.clear();
+}
+
 // Makes a view of a view into one view. Gives the source if that is all that remains.
 TensorId simplify_view(const Dataflow& flow, FlowTensor& tensor) {
   if (auto* reshaped = std::get_if<flow::Reshaped>(&tensor.definition)) {
     if (const auto* inner = flow[reshaped->source].as<flow::Reshaped>()) reshaped->source = inner->source;
     if (flow[reshaped->source].shape == tensor.shape) return reshaped->source;
   } else if (auto* view = std::get_if<flow::Indexed>(&tensor.definition)) {
-    if (const auto* inner = flow[view->source].as<flow::Indexed>()) {
-      flow::Indexed both = *inner;
-      for (Affine& index : both.indices) index = index.substitute(view->indices);
-      *view = std::move(both);
-    }
+    if (const auto* inner = flow[view->source].as<flow::Indexed>()) *view = composed(*inner, *view);
+    move_fixed_starts(*view);
     view->indices = without_unit_dimensions(std::move(view->indices), tensor.shape);
-    if (flow[view->source].shape == tensor.shape &&
+    if (flow[view->source].shape == tensor.shape && view->starts.empty() &&
         view->indices == without_unit_dimensions(own_dimensions(tensor.rank()), tensor.shape)) {
       return view->source;
     }
   } else if (auto* joined = std::get_if<flow::Joined>(&tensor.definition)) {
-    std::erase_if(joined->parts, [&](TensorId part) { return flow[part].size() == 0; });
+    std::erase_if(joined->parts, [&](TensorId part) { return is_empty(flow[part]); });
     if (joined->parts.size() == 1) return joined->parts.front();
   }
   return {};
@@ -110,10 +167,8 @@ Expr Array::gather(std::vector<Index> indices) const {
 
 Expr Array::padded(const Stage& stage, const Indices& indices, double fill) const {
   Load load = *at(indices).as<Load>();
-  const std::vector<Interval> ranges = stage.axis_ranges();
   for (size_t d = 0; d < indices.size(); ++d) {
-    const Interval reach = indices[d].bounds(ranges);
-    if (reach.low < 0 || reach.high >= shape[d]) load.access.guards.push_back({indices[d], shape[d]});
+    if (!stage.stays_within(indices[d], shape[d])) load.access.guards.push_back(Guard::below(indices[d], shape[d]));
   }
   if (!load.access.guards.empty()) load.fill = make_scalar(dtype, fill);
   return Expr({dtype, std::move(load)});
@@ -128,20 +183,7 @@ Expr Array::broadcast(const Indices& indices) const {
   return at(own);
 }
 
-Shape broadcast_shapes(const Shape& a, const Shape& b) {
-  Shape result = a.size() >= b.size() ? a : b;
-  const Shape& shorter = a.size() >= b.size() ? b : a;
-  for (size_t d = 0; d < shorter.size(); ++d) {
-    int64_t& size = result[result.size() - shorter.size() + d];
-    if (size == 1) size = shorter[d];
-    if (shorter[d] != 1 && shorter[d] != size) {
-      fail("the shapes {} and {} do not match", shape_text(a), shape_text(b));
-    }
-  }
-  return result;
-}
-
-Indices cover(Stage& stage, const Shape& shape) {
+Indices cover(Stage& stage, const Dims& shape) {
   Indices indices;
   for (size_t d = 0; d < shape.size(); ++d) indices.push_back(stage.add_axis(axis_name(shape.size(), d), shape[d]));
   stage.store.indices.assign(indices.begin(), indices.end());
@@ -151,11 +193,11 @@ Indices cover(Stage& stage, const Shape& shape) {
 Array FlowBuilder::array(TensorId id) const { return {id, flow_[id].dtype, flow_[id].shape}; }
 
 Array FlowBuilder::constant(TensorData data) {
-  return add({"constant", data.dtype(), data.shape(), flow::Fixed{[data] { return data; }}});
+  return add({"constant", data.dtype(), dims_of(data.shape()), flow::Fixed{[data] { return data; }}});
 }
 
 Array FlowBuilder::deferred_constant(DType dtype, Shape shape, std::function<TensorData()> value) {
-  return add({"constant", dtype, std::move(shape), flow::Fixed{std::move(value), 1}});
+  return add({"constant", dtype, dims_of(shape), flow::Fixed{std::move(value), 1}});
 }
 
 Array FlowBuilder::scalar(DType dtype, double value) {
@@ -164,13 +206,13 @@ Array FlowBuilder::scalar(DType dtype, double value) {
   return constant({dtype, {}, std::move(bytes)});
 }
 
-Array FlowBuilder::filled(const TensorData& element, Shape shape) {
+Array FlowBuilder::filled(const TensorData& element, Dims shape) {
   if (element.size() != 1) fail("the value to fill with has {} elements instead of one", element.size());
   return add({"constant", element.dtype(), std::move(shape), flow::Indexed{constant(element.reshaped({})).id, {}}});
 }
 
 Array FlowBuilder::table(TensorData data) {
-  return add({"table", data.dtype(), data.shape(), flow::Fixed{[data] { return data; }, 0, true}});
+  return add({"table", data.dtype(), dims_of(data.shape()), flow::Fixed{[data] { return data; }, 0, true}});
 }
 
 Array FlowBuilder::table(const std::vector<int64_t>& values) {
@@ -184,7 +226,21 @@ std::optional<TensorData> FlowBuilder::known(const Array& array) const {
   return fixed == nullptr ? std::nullopt : std::optional(fixed->value());
 }
 
-Array FlowBuilder::compute(std::string name, Shape shape, const std::function<Expr(Stage&, const Indices&)>& body) {
+std::optional<Dims> FlowBuilder::known_sizes(const Array& array) const {
+  const FlowTensor& tensor = definition(array);
+  if (!tensor.size_values.empty()) return tensor.size_values;
+  if (is_empty(tensor)) return Dims();
+  return is_at_hand(tensor) ? find_size_values(*this, tensor) : std::nullopt;
+}
+
+Array FlowBuilder::sizes(const Shape& shape, const Dims& values) {
+  if (is_fixed(values)) return constant(TensorData::of(DType::Int64, shape, fixed_shape(values)));
+  FlowTensor tensor{.dtype = DType::Int64, .shape = dims_of(shape), .size_values = values};
+  define_by_size_values(tensor);
+  return add(std::move(tensor));
+}
+
+Array FlowBuilder::compute(std::string name, Dims shape, const std::function<Expr(Stage&, const Indices&)>& body) {
   Stage stage{.name = name};
   const Indices indices = cover(stage, shape);
   stage.body = body(stage, indices);
@@ -194,7 +250,7 @@ Array FlowBuilder::compute(std::string name, Shape shape, const std::function<Ex
 
 Array FlowBuilder::map(std::string name, const std::vector<Array>& operands,
                        const std::function<Expr(const std::vector<Expr>&)>& body) {
-  Shape shape;
+  Dims shape;
   for (const Array& operand : operands) shape = broadcast_shapes(shape, operand.shape);
   return compute(std::move(name), std::move(shape), [&](Stage&, const Indices& at) {
     std::vector<Expr> elements;
@@ -216,7 +272,7 @@ Array FlowBuilder::apply(Op op, const std::vector<Array>& operands) {
 Array FlowBuilder::reduce(std::string name, const Array& x, const std::vector<int>& axes, Op reducer,
                           const std::function<Expr(const Expr&)>& element,
                           const std::function<Expr(const Expr&)>& epilogue) {
-  Shape shape = x.shape;
+  Dims shape = x.shape;
   for (const int axis : axes) shape.at(axis) = 1;
   return compute(std::move(name), std::move(shape), [&](Stage& stage, Indices at) {
     for (int d = 0; d < x.rank(); ++d) {
@@ -232,23 +288,28 @@ Array FlowBuilder::reduce(std::string name, const Array& x, const std::vector<in
   });
 }
 
-Array FlowBuilder::define(std::string name, DType dtype, Shape shape, std::vector<Stage> stages) {
+Array FlowBuilder::define(std::string name, DType dtype, Dims shape, std::vector<Stage> stages) {
   for (Stage& stage : stages) {
     if (stage.name.empty()) stage.name = name;
   }
   return add({std::move(name), dtype, std::move(shape), flow::Computed{std::move(stages)}});
 }
 
-Array FlowBuilder::reshape(const Array& x, Shape shape) {
-  if (element_count(shape) != x.size()) fail("{} cannot be reshaped to {}", shape_text(x.shape), shape_text(shape));
+Array FlowBuilder::reshape(const Array& x, Dims shape) {
+  if (!flow_.sizes.settled) decide_emptiness(*this, shape);
+  const auto text = [&](std::string_view form) {
+    return [&, form] { return fmt::format(fmt::runtime(form), dims_text(x.shape), dims_text(shape)); };
+  };
+  require(equal(count_of(shape), x.size()), text("needs as many elements in {} as in {}"),
+          text("{} cannot be reshaped to {}"));
   return add({"reshape", x.dtype, std::move(shape), flow::Reshaped{x.id}});
 }
 
 Array FlowBuilder::transpose(const Array& x, const std::vector<int>& permutation) {
   if (std::ssize(permutation) != x.rank()) {
-    fail("a permutation of {} axes does not fit the shape {}", permutation.size(), shape_text(x.shape));
+    fail("a permutation of {} axes does not fit the shape {}", permutation.size(), dims_text(x.shape));
   }
-  Shape shape;
+  Dims shape;
   Indices indices(x.rank());
   for (int d = 0; d < x.rank(); ++d) {
     shape.push_back(x.shape.at(permutation[d]));
@@ -257,22 +318,38 @@ Array FlowBuilder::transpose(const Array& x, const std::vector<int>& permutation
   return add({"transpose", x.dtype, std::move(shape), flow::Indexed{x.id, std::move(indices)}});
 }
 
-Array FlowBuilder::slice(const Array& x, int axis, int64_t start, int64_t count, int64_t step) {
-  if (count <= 1) step = 1;
-  const auto inside = [&](int64_t position) { return position >= 0 && position < x.shape.at(axis); };
-  if (count < 0 || (count > 0 && !(inside(start) && inside(start + (count - 1) * step)))) {
-    fail("{} elements from {} do not fit axis {} of {}", count, start, axis, shape_text(x.shape));
-  }
-  Shape shape = x.shape;
+Array FlowBuilder::slice(const Array& x, int axis, const Size& start, const Size& count, int64_t step) {
+  if (count.high() <= 1) step = 1;
+  const auto text = [&](std::string_view form) {
+    return [&, form] { return fmt::format(fmt::runtime(form), count, start, axis, dims_text(x.shape)); };
+  };
+  const auto require_fit = [&](const Size& condition) {
+    require(condition, text("needs {} elements from {} to fit axis {} of {}"),
+            text("{} elements from {} do not fit axis {} of {}"));
+  };
+  require_fit(at_most(0, count));
+  Dims shape = x.shape;
   shape.at(axis) = count;
-  Indices indices = own_dimensions(x.rank());
-  indices[axis] = indices[axis] * step + start;
-  if (step < 0) return compute("reverse", std::move(shape), [&](Stage&, const Indices&) { return x.at(indices); });
-  return add({"slice", x.dtype, std::move(shape), flow::Indexed{x.id, std::move(indices)}});
+  if (!flow_.sizes.settled) decide_emptiness(*this, shape);
+  if (shape[axis] != 0) {
+    const Size last = start + (count - 1) * step;
+    // A tensor that is empty on another axis leaves it open whether this slice takes anything.
+    const Size takes_none = count_of(shape) == 0 ? less(count, 1) : 0;
+    require_fit(max(takes_none, at_most(0, step > 0 ? start : last)));
+    require_fit(max(takes_none, less(step > 0 ? last : start, x.shape[axis])));
+  }
+  flow::Indexed view{x.id, own_dimensions(x.rank()), Dims(x.rank())};
+  view.indices[axis] = view.indices[axis] * step;
+  view.starts[axis] = start;
+  if (step > 0) return add({"slice", x.dtype, std::move(shape), std::move(view)});
+  move_fixed_starts(view);
+  std::vector<Index> indices(view.indices.begin(), view.indices.end());
+  if (!start.is_fixed()) indices[axis].loaded = size_value(start);
+  return compute("reverse", std::move(shape), [&](Stage&, const Indices&) { return x.gather(indices); });
 }
 
-Array FlowBuilder::expand(const Array& x, const Shape& shape) {
-  const Shape result = broadcast_shapes(x.shape, shape);
+Array FlowBuilder::expand(const Array& x, const Dims& shape) {
+  const Dims result = broadcast_shapes(x.shape, shape);
   const int added = static_cast<int>(result.size()) - x.rank();
   Indices indices;
   for (int d = 0; d < x.rank(); ++d) indices.push_back(x.shape[d] == 1 ? Affine() : Affine::variable(added + d));
@@ -281,15 +358,17 @@ Array FlowBuilder::expand(const Array& x, const Shape& shape) {
 
 Array FlowBuilder::concat(const std::vector<Array>& parts, int axis) {
   const Array& first = parts.at(0);
-  Shape shape = first.shape;
+  Dims shape = first.shape;
   flow::Joined joined{.axis = axis};
-  int64_t length = 0;
+  Size length;
   for (const Array& part : parts) {
     if (part.rank() == first.rank()) shape.at(axis) = part.shape[axis];
-    if (part.shape != shape || part.dtype != first.dtype) {
-      fail("{}[{}] and {}[{}] cannot be joined along axis {}", to_string(first.dtype), shape_text(first.shape),
-           to_string(part.dtype), shape_text(part.shape), axis);
+    const std::optional<Dims> both = part.dtype == first.dtype ? unify_shapes(shape, part.shape) : std::nullopt;
+    if (!both) {
+      fail("{}[{}] and {}[{}] cannot be joined along axis {}", to_string(first.dtype), dims_text(first.shape),
+           to_string(part.dtype), dims_text(part.shape), axis);
     }
+    shape = *both;
     length += part.shape[axis];
     joined.parts.push_back(part.id);
   }
@@ -309,17 +388,23 @@ Array FlowBuilder::channels_last(const Array& x) {
   return x;
 }
 
-void FlowBuilder::check_in_each_run(const Array& indices, Interval allowed) {
-  flow_.checks.push_back({indices.id, allowed, origins_.at(0)});
+void FlowBuilder::check_in_each_run(const Array& indices, const Size& low, const Size& high) {
+  flow_.checks.push_back({indices.id, low, high, origins_.at(0)});
 }
 
 Array FlowBuilder::add(FlowTensor tensor) {
+  const bool is_importing = !flow_.sizes.settled;
+  if (is_importing) decide_emptiness(*this, tensor.shape);
   check_limits(tensor);
   if (tensor.origins.empty()) tensor.origins = origins_;
-  if (tensor.size() == 0) {
-    tensor.definition = flow::Fixed{[value = TensorData(tensor.dtype, tensor.shape, Bytes())] { return value; }};
+  if (is_empty(tensor)) {
+    const TensorData value(tensor.dtype, bound_shape(tensor.shape), Bytes());
+    tensor.definition = flow::Fixed{[value] { return value; }};
   }
-  if (auto* computed = std::get_if<flow::Computed>(&tensor.definition)) remove_empty_parts(flow_, computed->stages);
+  if (auto* computed = std::get_if<flow::Computed>(&tensor.definition)) {
+    if (is_importing) decide_empty_axes(*this, computed->stages);
+    remove_empty_parts(flow_, computed->stages);
+  }
   if (const TensorId same = simplify_view(flow_, tensor); same.valid()) return array(same);
   if (view_depth(flow_, tensor) > kLongestViewChain) {
     const TensorId copy = map("copy", {array(view_source(tensor))}, [](const auto& e) { return e[0]; }).id;
@@ -328,8 +413,16 @@ Array FlowBuilder::add(FlowTensor tensor) {
   if (tensor.as<flow::Given>() == nullptr && tensor.as<flow::Fixed>() == nullptr && !tensor.keeps_narrow) {
     if (std::optional<flow::Fixed> value = folded(flow_, tensor)) tensor.definition = std::move(*value);
   }
+  tensor.is_of_sizes = is_of_sizes(flow_, tensor);
+  if (is_importing && tensor.is_of_sizes && tensor.size_values.empty()) {
+    tensor.size_values = find_size_values(*this, tensor).value_or(Dims());
+    if (!tensor.size_values.empty()) define_by_size_values(tensor);
+  }
   flow_.tensors.push_back(std::move(tensor));
-  return array(TensorId(flow_.tensors.size() - 1));
+  const Array added = array(TensorId(flow_.tensors.size() - 1));
+  const Dims shape = is_importing ? with_plain_ones(*this, added.shape) : added.shape;
+  if (shape == added.shape) return added;
+  return add({"slice", added.dtype, shape, flow::Indexed{added.id, own_dimensions(added.rank())}});
 }
 
 }  // namespace tilesmith

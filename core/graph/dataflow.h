@@ -4,7 +4,10 @@
 //     the tensor that the stage fills.
 //  2. A tensor is defined by earlier ones only.
 //  3. Shapes are logical. Memory layouts are chosen later.
-//  4. A tensor with no elements is Fixed, and no stage loads from it.
+//  4. A tensor with no elements is Fixed, and no stage loads from it. One of its sizes is the constant 0, and the
+//     others may vary: its value then has their bounds.
+//  5. Any other tensor has elements in every run that the dataflow serves, and a Fixed one has a fixed shape. Sizes at
+//     which that would not hold, or which need other tensors, have a dataflow of their own: see ImportedModel::cases.
 #pragma once
 
 #include <functional>
@@ -45,6 +48,7 @@ struct Reshaped {
 struct Indexed {
   TensorId source;
   std::vector<Affine> indices;
+  Dims starts = {};  // added to the indices; empty unless one varies
 };
 
 // A concatenation.
@@ -58,19 +62,22 @@ struct Joined {
 struct FlowTensor {
   std::string name;  // the operator's word for it, such as "conv"; a model's names never come here
   DType dtype = DType::Float32;
-  Shape shape;
+  Dims shape;
   std::variant<flow::Given, flow::Fixed, flow::Computed, flow::Reshaped, flow::Indexed, flow::Joined> definition;
   std::vector<int> origins;    // the nodes of the imported graph that it computes, in ascending order
   Title title;                 // optional
   bool channels_last = false;  // asks for dimension 1 to be innermost in memory
   bool keeps_narrow = false;   // it widens weights, and is not folded, so that they stay narrow
+  // The elements, in row-major order, of a small tensor that sizes alone decide and that is not Fixed. Else empty.
+  Dims size_values = {};
+  bool is_of_sizes = false;  // sizes that vary and constants alone decide it, however large it is
 
   template <typename T>
   const T* as() const {
     return std::get_if<T>(&definition);
   }
   int rank() const { return static_cast<int>(shape.size()); }
-  int64_t size() const { return element_count(shape); }
+  Size size() const { return count_of(shape); }
   // The distinct tensors that define it, in the order of their first use.
   std::vector<TensorId> operands() const;
 };
@@ -84,8 +91,23 @@ struct FlowPort {
 // Indices that come from data, and the values that the model allows them. A run reports any other.
 struct FlowCheck {
   TensorId tensor;
-  Interval allowed;
-  int node = 0;  // of the imported graph
+  Size low, high;  // both are allowed
+  int node = 0;    // of the imported graph
+};
+
+// What is known of the sizes in the runs that a dataflow serves, beyond their variables' ranges.
+struct FlowSizes {
+  std::vector<Size> assumed;                  // conditions that hold, since other runs have another dataflow
+  std::vector<SizeCheck> required;            // a run that fails one is refused
+  bool settled = false;                       // the import is over, so nothing is left to decide
+  std::map<Size, bool, Size::Before> proved;  // whether a condition was found to follow from those; it saves time
+  bool model_varies = false;                  // a size varies in some case of the model, if not in this one
+};
+
+// An output that an instance keeps, and feeds to an input in its next run.
+struct FlowState {
+  int output = 0;  // a position in Dataflow::outputs
+  int input = 0;   // in Dataflow::inputs
 };
 
 struct Dataflow {
@@ -96,6 +118,8 @@ struct Dataflow {
   double folded_work = 0;                // the operations that folding has spent so far: see graph/folding.h
   std::vector<FlowCheck> checks;         // passes keep these tensors in memory
   std::map<int, std::string> fallbacks;  // by node of the imported graph: why a quantised product runs in float32
+  FlowSizes sizes = {};
+  std::vector<FlowState> states = {};
 
   const FlowTensor& operator[](TensorId id) const { return tensors.at(id.index()); }
 };

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "compute/evaluator.h"
+#include "graph/size_values.h"
 
 namespace tilesmith {
 namespace {
@@ -38,22 +39,23 @@ T* copy_strided(const T* from, std::span<const int64_t> shape, std::span<const i
 }
 
 TensorData indexed_value(const FlowTensor& tensor, const flow::Indexed& view, const TensorData& source) {
+  const Shape shape = fixed_shape(tensor.shape);
   const Strides source_strides = row_major_strides(source.shape());
   Affine offset;
   for (size_t d = 0; d < view.indices.size(); ++d) offset.add(view.indices[d], source_strides[d]);
   Strides strides;
   for (int d = 0; d < tensor.rank(); ++d) strides.push_back(offset.coefficient(d));
-  Bytes bytes(tensor.size() * byte_size(tensor.dtype));
+  Bytes bytes(element_count(shape) * byte_size(tensor.dtype));
   with_element_type(tensor.dtype, [&]<typename T>(T) {
-    copy_strided(source.values<T>().data() + offset.constant(), tensor.shape, strides,
-                 reinterpret_cast<T*>(bytes.data()));
+    copy_strided(source.values<T>().data() + offset.constant(), shape, strides, reinterpret_cast<T*>(bytes.data()));
   });
-  return {tensor.dtype, tensor.shape, std::move(bytes)};
+  return {tensor.dtype, shape, std::move(bytes)};
 }
 
 TensorData joined_value(const FlowTensor& tensor, const flow::Joined& joined, const Values& values) {
-  const int64_t rows = element_count(Shape(tensor.shape.begin(), tensor.shape.begin() + joined.axis));
-  Bytes bytes(tensor.size() * byte_size(tensor.dtype));
+  const Shape shape = fixed_shape(tensor.shape);
+  const int64_t rows = element_count(Shape(shape.begin(), shape.begin() + joined.axis));
+  Bytes bytes(element_count(shape) * byte_size(tensor.dtype));
   size_t start = 0;
   for (const TensorId part : joined.parts) {
     const ByteView source = values.at(part).bytes();
@@ -63,7 +65,7 @@ TensorData joined_value(const FlowTensor& tensor, const flow::Joined& joined, co
     }
     start += length;
   }
-  return {tensor.dtype, tensor.shape, std::move(bytes)};
+  return {tensor.dtype, shape, std::move(bytes)};
 }
 
 TensorData computed_value(const FlowTensor& tensor, const flow::Computed& computed, const Values& values) {
@@ -74,7 +76,7 @@ TensorData computed_value(const FlowTensor& tensor, const flow::Computed& comput
     local[id] = dag.add_tensor({.role = Role::Input, .dtype = value.dtype(), .shape = value.shape()});
     inputs.push_back(value);
   }
-  local[TensorId()] = dag.add_tensor({.role = Role::Output, .dtype = tensor.dtype, .shape = tensor.shape});
+  local[TensorId()] = dag.add_tensor({.role = Role::Output, .dtype = tensor.dtype, .shape = fixed_shape(tensor.shape)});
   for (const Stage& stage : computed.stages) {
     dag.stages.push_back(with_loads(stage, [&](Load load) {
       load.access.tensor = local.at(load.access.tensor);
@@ -87,7 +89,8 @@ TensorData computed_value(const FlowTensor& tensor, const flow::Computed& comput
 }
 
 TensorData value_of(const FlowTensor& tensor, const Values& values) {
-  if (const auto* view = tensor.as<flow::Reshaped>()) return values.at(view->source).reshaped(tensor.shape);
+  if (const auto* view = tensor.as<flow::Reshaped>())
+    return values.at(view->source).reshaped(fixed_shape(tensor.shape));
   if (const auto* view = tensor.as<flow::Indexed>()) return indexed_value(tensor, *view, values.at(view->source));
   if (const auto* joined = tensor.as<flow::Joined>()) return joined_value(tensor, *joined, values);
   return computed_value(tensor, *tensor.as<flow::Computed>(), values);
@@ -115,7 +118,7 @@ double operations_in(const Expr& expr) {
 double work_of(const FlowTensor& tensor) {
   if (const auto* fixed = tensor.as<flow::Fixed>()) return fixed->deferred_work;
   if (tensor.as<flow::Reshaped>() != nullptr) return 0;
-  double work = static_cast<double>(tensor.size()) / kCopiesPerOperation;
+  double work = static_cast<double>(tensor.size().high()) / kCopiesPerOperation;
   if (const auto* computed = tensor.as<flow::Computed>()) {
     for (const Stage& stage : computed->stages) {
       const double each = static_cast<double>(stage.reduction_size()) * (operations_in(stage.body) + 1);
@@ -139,17 +142,18 @@ std::optional<flow::Fixed> folded(Dataflow& flow, const FlowTensor& tensor) {
   const std::vector<TensorId> operands = tensor.operands();
   const auto is_fixed = [&](TensorId id) { return flow[id].as<flow::Fixed>() != nullptr; };
   if (!std::ranges::all_of(operands, is_fixed) || reduced_terms(tensor) > kMostFoldedTerms) return std::nullopt;
+  if (has_formulas(tensor)) return std::nullopt;
 
   const auto recipe = std::make_shared<Recipe>(Recipe{tensor});
   int steps = 1;
   double work = work_of(tensor);
-  int64_t largest = tensor.size();
+  int64_t largest = tensor.size().fixed();
   for (const TensorId id : operands) {
     const flow::Fixed& operand = *flow[id].as<flow::Fixed>();
     recipe->operands[id] = operand.value;
     steps += operand.deferred_steps;
     work += operand.deferred_work;
-    largest = std::max(largest, flow[id].size());
+    largest = std::max(largest, flow[id].size().fixed());
   }
   const auto compute_value = [recipe] {
     Values values;
@@ -176,7 +180,7 @@ Settlement plan_settlement(const Dataflow& flow, TensorId tensor) {
     const TensorId id = pending.back();
     pending.pop_back();
     if (is_at_hand(flow[id])) continue;
-    if (flow[id].as<flow::Given>() != nullptr) {
+    if (flow[id].as<flow::Given>() != nullptr || flow[id].is_of_sizes) {
       plan.given.push_back(id);
       continue;
     }

@@ -26,7 +26,7 @@ bool is_at_hand(const FlowTensor& tensor);
 
 // What it takes to have a tensor's value at hand.
 struct Settlement {
-  std::vector<TensorId> given;  // the tensors behind it that only a run knows
+  std::vector<TensorId> given;  // the tensors behind it that only a run knows: inputs, and those of sizes
   std::vector<TensorId> steps;  // the others that are not at hand, in order
   double work = 0;
 };

@@ -22,7 +22,7 @@ bool ImportedModel::is_constant(ValueId value) const {
 
 std::string ImportedModel::type_text(ValueId value) const {
   const TensorId tensor = graph[value].tensor;
-  return tensor.valid() ? fmt::format("{}[{}]", to_string(flow[tensor].dtype), shape_text(flow[tensor].shape)) : "?";
+  return tensor.valid() ? fmt::format("{}[{}]", to_string(flow[tensor].dtype), dims_text(flow[tensor].shape)) : "?";
 }
 
 }  // namespace tilesmith

@@ -47,6 +47,20 @@ struct UnboundSize {
   Shape known;           // the same, with -1 for each size that is open
 };
 
+// The model as it is at some of its sizes. Its variables have the model's numbers, and ranges of their own.
+struct ImportedCase {
+  Graph graph;
+  Dataflow flow;
+};
+
+// Which runs a case serves, or why it serves none.
+struct SizeCase {
+  Size when;                            // in the model's own variables; no two cases hold at once
+  std::vector<SizeVariable> variables;  // with the ranges that `when` leaves them
+  SizeValues example;                   // sizes at which it holds, and passes all that it requires
+  std::string refusal = {};             // if the model does not work there: the node and the cause
+};
+
 struct ImportedModel {
   std::string name;  // the file's stem
   std::string path;  // as messages give it
@@ -60,6 +74,14 @@ struct ImportedModel {
   std::vector<std::string> unsupported;  // a line for each distinct cause, with the nodes that have it
   std::vector<std::pair<std::string, int64_t>> opsets = {};          // each domain with its version
   std::vector<std::pair<std::string, std::string>> properties = {};  // what else the file says of itself
+
+  // These are empty unless sizes vary. `graph` and `flow` are of cases[0], which has the widest ranges, and
+  // `other_cases` follows the rest. Cases with a refusal come last, and have no entry there.
+  std::vector<SizeVariable> variables = {};
+  std::vector<std::vector<int64_t>> typical = {};  // for each variable, the values that tuning weighs, ascending
+  std::vector<Dims> input_shapes = {};             // follows Dataflow::inputs, in `variables`
+  std::vector<SizeCase> cases = {};
+  std::vector<ImportedCase> other_cases = {};
 
   bool is_complete() const { return unbound.empty() && unsupported.empty(); }
   // Otherwise throws UserError, which lists all that is unsupported, or else each unbound size with its option.

@@ -14,8 +14,8 @@ std::vector<Array> with_optional(std::vector<Array> operands, const std::optiona
 
 Array widened(FlowBuilder& builder, std::string name, const std::vector<Array>& operands,
               const std::function<Expr(const std::vector<Expr>&)>& body) {
-  Shape shape;
-  for (const Array& operand : operands) shape = broadcast_shapes(shape, operand.shape);
+  Dims shape;
+  for (const Array& operand : operands) shape = builder.broadcast_shapes(shape, operand.shape);
   Stage stage{.name = name};
   const Indices at = cover(stage, shape);
   std::vector<Expr> elements;

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "base/shape.h"
+#include "base/size.h"
 
 namespace tilesmith {
 
@@ -14,7 +14,7 @@ struct Title {
 
   std::string operation;  // "conv", "layer norm"
   std::string sizes;      // "3x3 64>64"
-  Shape image;            // for a window: the result's height and width
+  Dims image;             // for a window: the result's height and width
   Kind kind = Kind::Other;
 
   bool empty() const { return operation.empty(); }

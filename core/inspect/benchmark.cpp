@@ -37,16 +37,26 @@ BenchmarkResult::BenchmarkResult(StoredBenchmark stored)
                      speedup_in_turns(peer.turns_ms, record.chosen_ms, record.created),
                      speedup_in_turns(peer.turns_ms, default_ms, record.created), record.schedules});
   }
+  for (const StoredBenchmark& point : record.by_size) by_size.emplace_back(point);
 }
 
 Time PeerResult::time_of(const std::string& task, int64_t weight) const {
   const auto share = record.shares.find(task);
-  if (share == record.shares.end()) return {};
+  if (share == record.shares.end() || weight == 0) return {};
   return corrected_time(share->second * time.ms / static_cast<double>(weight), {}, time.when);
 }
 
+std::optional<BenchmarkResult> benchmark_at(const BenchmarkResult& result, const NamedSizes& sizes) {
+  if (result.record.sizes == sizes) return result;
+  for (const BenchmarkResult& point : result.by_size) {
+    if (point.record.sizes == sizes) return point;
+  }
+  return std::nullopt;
+}
+
 std::string caveat_of(const BenchmarkResult& result, const std::string& schedules) {
-  std::vector<std::string_view> parts;
+  std::vector<std::string> parts;
+  if (!result.record.sizes.empty()) parts.push_back("at " + to_text(result.record.sizes));
   if (result.record.schedules != schedules) parts.emplace_back("other schedules");
   if (result.record.busy) parts.emplace_back("busy machine");
   return fmt::to_string(fmt::join(parts, ", "));

@@ -32,9 +32,13 @@ struct BenchmarkResult {
   Time time;                     // with the chosen schedules; its value is the p50
   std::optional<Ratio> speedup;  // none if those are the defaults
   std::vector<PeerResult> peers;
+  std::vector<BenchmarkResult> by_size;  // follows StoredBenchmark::by_size
 };
 
-// "other schedules, busy machine", either of those, or nothing. `schedules` is the digest of the present ones.
+// The result, or its part, that is of these sizes.
+std::optional<BenchmarkResult> benchmark_at(const BenchmarkResult& result, const NamedSizes& sizes);
+
+// "at length=64, other schedules, busy machine", or any part of that. `schedules` is the digest of the present ones.
 std::string caveat_of(const BenchmarkResult& result, const std::string& schedules);
 
 // These tell whether a result still describes the schedules that an export would use.

@@ -11,10 +11,9 @@
 #include "inspect/timing.h"
 #include "runner/observations.h"
 #include "target/target.h"
+#include "schedule/steps.h"
 
 namespace tilesmith {
-
-struct State;
 
 // Shares are of the whole kernel, from 0 to 1. A time is that share of the kernel's, and so an estimate.
 struct KernelPart {
@@ -34,9 +33,9 @@ struct KernelPhase {
   std::vector<KernelPart> parts;  // in the order of their code; none if it has several and got no sample
 };
 
-// `samples` are of the kernel that `state` gives, whose time is `whole`. Without any, there are no phases.
-std::vector<KernelPhase> break_down(const State& state, const Target& target, const std::vector<PhaseSamples>& samples,
-                                    const Time& whole);
+// `samples` are of the kernel that the steps give, whose time is `whole`. Without any, there are no phases.
+std::vector<KernelPhase> break_down(const Dag& dag, const Steps& steps, const Target& target,
+                                    const std::vector<PhaseSamples>& samples, const Time& whole);
 
 // A row of a table of phases and their parts. A phase that has only one part shares its row.
 struct BreakdownRow {

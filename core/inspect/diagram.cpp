@@ -20,11 +20,11 @@ int add(Diagram& diagram, Diagram::Node node) {
   return static_cast<int>(diagram.nodes.size()) - 1;
 }
 
-std::string type_text(DType dtype, const Shape& shape) {
-  return fmt::format("{}[{}]", to_string(dtype), shape_text(shape));
+std::string type_text(DType dtype, const Dims& shape) {
+  return fmt::format("{}[{}]", to_string(dtype), dims_text(shape));
 }
 
-std::string type_text(const Tensor& tensor) { return type_text(tensor.dtype, tensor.shape); }
+std::string type_text(const Tensor& tensor) { return type_text(tensor.dtype, tensor.dims()); }
 
 Diagram::Node node_of(const ImportedModel& model, const Program& program, int position) {
   const GraphNode& node = model.graph.nodes[position];
@@ -68,10 +68,12 @@ Diagram::Node node_of(const Task& task, int call) {
 }
 
 Diagram::Node node_of(const Tensor& tensor, Kind kind) {
+  std::vector<std::string> strides;
+  for (const Size& stride : tensor.steps()) strides.push_back(stride.text());
   return {kind,
           tensor.name,
           type_text(tensor),
-          {{"Strides", fmt::to_string(fmt::join(tensor.strides, ", "))},
+          {{"Strides", fmt::to_string(fmt::join(strides, ", "))},
            {"Size", bytes_text(static_cast<double>(tensor.span_bytes()))}}};
 }
 
@@ -112,12 +114,18 @@ Diagram fused_diagram(const Program& program) {
   std::map<BufferId, std::map<int, std::string>> writers;  // each with the type of what it writes
   const auto add_port = [&](BufferId id, Kind kind) {
     const Buffer& buffer = program.buffer(id);
-    return add(diagram, {kind, buffer.name, type_text(buffer.dtype, buffer.shape)});
+    return add(diagram, {kind, buffer.name, type_text(buffer.dtype, buffer.dims())});
   };
   const auto connect = [&](const std::map<int, std::string>& sources, int to) {
     for (const auto& [from, label] : sources) diagram.edges.push_back({from, to, label});
   };
-  for (const BufferId input : program.inputs) {
+  std::vector<BufferId> inputs = program.inputs;
+  std::vector<BufferId> outputs = program.outputs;
+  for (const ProgramState& state : program.states) {
+    inputs.push_back(state.past);
+    outputs.push_back(state.present);
+  }
+  for (const BufferId input : inputs) {
     const int position = add_port(input, Kind::Input);
     writers[input][position] = diagram.nodes[position].detail;
   }
@@ -148,7 +156,7 @@ Diagram fused_diagram(const Program& program) {
       if (tensor.role == Role::Output) writers[call.arguments[i].buffer][position] = type_text(tensor);
     }
   }
-  for (const BufferId output : program.outputs) connect(writers[output], add_port(output, Kind::Output));
+  for (const BufferId output : outputs) connect(writers[output], add_port(output, Kind::Output));
   return diagram;
 }
 
@@ -170,7 +178,7 @@ Diagram task_diagram(const Task& task) {
     if (stage.reducer) node.attributes.push_back({"Reduced in", std::string(to_string(stage.body.dtype()))});
     for (const Axis& axis : stage.axes) {
       node.attributes.push_back(
-          {"axis " + axis.name, fmt::format("{}{}", axis.extent, axis.reduction ? ", reduced" : "")});
+          {"axis " + axis.name, fmt::format("{}{}", axis.size(), axis.reduction ? ", reduced" : "")});
     }
     const int position = add(diagram, std::move(node));
     std::set<TensorId> read;

@@ -38,7 +38,8 @@ struct Diagram {
 // The nodes as the file has them. Weights, and nodes that only compute constants, are attributes of their readers.
 Diagram imported_diagram(const ImportedModel& model, const Program& program);
 
-// A node for each call, and one where a call reads a buffer that several have written.
+// A node for each call, and one where a call reads a buffer that several have written. Where sizes vary, give
+// both of these one run, from program_at().
 Diagram fused_diagram(const Program& program);
 
 // A node for each argument and stage.

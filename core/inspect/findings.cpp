@@ -134,7 +134,7 @@ std::vector<Finding> find_faults(const Task& task, const Examined& schedule, con
       // Values that move from a thread's buffer to a shared one overflow the cache as much.
       return fault(edit, setting).empty() &&
              (finding.kind != Kind::CacheOverflow ||
-              lower(edit.state).run.scratch_bytes <= lower(own.state).run.scratch_bytes);
+              lower(edit.state).run.scratch_bytes.typical() <= lower(own.state).run.scratch_bytes.typical());
     };
     const Analysis* edit = edits.first_that(cures, kind == Kind::Spills ? kMostEditsCompiled : INT32_MAX);
     if (edit != nullptr) edits.offer(finding, *edit);

@@ -24,7 +24,7 @@ double operations_of(const ir::Phase& phase, const ir::Compute& compute) {
       op == Op::Abs) {
     return 0;
   }
-  const double each = op == Op::MulAdd ? 2 : std::min(MachineModel::instructions(op), kMostOperations);
+  const double each = op == Op::DotNibbles ? 8 : op == Op::MulAdd ? 2 : std::min(MachineModel::instructions(op), kMostOperations);
   // A vector holds more of a narrow type than of the floats that the ceiling is timed with.
   const double width = std::min(1.0, static_cast<double>(byte_size(dtype)) / sizeof(float));
   return each * width * phase.registers[compute.result.index()].lanes;
@@ -182,7 +182,7 @@ class PhaseCount {
 
   void enter_parallel(size_t root, size_t counter, double times) {
     if (counter == phase_.parallel.size()) return enter(root, times);
-    iterate(counter, 0, phase_.parallel[counter], nodes_[root], times,
+    iterate(counter, 0, phase_.parallel[counter].fixed(), nodes_[root], times,
             [&](double more) { enter_parallel(root, counter + 1, more); });
   }
 
@@ -237,7 +237,7 @@ KernelWork count_work(const ir::Kernel& kernel) {
     work.flops += count.flops();
     work.dots.insert(count.dots().begin(), count.dots().end());
     count.add_lines(arguments);
-    work.items.push_back(phase.items());
+    work.items.push_back(phase.items().fixed());
   }
   work.bytes.resize(kernel.run_uses.size() + kernel.prepared_bytes.size());
   for (const auto& [place, lines] : arguments) work.bytes.at(static_cast<size_t>(place)) = lines.bytes();

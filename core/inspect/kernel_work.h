@@ -28,6 +28,7 @@ struct KernelWork {
   std::set<DotForm> dots;
 };
 
+// The kernel is of fixed sizes, as lower() of a state gives it.
 KernelWork count_work(const ir::Kernel& kernel);
 
 }  // namespace tilesmith

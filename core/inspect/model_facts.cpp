@@ -171,8 +171,8 @@ WeightTotals weight_totals(const ImportedModel& model) {
       if (!id.valid() || !model.is_constant(id) || !seen.insert(id).second) continue;
       if (graph[id].producer >= 0 && graph.nodes[graph[id].producer].op != "Constant") continue;
       const FlowTensor& tensor = model.flow[graph[id].tensor];
-      totals.values += tensor.size();
-      totals.bytes += ceil_div(tensor.size() * traits_of(tensor.dtype).bits, 8);
+      totals.values += tensor.size().high();
+      totals.bytes += ceil_div(tensor.size().high() * traits_of(tensor.dtype).bits, 8);
     }
   }
   return totals;
@@ -189,6 +189,9 @@ std::vector<Fact> model_facts(const ImportedModel& model) {
   }
   for (const ValueId input : model.graph.inputs) facts.push_back({"Input", port_text(model, input)});
   for (const ValueId output : model.graph.outputs) facts.push_back({"Output", port_text(model, output)});
+  for (const SizeVariable& size : model.variables) {
+    facts.push_back({"Size", fmt::format("{}: {} to {}", size.name, size.low, size.high)});
+  }
   const WeightTotals weights = weight_totals(model);
   facts.push_back(
       {"Weights", fmt::format("{} values, {}", weights.values, bytes_text(static_cast<double>(weights.bytes)))});

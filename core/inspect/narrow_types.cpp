@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "compute/arithmetic_kind.h"
+#include "compute/nibble_product.h"
 #include "compute/product.h"
 #include "graph/model.h"
 #include "inspect/node_names.h"
@@ -46,6 +47,7 @@ nlohmann::ordered_json to_json(const std::vector<FloatFallback>& fallbacks) {
 }
 
 const DotProduct* dot_product_for(const Stage& stage, const Target& target) {
+  if (match_nibble_product(stage)) return best_dot_product(target, DType::UInt8, DType::Int8);
   const ArithmeticKind kind = arithmetic_of(stage);
   const std::optional<Product> product = match_product(stage);
   if (!product || (kind != ArithmeticKind::Int8 && kind != ArithmeticKind::BFloat16)) return nullptr;

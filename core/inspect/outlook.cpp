@@ -20,7 +20,7 @@ constexpr int64_t kFewTrials = 64;          // of a task: with fewer, a lull in 
 constexpr double kMuchUnsearched = 0.2;
 constexpr double kRunsForLimits = 12;  // of a kernel, about
 
-double total_ms(const TaskProgress& task) { return static_cast<double>(task.weight) * task.standing.best_ms; }
+double total_ms(const TaskProgress& task) { return task.runs() * task.standing.best_ms; }
 
 std::vector<TaskProgress> searched_tasks(const TuneProgress& progress) {
   std::vector<TaskProgress> tasks = progress.tasks;
@@ -64,7 +64,7 @@ void set_recent_gain(Outlook& outlook, const std::vector<TaskProgress>& tasks, c
       const bool counts = best_then == 0 || (row.improved && row.id < ids[ids.size() / 2]);
       if (row.status == TrialStatus::Ok && counts) best_then = row.ms;
     }
-    before += static_cast<double>(tasks[i].weight) * best_then;
+    before += tasks[i].runs() * best_then;
     now += total_ms(tasks[i]);
   }
   if (before > now) outlook.recent_gain = 1 - now / before;

@@ -7,9 +7,13 @@
 #include "measure/disturbance.h"
 #include "measure/measurer.h"
 #include "search/space.h"
+#include "deploy/size_survey.h"
+#include "tasks/sized_program.h"
 
 namespace tilesmith {
 namespace {
+
+constexpr size_t kMostParts = 4;  // into which the time is cut, however many sizes there are
 
 std::vector<double> in_ms(std::vector<double> seconds) {
   for (double& value : seconds) value *= 1e3;
@@ -40,10 +44,9 @@ std::vector<double> turns_ms(const Program& program, size_t task, const ModelTim
 }
 
 // `timings` has the default build, and then the chosen one if that is another.
-BenchmarkResult result_of(const std::vector<ModelTiming>& timings, const std::vector<Steps>& chosen,
+StoredBenchmark record_of(const std::vector<ModelTiming>& timings, const std::vector<Steps>& chosen,
                           const Target& target) {
-  return BenchmarkResult(
-      {.platform = platform_of(target),
+  return {.platform = platform_of(target),
        .schedules = schedules_digest(chosen),
        .default_ms = timings.size() > 1 ? in_ms(timings.front().turn_seconds) : std::vector<double>(),
        .chosen_ms = in_ms(timings.back().turn_seconds),
@@ -51,7 +54,16 @@ BenchmarkResult result_of(const std::vector<ModelTiming>& timings, const std::ve
        .p50_ms = timings.back().seconds * 1e3,
        .p99_ms = std::max(percentile(timings.back().samples, 0.99), timings.back().seconds) * 1e3,
        .busy = std::ranges::any_of(timings, was_busy),
-       .created = unix_seconds()});
+       .created = unix_seconds()};
+}
+
+// The typical ones and `own`, with the least work first.
+std::vector<SizeValues> timed_sizes(const Program& program, const SizeValues& own) {
+  std::vector<SizeValues> all = program.typical;
+  if (std::ranges::count(all, own) > 0) return all;
+  const auto is_more = [&](const SizeValues& other) { return flops_at(program, other) > flops_at(program, own); };
+  all.insert(std::ranges::find_if(all, is_more), own);
+  return all;
 }
 
 }  // namespace
@@ -65,39 +77,49 @@ std::vector<Steps> default_schedules(const Program& program, const Target& targe
   return schedules;
 }
 
-std::vector<Steps> selected_steps(const std::vector<Selection>& selections) {
-  std::vector<Steps> schedules;
-  for (const Selection& selection : selections) schedules.push_back(selection.steps);
-  return schedules;
-}
-
 Profile profile_program(const Program& program, const std::vector<Selection>& selections, Measurer& measurer,
-                        double seconds, std::stop_token stop, bool winograd, const std::vector<RivalTurn>& rivals) {
+                        double seconds, std::stop_token stop, bool winograd, const SizeValues& sizes,
+                        const Contest& contest) {
   const std::vector<Steps> defaults = default_schedules(program, measurer.target(), winograd);
   const std::vector<Steps> chosen = selected_steps(selections);
   std::vector<std::vector<Steps>> variants{defaults};
   if (chosen != defaults) variants.push_back(chosen);
-  const std::vector<ModelTiming> timings = measurer.time_models(program, variants, seconds, stop, rivals);
+  const std::vector<SizeValues> all = timed_sizes(program, sizes);
+  const std::vector<std::vector<ModelTiming>> by_size = measurer.time_models_at(
+      program, variants, all, seconds / static_cast<double>(std::min(all.size(), kMostParts)), stop,
+      [&](size_t position) { return contest.turns ? contest.turns(all[position]) : std::vector<RivalTurn>(); });
 
-  Profile profile{result_of(timings, chosen, measurer.target())};
-  profile.outputs = timings.back().outputs;
+  std::vector<StoredBenchmark> records;
+  for (size_t position = 0; position < all.size(); ++position) {
+    StoredBenchmark& record = records.emplace_back(record_of(by_size[position], chosen, measurer.target()));
+    record.sizes = named_sizes(program, all[position]);
+    if (contest.results) record.peers = contest.results(all[position], by_size[position].back().outputs);
+  }
+  const auto own = static_cast<size_t>(std::ranges::find(all, sizes) - all.begin());
+  const std::vector<ModelTiming>& timings = by_size[own];
+  StoredBenchmark whole = records[own];
+  if (!program.variables.empty()) whole.by_size = std::move(records);
+  Profile profile{BenchmarkResult(std::move(whole))};
   profile.call_ms = in_ms(timings.back().call_seconds);
 
+  const Program sized = program_at(program, sizes).program;
   const bool cold_weights = weights_are_cold(program, measurer.target());
   double timed_then = 0;
   double timed_now = 0;
   for (size_t task = 0; task < program.tasks.size(); ++task) {
-    KernelProfile& kernel = profile.kernels.emplace_back(kernel_of(program.tasks[task], selections[task]));
-    const std::vector<double> before = turns_ms(program, task, timings.front());
-    const std::vector<double> after = turns_ms(program, task, timings.back());
+    if (sized.tasks[task].weight == 0) continue;
+    KernelProfile& kernel = profile.kernels.emplace_back(kernel_of(sized.tasks[task], selections[task]));
+    const std::vector<double> before = turns_ms(sized, task, timings.front());
+    const std::vector<double> after = turns_ms(sized, task, timings.back());
     kernel.default_time = measured_time(before, profile.whole.time.when);
     kernel.time = measured_time(after, profile.whole.time.when);
     if (chosen[task] != defaults[task]) std::tie(kernel.default_turns_ms, kernel.turns_ms) = std::tie(before, after);
-    kernel.roofline = time_roofline({program.tasks[task], defaults[task], cold_weights}, chosen[task], measurer, stop);
+    const Task called = task_at(program.tasks[task], sizes);
+    kernel.roofline = time_roofline({called, defaults[task], cold_weights}, chosen[task], measurer, stop);
     kernel.alone_time = kernel.roofline.time;
     const auto weight = static_cast<double>(kernel.weight);
     add_to(profile.estimate, kernel.alone_time, weight);
-    if (selections[task].missed()) continue;
+    if (selections[task].missed() || called.key != kernel.key) continue;  // its trials were at other sizes
     timed_then += weight * selections[task].ms;
     timed_now += weight * kernel.alone_time.ms;
   }

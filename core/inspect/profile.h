@@ -4,6 +4,7 @@
 #include <stop_token>
 #include <string>
 #include <vector>
+#include <functional>
 
 #include "deploy/loaded_model.h"
 #include "inspect/benchmark.h"
@@ -37,23 +38,31 @@ struct KernelProfile {
   double roofline_gflops() const;
 };
 
+// Where sizes vary, all but BenchmarkResult::by_size is of one run, as program_at() gives it.
 struct Profile {
   BenchmarkResult whole;
   // The sum of weight x alone_time. The kernels are timed afresh, which corrects for drift since their trials.
   Time estimate;
   double drift = 1;                    // their times now over their trials' times; 1 if there are no trials
-  std::vector<KernelProfile> kernels;  // follows Program::tasks
+  std::vector<KernelProfile> kernels;  // of the tasks that the run calls, in their order
   std::vector<double> call_ms;         // follows Program::calls, with the chosen schedules
-  std::vector<TensorData> outputs;     // as ModelTiming has them
 };
 
-// Both follow Program::tasks.
+// It follows Program::tasks.
 std::vector<Steps> default_schedules(const Program& program, const Target& target, bool winograd = true);
-std::vector<Steps> selected_steps(const std::vector<Selection>& selections);
 
-// Times the default and the chosen build in turns for about `seconds`, and then each kernel alone. Throws Cancelled.
+// Other runtimes that take turns with the model. With no functions, there are none.
+struct Contest {
+  std::function<std::vector<RivalTurn>(const SizeValues& sizes)> turns;
+  // Once all turns are over. `outputs` are ours, as ModelTiming has them.
+  std::function<std::vector<StoredPeer>(const SizeValues& sizes, const std::vector<TensorData>& outputs)> results;
+};
+
+// Times the default and the chosen build in turns for about `seconds`, and then each kernel alone. Where sizes vary
+// that is at `sizes`, and the builds are also timed at each typical size, for at least a quarter as long each. Throws
+// Cancelled.
 Profile profile_program(const Program& program, const std::vector<Selection>& selections, Measurer& measurer,
-                        double seconds, std::stop_token stop = {}, bool winograd = true,
-                        const std::vector<RivalTurn>& rivals = {});
+                        double seconds, std::stop_token stop = {}, bool winograd = true, const SizeValues& sizes = {},
+                        const Contest& contest = {});
 
 }  // namespace tilesmith

@@ -14,6 +14,9 @@
 #include "measure/measurer.h"
 #include "records/records.h"
 #include "target/dot_products.h"
+#include "compute/dag_json.h"
+#include "compute/varying.h"
+#include "tasks/input_buffers.h"
 
 namespace tilesmith {
 namespace {
@@ -81,6 +84,13 @@ double Roofline::limit_ms() const { return std::max({compute_ms, memory_ms, over
 
 Limit Roofline::limit() const {
   return limit_ms() == compute_ms ? Limit::Compute : limit_ms() == memory_ms ? Limit::Memory : Limit::Overhead;
+}
+
+Task task_at(Task task, std::span<const int64_t> sizes) {
+  if (sizes.empty() || !varies(task.dag)) return task;
+  task.dag = tuned_at(without_buffers(std::move(task.dag)), sizes);
+  task.key = structural_key(task.dag);
+  return task;
 }
 
 Roofline time_roofline(Subject subject, const Steps& steps, Measurer& measurer, const std::stop_token& stop,

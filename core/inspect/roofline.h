@@ -10,10 +10,12 @@
 #include <string>
 #include <string_view>
 #include <vector>
+#include <span>
 
 #include "compute/arithmetic_kind.h"
 #include "inspect/timing.h"
 #include "schedule/steps.h"
+#include "tasks/program.h"
 
 namespace tilesmith {
 
@@ -51,6 +53,9 @@ struct Roofline {
   double room_ms() const { return known() ? time.ms - limit_ms() : 0; }
   double intensity() const { return bytes > 0 ? flops / static_cast<double>(bytes) : 0; }  // FLOP a byte
 };
+
+// The task with its trials at other sizes, at which a program calls it. Its kernel stays the same.
+Task task_at(Task task, std::span<const int64_t> sizes);
 
 // Throws UserError if the schedule fails, and Cancelled if stopped. `phases` gets what Subject::sampling_seconds asks
 // for.

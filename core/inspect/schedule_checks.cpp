@@ -59,7 +59,9 @@ std::string no_dot_product(const Analysis& a, const Setting& s) {
 }
 
 std::string spills(const Analysis& a, const Setting& s) {
-  ir::Kernel kernel = lower(a.state);
+  Result<ir::Kernel> shipped = lower(s.task.dag, a.steps);
+  if (!shipped) return {};
+  ir::Kernel kernel = *std::move(shipped);
   kernel.prepare = {};
   const std::string assembly = kernel_assembly(kernel, s.target);
   const std::optional<InstructionCounts> loop = count_instructions(assembly).hot_loop;

@@ -16,6 +16,7 @@
 #include "loops/lower.h"
 #include "schedule/prefetches.h"
 #include "schedule/text.h"
+#include "compute/varying.h"
 
 namespace tilesmith {
 namespace {
@@ -135,7 +136,7 @@ void add_code(const Dag& dag, const ir::Kernel& kernel, std::string_view assembl
   for (const TensorId argument : dag.arguments()) arguments += dag.tensor(argument).span_bytes();
   facts.push_back({"Arguments", bytes_text(static_cast<double>(arguments))});
   facts.push_back(
-      {"Scratch", fmt::format("{} shared, {} a thread", bytes_text(static_cast<double>(kernel.run.scratch_bytes)),
+      {"Scratch", fmt::format("{} shared, {} a thread", bytes_text(static_cast<double>(kernel.run.scratch_bytes.typical())),
                               bytes_text(static_cast<double>(kernel.run.local_bytes)))});
   const AssemblyCounts counts = count_instructions(assembly);
   std::string spills = fmt::to_string(counts.whole.spills);
@@ -173,7 +174,9 @@ std::vector<Fact> schedule_decisions(const State& state, const Steps& steps) {
 Result<ScheduleReport> describe_schedule(const Dag& dag, const Steps& steps, const Target& target) {
   const Result<State> state = apply_steps(dag, steps);
   if (!state) return state.refusal();
-  const ir::Kernel kernel = lower(*state);
+  const Result<ir::Kernel> shipped = lower(dag, steps);
+  if (!shipped) return shipped.refusal();
+  const ir::Kernel& kernel = *shipped;
 
   ScheduleReport report;
   std::string lines;
@@ -183,6 +186,7 @@ Result<ScheduleReport> describe_schedule(const Dag& dag, const Steps& steps, con
   report.decisions = schedule_decisions(*state, steps);
   report.code = code_of_lines(*state, kernel, target, report.text(ScheduleView::Assembly));
   report.facts.push_back({"Arithmetic", std::string(to_string(arithmetic_of(dag)))});
+  if (varies(dag)) report.facts.push_back({"Sizes", typical_text(dag)});
   add_costs(*state, target, report.facts);
   add_code(dag, kernel, report.text(ScheduleView::Assembly), report.facts);
   return report;

@@ -81,6 +81,7 @@ Timeline make_timeline(const Program& program, const ImportedModel* imported, co
   timeline.by_scope = totals_by_scope(timeline.calls, timing.turns);
   timeline.memory = {library.weights_bytes, library.workspace_bytes, library.peak_live_bytes,
                      threads * library.local_bytes};
+  timeline.memory.state = library.state_bytes;
   for (const std::vector<BufferId>* ports : {&program.inputs, &program.outputs}) {
     for (const BufferId id : *ports) timeline.memory.callers += program.buffer(id).bytes();
   }
@@ -90,7 +91,8 @@ Timeline make_timeline(const Program& program, const ImportedModel* imported, co
 std::string summary_text(const Timeline& timeline) {
   if (timeline.calls.empty()) return "The model has no calls.";
   const std::vector<double>& use = timeline.thread_use;
-  return fmt::format("This run took {}{}; untraced, a run takes {}. Its {} worked for {:.0f}% of it.",
+  return fmt::format("{} run took {}{}; untraced, a run takes {}. Its {} worked for {:.0f}% of it.",
+ timeline.sizes.empty() ? "This" : fmt::format("At {}, this", to_text(timeline.sizes)),
                      brief_text(timeline.traced),
                      timeline.trace.runs > 1 ? fmt::format(", the median of {}", timeline.trace.runs) : "",
                      brief_text(timeline.time), use.size() == 1 ? "thread" : fmt::format("{} threads", use.size()),
@@ -100,10 +102,9 @@ std::string summary_text(const Timeline& timeline) {
 std::string summary_text(const ModelMemory& memory) {
   const auto size = [](int64_t bytes) { return bytes_text(static_cast<double>(bytes)); };
   return fmt::format(
-      "It needs {}: {} of weights, {} of workspace with at most {} in use, {} of the threads' scratch, and {} of "
-      "inputs "
-      "and outputs.",
-      size(memory.total()), size(memory.weights), size(memory.workspace), size(memory.peak_live), size(memory.threads),
+      "It needs {}: {} of weights, {}{} of workspace with at most {} in use, {} of the threads' scratch, and {} of "
+      "inputs and outputs.",
+      size(memory.total()), size(memory.weights), memory.state > 0 ? size(memory.state) + " of state when full, " : "", size(memory.workspace), size(memory.peak_live), size(memory.threads),
       size(memory.callers));
 }
 
@@ -136,7 +137,9 @@ Json to_json(const Timeline& timeline) {
             {"workspace_bytes", memory.workspace},
             {"peak_live_bytes", memory.peak_live},
             {"threads_bytes", memory.threads},
-            {"callers_bytes", memory.callers}}},
+            {"callers_bytes", memory.callers},
+            {"state_bytes", memory.state}}},
+          {"at", timeline.sizes},
           {"calls", calls},
           {"lanes", lanes}};
 }

@@ -8,6 +8,7 @@
 
 #include "deploy/loaded_model.h"
 #include "inspect/timing.h"
+#include "records/records.h"
 
 namespace tilesmith {
 
@@ -42,8 +43,9 @@ struct ModelMemory {
   int64_t peak_live = 0;  // the most that any call needs of it
   int64_t threads = 0;    // their own scratch
   int64_t callers = 0;    // the inputs and outputs
+  int64_t state = 0;      // at its capacity
 
-  int64_t total() const { return weights + workspace + threads + callers; }
+  int64_t total() const { return weights + workspace + threads + callers + state; }
 };
 
 struct Timeline {
@@ -57,9 +59,10 @@ struct Timeline {
   std::vector<Total> by_operator;   // the largest first
   std::vector<Total> by_scope;      // likewise, and each followed by those inside it
   ModelMemory memory;
+  NamedSizes sizes = {};  // of the run, if they vary
 };
 
-// `imported` is null for a workload. This leaves `schedules` empty.
+// `imported` is null for a workload. This leaves `schedules` and `sizes` empty.
 Timeline make_timeline(const Program& program, const ImportedModel* imported, const BuiltLibrary& library, int threads,
                        const ModelTiming& timing, RunTrace trace);
 

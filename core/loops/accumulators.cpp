@@ -96,6 +96,11 @@ class ReductionTile {
     const std::vector<int64_t> spans = walk_.nest.spans(walk_.block);
     for (size_t axis = 0; axis < spans.size(); ++axis) {
       if (!stage_.axes[axis].reduction) continue;
+      if (pass == Pass::Last && stage_.axes[axis].varies()) {
+        const Affine beyond = at_.axes[axis] + spans[axis] - builder_.size(stage_.axes[axis].varying);
+        if (spans[axis] < stage_.axes[axis].extent) conditions.push_back(ir::not_negative(beyond));
+        continue;
+      }
       const int64_t start = pass == Pass::Last ? (stage_.axes[axis].extent - 1) / spans[axis] * spans[axis] : 0;
       conditions.push_back({at_.axes[axis] - start, 1});
     }

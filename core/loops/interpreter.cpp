@@ -13,14 +13,18 @@ constexpr std::byte kUnwritten{0xff};  // as a float, a NaN
 
 class Interpreter {
  public:
-  Interpreter(const ir::Phase& phase, std::vector<std::span<std::byte>> memories)
-      : phase_(phase), memories_(std::move(memories)), counters_(phase.counter_names.size()) {
+  Interpreter(const ir::Phase& phase, std::vector<std::span<std::byte>> memories, std::span<const int64_t> sizes)
+      : phase_(phase),
+        memories_(std::move(memories)),
+        parallel_(shape_at(phase.parallel, sizes)),
+        counters_(shape_at(phase.sizes, sizes)) {
+    counters_.resize(phase.counter_names.size());
     for (const ir::RegisterType& type : phase.registers) registers_.emplace_back(type.lanes);
   }
 
   void run_item(int64_t item) {
-    for (size_t counter = phase_.parallel.size(); counter-- > 0; item /= phase_.parallel[counter]) {
-      counters_[counter] = item % phase_.parallel[counter];
+    for (size_t level = parallel_.size(); level-- > 0; item /= parallel_[level]) {
+      counters_[phase_.sizes.size() + level] = item % parallel_[level];
     }
     run(phase_.body);
   }
@@ -95,7 +99,8 @@ class Interpreter {
   void each_lane(const ir::Address& address, int64_t lanes, Touch touch) {
     const ir::Memory& memory = phase_.memories[address.memory.index()];
     const std::span<std::byte> bytes = memories_[address.memory.index()];
-    const int64_t first = address.offset.evaluate(counters_);
+    int64_t first = address.offset.evaluate(counters_);
+    for (const ir::Scaled& part : address.scaled) first += counters_[part.size] * part.index.evaluate(counters_);
     with_element_type(memory.dtype, [&]<typename T>(T) {
       const int64_t elements = std::min<int64_t>(memory.elements, bytes.size() / sizeof(T));
       for (int64_t lane = 0; lane < lanes; ++lane) {
@@ -160,6 +165,7 @@ class Interpreter {
 
   const ir::Phase& phase_;
   std::vector<std::span<std::byte>> memories_;
+  Shape parallel_;
   std::vector<int64_t> counters_;
   std::vector<Lanes> registers_;
   std::array<Lanes, 3> broadcasts_;
@@ -168,7 +174,12 @@ class Interpreter {
 }  // namespace
 
 void interpret(const ir::PhaseList& phases, std::span<const std::span<std::byte>> arguments) {
-  Bytes scratch(phases.scratch_bytes, kUnwritten);
+  std::span<const int64_t> sizes;
+  if (!phases.phases.empty() && phases.phases[0].sizes_argument >= 0) {
+    const std::span<std::byte> bytes = arguments[phases.phases[0].sizes_argument];
+    sizes = {reinterpret_cast<const int64_t*>(bytes.data()), bytes.size() / sizeof(int64_t)};
+  }
+  Bytes scratch(phases.scratch_bytes.at(sizes), kUnwritten);
   Bytes local(phases.local_bytes);
   for (const ir::Phase& phase : phases.phases) {
     std::vector<std::span<std::byte>> memories;
@@ -178,14 +189,15 @@ void interpret(const ir::PhaseList& phases, std::span<const std::span<std::byte>
           check(memory.place < std::ssize(arguments), "every argument is given");
           memories.push_back(arguments[memory.place]);
           break;
-        case ir::Scope::Scratch: memories.push_back(std::span(scratch).subspan(memory.place)); break;
+        case ir::Scope::Scratch: memories.push_back(std::span(scratch).subspan(memory.start().at(sizes))); break;
         case ir::Scope::Local: memories.push_back(std::span(local).subspan(memory.place)); break;
         case ir::Scope::Table:
           memories.emplace_back(const_cast<std::byte*>(memory.table.bytes().data()), memory.table.bytes().size());
       }
     }
-    Interpreter interpreter(phase, std::move(memories));
-    for (int64_t item = 0; item < phase.items(); ++item) {
+    Interpreter interpreter(phase, std::move(memories), sizes);
+    const int64_t items = phase.items().at(sizes);
+    for (int64_t item = 0; item < items; ++item) {
       std::ranges::fill(local, kUnwritten);  // an item may run on any thread
       interpreter.run_item(item);
     }

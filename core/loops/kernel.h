@@ -3,6 +3,7 @@
 // Addresses are affine in the loop counters, which are numbered within a phase. Values live in numbered registers
 // with a fixed type and lane count. A register is assigned once, before its uses, unless it is an accumulator.
 // There are no threads here: a phase's outer loops are flattened into items, which the runtime shares out.
+// A size that varies is a sum of counters that keep their values throughout a run, so guards and clamps stay affine.
 #pragma once
 
 #include <optional>
@@ -33,6 +34,21 @@ struct Memory {
   int64_t place = 0;
   TensorData table;
   bool aligned = false;  // it starts at a multiple of 64 bytes, and the bytes up to the next one may be read
+  Size varying_place = {};  // in the scratch, the formula of `place`, if it varies
+
+  Size start() const { return varying_place.is_fixed() ? place : varying_place; }
+};
+
+// Guards with one end, for sizes that vary. The other end is further than any index goes.
+constexpr int64_t kFar = int64_t{1} << 40;
+inline Guard negative(const Affine& value) { return {value + kFar, kFar}; }
+inline Guard not_negative(const Affine& value) { return {value, 2 * kFar}; }
+
+// The part of an offset that has a stride which varies: the index times a size's counter.
+struct Scaled {
+  int size = 0;
+  Affine index;
+  auto operator<=>(const Scaled&) const = default;
 };
 
 struct RegisterType {
@@ -48,13 +64,14 @@ struct LaneGuard {
   auto operator<=>(const LaneGuard&) const = default;
 };
 
-// Lane i is at offset + i * lane_step + loaded[i]. A lane that fails a guard does not touch memory.
+// Lane i is at offset + scaled + i * lane_step + loaded[i]. A lane that fails a guard does not touch memory.
 struct Address {
   MemoryId memory;
   Affine offset;
   int64_t lane_step = 0;
   Register loaded;  // optional; Int64, with one lane or all
   std::vector<LaneGuard> guards;
+  std::vector<Scaled> scaled = {};
   auto operator<=>(const Address&) const = default;
 };
 
@@ -104,6 +121,7 @@ struct Write {
 struct Prefetch {  // may point anywhere
   MemoryId memory;
   Affine offset;
+  std::vector<Scaled> scaled = {};
 };
 struct Fence {};  // what was read before is read again, not kept in registers
 // The counter runs from 0 to count - 1, but skips the iterations in which counter * step + origin is outside
@@ -142,19 +160,23 @@ struct Site {
 
 struct Phase {
   std::string name;
-  std::vector<int64_t> parallel;  // the counts of counters 0, 1, ..., outermost first
+  Dims parallel;  // the counts of counters 0, 1, ..., outermost first
   std::vector<std::string> counter_names;
   std::vector<RegisterType> registers;
   std::vector<Memory> memories;
   Block body;
   std::vector<Site> sites;
 
-  int64_t items() const { return element_count(parallel); }
+  // Where sizes vary, the first counters stand for these products of them, and `parallel` is of the next ones.
+  Dims sizes = {};
+  int64_t sizes_argument = -1;  // where the values of the model's variables are, if the phase needs them
+
+  Size items() const { return count_of(parallel); }
 };
 
 struct PhaseList {
   std::vector<Phase> phases;
-  int64_t scratch_bytes = 0;
+  Size scratch_bytes;
   int64_t local_bytes = 0;
 };
 
@@ -165,6 +187,10 @@ struct Kernel {
   std::vector<int64_t> prepared_bytes;
   // For each of the DAG's arguments, whether `run` touches it. A constant that was packed is not needed again.
   std::vector<bool> run_uses;
+  // If so, the last prepared buffer holds an int64 for each of the model's size variables. The last phase of `prepare`
+  // writes their typical values there, for a trial. An export passes each run's instead, and packs nothing for it.
+  // The compiled kernel's item counts and scratch are those of the typical sizes.
+  bool takes_sizes = false;
 };
 
 }  // namespace tilesmith::ir

@@ -21,10 +21,18 @@ namespace {
 
 using Clamps = std::vector<ir::For::Clamp>;
 
+ir::For::Clamp clamp_of(const Guard& at_first, int64_t step) { return {at_first.value, step, at_first.extent}; }
+
 // An attached stage's region may hang over either end of the axis.
 Clamps inside_region(const NestWalk& walk, const Cursor& at, const Loop& loop) {
   const int axis = loop.ref.axis;
   Clamps clamps{{at.axes[axis] - walk.origins[axis], loop.stride, walk.nest.extents[axis]}};
+  if (const Axis& own = walk.stage.axes[axis]; own.varies()) {
+    if (walk.covers_axis(axis)) clamps.clear();
+    clamps.push_back(clamp_of(ir::not_negative(at.axes[axis] + (loop.stride - 1)), loop.stride));
+    clamps.push_back(clamp_of(ir::negative(at.axes[axis] - walk.builder.size(own.varying)), loop.stride));
+    return clamps;
+  }
   if (walk.origins[axis] != 0) {
     clamps.push_back({at.axes[axis] + (loop.stride - 1), loop.stride, walk.stage.axes[axis].extent + loop.stride - 1});
   }
@@ -52,7 +60,10 @@ void skip_padding(const NestWalk& walk, const Cursor& at, size_t position, Clamp
       const int64_t step = guard.value.coefficient(loop.ref.axis);
       if (step == 0 || std::ranges::any_of(guard.value.terms(), moves_later)) continue;
       const Affine first = guard.value.substitute(at.axes);
-      clamps.push_back({step > 0 ? first : guard.extent - 1 - first, std::abs(step), guard.extent});
+      const Affine rising = step > 0 ? first : walk.builder.size(guard.size()) - 1 - first;
+      for (const Guard& end : walk.builder.conditions({rising, guard.extent, guard.varying})) {
+        clamps.push_back(clamp_of(end, std::abs(step)));
+      }
     }
   }
 }
@@ -76,7 +87,10 @@ void open_loop(const NestWalk& walk, const Cursor& at, size_t position, const Co
   Clamps clamps = inside_region(walk, at, loop);
   const std::string name = loop_name(walk.context.state, walk.id, loop.ref);
   if (loop.kind == LoopKind::Parallel) {
-    const Affine counter = walk.builder.parallel_counter(name, loop.count);
+    const Axis& axis = walk.stage.axes[loop.ref.axis];
+    const bool follows_size = axis.varies() && loop.ref.level == 0;
+    const Affine counter =
+        walk.builder.parallel_counter(name, follows_size ? ceil_div(axis.varying, loop.stride) : loop.count);
     std::vector<Guard> conditions;
     for (const ir::For::Clamp& clamp : clamps)
       conditions.push_back({clamp.origin + counter * clamp.step, clamp.extent});
@@ -92,9 +106,13 @@ void open_loop_in_runs(const NestWalk& walk, const Cursor& at, size_t position, 
   const PhaseBuilder::Inside inside(walk.builder, {walk.id, loop.counter});
   Clamps clamps = inside_region(walk, at, loop);
   skip_padding(walk, at, position, clamps);
+  Clamps runs;
+  if (const Axis& axis = walk.stage.axes[loop.ref.axis]; axis.varies()) {
+    runs = {clamp_of(ir::negative(at.axes[loop.ref.axis] - walk.builder.size(axis.varying)), loop.stride * iterations)};
+  }
   clamps.push_back({0, 1, loop.count});
   const std::string name = loop_name(walk.context.state, walk.id, loop.ref);
-  walk.builder.loop(name + ".run", ceil_div(walk.iterations(loop), iterations), {}, [&](const Affine& run) {
+  walk.builder.loop(name + ".run", ceil_div(walk.iterations(loop), iterations), runs, [&](const Affine& run) {
     const Affine first = run * iterations;
     for (ir::For::Clamp& clamp : clamps) clamp.origin.add(first, clamp.step);
     walk.builder.loop(name, iterations, clamps,

@@ -54,8 +54,11 @@ void lower_outer_loops(const NestWalk& walk, const Cursor& at, size_t position) 
 }
 
 void lower_nest(const NestWalk& walk, const std::vector<Affine>& start) {
-  lower_outer_loops(walk,
-                    {start, std::vector<std::optional<Interval>>(start.size()), std::vector<int64_t>(start.size())}, 0);
+  Cursor at{start};
+  at.valid.resize(start.size());
+  at.offsets.resize(start.size());
+  at.shifts.resize(start.size());
+  lower_outer_loops(walk, at, 0);
 }
 
 // A copy has no sum, so one of a vector and the Dot loop inside it is counted. Steps that are adjacent in the source

@@ -5,8 +5,8 @@
 //       for k:                   from `sums`: the loops of one set of accumulators  accumulators.cpp
 //         vector for j.1: ...
 //
-// loop_regions.cpp decides which iterations of a counted loop run, tile_edges.cpp which versions a tile has, and
-// sum_plan.cpp where a long sum is cut.
+// loop_regions.cpp decides which iterations of a counted loop run, tile_edges.cpp and varying_edges.cpp which versions
+// a tile has, and sum_plan.cpp where a long sum is cut.
 #pragma once
 
 #include <functional>
@@ -23,6 +23,7 @@ struct Cursor {
   std::vector<std::optional<Interval>> valid;  // for each axis whose register tile is placed, the part that exists
   std::vector<int64_t> offsets;                // into the register tile
   Lanes lanes;
+  std::vector<Affine> shifts;  // for a piece of a tile at an edge: the iterations of the unrolled loop before it
 };
 
 // Lowers the rest of the nest, once for each copy of the code.
@@ -33,6 +34,8 @@ struct NestWalk {
   NestWalk(PhaseContext& phase, StageId stage_id, Stage formula, Nest arranged, const PackedView* copy = nullptr);
 
   bool is_reduction(const Loop& loop) const { return stage.axes[loop.ref.axis].reduction; }
+  // Whether the stage's region is the whole of an axis.
+  bool covers_axis(int axis) const { return origins[axis] == 0 && nest.extents[axis] == stage.axes[axis].extent; }
   // How much of an axis the register tile covers.
   int64_t tile_size(int axis) const;
   // The most that a loop runs: fewer than its count if its tile is larger than the region.

@@ -33,11 +33,33 @@ PhaseBuilder::Inside::Inside(PhaseBuilder& builder, ir::Site site) : builder_(bu
   if (builder.site_ == std::ssize(sites)) sites.push_back(site);
 }
 
-PhaseBuilder::PhaseBuilder(std::string name) { phase_.name = std::move(name); }
+PhaseBuilder::PhaseBuilder(std::string name, Dims sizes) {
+  phase_.name = std::move(name);
+  phase_.sizes = std::move(sizes);
+  for (const Size& product : phase_.sizes) {
+    phase_.counter_names.push_back(fmt::format("size{}", ranges_.size()));
+    ranges_.push_back({product.low(), product.high()});
+  }
+}
+
+Affine PhaseBuilder::size(const Size& formula) const {
+  Affine sum = formula.constant();
+  for (const auto& [product, factor] : formula.products()) {
+    const auto found = std::ranges::find(phase_.sizes, product);
+    check(found != phase_.sizes.end(), "a phase has a counter for each size that it uses");
+    sum.add(Affine::variable(static_cast<int>(found - phase_.sizes.begin())), factor);
+  }
+  return sum;
+}
+
+std::vector<Guard> PhaseBuilder::conditions(const Guard& guard) const {
+  if (guard.varying.is_fixed()) return {guard};
+  return {ir::not_negative(guard.value), ir::negative(guard.value - size(guard.varying))};
+}
 
 ir::MemoryId PhaseBuilder::memory(const ir::Memory& memory) {
   const auto found = std::ranges::find_if(phase_.memories, [&](const ir::Memory& other) {
-    return other.scope == memory.scope && other.place == memory.place;
+    return other.scope == memory.scope && other.start() == memory.start();
   });
   const ir::MemoryId id(found - phase_.memories.begin());
   if (found == phase_.memories.end()) phase_.memories.push_back(memory);
@@ -50,10 +72,10 @@ int PhaseBuilder::add_counter(const std::string& name, int64_t count) {
   return static_cast<int>(ranges_.size()) - 1;
 }
 
-Affine PhaseBuilder::parallel_counter(const std::string& name, int64_t count) {
-  check(phase_.parallel.size() == ranges_.size(), "parallel counters come first");
+Affine PhaseBuilder::parallel_counter(const std::string& name, const Size& count) {
+  check(phase_.sizes.size() + phase_.parallel.size() == ranges_.size(), "parallel counters come first");
   phase_.parallel.push_back(count);
-  return Affine::variable(add_counter(name, count));
+  return Affine::variable(add_counter(name, count.high()));
 }
 
 Interval PhaseBuilder::bounds(const Affine& value) const {
@@ -95,7 +117,6 @@ std::optional<std::vector<int64_t>> PhaseBuilder::values_within(const Affine& va
   return std::vector(sums.begin(), sums.end());
 }
 
-// `reach` is how far the last lane's value is from the first's.
 std::optional<bool> PhaseBuilder::decide(const Guard& guard, int64_t reach) const {
   const Interval range = bounds(guard.value);
   const int64_t low = range.low + std::min<int64_t>(reach, 0);

@@ -31,13 +31,17 @@ class PhaseBuilder {
     int outer_;
   };
 
-  explicit PhaseBuilder(std::string name);
+  explicit PhaseBuilder(std::string name, Dims sizes = {});  // see ir::Phase::sizes
   ir::Phase finish() { return std::move(phase_); }
 
   ir::MemoryId memory(const ir::Memory& memory);
 
+  Affine size(const Size& formula) const;
+  // The guard as conditions on counters alone: itself, or one for each end if its extent varies.
+  std::vector<Guard> conditions(const Guard& guard) const;
+
   // Adds a dimension to the phase's items.
-  Affine parallel_counter(const std::string& name, int64_t count);
+  Affine parallel_counter(const std::string& name, const Size& count);
   void loop(const std::string& name, int64_t count, std::vector<ir::For::Clamp> clamps,
             const std::function<void(const Affine&)>& body);
   void branch(std::vector<Guard> conditions, const Body& then, const Body& otherwise = {});
@@ -45,6 +49,8 @@ class PhaseBuilder {
   // These may overestimate. The second gives up, with nothing, beyond `most` values.
   Interval bounds(const Affine& value) const;
   std::optional<std::vector<int64_t>> values_within(const Affine& value, Interval window, size_t most) const;
+  // Whether a guard holds, if that is known. `reach` is how far the last lane's value is from the first's.
+  std::optional<bool> decide(const Guard& guard, int64_t reach = 0) const;
 
   ir::RegisterType type(Register value) const { return phase_.registers[value.index()]; }
   std::optional<Scalar> known_value(Register value) const;
@@ -57,7 +63,7 @@ class PhaseBuilder {
   // The result has one lane if all would be equal.
   Register read(ir::Address address, int lanes, Scalar fill);
   void write(ir::Address address, Register source, int lanes);
-  void prefetch(ir::MemoryId memory, const Affine& offset) { emit({ir::Prefetch{memory, offset}}); }
+  void prefetch(const ir::Address& place) { emit({ir::Prefetch{place.memory, place.offset, place.scaled}}); }
 
   Register accumulator(DType dtype, int lanes) { return add_register({dtype, lanes, true}); }
   void assign(Register accumulator, Register source, std::optional<Scalar> fill = std::nullopt);
@@ -83,7 +89,6 @@ class PhaseBuilder {
   // Emits `make(result)` unless a register in scope holds the value already.
   Register numbered(Key key, ir::RegisterType type, const std::function<ir::Statement(Register)>& make);
   ir::Block nested(const std::vector<Guard>& known, const Body& body);
-  std::optional<bool> decide(const Guard& guard, int64_t reach = 0) const;
   // Drops the guards that hold, and returns false if no lane can pass.
   bool simplify(ir::Address& address, int lanes) const;
 

@@ -28,15 +28,15 @@ std::span<const Expr> factors_of(const Expr& expr) {
   return expr.as<Apply>()->operands;
 }
 
-Register Point::index(const Affine& value) {
-  return builder_.index(value.substitute(axes_), value.coefficient(lanes_.axis), lanes_.count);
+Register Point::index(const Affine& value, const Size& added) {
+  return builder_.index(value.substitute(axes_) + builder_.size(added), value.coefficient(lanes_.axis), lanes_.count);
 }
 
 Register Point::value(const Expr& expr, Register reduced) {
   if (const auto found = values_.find(expr.node()); found != values_.end()) return found->second;
   const Register result = match(
       expr.node()->content, [&](const Literal& constant) { return builder_.literal(expr.dtype(), constant.value); },
-      [&](const AxisValue& axis) { return index(axis.value); }, [&](const Reduced&) { return reduced; },
+      [&](const AxisValue& axis) { return index(axis.value, axis.varying); }, [&](const Reduced&) { return reduced; },
       [&](const Load& load) { return builder_.read(source(load), lanes(), load.fill); },
       [&](const Apply& apply) {
         if (apply.op == Op::Cast && expr.dtype() == DType::Float32 && is_quantized(apply.operands[0])) {
@@ -72,30 +72,51 @@ ir::Address Point::source(const Load& load) {
   return copy != packs_.end() ? address(*copy->second) : address(load.access);
 }
 
+void Point::add_loaded(ir::Address& place, Register position, const Size& stride) {
+  const Register part = builder_.compute(Op::Mul, DType::Int64, {position, size(stride)});
+  place.loaded = place.loaded.valid() ? builder_.compute(Op::Add, DType::Int64, {place.loaded, part}) : part;
+}
+
+void Point::add_index(ir::Address& place, const Affine& position, const Size& stride) {
+  const int64_t lane_step = position.coefficient(lanes_.axis);
+  if (!stride.is_fixed() && lane_step != 0 && lanes() > 1) return add_loaded(place, index(position), stride);
+  const Affine value = position.substitute(axes_);
+  const Affine step = builder_.size(stride);
+  place.offset.add(value, step.constant());
+  place.lane_step += lane_step * step.constant();
+  for (const auto [counter, factor] : step.terms()) {
+    const auto same = std::ranges::find(place.scaled, counter, &ir::Scaled::size);
+    (same != place.scaled.end() ? *same : place.scaled.emplace_back(ir::Scaled{counter})).index.add(value, factor);
+  }
+}
+
 ir::Address Point::address(const Access& access) {
   const View& view = context_.storage.view(access.tensor);
   ir::Address place{builder_.memory(view.memory)};
   for (size_t d = 0; d < access.indices.size(); ++d) {
     const Index& position = access.indices[d];
-    place.offset.add(view.origin[d].substitute(context_.counters), -view.strides[d]);
+    if (view.origin[d] != 0) place.offset.add(view.origin[d].substitute(context_.counters), -view.strides[d].fixed());
     if (!position.loaded) {
-      place.offset.add(position.affine.substitute(axes_), view.strides[d]);
-      place.lane_step += position.affine.coefficient(lanes_.axis) * view.strides[d];
+      add_index(place, position.affine, view.strides[d]);
       continue;
     }
     const auto combine = [&](Op op, Register a, Register b) { return builder_.compute(op, DType::Int64, {a, b}); };
     Register part = combine(Op::Add, value(position.loaded), index(position.affine));
     part = combine(Op::Max, part, integer(0));
-    part = combine(Op::Min, part, integer(context_.state.dag.tensor(access.tensor).shape[d] - 1));
-    part = combine(Op::Mul, part, integer(view.strides[d]));
-    place.loaded = place.loaded.valid() ? combine(Op::Add, place.loaded, part) : part;
+    part = combine(Op::Min, part, size(context_.state.dag.tensor(access.tensor).dims()[d] - 1));
+    add_loaded(place, part, view.strides[d]);
   }
   for (const Guard& guard : access.guards) {
-    place.guards.push_back({{guard.value.substitute(axes_), guard.extent}, guard.value.coefficient(lanes_.axis)});
+    for (Guard& condition : builder_.conditions({guard.value.substitute(axes_), guard.extent, guard.varying})) {
+      place.guards.push_back({std::move(condition), guard.value.coefficient(lanes_.axis)});
+    }
   }
+  if (lanes_.mask.empty() || !depends_on(access, lanes_.axis)) return place;
+  for (const Guard& guard : lanes_.mask) place.guards.push_back({{guard.value + axes_[lanes_.axis], guard.extent}, 1});
   return place;
 }
 
+// A copy has room for whole tiles, so it needs no mask.
 ir::Address Point::address(const PackedView& copy) {
   return {builder_.memory(copy.memory), copy.offset.substitute(context_.counters),
           copy.offset.coefficient(lanes_.counter)};
@@ -129,6 +150,8 @@ bool Point::add_dot(Register accumulator, const NarrowOperands& operands, Lanes 
   for (const Expr& operand : operands) {
     const ir::Address by_lane = source(*operand.as<Load>());
     ir::Address by_step = along_steps.source(*operand.as<Load>());
+    const bool is_scattered = by_lane.loaded.valid() && builder_.type(by_lane.loaded).lanes > 1;
+    if (is_scattered) return false;
     const bool is_shared = lanes() == 1 || (by_lane.lane_step == 0 && !is_guarded_by_lane(by_lane));
     if (!is_shared && (by_lane.lane_step != steps.count || by_step.lane_step != 1 || is_guarded_by_lane(by_lane) ||
                        is_guarded_by_lane(by_step))) {
@@ -146,10 +169,22 @@ bool Point::add_dot(Register accumulator, const NarrowOperands& operands, Lanes 
   return true;
 }
 
+Register Point::masked(Register term, Scalar fill) {
+  const DType dtype = builder_.type(term).dtype;
+  for (const Guard& guard : lanes_.mask) {
+    // Only a spatial axis can start before its first element.
+    const Register position = builder_.index(guard.value + axes_[lanes_.axis] - guard.extent, 1, lanes());
+    const Register exists = builder_.compute(Op::Less, DType::Bool, {position, integer(0)});
+    term = builder_.compute(Op::Select, dtype, {exists, term, builder_.literal(dtype, fill)});
+  }
+  return term;
+}
+
 void Point::accumulate(Register accumulator, Op reducer, const Expr& body, bool may_drop_nan) {
-  if (reducer == Op::Add && add_product(accumulator, body)) return;
+  const bool lacks_terms = lanes_.is_summed && !lanes_.mask.empty();
+  if (reducer == Op::Add && !lacks_terms && add_product(accumulator, body)) return;
   const Scalar identity = identity_of(reducer, body.dtype());
-  const Register term = value(body);
+  const Register term = lacks_terms ? masked(value(body), identity) : value(body);
   if (builder_.known_value(term) == identity) return;
   const Register widened = builder_.resize(builder_.resize(term, lanes()), builder_.type(accumulator).lanes, identity);
   if (may_drop_nan)

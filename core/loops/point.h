@@ -23,6 +23,9 @@ struct Lanes {
   int count = 1;
   int axis = -1;
   int counter = -1;
+  // At the edge of an axis that varies: the lanes that exist. A lane's position on the axis is added to each value.
+  std::vector<Guard> mask = {};
+  bool is_summed = false;  // the axis is a reduction
 };
 
 class Point {
@@ -30,7 +33,7 @@ class Point {
   using Packs = std::map<TensorId, const PackedView*>;
 
   Point(PhaseContext& context, const std::vector<Affine>& axes, Lanes lanes, const Packs& packs)
-      : context_(context), builder_(context.builder), axes_(axes), lanes_(lanes), packs_(packs) {}
+      : context_(context), builder_(context.builder), axes_(axes), lanes_(std::move(lanes)), packs_(packs) {}
 
   int lanes() const { return lanes_.count; }
   ir::Register value(const Expr& expr, ir::Register reduced = {});
@@ -45,7 +48,11 @@ class Point {
   bool add_dot(ir::Register accumulator, const NarrowOperands& operands, Lanes steps);
 
  private:
-  ir::Register index(const Affine& value);
+  ir::Register index(const Affine& value, const Size& added = {});
+  ir::Register size(const Size& formula) { return index({}, formula); }
+  void add_index(ir::Address& place, const Affine& position, const Size& stride);
+  void add_loaded(ir::Address& place, ir::Register position, const Size& stride);
+  ir::Register masked(ir::Register term, Scalar fill);
   ir::Address source(const Load& load);
   ir::Register whole_steps(const Expr& quantized, ir::Register reduced);
   ir::Register integer(int64_t value) { return builder_.literal(DType::Int64, {.integer = value}); }

@@ -45,8 +45,9 @@ class BlockWalk {
       Cursor inner = at;
       inner.axes[axis] += iteration * loop.stride;
       inner.offsets[axis] += iteration * loop.stride;
-      walk_.context.counters[loop.counter] = iteration;
-      if (vector) inner.lanes = {static_cast<int>(last - first + 1), axis, loop.counter};
+      walk_.context.counters[loop.counter] = loop.kind == LoopKind::Unrolled ? at.shifts[axis] + iteration : iteration;
+      if (vector)
+        inner.lanes = {static_cast<int>(last - first + 1), axis, loop.counter, at.lanes.mask, walk_.is_reduction(loop)};
       if (iteration > first && needs_fences(position)) walk_.builder.fence();
       from(inner, position + 1);
     }

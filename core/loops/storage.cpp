@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "loops/common_packing.h"
 #include "schedule/widening_pack.h"
 
 namespace tilesmith {
@@ -10,7 +11,7 @@ namespace {
 
 constexpr int64_t kLine = 64;
 
-int64_t padded_bytes(DType dtype, int64_t elements) { return round_up(elements * byte_size(dtype), kLine); }
+Size padded_bytes(DType dtype, const Size& elements) { return round_up(elements * byte_size(dtype), kLine); }
 
 }  // namespace
 
@@ -27,7 +28,8 @@ void Storage::begin_preparing() {
 void Storage::end_stage(StageId root) {
   const auto later = std::ranges::subrange(std::ranges::find(state_.order, root) + 1, state_.order.end());
   const auto release = [&](const ir::Memory& memory) {
-    if (memory.scope == ir::Scope::Scratch) scratch_in_use_.erase(memory.place);
+    if (memory.scope != ir::Scope::Scratch) return;
+    std::erase_if(scratch_in_use_, [&](const auto& block) { return block.first == memory.start(); });
   };
   const auto root_is_later = [&](StageId id) { return std::ranges::count(later, state_.root_of(id)) > 0; };
   std::erase_if(views_, [&](const auto& entry) {
@@ -44,27 +46,33 @@ void Storage::end_stage(StageId root) {
   }
 }
 
-ir::Memory Storage::shared(std::string name, DType dtype, int64_t elements, bool prepared) {
-  const int64_t bytes = padded_bytes(dtype, elements);
-  ir::Memory memory{.name = std::move(name), .dtype = dtype, .elements = elements, .aligned = true};
-  if (prepared) {
-    memory.place = std::ssize(arguments_) + std::ssize(kernel_.prepared_bytes);
-    kernel_.prepared_bytes.push_back(bytes);
-    return memory;
-  }
-  memory.scope = ir::Scope::Scratch;
-  for (const auto [start, end] : scratch_in_use_) {
-    if (memory.place + bytes <= start) break;
-    memory.place = end;
-  }
-  scratch_in_use_[memory.place] = memory.place + bytes;
-  phases_->scratch_bytes = std::max(phases_->scratch_bytes, memory.place + bytes);
-  return memory;
+ir::Memory Storage::prepared(std::string name, DType dtype, int64_t elements) {
+  const int64_t place = std::ssize(arguments_) + std::ssize(kernel_.prepared_bytes);
+  kernel_.prepared_bytes.push_back(padded_bytes(dtype, elements).fixed());
+  return {std::move(name), dtype, elements, ir::Scope::Argument, place, {}, true};
+}
+
+ir::Memory Storage::shared(std::string name, DType dtype, const Size& elements, bool is_prepared) {
+  if (is_prepared) return prepared(std::move(name), dtype, elements.fixed());
+  const Size bytes = padded_bytes(dtype, elements);
+  Size start;
+  auto next = scratch_in_use_.begin();
+  while (next != scratch_in_use_.end() && !always(at_most(start + bytes, next->first))) start = next++->second;
+  scratch_in_use_.insert(next, {start, start + bytes});
+  phases_->scratch_bytes = max(phases_->scratch_bytes, start + bytes);
+  return {std::move(name),
+          dtype,
+          elements.high(),
+          ir::Scope::Scratch,
+          start.high(),
+          {},
+          true,
+          start.is_fixed() ? 0 : start};
 }
 
 ir::Memory Storage::local(std::string name, DType dtype, int64_t elements) {
   const ir::Memory memory{std::move(name), dtype, elements, ir::Scope::Local, local_bytes_, {}, true};
-  local_bytes_ += padded_bytes(dtype, elements);
+  local_bytes_ += padded_bytes(dtype, elements).fixed();
   phases_->local_bytes = std::max(phases_->local_bytes, local_bytes_);
   return memory;
 }
@@ -73,18 +81,19 @@ View Storage::make_view(TensorId id) {
   const Tensor& tensor = state_.dag.tensor(id);
   const int64_t elements = element_span(tensor.shape, tensor.strides);
   const bool running = phases_ == &kernel_.run;
-  View view{{tensor.name, tensor.dtype, elements}, tensor.strides, std::vector<Affine>(tensor.shape.size())};
+  View view{{tensor.name, tensor.dtype, elements}, tensor.steps(), std::vector<Affine>(tensor.shape.size())};
   if (tensor.is_argument()) {
     view.memory.place = std::ranges::find(arguments_, id) - arguments_.begin();
     if (running) kernel_.run_uses[view.memory.place] = true;
   } else if (tensor.role == Role::Table) {
     view.memory = {tensor.name, tensor.dtype, elements, ir::Scope::Table, id.value, tensor.table};
   } else if (const auto& attachment = state_.nest(state_.writers(id).at(0)).attachment) {
-    view.strides = attachment->strides;
+    view.strides = dims_of(attachment->strides);
     view.origin = attachment->origin;
-    view.memory = local(tensor.name, tensor.dtype, element_span(attachment->shape, view.strides));
+    view.memory = local(tensor.name, tensor.dtype, element_span(attachment->shape, attachment->strides));
   } else {
-    view.memory = shared(tensor.name, tensor.dtype, elements, running && state_.is_constant(id));
+    view.memory =
+        shared(tensor.name, tensor.dtype, span_of(tensor.dims(), tensor.steps()), running && state_.is_constant(id));
   }
   return view;
 }
@@ -105,9 +114,9 @@ const PackedView& Storage::packed(const step::Pack& pack) {
   if (!is_new) return copy;
 
   const Nest& nest = state_.nest(pack.stage);
-  const bool prepared = ahead_of_time(pack);
+  const bool is_prepared = ahead_of_time(pack);
   std::set<int> outer;
-  for (int axis = 0; prepared && axis < std::ssize(nest.origins); ++axis) {
+  for (int axis = 0; is_prepared && axis < std::ssize(nest.origins); ++axis) {
     if (!depends_on(packed_load(state_, pack).access, axis)) continue;
     for (const Affine::Term& term : nest.origins[axis].terms()) outer.insert(term.variable);
   }
@@ -119,11 +128,14 @@ const PackedView& Storage::packed(const step::Pack& pack) {
     copy.offset = copy.offset * state_.counts[counter] + Affine::variable(counter);
     elements *= state_.counts[counter];
   }
+  if (const auto common = is_prepared && state_.is_shared(pack.tensor) ? common_packing(state_, pack) : std::nullopt) {
+    std::tie(copy.offset, elements) = *common;
+  }
   const Tensor& tensor = state_.dag.tensor(pack.tensor);
   const std::string name = tensor.name + (widens ? "_widened" : "_packed");
   const DType dtype = widens ? DType::Float32 : tensor.dtype;
-  copy.memory = prepared || (!pack.loop && !nest.attachment) ? shared(name, dtype, elements, prepared)
-                                                             : local(name, dtype, elements);
+  copy.memory = is_prepared || (!pack.loop && !nest.attachment) ? shared(name, dtype, elements, is_prepared)
+                                                                : local(name, dtype, elements);
   return copy;
 }
 

@@ -13,7 +13,7 @@ namespace tilesmith {
 // The element at an index is sum((index - origin) * strides) into the memory. Origins are in the state's counters.
 struct View {
   ir::Memory memory;
-  Strides strides;
+  Dims strides;
   std::vector<Affine> origin;
 };
 
@@ -41,8 +41,10 @@ class Storage {
   // More of the thread's own memory, until the phase ends.
   ir::Memory local(std::string name, DType dtype, int64_t elements);
 
+  ir::Memory prepared(std::string name, DType dtype, int64_t elements);
+
  private:
-  ir::Memory shared(std::string name, DType dtype, int64_t elements, bool prepared);
+  ir::Memory shared(std::string name, DType dtype, const Size& elements, bool is_prepared);
   View make_view(TensorId id);
 
   const State& state_;
@@ -51,7 +53,7 @@ class Storage {
   std::vector<TensorId> arguments_;
   std::map<TensorId, View> views_;
   std::map<std::pair<StageId, TensorId>, PackedView> packs_;
-  std::map<int64_t, int64_t> scratch_in_use_;  // from start to end, in bytes
+  std::vector<std::pair<Size, Size>> scratch_in_use_;  // starts and ends in bytes, in order
   int64_t local_bytes_ = 0;
 };
 

@@ -11,6 +11,7 @@
 #include <cstdint>
 #include <cstdlib>
 
+#include "loops/varying_edges.h"
 #include "schedule/widening_pack.h"
 
 namespace tilesmith {
@@ -74,13 +75,14 @@ void place(PhaseBuilder& builder, const TileAxis& axis, const Affine& start, int
 }
 
 // The last tile of a region may be shorter than the rest.
-void place_in_region(PhaseBuilder& builder, const TileAxis& axis, const Emit& emit) {
+void cut_by_region(PhaseBuilder& builder, const TileAxis& axis,
+                   const std::function<void(const Affine&, int64_t)>& tile) {
   const int64_t rest = axis.region % axis.size;
-  if (rest == 0) return place(builder, axis, axis.start, axis.size, emit);
+  if (rest == 0) return tile(axis.start, axis.size);
   const int64_t last = axis.region - rest;
   builder.branch(
-      {{axis.start - axis.origin, last - axis.size + 1}}, [&] { place(builder, axis, axis.start, axis.size, emit); },
-      [&] { place(builder, axis, axis.origin + last, rest, emit); });
+      {{axis.start - axis.origin, last - axis.size + 1}}, [&] { tile(axis.start, axis.size); },
+      [&] { tile(axis.origin + last, rest); });
 }
 
 // A packed copy holds its padding, so its accesses have none.
@@ -107,7 +109,7 @@ std::vector<Guard> guards_along(const Stage& stage, const std::vector<Guard>& gu
     const int64_t step = guard.value.coefficient(axis);
     if (step == 0 || std::ranges::any_of(guard.value.terms(), is_other)) continue;
     const Interval rest = guard.value.bounds(ranges);
-    found.push_back({Affine::variable(0) * step + rest.low, guard.extent - (rest.high - rest.low)});
+    found.push_back(Guard::below(Affine::variable(0) * step + rest.low, guard.size() - (rest.high - rest.low)));
   }
   return found;
 }
@@ -126,11 +128,16 @@ void for_each_version(const NestWalk& walk, const Cursor& at, int axis, const Co
   const Axis& own = walk.stage.axes[axis];
   TileAxis tile{walk.origins[axis], at.axes[axis], walk.tile_size(axis), walk.nest.extents[axis], own.extent};
   if (tile.size > 1 && !own.reduction) tile.guards = guards_along(walk.stage, access_guards(walk), axis);
-  place_in_region(walk.builder, tile, [&](const Affine& start, Interval valid) {
+  if (own.varies() && walk.covers_axis(axis)) tile.region = tile.size;  // the size alone ends it
+  cut_by_region(walk.builder, tile, [&](const Affine& first, int64_t size) {
     Cursor placed = at;
-    placed.axes[axis] = start;
-    placed.valid[axis] = valid;
-    next(placed);
+    placed.axes[axis] = first;
+    if (own.varies()) return for_each_varying_version(walk, placed, axis, size, tile.guards, next);
+    place(walk.builder, tile, first, size, [&](const Affine& start, Interval valid) {
+      placed.axes[axis] = start;
+      placed.valid[axis] = valid;
+      next(placed);
+    });
   });
 }
 

@@ -23,7 +23,7 @@ const step::Prefetch* prefetch_of(const NestWalk& walk, const Access& access, Pr
 // One line stands for a vector, so its lanes must be adjacent.
 void prefetch_vector(const NestWalk& walk, Point& point, const Access& access) {
   const ir::Address place = point.address(access);
-  if (place.lane_step == 1) walk.builder.prefetch(place.memory, place.offset);
+  if (place.lane_step == 1) walk.builder.prefetch(place);
 }
 
 }  // namespace
@@ -45,7 +45,7 @@ void prefetch_packed(const NestWalk& walk, size_t position) {
     }
     const int64_t line = kLine / byte_size(copy.memory.dtype);
     for (int64_t part = 0; part < std::min(share, kMostPrefetchedLines * line); part += line) {
-      walk.builder.prefetch(walk.builder.memory(copy.memory), offset.substitute(walk.context.counters) + part);
+      walk.builder.prefetch({walk.builder.memory(copy.memory), offset.substitute(walk.context.counters) + part});
     }
   }
 }

@@ -102,6 +102,13 @@ class Measurer {
   virtual std::vector<ModelTiming> time_models(const Program& program, const std::vector<std::vector<Steps>>& variants,
                                                double seconds, std::stop_token stop,
                                                const std::vector<RivalTurn>& rivals = {}) = 0;
+  // Where sizes vary, that is at usual_sizes(). This builds once, and does the same at each of `sizes` in turn, for
+  // `seconds` each. `rivals` is called before each, with its position. The result follows `sizes`, then `variants`.
+  using RivalsAt = std::function<std::vector<RivalTurn>(size_t position)>;
+  virtual std::vector<std::vector<ModelTiming>> time_models_at(const Program& program,
+                                                               const std::vector<std::vector<Steps>>& variants,
+                                                               const std::vector<SizeValues>& sizes, double seconds,
+                                                               std::stop_token stop, const RivalsAt& rivals = {});
 
   // The roofline of the machine that times trials, or zeros if it is not known. Throws Cancelled.
   virtual Ceilings ceilings(std::stop_token) { return {}; }

@@ -6,6 +6,7 @@
 #include "deploy/staging.h"
 #include "measure/trial_jobs.h"
 #include "runner/statistics.h"
+#include "tasks/sized_program.h"
 
 namespace tilesmith {
 namespace {
@@ -74,6 +75,10 @@ class WorkerPool : public Measurer {
                                        double seconds, std::stop_token stop,
                                        const std::vector<RivalTurn>& rivals) override;
 
+  std::vector<std::vector<ModelTiming>> time_models_at(const Program& program,
+                                                       const std::vector<std::vector<Steps>>& variants,
+                                                       const std::vector<SizeValues>& sizes, double seconds,
+                                                       std::stop_token stop, const RivalsAt& rivals) override;
   Ceilings ceilings(std::stop_token stop) override;
 
  private:
@@ -147,6 +152,14 @@ std::vector<Measurement> WorkerPool::compare(const Subject& subject, const std::
 std::vector<ModelTiming> WorkerPool::time_models(const Program& program,
                                                  const std::vector<std::vector<Steps>>& variants, double seconds,
                                                  std::stop_token stop, const std::vector<RivalTurn>& rivals) {
+  return time_models_at(program, variants, {usual_sizes(program)}, seconds, stop, [&](size_t) { return rivals; })
+      .front();
+}
+
+std::vector<std::vector<ModelTiming>> WorkerPool::time_models_at(const Program& program,
+                                                                 const std::vector<std::vector<Steps>>& variants,
+                                                                 const std::vector<SizeValues>& sizes, double seconds,
+                                                                 std::stop_token stop, const RivalsAt& rivals) {
   const BuildOptions options{.target = workshop_.target, .cache = workshop_.options.cache, .stop = stop};
   std::vector<Descriptor> weights;
   std::vector<BuiltLibrary> libraries;
@@ -154,7 +167,7 @@ std::vector<ModelTiming> WorkerPool::time_models(const Program& program,
     libraries.push_back(
         build_library(program, schedules, "model", weights.emplace_back(nameless_file()).path(), options));
   }
-  std::vector<ModelTiming> timings;
+  std::vector<std::vector<ModelTiming>> timings;
   const auto work = [&](Worker& runner, Holdings&) {
     runner.retire(stop);  // makes room, as it does afterwards
     std::vector<std::unique_ptr<LoadedModel>> owned;
@@ -164,7 +177,11 @@ std::vector<ModelTiming> WorkerPool::time_models(const Program& program,
                                                     &runner, variant));
       models.push_back(owned.back().get());
     }
-    timings = time_alternately(models, seconds, rivals);
+    timings.clear();  // a job whose runner is lost starts again
+    for (const SizeValues& values : sizes) {
+      for (LoadedModel* model : models) model->set_sizes(values);
+      timings.push_back(time_alternately(models, seconds, rivals ? rivals(timings.size()) : std::vector<RivalTurn>()));
+    }
     runner.retire(stop);
   };
   const JobScope scope(workshop_, stop);

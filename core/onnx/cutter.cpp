@@ -4,6 +4,7 @@
 #include <onnx/onnx_pb.h>
 
 #include <algorithm>
+#include <map>
 #include <ranges>
 #include <unordered_map>
 #include <unordered_set>
@@ -33,14 +34,6 @@ Names distinct(const Names& names) {
     if (!holds(result, name)) result.push_back(name);
   }
   return result;
-}
-
-TypeProto tensor_type(DType dtype, const Shape& shape) {
-  TypeProto type;
-  type.mutable_tensor_type()->set_elem_type(traits_of(dtype).onnx);
-  onnx::TensorShapeProto& sizes = *type.mutable_tensor_type()->mutable_shape();
-  for (const int64_t size : shape) sizes.add_dim()->set_dim_value(size);
-  return type;
 }
 
 template <typename Field, typename Test>
@@ -154,8 +147,28 @@ class Cutter {
     }
   }
 
+  // A size that varies gets a name, and a range in `ranges_`. One formula has one name, which is its variable's if it
+  // is no more than that.
+  TypeProto tensor_type(const std::string& tensor, DType dtype, const Dims& shape) {
+    TypeProto type;
+    type.mutable_tensor_type()->set_elem_type(traits_of(dtype).onnx);
+    onnx::TensorShapeProto& sizes = *type.mutable_tensor_type()->mutable_shape();
+    for (const Size& size : shape) {
+      if (size.is_fixed()) {
+        sizes.add_dim()->set_dim_value(size.fixed());
+        continue;
+      }
+      const SizeVariable first = size.variables().front();
+      const std::string own = size == Size::of(first) ? first.name : fmt::format("{}.{}", tensor, sizes.dim_size());
+      const std::string& name = size_names_.emplace(size.text(), own).first->second;
+      ranges_[name] = {std::max<int64_t>(size.low(), 0), size.high()};
+      sizes.add_dim()->set_dim_param(name);
+    }
+    return type;
+  }
+
   // With every input of the file, since one that is cut away may still give another its sizes.
-  BoundInputs bind_all(const std::vector<ValueInfoProto>& ports, const ImportOptions& options) const {
+  BoundInputs bind_all(const std::vector<ValueInfoProto>& ports, ImportOptions options) const {
     GraphProto all;
     const auto is_start = [&](const std::string& name) {
       return std::ranges::any_of(ports, [&](const ValueInfoProto& port) { return port.name() == name; });
@@ -165,7 +178,13 @@ class Cutter {
       *all.add_input() = input;
       if (weights_.contains(input.name())) all.add_initializer()->set_name(input.name());
     }
-    for (const ValueInfoProto& port : ports) *all.add_input() = port;
+    for (const ValueInfoProto& port : ports) {
+      *all.add_input() = port;
+      if (options.shapes.contains(port.name()) || options.shape_ranges.contains(port.name())) continue;
+      for (const std::string& name : size_names(port)) {
+        if (ranges_.contains(name)) options.dim_ranges.emplace(name, ranges_.at(name));
+      }
+    }
     return bind_inputs(all, options);
   }
 
@@ -183,7 +202,11 @@ class Cutter {
     std::erase_if(options.shapes, is_foreign);
     std::erase_if(options.constants, is_foreign);
     std::erase_if(options.values, is_foreign);
-    std::erase_if(options.dims, [&](const auto& entry) { return !symbols.contains(entry.first); });
+    std::erase_if(options.shape_ranges, is_foreign);
+    const auto is_foreign_size = [&](const auto& entry) { return !symbols.contains(entry.first); };
+    std::erase_if(options.dims, is_foreign_size);
+    std::erase_if(options.dim_ranges, is_foreign_size);
+    std::erase_if(options.typical, is_foreign_size);
     return options;
   }
 
@@ -191,10 +214,17 @@ class Cutter {
   ImportOptions options_for_part(const BoundInputs& bound) {
     for (ValueInfoProto& input : *graph_.mutable_input()) {
       const auto found = std::ranges::find(bound.inputs, input.name(), &BoundInput::name);
-      if (found != bound.inputs.end() && found->shape) *input.mutable_type() = tensor_type(found->dtype, *found->shape);
+      if (found != bound.inputs.end() && found->shape)
+        *input.mutable_type() = tensor_type(input.name(), found->dtype, *found->shape);
     }
     ImportOptions options = options_for(graph_.input());
     options.shapes.clear();
+    options.shape_ranges.clear();
+    for (const ValueInfoProto& input : graph_.input()) {
+      for (const std::string& name : size_names(input)) {
+        if (ranges_.contains(name)) options.dim_ranges[name] = ranges_.at(name);
+      }
+    }
     return options;
   }
 
@@ -203,7 +233,9 @@ class Cutter {
     try {
       const BoundInputs bound = bind_all({}, options_for(whole_.input()));
       select({}, starts);
-      return import_model(proto_, source_, options_for_part(bound), progress);
+      ImportOptions options = options_for_part(bound);
+      options.states.clear();
+      return import_model(proto_, source_, std::move(options), progress);
     } catch (const UserError&) {
       return std::nullopt;
     }
@@ -217,8 +249,14 @@ class Cutter {
     for (size_t i = 0; i < starts.size(); ++i) {
       const TensorId tensor = before ? before->flow.outputs[i].tensor : TensorId();
       ports[i].set_name(starts[i]);
-      *ports[i].mutable_type() =
-          tensor.valid() ? tensor_type(before->flow[tensor].dtype, before->flow[tensor].shape) : stated_type(starts[i]);
+      if (!tensor.valid()) {
+        *ports[i].mutable_type() = stated_type(starts[i]);
+        continue;
+      }
+      Dims shape = before->flow[tensor].shape;
+      const auto over_whole_range = [&](const SizeVariable& own) { return Size::of(before->variables[own.number]); };
+      for (Size& size : shape) size = size.substitute(over_whole_range);
+      *ports[i].mutable_type() = tensor_type(starts[i], before->flow[tensor].dtype, shape);
     }
     return ports;
   }
@@ -235,7 +273,7 @@ class Cutter {
       const bool gives_indices = node->op_type() == "NonZero" || node->op_type() == "NonMaxSuppression";
       if (gives_indices && std::ranges::count(node->output(), name) > 0) dtype = DType::Int64;
     }
-    if (!dtype && options_.shapes.contains(name)) {
+    if (!dtype && (options_.shapes.contains(name) || options_.shape_ranges.contains(name))) {
       result_.warnings.push_back(fmt::format("nothing gives the type of '{}', so it is taken for float32", name));
     }
     type.mutable_tensor_type()->set_elem_type(traits_of(dtype.value_or(DType::Float32)).onnx);
@@ -250,6 +288,8 @@ class Cutter {
   std::vector<const onnx::NodeProto*> order_;
   std::unordered_map<std::string, const TypeProto*> declared_;
   std::unordered_set<std::string> inputs_, weights_, computed_;
+  std::map<std::string, std::string> size_names_;  // by the text of a formula
+  std::map<std::string, Interval> ranges_;
   CutBindings result_;
 };
 

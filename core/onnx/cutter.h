@@ -2,7 +2,7 @@
 // the same graph.
 #pragma once
 
-#include "onnx/importer.h"
+#include "onnx/cases.h"
 
 namespace tilesmith {
 

@@ -30,6 +30,12 @@ struct ImportOptions {
   std::function<bool(const std::string& dim, const std::string& input)> dim_outranks_shape;
   // The graph is cut at these tensors. Those in `start_at` become inputs. With any in `stop_at`, those are the outputs.
   std::vector<std::string> start_at = {}, stop_at = {};
+
+  // Sizes that vary between runs. They outrank the shapes of `values`.
+  std::map<std::string, Interval> dim_ranges = {};                 // --dim NAME=LOW..HIGH
+  std::map<std::string, std::vector<Interval>> shape_ranges = {};  // --shape with a range; low == high where fixed
+  std::map<std::string, std::vector<int64_t>> typical = {};        // --typical, by variable; INPUT.AXIS if unnamed
+  std::vector<std::pair<std::string, std::string>> states = {};    // --state OUTPUT=INPUT, with a * in each or in none
 };
 
 // Called while constants are folded, once that is slow enough to notice. It may throw to end the import.

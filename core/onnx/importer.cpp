@@ -10,7 +10,6 @@
 
 #include "onnx/body_survey.h"
 #include "onnx/findings.h"
-#include "onnx/inputs.h"
 #include "onnx/needed_values.h"
 #include "onnx/scope.h"
 #include "onnx/sparse_tensor.h"
@@ -41,31 +40,57 @@ void accept_newer_opset(OpContext& op, int64_t opset) {
 
 class Importer {
  public:
-  Importer(const onnx::ModelProto& proto, const TensorSource& source, const ImportOptions& options,
-           const ImportProgress& progress)
-      : proto_(proto),
-        source_(source),
-        options_(options),
-        functions_(proto),
+  explicit Importer(const ImportJob& job)
+      : proto_(job.proto),
+        source_(job.source),
+        functions_(job.proto),
         builder_(model_.flow),
-        needed_(model_.flow, options, progress) {}
+        needed_(model_.flow, job.options, job.progress) {}
 
-  // The model is of no use if there are inputs to fix: it must be imported again.
-  ImportedModel run(std::vector<std::string>& inputs_to_fix) && {
+  Attempt run(const BoundInputs& inputs, std::vector<Size> assumed) && {
+    model_.flow.sizes.assumed = std::move(assumed);
+    model_.flow.sizes.model_varies = !inputs.variables.empty() || !inputs.states.empty();
+    try {
+      add_model(inputs);
+    } catch (const Undecided& open) {
+      return {.undecided = open.condition, .place = place_};
+    }
+    model_.flow.sizes.settled = true;
+    std::vector<std::string> inputs_to_fix = findings_.conclude(model_);
+    return {std::move(model_), std::move(inputs_to_fix)};
+  }
+
+ private:
+  void add_model(const BoundInputs& inputs) {
     const GraphProto& graph = proto_.graph();
     Scope scope = model_scope(proto_);
     model_.opset = scope.opset;
     model_.producer = proto_.producer_name();
     if (!proto_.producer_version().empty()) model_.producer += " " + proto_.producer_version();
     for (const auto& info : graph.value_info()) declared_[info.name()] = &info.type();
-    add_inputs(scope);
+    add_inputs(inputs, scope);
     add_graph(graph, scope);
     for (const auto& output : graph.output()) add_output(output, scope);
-    inputs_to_fix = findings_.conclude(model_);
-    return std::move(model_);
+    for (const NamedState& state : inputs.states) {
+      const int input = input_position(state.input);
+      enter(fmt::format("the state '{}'", state.input));
+      if (input >= 0) require_state_fits(builder_, state, model_.flow[model_.flow.inputs[input].tensor].dtype);
+    }
+    enter("");
   }
 
- private:
+  // Names what has been required of the sizes since the last call, and says what is lowered from now on.
+  void enter(std::string place) {
+    std::vector<SizeCheck>& required = model_.flow.sizes.required;
+    for (; named_checks_ < required.size(); ++named_checks_) required[named_checks_].text.insert(0, place_ + " ");
+    place_ = std::move(place);
+  }
+
+  int input_position(const std::string& name) const {
+    const auto found = std::ranges::find(model_.flow.inputs, name, &FlowPort::name);
+    return found == model_.flow.inputs.end() ? -1 : static_cast<int>(found - model_.flow.inputs.begin());
+  }
+
   ValueId define(Scope& scope, const std::string& name, TensorId tensor, int producer = -1) {
     const ValueId id(model_.graph.values.size());
     model_.graph.values.push_back({scope.prefix + name, tensor, producer});
@@ -96,22 +121,38 @@ class Importer {
     return std::ranges::any_of(node.inputs, [&](ValueId input) { return is_unknown(input); });
   }
 
-  void add_inputs(Scope& scope) {
-    BoundInputs bound = bind_inputs(proto_.graph(), options_);
-    model_.unbound = std::move(bound.unbound);
-    model_.warnings = std::move(bound.warnings);
+  void add_limit(const SizeLimit& limit) {
+    enter(fmt::format("the size '{}'", limit.name));
+    const auto text = [&] {
+      return fmt::format("is {}, and is given the range {}..{}", limit.size, limit.allowed.low, limit.allowed.high);
+    };
+    for (const Size& condition : {at_most(limit.allowed.low, limit.size), at_most(limit.size, limit.allowed.high)}) {
+      builder_.require(condition, text, [&] { return place_ + " " + text(); });
+    }
+  }
+
+  void add_inputs(const BoundInputs& bound, Scope& scope) {
+    model_.unbound = bound.unbound;
+    model_.warnings = bound.warnings;
+    for (const SizeLimit& limit : bound.limits) add_limit(limit);
     for (const BoundInput& input : bound.inputs) {
+      enter(fmt::format("the input '{}'", input.name));
       TensorId tensor;
       if (!input.unsupported.empty()) findings_.add({"an input of " + input.unsupported, input.name});
       if (input.fixed) {
         tensor = builder_.constant(*input.fixed).id;
       } else if (input.shape) {
         tensor = builder_.add({"input", input.dtype, *input.shape, flow::Given{}}).id;
-        model_.flow.inputs.push_back({input.name, tensor});
+        const TensorId viewed = view_source(model_.flow[tensor]);  // if a size turns out to be 1
+        model_.flow.inputs.push_back({input.name, viewed.valid() ? viewed : tensor});
       }
       const ValueId value = define(scope, input.name, tensor);
       if (!input.fixed) data_.insert(value);
       if (!input.has_initializer) model_.graph.inputs.push_back(value);
+    }
+    for (const NamedState& state : bound.states) {
+      const int input = input_position(state.input);
+      if (input >= 0) model_.flow.states.push_back({state.output, input});
     }
   }
 
@@ -164,6 +205,7 @@ class Importer {
 
   GraphNode read_node(const NodeProto& proto, const Scope& scope) {
     GraphNode node = scope.read_node(proto, source_);
+    enter(fmt::format("the {} node '{}'", node.op, scope.label(proto)));
     for (const std::string& name : proto.input()) node.inputs.push_back(name.empty() ? ValueId() : use(scope, name));
     return node;
   }
@@ -219,7 +261,7 @@ class Importer {
     if (found == declared_.end()) return {};
     const std::optional<DType> dtype = describe_onnx_type(found->second->tensor_type().elem_type()).dtype;
     const std::optional<Shape> shape = static_shape(*found->second);
-    return dtype && shape ? builder_.add({"opaque", *dtype, *shape, flow::Given{}}).id : TensorId();
+    return dtype && shape ? builder_.add({"opaque", *dtype, dims_of(*shape), flow::Given{}}).id : TensorId();
   }
 
   void add_operator(const NodeProto& proto, Scope& scope) {
@@ -236,9 +278,7 @@ class Importer {
       } catch (const ValueNeeded& needed) {
         obtain(needed.tensor, decides_output_size(node.op, 1) ? kOutputSize : "a shape or setting", node);
       } catch (const UserError& error) {
-        if (error.kind() != UserError::Kind::Unsupported) {
-          fail("the {} node '{}': {}", node.op, scope.label(proto), error.what());
-        }
+        if (error.kind() != UserError::Kind::Unsupported) fail("{}: {}", place_, error.what());
         node.unsupported = error.what();
       }
     }
@@ -290,12 +330,14 @@ class Importer {
       fail("the If node '{}' has no condition", scope.label(proto));
     }
     const TensorId condition = model_.graph[node.inputs[0]].tensor;
-    if (condition.valid() && model_.flow[condition].size() != 1) {
+    if (condition.valid() && !builder_.unify(model_.flow[condition].size(), 1)) {
       fail("the If node '{}' has {} conditions", scope.label(proto), model_.flow[condition].size());
     }
-    if (condition.valid()) obtain(condition, "a condition", node);
+    const Dims of_sizes = condition.valid() ? model_.flow[condition].size_values : Dims();
+    if (condition.valid() && of_sizes.empty()) obtain(condition, "a condition", node);
     if (!condition.valid() || !node.unsupported.empty()) return finish_node(std::move(node), proto, scope);
-    const bool holds = builder_.known(builder_.array(condition)).value().real_at(0) != 0;
+    const bool holds = of_sizes.empty() ? builder_.known(builder_.array(condition)).value().real_at(0) != 0
+                                        : !builder_.decide(equal(of_sizes[0], 0));
     const AttributeProto* branch = scope.attributes_of(proto)[holds ? "then_branch" : "else_branch"];
     if (branch == nullptr) fail("the If node '{}' lacks a branch", scope.label(proto));
     Scope inner = scope.for_subgraph();
@@ -388,7 +430,6 @@ class Importer {
 
   const onnx::ModelProto& proto_;
   const TensorSource& source_;
-  const ImportOptions& options_;
   const Functions functions_;
   ImportedModel model_;
   FlowBuilder builder_;
@@ -399,6 +440,8 @@ class Importer {
   std::set<ValueId> data_;  // the values that depend on those of the model's inputs
   std::map<ValueId, std::string> faults_;
   std::unordered_map<std::string, const onnx::TypeProto*> declared_;
+  std::string place_;
+  size_t named_checks_ = 0;
   int64_t nodes_seen_ = 0;
   int64_t nodes_done_ = 0;
   bool will_restart_ = false;  // probably: so a declared shape, which may be wrong, must not end the import
@@ -406,13 +449,8 @@ class Importer {
 
 }  // namespace
 
-ImportedModel import_model(const onnx::ModelProto& proto, const TensorSource& source, ImportOptions options,
-                           const ImportProgress& progress) {
-  for (std::vector<std::string> inputs_to_fix;;) {
-    ImportedModel model = Importer(proto, source, options, progress).run(inputs_to_fix);
-    if (inputs_to_fix.empty()) return model;
-    for (const std::string& name : inputs_to_fix) options.constants.insert(options.values.extract(name));
-  }
+Attempt attempt_import(const ImportJob& job, const BoundInputs& inputs, std::vector<Size> assumed) {
+  return Importer(job).run(inputs, std::move(assumed));
 }
 
 }  // namespace tilesmith

@@ -16,7 +16,8 @@ namespace tilesmith {
 namespace {
 
 using Dimension = onnx::TensorShapeProto::Dimension;
-using Symbols = std::map<std::string, int64_t>;
+using Symbols = std::map<std::string, Interval>;
+using Ranges = std::vector<Interval>;  // a shape, with low == high where a size is fixed
 using Names = std::set<std::string_view>;
 
 // Paddle writes an open size as -1, and some converters as "?".
@@ -32,6 +33,31 @@ std::string declared_text(const onnx::ValueInfoProto& input) {
     sizes.push_back(is_number(dimension) ? fmt::to_string(dimension.dim_value()) : symbol.empty() ? "?" : symbol);
   }
   return sizes.empty() ? "scalar" : fmt::format("{}", fmt::join(sizes, " x "));
+}
+
+Ranges ranges_of(const Shape& shape) {
+  Ranges ranges;
+  for (const int64_t size : shape) ranges.push_back({size, size});
+  return ranges;
+}
+
+bool varies(Interval range) { return range.low != range.high; }
+
+std::string range_text(Interval range) {
+  return varies(range) ? fmt::format("{}..{}", range.low, range.high) : fmt::to_string(range.low);
+}
+
+std::string ranges_text(const Ranges& ranges) {
+  std::vector<std::string> sizes;
+  std::ranges::transform(ranges, std::back_inserter(sizes), range_text);
+  return sizes.empty() ? "scalar" : fmt::format("{}", fmt::join(sizes, "x"));
+}
+
+void check_range(const std::string& name, Interval range) {
+  if (range.low >= 0 && range.low <= range.high && range.high <= kLargestSizeVariable) return;
+  throw UserError(fmt::format("'{}' cannot range over {}..{}: a range goes upwards, within 0..{}", name, range.low,
+                              range.high, kLargestSizeVariable),
+                  UserError::Kind::Usage);
 }
 
 template <typename Value>
@@ -59,6 +85,12 @@ void check_names(const onnx::GraphProto& graph, const Names& initializers, const
   require_known(options.constants, inputs, open_inputs, "input");
   require_known(options.values, inputs, open_inputs, "input");
   require_known(options.dims, symbols, symbols, "size");
+  require_known(options.shape_ranges, open_inputs, open_inputs, "input");
+  require_known(options.dim_ranges, symbols, symbols, "size");
+  for (const auto& [name, range] : options.dim_ranges) check_range(name, range);
+  for (const auto& [name, ranges] : options.shape_ranges) {
+    for (const Interval range : ranges) check_range(name, range);
+  }
 }
 
 const TensorData* given_value(const ImportOptions& options, const std::string& name) {
@@ -69,31 +101,43 @@ const TensorData* given_value(const ImportOptions& options, const std::string& n
 // The sizes that the options give to inputs and to their symbols.
 class GivenSizes {
  public:
-  GivenSizes(const onnx::GraphProto& graph, const ImportOptions& options) : options_(options), dims_(options.dims) {
+  GivenSizes(const onnx::GraphProto& graph, const ImportOptions& options)
+      : options_(options), shapes_(options.shape_ranges), set_dims_(options.dim_ranges), ranges_(options.dim_ranges) {
+    for (const auto& [name, shape] : options.shapes) shapes_.emplace(name, ranges_of(shape));
+    for (const auto& [name, size] : options.dims) set_dims_.emplace(name, Interval{size, size});
+    for (const onnx::ValueInfoProto& input : graph.input()) {
+      const auto option = shapes_.find(input.name());
+      if (option == shapes_.end() || !fits(input, option->second)) continue;
+      for (int d = 0; d < dimensions(input).size(); ++d) {
+        const std::string symbol = symbol_of(dimensions(input)[d]);
+        if (!symbol.empty() && varies(option->second[d])) ranges_.emplace(symbol, option->second[d]);
+      }
+    }
+    dims_ = set_dims_;
     for (const bool of_values : {false, true}) {
       for (const onnx::ValueInfoProto& input : graph.input()) {
-        if ((given_value(options, input.name()) != nullptr) == of_values) override_dims(input);
+        if (takes_value_shape(input) == of_values) override_dims(input);
       }
     }
     symbols = dims_;
   }
 
   // It also binds the input's symbols for other inputs.
-  std::optional<Shape> shape_of(const onnx::ValueInfoProto& input) {
-    std::optional<Shape> shape = stated_shape(input);
+  std::optional<Ranges> shape_of(const onnx::ValueInfoProto& input) {
+    std::optional<Ranges> shape = stated_shape(input);
     if (!shape) return shape;
     const std::string& name = input.name();
-    if (const auto option = options_.shapes.find(name); option != options_.shapes.end() && option->second != *shape) {
+    if (const auto option = shapes_.find(name); option != shapes_.end() && option->second != *shape) {
       if (!options_.dim_outranks_shape) {
-        fail("the input '{}' is given a value of shape {}, and the shape {}", name, shape_text(*shape),
-             shape_text(option->second));
+        fail("the input '{}' is given a value of shape {}, and the shape {}", name, ranges_text(*shape),
+             ranges_text(option->second));
       }
-      warn(source_of(input), fmt::format("--shape {}={}", name, shape_text(option->second)));
+      warn(source_of(input), fmt::format("--shape {}={}", name, ranges_text(option->second)));
     }
     if (!input.type().tensor_type().has_shape()) return shape;
-    if (dimensions(input).empty() && shape == Shape{1}) return Shape{};
+    if (dimensions(input).empty() && shape == ranges_of({1})) return Ranges();
     if (!fits(input, *shape))
-      fail("the input '{}' is {}, but is given {}", name, declared_text(input), shape_text(*shape));
+      fail("the input '{}' is {}, but is given {}", name, declared_text(input), ranges_text(*shape));
     for (int d = 0; d < std::ssize(*shape); ++d) bind(input, symbol_of(dimensions(input)[d]), (*shape)[d]);
     return shape;
   }
@@ -102,21 +146,35 @@ class GivenSizes {
   std::vector<std::string> warnings;
 
  private:
-  static bool fits(const onnx::ValueInfoProto& input, const Shape& shape) {
-    return std::ranges::equal(dimensions(input), shape, [](const Dimension& dimension, int64_t size) {
-      return !is_number(dimension) || dimension.dim_value() == size;
+  static bool fits(const onnx::ValueInfoProto& input, const Ranges& shape) {
+    return std::ranges::equal(dimensions(input), shape, [](const Dimension& dimension, Interval size) {
+      return !is_number(dimension) || size == Interval{dimension.dim_value(), dimension.dim_value()};
     });
   }
 
-  std::optional<Shape> stated_shape(const onnx::ValueInfoProto& input) const {
-    if (const TensorData* value = given_value(options_, input.name())) return value->shape();
-    const auto option = options_.shapes.find(input.name());
-    return option == options_.shapes.end() ? std::nullopt : std::optional(option->second);
+  bool takes_value_shape(const onnx::ValueInfoProto& input) const {
+    const std::string& name = input.name();
+    return options_.constants.contains(name) ||
+           (options_.values.contains(name) && !options_.shape_ranges.contains(name));
+  }
+
+  std::optional<Ranges> stated_shape(const onnx::ValueInfoProto& input) const {
+    if (!takes_value_shape(input)) {
+      const auto option = shapes_.find(input.name());
+      return option == shapes_.end() ? std::nullopt : std::optional(option->second);
+    }
+    Ranges shape = ranges_of(given_value(options_, input.name())->shape());
+    if (options_.constants.contains(input.name()) || !fits(input, shape)) return shape;
+    for (int d = 0; d < std::ssize(shape); ++d) {
+      const auto range = ranges_.find(symbol_of(dimensions(input)[d]));
+      if (range != ranges_.end() && varies(range->second)) shape[d] = range->second;
+    }
+    return shape;
   }
 
   std::string source_of(const onnx::ValueInfoProto& input) const {
-    const std::string shape = shape_text(stated_shape(input).value());
-    if (given_value(options_, input.name()) == nullptr) return fmt::format("--shape {}={}", input.name(), shape);
+    const std::string shape = ranges_text(stated_shape(input).value());
+    if (!takes_value_shape(input)) return fmt::format("--shape {}={}", input.name(), shape);
     return fmt::format("the {} tensor that is given for '{}'", shape, input.name());
   }
 
@@ -126,62 +184,103 @@ class GivenSizes {
   }
 
   void override_dims(const onnx::ValueInfoProto& input) {
-    const std::optional<Shape> shape = stated_shape(input);
+    const std::optional<Ranges> shape = stated_shape(input);
     if (!shape || !fits(input, *shape)) return;
     for (int d = 0; d < std::ssize(*shape); ++d) {
       const std::string symbol = symbol_of(dimensions(input)[d]);
       if (!dims_.contains(symbol) || dims_.at(symbol) == (*shape)[d]) continue;
-      const int64_t set = options_.dims.at(symbol);
+      const Interval set = set_dims_.at(symbol);
       if (!options_.dim_outranks_shape) {
-        fail("the input '{}' is given the shape {}, but '{}' is set to {}", input.name(), shape_text(*shape), symbol,
-             set);
+        fail("the input '{}' is given the shape {}, but '{}' is set to {}", input.name(), ranges_text(*shape), symbol,
+             range_text(set));
       }
-      if (given_value(options_, input.name()) == nullptr && options_.dim_outranks_shape(symbol, input.name())) continue;
+      if (!takes_value_shape(input) && options_.dim_outranks_shape(symbol, input.name())) continue;
       dims_[symbol] = (*shape)[d];
       sources_[symbol] = source_of(input);
-      if (set != (*shape)[d]) warn(source_of(input), fmt::format("--dim {}={}", symbol, set));
+      if (set != (*shape)[d]) warn(source_of(input), fmt::format("--dim {}={}", symbol, range_text(set)));
     }
   }
 
   // Two inputs may differ in a size that has one name: some files give every open size the same.
-  void bind(const onnx::ValueInfoProto& input, const std::string& symbol, int64_t& size) {
+  void bind(const onnx::ValueInfoProto& input, const std::string& symbol, Interval& size) {
     if (symbol.empty()) return;
-    const int64_t bound = symbols.try_emplace(symbol, size).first->second;
-    const std::string first = dims_.contains(symbol) ? fmt::format("--dim {}={}", symbol, bound) : source_of(input);
+    const Interval bound = symbols.try_emplace(symbol, size).first->second;
+    const std::string first =
+        dims_.contains(symbol) ? fmt::format("--dim {}={}", symbol, range_text(bound)) : source_of(input);
     const std::string& source = sources_.try_emplace(symbol, first).first->second;
     if (bound == size) return;
-    if (dims_.contains(symbol) && given_value(options_, input.name()) == nullptr) {
+    if (dims_.contains(symbol) && !takes_value_shape(input)) {
       warn(source, source_of(input));
       size = bound;
     } else if (disputed_.insert(symbol).second) {
-      warnings.push_back(fmt::format("'{}' is {} in {}, but {} in {}; each input keeps its own size", symbol, bound,
-                                     source, size, source_of(input)));
+      warnings.push_back(fmt::format("'{}' is {} in {}, but {} in {}; each input keeps its own size", symbol,
+                                     range_text(bound), source, range_text(size), source_of(input)));
     }
   }
 
   const ImportOptions& options_;
+  std::map<std::string, Ranges> shapes_;
+  Symbols set_dims_;
+  Symbols ranges_;                              // of the symbols that vary, which a value's shape does not fix
   Symbols dims_;                                // those of the options, after what outranks them
   std::map<std::string, std::string> sources_;  // what set each symbol
   std::set<std::string> disputed_;
 };
 
-std::optional<Shape> declared_shape(const onnx::ValueInfoProto& input, const Symbols& symbols,
-                                    std::vector<UnboundSize>& unbound) {
+std::optional<Ranges> declared_shape(const onnx::ValueInfoProto& input, const Symbols& symbols,
+                                     std::vector<UnboundSize>& unbound) {
   const size_t unbound_before = unbound.size();
   if (!input.type().tensor_type().has_shape()) unbound.push_back({input.name()});
-  Shape shape;
+  Ranges shape;
+  Shape known;
   for (int d = 0; d < dimensions(input).size(); ++d) {
     const Dimension& dimension = dimensions(input)[d];
     const std::string symbol = symbol_of(dimension);
     if (is_number(dimension) || symbols.contains(symbol)) {
-      shape.push_back(is_number(dimension) ? dimension.dim_value() : symbols.at(symbol));
+      shape.push_back(is_number(dimension) ? Interval{dimension.dim_value(), dimension.dim_value()}
+                                           : symbols.at(symbol));
+      known.push_back(shape.back().high);
     } else {
       unbound.push_back({input.name(), d, symbol, declared_text(input)});
-      shape.push_back(-1);
+      known.push_back(-1);
     }
   }
-  for (size_t i = unbound_before; i < unbound.size(); ++i) unbound[i].known = shape;
+  for (size_t i = unbound_before; i < unbound.size(); ++i) unbound[i].known = known;
   return unbound.size() == unbound_before ? std::optional(shape) : std::nullopt;
+}
+
+Size variable_named(const std::string& name, Interval range, std::vector<SizeVariable>& variables) {
+  const auto found = std::ranges::find(variables, name, &SizeVariable::name);
+  if (found != variables.end() && Interval{found->low, found->high} != range) fail("two sizes are named '{}'", name);
+  if (found != variables.end()) return Size::of(*found);
+  if (std::ssize(variables) == kMostSizeVariables) fail("more than {} of its sizes vary", kMostSizeVariables);
+  variables.push_back({static_cast<int>(variables.size()), name, range.low, range.high, range.high});
+  return Size::of(variables.back());
+}
+
+// Some files give every open size one name, so each range of one --shape is a variable of its own.
+Dims sizes_of(const onnx::ValueInfoProto& input, const Ranges& ranges, const Symbols& symbols, bool is_by_shape,
+              BoundInputs& bound) {
+  std::vector<std::string> names = size_names(input);
+  names.resize(ranges.size());
+  Dims shape;
+  for (size_t d = 0; d < ranges.size(); ++d) {
+    const bool is_repeated = std::ranges::find(names, names[d]) != names.begin() + static_cast<ptrdiff_t>(d);
+    const bool is_named =
+        symbols.contains(names[d]) && symbols.at(names[d]) == ranges[d] && !(is_by_shape && is_repeated);
+    const std::string name = is_named ? names[d] : fmt::format("{}.{}", input.name(), d);
+    shape.push_back(varies(ranges[d]) ? variable_named(name, ranges[d], bound.variables) : ranges[d].low);
+    if (is_named) bound.symbols.emplace(name, shape.back());
+  }
+  return shape;
+}
+
+TensorData typed_value(const TensorData& value, const BoundInput& input) {
+  TensorData typed = fitted(value, input.dtype);
+  if (typed.dtype() != input.dtype) {
+    fail("the input '{}' is {}, but is given {}", input.name, to_string(input.dtype), to_string(value.dtype()));
+  }
+  return typed;
 }
 
 }  // namespace
@@ -194,33 +293,51 @@ BoundInputs bind_inputs(const onnx::GraphProto& graph, const ImportOptions& opti
 
   BoundInputs bound;
   GivenSizes sizes(graph, options);
-  std::vector<const onnx::ValueInfoProto*> declarations;
+  std::vector<std::pair<const onnx::ValueInfoProto*, std::optional<Ranges>>> declarations;
   for (const onnx::ValueInfoProto& input : graph.input()) {
     const TensorData* value = given_value(options, input.name());
     const bool has_initializer = initializers.contains(input.name());
     if (has_initializer && value == nullptr) continue;
-    declarations.push_back(&input);
+    declarations.emplace_back(&input, std::nullopt);
     BoundInput& result = bound.inputs.emplace_back(BoundInput{
         .name = input.name(), .unsupported = unsupported_port_type(input.type()), .has_initializer = has_initializer});
     if (!result.unsupported.empty()) continue;
     const std::optional<DType> dtype = describe_onnx_type(input.type().tensor_type().elem_type()).dtype;
     if (!dtype) fail("the input '{}' has no type", input.name());
     result.dtype = *dtype;
-    result.shape = sizes.shape_of(input);
+    declarations.back().second = sizes.shape_of(input);
     if (value == nullptr) continue;
-    const TensorData typed = fitted(*value, result.dtype);
-    if (typed.dtype() != result.dtype) {
-      fail("the input '{}' is {}, but is given {}", input.name(), to_string(result.dtype), to_string(value->dtype()));
-    }
-    if (has_initializer || options.constants.contains(input.name())) result.fixed = typed.reshaped(*result.shape);
+    const TensorData typed = typed_value(*value, result);
+    if (!has_initializer && !options.constants.contains(input.name())) continue;
+    result.fixed = declarations.back().second->empty() ? typed.reshaped({}) : typed;
+    declarations.back().second = ranges_of(result.fixed->shape());
   }
   for (size_t i = 0; i < declarations.size(); ++i) {
     BoundInput& input = bound.inputs[i];
-    if (!input.shape && input.unsupported.empty())
-      input.shape = declared_shape(*declarations[i], sizes.symbols, bound.unbound);
+    auto& [declaration, ranges] = declarations[i];
+    if (!ranges && input.unsupported.empty()) ranges = declared_shape(*declaration, sizes.symbols, bound.unbound);
+    const bool is_by_shape = options.shape_ranges.contains(input.name);
+    if (ranges) input.shape = sizes_of(*declaration, *ranges, sizes.symbols, is_by_shape, bound);
   }
   bound.warnings = std::move(sizes.warnings);
   return bound;
+}
+
+BoundInputs BoundInputs::with(const std::function<Size(const SizeVariable&)>& value) const {
+  BoundInputs result = *this;
+  for (BoundInput& input : result.inputs) {
+    if (!input.shape) continue;
+    for (Size& size : *input.shape) size = size.substitute(value);
+  }
+  for (auto& [name, size] : result.symbols) size = size.substitute(value);
+  for (SizeLimit& limit : result.limits) limit.size = limit.size.substitute(value);
+  return result;
+}
+
+std::vector<std::string> size_names(const onnx::ValueInfoProto& tensor) {
+  std::vector<std::string> names;
+  for (const Dimension& dimension : dimensions(tensor)) names.push_back(symbol_of(dimension));
+  return names;
 }
 
 std::string unsupported_port_type(const onnx::TypeProto& type) {

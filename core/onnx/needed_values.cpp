@@ -26,10 +26,16 @@ std::optional<Lack> NeededValues::obtain(TensorId tensor, std::string_view what)
     settled_work_ += plan.work;
     return std::nullopt;
   }
+  const auto is_of_sizes = [&](TensorId id) { return flow_[id].is_of_sizes; };
+  if (std::ranges::all_of(plan.given, is_of_sizes)) {
+    return Lack{fmt::format("{} that varies with the sizes, where it must be fixed or a plain formula of them", what)};
+  }
   std::vector<std::string> names;
   std::vector<std::string> advice;
-  for (const FlowPort& input : flow_.inputs) {
-    if (std::ranges::count(plan.given, input.tensor) == 0) continue;
+  for (int position = 0; position < std::ssize(flow_.inputs); ++position) {
+    const FlowPort& input = flow_.inputs[position];
+    const bool is_state = std::ranges::count(flow_.states, position, &FlowState::input) > 0;
+    if (std::ranges::count(plan.given, input.tensor) == 0 || is_state || !is_fixed(flow_[input.tensor].shape)) continue;
     names.push_back(input.name);
     advice.push_back("--const " + shell_word(input.name + "=FILE"));
   }

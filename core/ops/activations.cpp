@@ -125,7 +125,7 @@ void prelu(OpContext& op) {
   require_same_type({x, slope});
   // Before opset 7 a list of slopes has one for each channel.
   if (op.opset() < 7 && slope.rank() == 1 && x.rank() > 2) {
-    Shape shape(x.rank() - 1, 1);
+    Dims shape(x.rank() - 1, 1);
     shape[0] = slope.size();
     slope = op.reshape(slope, shape);
   }

@@ -19,7 +19,7 @@ std::vector<Array> operand_pair(OpContext& op) {
   if (!op.flag("broadcast") || !op.has("axis") || b.size() == 1) return {a, b};
   const int trailing = a.rank() - resolve_axis(op.integer("axis"), a.rank());
   if (trailing < b.rank()) fail("the second input does not fit the first at axis {}", op.integer("axis"));
-  Shape shape = b.shape;
+  Dims shape = b.shape;
   shape.resize(trailing, 1);
   return {a, op.reshape(b, shape)};
 }

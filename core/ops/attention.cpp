@@ -5,6 +5,8 @@
 #include <cmath>
 
 #include "ops/families.h"
+#include "ops/size_needs.h"
+#include "ops/rotary.h"
 #include "ops/formulas.h"
 #include "ops/index_range.h"
 #include "ops/operands.h"
@@ -31,28 +33,29 @@ Array with_past(OpContext& op, int position, int past_position) {
   return op.has_input(past_position) ? op.concat({op.float_input(past_position), x}, 2) : x;
 }
 
-// Neighbouring query heads share a key head. They get an axis of their own, so that the keys are not copied: queries,
-// keys, values and scores are all batch x key heads x heads in the group x rows x columns.
 Array grouped(OpContext& op, const Array& x, int64_t groups) {
-  return op.reshape(x, {x.shape[0], groups, x.shape[1] / groups, x.shape[2], x.shape[3]});
+  return op.reshape(x, {x.shape[0], groups, floor_div(x.shape[1], groups), x.shape[2], x.shape[3]});
 }
-
-Shape ungrouped(const Shape& shape) { return {shape[0], shape[1] * shape[2], shape[3], shape[4]}; }
 
 // A mask that is shorter than the keys hides the rest of them. Before opset 24, one of width 1 is broadcast instead.
 Array add_mask(OpContext& op, const Array& scores) {
   Array mask = op.input(kMask);
   require_rank(mask, 0, 4, "attn_mask");
-  if (mask.rank() == 0 || (op.opset() < 24 && mask.shape.back() == 1)) mask = op.expand(mask, {scores.shape.back()});
-  Shape covered = ungrouped(scores.shape);
-  covered.back() = std::min(covered.back(), mask.shape.back());
-  require_broadcast(mask, covered, "attn_mask");
+  const Size& keys = scores.shape.back();
+  if (mask.rank() == 0 || (op.opset() < 24 && mask.shape.back() != keys && op.decide(equal(mask.shape.back(), 1)))) {
+    Dims one_wide = mask.shape;
+    if (mask.rank() > 0) one_wide.back() = 1;
+    mask = op.expand(op.reshape(mask, one_wide), {keys});
+  }
+  Dims covered = ungrouped(scores.shape);
+  covered.back() = mask.shape.back();
+  if (covered.back() != 1) {
+    require_at_most(op, covered.back(), keys, "an attn_mask of shape {} is wider than the {} keys",
+                    dims_text(mask.shape), keys);
+  }
+  require_broadcast(op, mask, covered, "attn_mask");
   return op.compute("mask", scores.shape, [&](Stage& stage, const Indices& at) {
-    Indices entry = {at[0], at[1] * scores.shape[2] + at[2], at[3], at[4]};
-    entry.erase(entry.begin(), entry.end() - mask.rank());
-    for (int d = 0; d + 1 < mask.rank(); ++d) {
-      if (mask.shape[d] == 1) entry[d] = 0;
-    }
+    const Indices entry = ungrouped_entry(mask, scores, at);
     const Expr score = scores.at(at);
     const Expr element = mask.padded(stage, entry, is_float(mask.dtype) ? -kInfinity : 0);
     if (mask.dtype == DType::Bool) return select(element, score, like(score, -kInfinity));
@@ -60,17 +63,17 @@ Array add_mask(OpContext& op, const Array& scores) {
   });
 }
 
-int64_t past_length(const OpContext& op) { return op.has_input(kPastKey) ? op.input(kPastKey).shape[2] : 0; }
+Size past_length(const OpContext& op) { return op.has_input(kPastKey) ? op.input(kPastKey).shape[2] : 0; }
 
 // Hides keys that are padding, or that come after their query.
 Array hide_by_position(OpContext& op, const Array& scores) {
   const bool padded = op.has_input(kValidKeys);
-  if (padded) require_shape(index_input(op, kValidKeys), {scores.shape[0]}, "nonpad_kv_seqlen");
+  if (padded) require_shape(op, index_input(op, kValidKeys), {scores.shape[0]}, "nonpad_kv_seqlen");
   return op.compute("causal", scores.shape, [&](Stage&, const Indices& at) {
-    Expr end = sequence_position(at[3] + past_length(op) + 1);
+    Expr end = sequence_position(at[3] + 1, past_length(op));
     if (padded) {
       end = cast(DType::Int32, op.input(kValidKeys).at({at[0]}));
-      if (op.flag("is_causal")) end = end + sequence_position(at[3] + 1 - scores.shape[3]);
+      if (op.flag("is_causal")) end = end + sequence_position(at[3] + 1, -scores.shape[3]);
     }
     return select(less(sequence_position(at[4]), end), scores.at(at), literal(scores.dtype, -kInfinity));
   });
@@ -80,7 +83,7 @@ Array hide_by_position(OpContext& op, const Array& scores) {
 std::optional<int64_t> window_size(const OpContext& op, std::string_view attribute, const Array& scores) {
   const int64_t size = op.integer(attribute, -1);
   if (size < -1) fail("{} cannot be {}", attribute, size);
-  return size == -1 || size >= scores.shape[3] + scores.shape[4] ? std::nullopt : std::optional(size);
+  return size == -1 || size >= (scores.shape[3] + scores.shape[4]).high() ? std::nullopt : std::optional(size);
 }
 
 Array hide_outside_window(OpContext& op, const Array& scores, std::optional<int64_t> left,
@@ -88,8 +91,8 @@ Array hide_outside_window(OpContext& op, const Array& scores, std::optional<int6
   return op.compute("window", scores.shape, [&](Stage&, const Indices& at) {
     // With padding, the queries are the last of the valid positions.
     const Expr query = op.has_input(kValidKeys) ? cast(DType::Int32, op.input(kValidKeys).at({at[0]})) +
-                                                      sequence_position(at[3] - scores.shape[3])
-                                                : sequence_position(at[3] + past_length(op));
+                                                      sequence_position(at[3], -scores.shape[3])
+                                                : sequence_position(at[3], past_length(op));
     Expr score = scores.at(at);
     if (left) score = select(at_most(query, sequence_position(at[4] + *left)), score, like(score, -kInfinity));
     if (right) score = select(at_most(sequence_position(at[4] - *right), query), score, like(score, -kInfinity));
@@ -108,7 +111,7 @@ Array masked_softmax(OpContext& op, const Array& scores) {
   const Array share = op.reduce("sum", powers, {4}, Op::Add, {}, [](const Expr& sum) {
     return select(less(sum, like(sum, 0.5)), like(sum, 0), 1 / sum);
   });
-  op.titled(share, {"softmax", shape_text(scores.shape), {}, Title::Kind::Softmax});
+  op.titled(share, {"softmax", dims_text(scores.shape), {}, Title::Kind::Softmax});
   return op.map("softmax", {powers, share}, [](const Elements& e) { return e[0] * e[1]; });
 }
 
@@ -122,19 +125,13 @@ void attention(OpContext& op) {
   const Array q = split_heads(op, kQuery, "q_num_heads");
   const Array k = with_past(op, kKey, kPastKey);
   const Array v = with_past(op, kValue, kPastValue);
-  if (k.shape[1] < 1 || q.shape[1] % k.shape[1] != 0)
-    fail("{} query heads cannot share {} key heads", q.shape[1], k.shape[1]);
-  require_shape(k, {q.shape[0], k.shape[1], k.shape[2], q.shape[3]}, "the keys");
-  require_shape(v, {q.shape[0], k.shape[1], k.shape[2], v.shape[3]}, "the values");
-
-  double scale = op.real("scale", 1 / std::sqrt(static_cast<float>(q.shape[3])));
-  if (q.dtype == DType::Float64 && !op.has("scale")) scale = 1 / std::sqrt(static_cast<double>(q.shape[3]));
-  const int64_t groups = k.shape[1];
-  const Array product = op.call("MatMul", {grouped(op, q, groups), grouped(op, op.transpose(k, {0, 1, 3, 2}), groups)});
+  const Array product = grouped_scores(op, q, k, v);
+  const auto head_size = [&] { return q.shape[3].fixed(); };
+  const double scale = op.has("scale")               ? op.real("scale")
+                       : q.dtype == DType::Float64 ? 1 / std::sqrt(static_cast<double>(head_size()))
+                                                   : 1 / std::sqrt(static_cast<float>(head_size()));
   const Array scaled = op.map("scale", {product}, [&](const Elements& e) { return e[0] * scale; });
-  const float cap = op.real("softcap", 0);
-  const auto soft_cap = [&](const Elements& e) { return compute(Op::Tanh, {e[0] * (1.0 / cap)}) * cap; };
-  const Array capped = cap > 0 ? op.map("softcap", {scaled}, soft_cap) : scaled;
+  const Array capped = soft_capped(op, scaled);
   Array masked = op.has_input(kMask) ? add_mask(op, capped) : capped;
   if (op.flag("is_causal") || op.has_input(kValidKeys)) masked = hide_by_position(op, masked);
   const std::optional<int64_t> left = window_size(op, "left_window_size", scaled);
@@ -143,59 +140,36 @@ void attention(OpContext& op) {
   const bool may_hide_all = op.has_input(kMask) || op.has_input(kValidKeys) || left;
   const Array weights = may_hide_all ? masked_softmax(op, masked) : op.call("Softmax", {masked});
 
-  const Array y = op.call("MatMul", {weights, grouped(op, v, groups)});
-  op.set_output(join_heads(op, op.reshape(y, ungrouped(y.shape))));
+  op.set_output(join_heads(op, weighted_values(op, weights, v)));
   op.set_output(1, k);
   op.set_output(2, v);
   op.set_output(3, op.reshape(std::vector{scaled, capped, masked, weights}[shown], ungrouped(product.shape)));
 }
 
 // One of the caches as batch x 1 x sequence x pairs.
-Array rotary_factors(OpContext& op, int position, const Shape& shape) {
+Array rotary_factors(OpContext& op, int position, const Dims& shape) {
   Array factors = op.float_input(position);
   if (op.has_input(3) && factors.rank() > 0) {
-    require_indices(op, index_input(op, 3), {-factors.shape[0], factors.shape[0] - 1});
+    require_indices(op, index_input(op, 3), -factors.shape[0], factors.shape[0] - 1);
   }
   if (op.has_input(3)) factors = op.call("Gather", {factors, index_input(op, 3)});
   require_rank(factors, 3, 3, "the looked-up cache");
   factors = op.reshape(factors, {factors.shape[0], 1, factors.shape[1], factors.shape[2]});
-  require_shape(factors, {factors.shape[0] == 1 ? 1 : shape[0], 1, shape[2], shape[3]}, "the looked-up cache");
+  require_shape(op, factors, {factors.shape[0], 1, shape[2], shape[3]}, "the looked-up cache");
+  require_broadcast(op, factors, shape, "the looked-up cache");
   return factors;
 }
 
 void rotary_embedding(OpContext& op) {
   const Array x = split_heads(op, 0, "num_heads");
-  const int64_t size = x.shape[3];
-  const int64_t rotated = op.integer("rotary_embedding_dim", 0) == 0 ? size : op.integer("rotary_embedding_dim");
-  if (rotated < 0 || rotated > size || rotated % 2 != 0) fail("cannot rotate {} of a head's {} values", rotated, size);
-  Shape pairs = x.shape;
-  pairs[3] = rotated / 2;
-  const Array cosines = rotary_factors(op, 1, pairs);
-  const Array sines = rotary_factors(op, 2, pairs);
-  if (x.size() == 0) return op.set_output(op.input(0));
-
-  const bool interleaved = op.flag("interleaved");
-  std::vector<Stage> stages;
-  for (const bool imaginary : {false, true}) {
-    Stage& stage = stages.emplace_back(Stage{.name = imaginary ? "imaginary" : "real"});
-    const Indices at = cover(stage, pairs);
-    Indices first = at;
-    first[3] = at[3] * (interleaved ? 2 : 1);
-    Indices second = first;
-    second[3] += interleaved ? 1 : pairs[3];
-    const Expr cosine = cosines.broadcast(at);
-    const Expr sine = sines.broadcast(at);
-    stage.store.indices[3] = imaginary ? second[3] : first[3];
-    stage.body = imaginary ? sine * x.at(first) + cosine * x.at(second) : cosine * x.at(first) - sine * x.at(second);
-  }
-  if (rotated < size) {
-    Stage& stage = stages.emplace_back(Stage{.name = "rest"});
-    Indices at = cover(stage, {x.shape[0], x.shape[1], x.shape[2], size - rotated});
-    stage.store.indices[3] = at[3] += rotated;
-    stage.body = x.at(at);
-  }
-  const Array y = op.define("rotary", x.dtype, x.shape, stages);
-  op.set_output(join_heads(op, op.titled(y, {"rotary", shape_text(x.shape)})));
+  const int64_t size = x.shape[3].fixed();
+  const int64_t count = op.integer("rotary_embedding_dim", 0) == 0 ? size : op.integer("rotary_embedding_dim");
+  if (count < 0 || count > size || count % 2 != 0) fail("cannot rotate {} of a head's {} values", count, size);
+  Dims pairs = x.shape;
+  pairs[3] = count / 2;
+  const Rotation rotation{rotary_factors(op, 1, pairs), rotary_factors(op, 2, pairs), count / 2, op.flag("interleaved"),
+                          &Array::broadcast};
+  op.set_output(join_heads(op, rotated(op, x, rotation)));
 }
 
 constexpr Operator kOperators[] = {
@@ -208,12 +182,45 @@ constexpr Operator kOperators[] = {
 }  // namespace
 
 Array separate_heads(OpContext& op, const Array& x, int64_t heads) {
-  if (heads < 1 || x.shape[2] % heads != 0) fail("{} values do not make {} heads", x.shape[2], heads);
-  return op.transpose(op.reshape(x, {x.shape[0], x.shape[1], heads, x.shape[2] / heads}), {0, 2, 1, 3});
+  const int64_t width = x.shape[2].fixed();
+  if (heads < 1 || width % heads != 0) fail("{} values do not make {} heads", width, heads);
+  return op.transpose(op.reshape(x, {x.shape[0], x.shape[1], heads, width / heads}), {0, 2, 1, 3});
 }
 
 Array joined_heads(OpContext& op, const Array& y) {
   return op.reshape(op.transpose(y, {0, 2, 1, 3}), {y.shape[0], y.shape[2], y.shape[1] * y.shape[3]});
+}
+
+Array grouped_scores(OpContext& op, const Array& q, const Array& k, const Array& v) {
+  const int64_t groups = k.shape[1].fixed();
+  if (groups < 1 || q.shape[1].fixed() % groups != 0) {
+    fail("{} query heads cannot share {} key heads", q.shape[1], groups);
+  }
+  require_shape(op, k, {q.shape[0], groups, k.shape[2], q.shape[3]}, "the keys");
+  require_shape(op, v, {q.shape[0], groups, k.shape[2], v.shape[3]}, "the values");
+  return op.call("MatMul", {grouped(op, q, groups), grouped(op, op.transpose(k, {0, 1, 3, 2}), groups)});
+}
+
+Array weighted_values(OpContext& op, const Array& weights, const Array& v) {
+  const Array y = op.call("MatMul", {weights, grouped(op, v, v.shape[1].fixed())});
+  return op.reshape(y, ungrouped(y.shape));
+}
+
+Dims ungrouped(const Dims& shape) { return {shape[0], shape[1] * shape[2], shape[3], shape[4]}; }
+
+Indices ungrouped_entry(const Array& x, const Array& scores, const Indices& at) {
+  Indices entry = {at[0], at[1] * scores.shape[2].fixed() + at[2], at[3], at[4]};
+  entry.erase(entry.begin(), entry.end() - x.rank());
+  for (int d = 0; d + 1 < x.rank(); ++d) {
+    if (x.shape[d] == 1) entry[d] = 0;
+  }
+  return entry;
+}
+
+Array soft_capped(OpContext& op, const Array& scores) {
+  const float cap = op.real("softcap", 0);
+  const auto capped = [&](const Elements& e) { return compute(Op::Tanh, {e[0] * (1.0 / cap)}) * cap; };
+  return cap > 0 ? op.map("softcap", {scores}, capped) : scores;
 }
 
 std::span<const Operator> attention_operators() { return kOperators; }

@@ -1,6 +1,7 @@
 // BatchNormalization, as a scale and a shift that passes can fold into weights.
 #include "ops/casts.h"
 #include "ops/families.h"
+#include "ops/formulas.h"
 
 namespace tilesmith {
 namespace {
@@ -10,12 +11,12 @@ Array parameter(OpContext& op, int position) {
   const Array& x = op.input(0);
   if (!is_float(op.input(position).dtype)) fail("input {} must hold floats", position + 1);
   const Array values = cast_array(op, op.input(position), x.dtype);
-  Shape shape = x.shape;
+  Dims shape = x.shape;
   for (int d = 0; d < x.rank(); ++d) {
     if (d == 0 || (d > 1 && (op.flag("spatial", true) || values.size() == x.shape[1]))) shape[d] = 1;
   }
-  if (values.size() != element_count(shape)) {
-    fail("a parameter of shape {} does not fit an input of shape {}", shape_text(values.shape), shape_text(x.shape));
+  if (!op.unify(values.size(), count_of(shape))) {
+    fail("a parameter of shape {} does not fit an input of shape {}", dims_text(values.shape), dims_text(x.shape));
   }
   return op.reshape(values, shape);
 }
@@ -24,12 +25,12 @@ Array parameter(OpContext& op, int position) {
 void use_batch_statistics(OpContext& op, Array& mean, Array& variance) {
   const Array& x = op.input(0);
   std::vector<int> axes;
-  double count = 1;
+  Size count = 1;
   for (int d = 0; d < x.rank(); ++d) {
     if (d != 1) axes.push_back(d);
-    if (d != 1) count *= static_cast<double>(x.shape[d]);
+    if (d != 1) count *= x.shape[d];
   }
-  const auto average = [&](const Expr& sum) { return sum / literal(x.dtype, count); };
+  const auto average = [&](const Expr& sum) { return sum / formula::size_as(x.dtype, count); };
   const Array batch_mean = op.reduce("mean", x, axes, Op::Add, {}, average);
   const Array batch_variance = op.reduce(
       "variance", op.apply(Op::Sub, {x, batch_mean}), axes, Op::Add, [](const Expr& e) { return e * e; }, average);

@@ -54,13 +54,13 @@ Grouping read_grouping(const OpContext& op) {
   return grouping;
 }
 
-Shape with_size(Shape shape, int axis, int64_t size) {
+Dims with_size(Dims shape, int axis, const Size& size) {
   shape[axis] = size;
   return shape;
 }
 
 // Reads the numbers of `from` bits along `axis` as one stream, lowest bit first, and gives `count` of `to` bits.
-Array regrouped(OpContext& op, const Array& x, int axis, int64_t from, int64_t to, int64_t count) {
+Array regrouped(OpContext& op, const Array& x, int axis, int64_t from, int64_t to, const Size& count) {
   return op.compute("regroup", with_size(x.shape, axis, count), [&](Stage& stage, const Indices& at) {
     const Expr start = axis_value(at[axis] * to);
     const Expr source = start / axis_value(from) + axis_value(stage.add_reduction("part", ceil_div(to - 1, from) + 1));
@@ -88,30 +88,30 @@ void pack(OpContext& op) {
   const DType dtype = op.has("output_type") ? op.dtype_of(op.integer("output_type")) : DType::UInt8;
   const Grouping grouping = read_grouping(op);
   const Array places = op.table(grouping.places);
-  const int64_t groups = ceil_div(x.shape[axis], places.size());
+  const Size groups = ceil_div(x.shape[axis], std::ssize(grouping.places));
   const Array numbers = op.compute("group", with_size(x.shape, axis, groups), [&](Stage& stage, Indices at) {
-    const Affine digit = stage.add_reduction("digit", places.size());
-    at[axis] = at[axis] * places.size() + digit;
+    const Affine digit = stage.add_reduction("digit", std::ssize(grouping.places));
+    at[axis] = at[axis] * std::ssize(grouping.places) + digit;
     stage.reducer = Op::Add;
     return cast(DType::Int64, x.padded(stage, at, 0)) * places.at({digit});
   });
-  const int64_t words = ceil_div(groups * grouping.bits, word_bits(dtype));
+  const Size words = ceil_div(groups * grouping.bits, word_bits(dtype));
   op.set_output(cast_array(op, regrouped(op, numbers, axis, grouping.bits, word_bits(dtype), words), dtype));
 }
 
 void unpack(OpContext& op) {
   const Array& x = op.input(0);
   const int axis = resolve_axis(op.integer("axis", -1), x.rank());
-  const int64_t count = known_integer(op, 1);
-  if (count < 0 || count > kMaxTensorBytes) fail("the count cannot be {}", count);
+  const Size count = known_size(op, 1);
+  if (count.high() < 0 || count.high() > kMaxTensorBytes) fail("the count cannot be {}", count);
   const Grouping grouping = read_grouping(op);
   const Array places = op.table(grouping.places);
-  const int64_t groups = ceil_div(count, places.size());
-  require_shape(x, with_size(x.shape, axis, ceil_div(groups * grouping.bits, word_bits(x.dtype))), "the input");
+  const Size groups = ceil_div(count, std::ssize(grouping.places));
+  require_shape(op, x, with_size(x.shape, axis, ceil_div(groups * grouping.bits, word_bits(x.dtype))), "the input");
   const Array numbers = regrouped(op, x, axis, word_bits(x.dtype), grouping.bits, groups);
   op.set_output(op.compute("unpack", with_size(x.shape, axis, count), [&](Stage&, const Indices& at) {
     const Expr code = axis_value(at[axis]);
-    const Expr digits = axis_value(places.size());
+    const Expr digits = axis_value(std::ssize(grouping.places));
     std::vector<Index> group(at.begin(), at.end());
     group[axis] = Index(0, code / digits);
     const Expr place = places.gather({Index(0, compute(Op::Rem, {code, digits}))});
@@ -122,7 +122,7 @@ void unpack(OpContext& op) {
 constexpr Operator kOperators[] = {
     {"BitCast", 26, reinterpret, "to"},
     {"Pack", 29, pack, "axis bits group_size output_type radix"},
-    {"Unpack", 29, unpack, "axis bits group_size radix", "`count` is constant"},
+    {"Unpack", 29, unpack, "axis bits group_size radix", "`count` is constant, or follows from sizes"},
 };
 
 }  // namespace

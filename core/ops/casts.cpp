@@ -20,7 +20,7 @@ Array cast_array(FlowBuilder& builder, const Array& x, DType dtype) {
   // Widening stored weights is a part of reading them, which folding would do far more slowly.
   const auto* fixed = builder.definition(x).as<flow::Fixed>();
   if (fixed != nullptr && is_storage_float(x.dtype) && dtype == computed_in(x.dtype)) {
-    if (x.rank() >= 2 && x.size() >= kFewestNarrowWeights) {
+    if (x.rank() >= 2 && x.size().high() >= kFewestNarrowWeights) {
       return widened(builder, "cast", {x}, [&](const std::vector<Expr>& e) { return cast(dtype, e[0]); });
     }
     const auto wide = [value = fixed->value, dtype] { return converted_floats(value(), dtype); };

@@ -1,4 +1,4 @@
-// Operators whose results are known before the model runs.
+// Operators whose results follow from constants and sizes alone.
 #include <algorithm>
 
 #include "ops/families.h"
@@ -24,23 +24,21 @@ void constant(OpContext& op) { op.set_output(op.constant(constant_value(op))); }
 
 void constant_of_shape(OpContext& op) {
   const TensorData zero = TensorData::of(DType::Float32, {}, std::vector{0.0F});
-  op.set_output(op.filled(op.get<TensorData>("value", zero), op.input_integers(0)));
+  op.set_output(op.filled(op.get<TensorData>("value", zero), op.input_sizes(0)));
 }
 
 void shape(OpContext& op) {
-  const Shape& sizes = op.input(0).shape;
+  const Dims& sizes = op.input(0).shape;
   const int64_t rank = std::ssize(sizes);
   const auto place = [&](int64_t axis) {
     return sizes.begin() + std::clamp<int64_t>(axis + (axis < 0 ? rank : 0), 0, rank);
   };
   const auto start = place(op.integer("start", 0));
-  const Shape part(start, std::max(start, place(op.integer("end", rank))));
-  op.set_output(op.constant(TensorData::of(DType::Int64, {std::ssize(part)}, part)));
+  const Dims part(start, std::max(start, place(op.integer("end", rank))));
+  op.set_output(op.sizes({std::ssize(part)}, part));
 }
 
-void size(OpContext& op) {
-  op.set_output(op.constant(TensorData::of(DType::Int64, {}, std::vector{op.input(0).size()})));
-}
+void size(OpContext& op) { op.set_output(op.sizes({}, {op.input(0).size()})); }
 
 // The importer inlines the branch that is taken. This entry lists the operator, and is reached in no other way.
 void branch(OpContext&) { broken("the importer inlines If"); }
@@ -48,7 +46,7 @@ void branch(OpContext&) { broken("the importer inlines If"); }
 constexpr Operator kOperators[] = {
     {"Constant", 1, constant, "sparse_value value value_float value_floats value_int value_ints", "no strings"},
     {"ConstantOfShape", 9, constant_of_shape, "value"},
-    {"If", 1, branch, "else_branch then_branch", "the condition is known once sizes and --const inputs are fixed"},
+    {"If", 1, branch, "else_branch then_branch", "the condition follows from sizes, constants and --const inputs"},
     {"Shape", 1, shape, "end start"},
     {"Size", 1, size},
 };

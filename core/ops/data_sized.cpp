@@ -23,9 +23,9 @@ constexpr int64_t kMostOverlaps = 1 << 28;
 // As OpContext::input_value, for data, which is larger than a setting.
 TensorData known_data(const OpContext& op, int position) {
   const Array& array = op.input(position);
-  if (array.size() > kMostElements) unsupported("an input of more than {} elements", kMostElements);
+  if (array.size().low() > kMostElements) unsupported("an input of more than {} elements", kMostElements);
   if (!is_at_hand(op.definition(array))) throw ValueNeeded{array.id};
-  return op.known(array).value();
+  return op.known(array).value().reshaped(fixed_shape(array.shape));
 }
 
 Array integer_constant(OpContext& op, Shape shape, const Positions& values) {
@@ -67,7 +67,7 @@ void compress(OpContext& op) {
   const auto [x, axis] = sliced_input(op);
   require_rank(op.input(1), 1, 1, "the condition");
   Positions kept = nonzero_positions(known_data(op, 1));
-  std::erase_if(kept, [length = x.shape[axis]](int64_t position) { return position >= length; });
+  std::erase_if(kept, [&, length = x.shape[axis]](int64_t position) { return op.decide(at_most(length, position)); });
   op.set_output(slices_at(op, x, axis, kept));
 }
 
@@ -106,9 +106,10 @@ Positions first_equal_slices(const TensorData& data, int axis, Positions& ascend
 
 void unique(OpContext& op) {
   const auto [x, axis] = sliced_input(op);
-  if (x.shape[axis] > kMostElements) unsupported("an axis of more than {} elements", kMostElements);
+  if (x.shape[axis].low() > kMostElements) unsupported("an axis of more than {} elements", kMostElements);
   Positions kept;
-  const Positions firsts = first_equal_slices(known_data(op, 0).reshaped(x.shape), axis, kept);
+  const TensorData data = known_data(op, 0);
+  const Positions firsts = first_equal_slices(data.reshaped(fixed_shape(x.shape)), axis, kept);
   if (!op.flag("sorted", true)) std::ranges::sort(kept);
   Positions inverse(firsts.size());
   Positions counts(kept.size());
@@ -172,11 +173,11 @@ void non_max_suppression(OpContext& op) {
     if (input.dtype != DType::Float32) unsupported("an input of type {}", to_string(input.dtype));
   }
   require_rank(op.input(1), 3, 3, "the scores");
-  const Shape& shape = op.input(1).shape;
-  const int64_t count = shape[2];
-  require_shape(op.input(0), {shape[0], count, 4}, "the boxes");
+  require_shape(op, op.input(0), {op.input(1).shape[0], op.input(1).shape[2], 4}, "the boxes");
   const std::vector<Box> boxes = boxes_of(known_data(op, 0).values<float>(), op.flag("center_point_box"));
   const TensorData scores = known_data(op, 1);
+  const Shape& shape = scores.shape();
+  const int64_t count = shape[2];
   const int64_t most = op.has_input(2) ? known_integer(op, 2) : 0;
   const float most_overlap = optional_real(op, 3).value_or(0);
   const std::optional<float> least_score = optional_real(op, 4);

@@ -70,12 +70,12 @@ Labels output_labels(std::optional<std::string_view> text, const std::vector<Ter
 }
 
 // A size of 1 is broadcast.
-std::map<Label, int64_t> label_sizes(const std::vector<Term>& terms) {
-  std::map<Label, int64_t> sizes;
+std::map<Label, Size> label_sizes(OpContext& op, const std::vector<Term>& terms) {
+  std::map<Label, Size> sizes;
   for (const Term& term : terms) {
     for (int d = 0; d < term.array.rank(); ++d) {
-      int64_t& size = sizes.try_emplace(term.labels[d], 1).first->second;
-      size = broadcast_shapes({size}, {term.array.shape[d]})[0];
+      Size& size = sizes.try_emplace(term.labels[d], 1).first->second;
+      size = op.broadcast_shapes({size}, {term.array.shape[d]})[0];
     }
   }
   return sizes;
@@ -84,13 +84,13 @@ std::map<Label, int64_t> label_sizes(const std::vector<Term>& terms) {
 // The product of `factors`, summed over every label but `kept`.
 Term contract(OpContext& op, const std::vector<Term>& factors, const Labels& kept) {
   if (factors.size() == 1 && factors[0].labels == kept) return factors[0];
-  const std::map<Label, int64_t> sizes = label_sizes(factors);
-  Shape shape;
+  const std::map<Label, Size> sizes = label_sizes(op, factors);
+  Dims shape;
   for (const Label label : kept) shape.push_back(sizes.at(label));
   const Array result = op.compute("einsum", shape, [&](Stage& stage, const Indices& at) {
     std::map<Label, Affine> axes;
     for (size_t d = 0; d < kept.size(); ++d) axes[kept[d]] = at[d];
-    for (const auto [label, size] : sizes) {
+    for (const auto& [label, size] : sizes) {
       if (axes.contains(label)) continue;
       axes[label] = stage.add_reduction(fmt::format("k{}", axes.size() - kept.size()), size);
       stage.reducer = Op::Add;
@@ -104,7 +104,7 @@ Term contract(OpContext& op, const std::vector<Term>& factors, const Labels& kep
     }
     return product;
   });
-  return {op.titled(result, {"einsum", shape_text(shape)}), kept};
+  return {op.titled(result, {"einsum", dims_text(shape)}), kept};
 }
 
 // The distinct labels of `factors` that the output or one of `others` has too.
@@ -120,10 +120,10 @@ Labels needed_labels(const std::vector<Term>& factors, const std::vector<Term>& 
 }
 
 // Removes and returns the term whose contraction with `first` takes the fewest multiplications.
-Term take_cheapest(const Term& first, std::vector<Term>& rest) {
+Term take_cheapest(OpContext& op, const Term& first, std::vector<Term>& rest) {
   const auto cheapest = std::ranges::min_element(rest, {}, [&](const Term& term) {
     double cost = 1;
-    for (const auto [label, size] : label_sizes({first, term})) cost *= static_cast<double>(size);
+    for (const auto& [label, size] : label_sizes(op, {first, term})) cost *= static_cast<double>(size.typical());
     return cost;
   });
   Term term = *cheapest;
@@ -150,7 +150,7 @@ void einsum(OpContext& op) {
   Term total = terms.front();
   terms.erase(terms.begin());
   while (!terms.empty()) {
-    const std::vector<Term> pair = {total, take_cheapest(total, terms)};
+    const std::vector<Term> pair = {total, take_cheapest(op, total, terms)};
     total = contract(op, pair, terms.empty() ? output : needed_labels(pair, terms, output));
   }
   op.set_output(contract(op, {total}, output).array);

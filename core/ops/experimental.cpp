@@ -2,6 +2,7 @@
 #include "ops/activations.h"
 #include "ops/casts.h"
 #include "ops/families.h"
+#include "ops/size_needs.h"
 #include "ops/formulas.h"
 #include "ops/operands.h"
 
@@ -34,11 +35,12 @@ void parametric_softplus(OpContext& op) {
 void image_scaler(OpContext& op) {
   const Array& x = op.float_input(0);
   require_rank(x, 4, 4, "the input");
-  const auto bias = op.get<std::vector<float>>("bias", std::vector<float>(x.shape[1]));
-  if (std::ssize(bias) != x.shape[1]) fail("there are {} biases for {} channels", bias.size(), x.shape[1]);
+  const int64_t channels = x.shape[1].fixed();
+  const auto bias = op.get<std::vector<float>>("bias", std::vector<float>(channels));
+  if (std::ssize(bias) != channels) fail("there are {} biases for {} channels", bias.size(), channels);
   op.set_output(
       op.map("image_scaler",
-             {x, cast_array(op, op.constant(TensorData::of(DType::Float32, {x.shape[1], 1, 1}, bias)), x.dtype)},
+             {x, cast_array(op, op.constant(TensorData::of(DType::Float32, {channels, 1, 1}, bias)), x.dtype)},
              [&](const Elements& e) { return e[0] * op.real("scale", 1) + e[1]; }));
 }
 
@@ -52,15 +54,16 @@ void crop(OpContext& op) {
   for (const int axis : {2, 3}) {
     const int64_t start = border[3 - axis];
     const int64_t end = border[5 - axis];
-    if (start < 0 || end < 0 || start > x.shape[axis]) fail("the border does not fit {}", shape_text(x.shape));
+    if (start < 0 || end < 0) fail("the border does not fit {}", dims_text(x.shape));
+    require_at_most(op, start, x.shape[axis], "the border does not fit {}", dims_text(x.shape));
     x = op.slice(x, axis, start, sizes.empty() ? x.shape[axis] - start - end : sizes[axis - 2]);
   }
   op.set_output(x);
 }
 
 void constant_fill(OpContext& op) {
-  Shape shape = op.integers("shape", Shape());
-  if (op.has_input(0)) shape = op.flag("input_as_shape") ? op.input_integers(0) : op.input(0).shape;
+  Dims shape = dims_of(op.integers("shape", Shape()));
+  if (op.has_input(0)) shape = op.flag("input_as_shape") ? op.input_sizes(0) : op.input(0).shape;
   const Shape extra = op.integers("extra_shape", Shape());
   shape.insert(shape.end(), extra.begin(), extra.end());
   op.set_output(op.expand(op.scalar(op.dtype_of(op.integer("dtype", 1)), op.real("value", 0)), shape));

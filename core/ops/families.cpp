@@ -37,6 +37,7 @@ std::span<const OperatorFamily> operator_families() {
       {"Weights in blocks", block_weight_operators()},
       {"Fused layers", fused_layer_operators()},
       {"Fused attention", fused_attention_operators()},
+      {"Fused layers of decoders", decoder_operators()},
       {"Withdrawn experimental operators", experimental_operators()},
   };
   return kFamilies;

@@ -40,5 +40,6 @@ std::span<const Operator> quantized_layer_operators();
 std::span<const Operator> block_weight_operators();
 std::span<const Operator> fused_layer_operators();
 std::span<const Operator> fused_attention_operators();
+std::span<const Operator> decoder_operators();
 
 }  // namespace tilesmith

@@ -14,6 +14,20 @@ using Elements = std::vector<Expr>;
 
 inline Expr like(const Expr& x, double value) { return literal(x.dtype(), value); }
 
+// Sizes as values: `size` as a number of any type, and `position + offset` or `size` as Int64.
+inline Expr size_as(DType dtype, const Size& size) {
+  return size.is_fixed() ? literal(dtype, static_cast<double>(size.fixed())) : cast(dtype, size_value(size));
+}
+inline Expr offset_value(const Affine& position, const Size& offset) {
+  return offset.is_fixed() ? axis_value(position + offset.fixed()) : Expr({DType::Int64, AxisValue{position, offset}});
+}
+inline Expr extent_value(const Size& size) { return offset_value({}, size); }
+
+// `position + offset` as an index. It is a loaded one if the offset varies, so a view is the faster way.
+inline Index offset_index(const Affine& position, const Size& offset) {
+  return offset.is_fixed() ? Index(position + offset.fixed()) : Index(0, offset_value(position, offset));
+}
+
 inline Expr operator+(const Expr& a, double b) { return a + like(a, b); }
 inline Expr operator-(const Expr& a, double b) { return a - like(a, b); }
 inline Expr operator*(const Expr& a, double b) { return a * like(a, b); }
@@ -41,8 +55,8 @@ inline Expr opposite(const Expr& x) { return compute(Op::Not, {x}); }
 inline Expr is_not_a_number(const Expr& x) { return opposite(equal(x, x)); }
 
 // 0 <= x < extent.
-inline Expr within(const Expr& x, int64_t extent) {
-  return both(opposite(is_negative(x)), less(x, like(x, static_cast<double>(extent))));
+inline Expr within(const Expr& x, const Size& extent) {
+  return both(opposite(is_negative(x)), less(x, size_as(x.dtype(), extent)));
 }
 
 // The remainder with the divisor's sign.
@@ -52,9 +66,9 @@ inline Expr modulo(const Expr& a, const Expr& b) {
 }
 
 // An index as Int64, where a negative one counts back from `extent`.
-inline Expr from_end(const Expr& index, int64_t extent) {
+inline Expr from_end(const Expr& index, const Size& extent) {
   const Expr wide = cast(DType::Int64, index);
-  return select(is_negative(wide), wide + axis_value(extent), wide);
+  return select(is_negative(wide), wide + extent_value(extent), wide);
 }
 
 }  // namespace tilesmith::formula

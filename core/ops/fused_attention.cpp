@@ -28,53 +28,58 @@ struct ScoreInputs {
 };
 
 Array plus_bias(OpContext& op, const Array& x, const Array& bias) {
-  require_shape(bias, {x.shape.back()}, "the bias");
+  require_shape(op, bias, {x.shape.back()}, "the bias");
   require_same_type({x, bias});
   return op.map("bias", {x, bias}, [](const Elements& e) { return e[0] + e[1]; });
 }
 
 // Whether the mask lets a query see a key. `at` is in the scores.
-Expr is_visible(const Array& mask, const Shape& scores, const Indices& at) {
-  const int64_t batch = scores[0];
+Expr is_visible(OpContext& op, const Array& mask, const Dims& scores, const Indices& at) {
+  const Size& batch = scores[0];
   const Expr key = sequence_position(at[3]);
-  if (mask.shape == Shape{batch}) return less(key, mask.at({at[0]}));
-  if (mask.shape == Shape{2 * batch}) return both(less(key, mask.at({at[0]})), at_most(mask.at({at[0] + batch}), key));
+  if (mask.rank() == 1 && op.decide(equal(mask.shape[0], batch))) return less(key, mask.at({at[0]}));
+  if (op.unify_shapes(mask.shape, {2 * batch})) {
+    return both(less(key, mask.at({at[0]})), at_most(mask.gather({offset_index(at[0], batch)}), key));
+  }
   const Expr zero = literal(mask.dtype, 0);
-  if (mask.shape == Shape{batch, scores[3]}) return less(zero, mask.at({at[0], at[3]}));
-  if (mask.shape == Shape{batch, scores[2], scores[3]}) return less(zero, mask.at({at[0], at[2], at[3]}));
-  if (mask.rank() == 4 || mask.shape == Shape{3 * batch + 2}) unsupported("a mask of shape {}", shape_text(mask.shape));
-  fail("a mask of shape {} does not fit scores of shape {}", shape_text(mask.shape), shape_text(scores));
+  if (op.unify_shapes(mask.shape, {batch, scores[3]})) return less(zero, mask.at({at[0], at[3]}));
+  if (op.unify_shapes(mask.shape, {batch, scores[2], scores[3]})) return less(zero, mask.at({at[0], at[2], at[3]}));
+  if (mask.rank() == 4 || mask.shape == Dims{3 * batch + 2}) unsupported("a mask of shape {}", dims_text(mask.shape));
+  fail("a mask of shape {} does not fit scores of shape {}", dims_text(mask.shape), dims_text(scores));
 }
 
 Array masked(OpContext& op, const Array& scores, const Array& mask) {
   if (mask.dtype != DType::Int32) fail("the mask must hold int32, not {}", to_string(mask.dtype));
   // One value for all the keys hides none more than another.
-  if (mask.shape == Shape{scores.shape[0], 1} || mask.shape == Shape{1, 1}) return scores;
+  if (mask.rank() == 2 && mask.shape[1] == 1 && (mask.shape[0] == 1 || op.unify(mask.shape[0], scores.shape[0])))
+    return scores;
   return op.compute("mask", scores.shape, [&](Stage&, const Indices& at) {
     const Expr score = scores.at(at);
-    return score + select(is_visible(mask, scores.shape, at), like(score, 0),
+    return score + select(is_visible(op, mask, scores.shape, at), like(score, 0),
                           like(score, op.real("mask_filter_value", -10000)));
   });
 }
 
 // `past` is the number of keys that come before the first query.
-Array attended(OpContext& op, const Heads& heads, const ScoreInputs& inputs, int64_t past) {
+Array attended(OpContext& op, const Heads& heads, const ScoreInputs& inputs, const Size& past) {
   const auto& [q, k, v] = heads;
   require_same_type({q, k, v});
-  require_shape(k, {q.shape[0], q.shape[1], k.shape[2], q.shape[3]}, "the keys");
-  require_shape(v, {q.shape[0], q.shape[1], k.shape[2], v.shape[3]}, "the values");
-  const double scale = op.real("scale", 0) != 0 ? op.real("scale") : 1 / std::sqrt(static_cast<double>(q.shape[3]));
+  require_shape(op, k, {q.shape[0], q.shape[1], k.shape[2], q.shape[3]}, "the keys");
+  require_shape(op, v, {q.shape[0], q.shape[1], k.shape[2], v.shape[3]}, "the values");
+  const double scale = op.real("scale", 0) != 0 ? op.real("scale") : 1 / std::sqrt(static_cast<double>(q.shape[3].fixed()));
   const Array product = matmul_product(op, q, op.transpose(k, {0, 1, 3, 2}));
   Array scores = op.map("scale", {product}, [&](const Elements& e) { return e[0] * scale; });
   if (inputs.bias && op.has_input(*inputs.bias)) {
-    require_broadcast(op.float_input(*inputs.bias), scores.shape, "attention_bias");
+    require_broadcast(op, op.float_input(*inputs.bias), scores.shape, "attention_bias");
     scores = op.apply(Op::Add, {scores, op.input(*inputs.bias)});
   }
   if (op.has_input(inputs.mask)) scores = masked(op, scores, op.input(inputs.mask));
-  if (op.flag("unidirectional") && q.shape[2] > 1) {
+  if (op.flag("unidirectional") && q.shape[2].high() > 1) {
+    // A lone query sees every key.
+    const Size first = select(less(1, q.shape[2]), past, k.shape[2] - q.shape[2]);
     scores = op.compute("causal", scores.shape, [&](Stage&, const Indices& at) {
       const Expr score = scores.at(at);
-      return select(at_most(sequence_position(at[3]), sequence_position(at[2] + past)), score, like(score, -kInfinity));
+      return select(at_most(sequence_position(at[3]), sequence_position(at[2], first)), score, like(score, -kInfinity));
     });
   }
   return joined_heads(op, matmul_product(op, op.call("Softmax", {scores}), v));
@@ -85,7 +90,7 @@ void attend_to_self(OpContext& op, const Array& projected, const ScoreInputs& in
   for (const std::string_view flag : {"do_rotary", "past_present_share_buffer"}) {
     if (op.flag(flag)) unsupported("{} = 1", flag);
   }
-  const int64_t width = projected.shape[2];
+  const int64_t width = projected.shape[2].fixed();
   const std::vector<int64_t> sizes = op.integers("qkv_hidden_sizes", std::vector<int64_t>(3, width / 3));
   if (sizes.size() != 3 || sizes[0] != sizes[1] || sizes[0] < 1 || sizes[0] > width / 2 ||
       sizes[2] != width - 2 * sizes[0]) {
@@ -98,14 +103,14 @@ void attend_to_self(OpContext& op, const Array& projected, const ScoreInputs& in
   if (op.has_input(past_position)) {
     const Array& past = op.float_input(past_position);
     require_rank(past, 5, 5, "past");
-    require_shape(past, {2, heads.keys.shape[0], heads.keys.shape[1], past.shape[3], heads.keys.shape[3]}, "past");
-    const Shape shape(past.shape.begin() + 1, past.shape.end());
+    require_shape(op, past, {2, heads.keys.shape[0], heads.keys.shape[1], past.shape[3], heads.keys.shape[3]}, "past");
+    const Dims shape(past.shape.begin() + 1, past.shape.end());
     heads.keys = op.concat({op.reshape(op.slice(past, 0, 0, 1), shape), heads.keys}, 2);
     heads.values = op.concat({op.reshape(op.slice(past, 0, 1, 1), shape), heads.values}, 2);
   }
   op.set_output(attended(op, heads, inputs, heads.keys.shape[2] - heads.queries.shape[2]));
   if (!op.wants_output(1)) return;
-  Shape present = heads.keys.shape;
+  Dims present = heads.keys.shape;
   present.insert(present.begin(), 2);
   op.set_output(1, op.reshape(op.concat({heads.keys, heads.values}, 0), present));
 }
@@ -139,8 +144,8 @@ std::vector<Array> unpacked_inputs(OpContext& op) {
     }
     if (position == 2 || op.has_input(position + 1) || op.has_input(2))
       fail("packed inputs leave no place for the rest");
-    require_shape(x, {x.shape[0], x.shape[1], op.integer("num_heads"), 3 - position, x.shape[4]}, "a packed input");
-    for (int64_t i = 0; i < x.shape[3]; ++i) {
+    require_shape(op, x, {x.shape[0], x.shape[1], op.integer("num_heads"), 3 - position, x.shape[4]}, "a packed input");
+    for (int64_t i = 0; i < 3 - position; ++i) {
       parts.push_back(op.reshape(op.slice(x, 3, i, 1), {x.shape[0], x.shape[1], x.shape[2] * x.shape[4]}));
     }
   }
@@ -155,8 +160,8 @@ void multi_head_attention(OpContext& op) {
   const int64_t count = op.integer("num_heads");
   const auto width = [&](const Array& x) { return x.rank() == 4 ? x.shape[1] * x.shape[3] : x.shape[2]; };
   if (op.has_input(kBias))
-    require_shape(op.input(kBias), {width(parts[0]) + width(parts[1]) + width(parts[2])}, "the bias");
-  for (int64_t start = 0; Array & x : parts) {
+    require_shape(op, op.input(kBias), {width(parts[0]) + width(parts[1]) + width(parts[2])}, "the bias");
+  for (Size start; Array & x : parts) {
     // A cache has had its bias.
     if (x.rank() == 3) {
       x = separate_heads(op, op.has_input(kBias) ? plus_bias(op, x, op.slice(op.input(kBias), 0, start, width(x))) : x,

@@ -20,7 +20,7 @@ constexpr float kEpsilon = 1e-12F;
 // An input with a value for each element of the last dimension of `x`.
 const Array& row_input(OpContext& op, int position, const Array& x, std::string_view what) {
   require_rank(x, 1, kMaxRank, "the input");
-  require_shape(op.float_input(position), {x.shape.back()}, what);
+  require_shape(op, op.float_input(position), {x.shape.back()}, what);
   require_same_type({x, op.input(position)});
   return op.input(position);
 }
@@ -56,7 +56,7 @@ Array layer_normalized(OpContext& op, const Array& x, int position) {
 Array skip_sum(OpContext& op, int bias_position) {
   const Array& x = op.float_input(0);
   require_rank(x, 2, 3, "the input");
-  require_broadcast(op.float_input(1), x.shape, "skip");
+  require_broadcast(op, op.float_input(1), x.shape, "skip");
   const Array sum = op.apply(Op::Add, {with_bias(op, x, bias_position), op.input(1)});
   op.set_output(3, sum);
   return sum;
@@ -80,17 +80,17 @@ void simplified_layer_normalization(OpContext& op) {
 void embed_layer_normalization(OpContext& op) {
   enum Input { kWords, kSegments, kWordTable, kPositionTable, kSegmentTable, kGamma, kMask = 7, kPositions };
   require_rank(index_input(op, kWords), 2, 2, "input_ids");
-  const Shape tokens = op.input(kWords).shape;
+  const Dims tokens = op.input(kWords).shape;
   if (op.has_input(kSegments) != op.has_input(kSegmentTable))
     fail("segment_ids and their embedding must be given together");
   const auto table = [&](int position) {
     const Array& rows = op.float_input(position);
     require_rank(rows, 2, 2, "an embedding");
-    require_shape(rows, {rows.shape[0], op.input(kWordTable).shape[1]}, "an embedding");
+    require_shape(op, rows, {rows.shape[0], op.input(kWordTable).shape[1]}, "an embedding");
     return rows;
   };
   const auto embedded = [&](int ids, const Array& rows) {
-    require_broadcast(index_input(op, ids), tokens, fmt::format("input {}", ids + 1));
+    require_broadcast(op, index_input(op, ids), tokens, fmt::format("input {}", ids + 1));
     require_positions(op, op.input(ids), rows.shape[0]);
     return op.call("Gather", {rows, op.input(ids)});
   };
@@ -103,7 +103,7 @@ void embed_layer_normalization(OpContext& op) {
   op.set_output(2, sum);
 
   if (!op.has_input(kMask)) return op.set_output(1, op.expand(op.scalar(DType::Int32, 0), {tokens[0]}));
-  require_shape(index_input(op, kMask), tokens, "the mask");
+  require_shape(op, index_input(op, kMask), tokens, "the mask");
   const auto is_word = [](const Expr& e) { return cast(DType::Int32, equal(e, like(e, 1))); };
   op.set_output(1, op.reshape(op.reduce("words", op.input(kMask), {1}, Op::Add, is_word), {tokens[0]}));
 }
@@ -145,7 +145,7 @@ void fused_convolution(OpContext& op) {
   Array sums = convolved(op, image, op.float_input(1));
   if (op.has_input(2)) sums = with_filter_bias(op, sums, op.float_input(2));
   if (op.has_input(3)) {
-    require_shape(op.float_input(3), sums.shape, "Z");
+    require_shape(op, op.float_input(3), sums.shape, "Z");
     sums = op.apply(Op::Add, {sums, op.input(3)});
   }
   op.set_output(activated(op, sums));

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "ops/families.h"
+#include "ops/size_needs.h"
 #include "ops/formulas.h"
 #include "ops/index_range.h"
 #include "ops/operands.h"
@@ -13,31 +14,37 @@ namespace {
 using namespace formula;
 
 // Entry i of `indices` selects from extents[i % extents.size()].
-void check_indices(OpContext& op, const Array& indices, const Shape& extents) {
+void check_indices(OpContext& op, const Array& indices, const Dims& extents) {
   if (indices.size() == 0) return;
-  if (element_count(extents) == 0) fail("an empty axis cannot be indexed");
-  if (std::ranges::min(extents) == std::ranges::max(extents))
-    return require_indices(op, indices, {-extents[0], extents[0] - 1});
+  if (count_of(extents) == 0) fail("an empty axis cannot be indexed");
+  if (std::ranges::count(extents, extents[0]) == std::ssize(extents))
+    return require_indices(op, indices, -extents[0], extents[0] - 1);
   for (int64_t d = 0; d < std::ssize(extents); ++d) {
-    require_indices(op, op.slice(indices, indices.rank() - 1, d, 1), {-extents[d], extents[d] - 1});
+    require_indices(op, op.slice(indices, indices.rank() - 1, d, 1), -extents[d], extents[d] - 1);
   }
 }
 
 struct Progression {
-  int64_t start = 0;
+  Size start;
   int64_t step = 1;
 };
 
-// Constant indices that rise evenly make a view.
-std::optional<Progression> as_progression(const OpContext& op, const Array& indices, int64_t extent) {
+// Indices that rise evenly make a view, if they are constants or sizes.
+std::optional<Progression> as_progression(const OpContext& op, const Array& indices, const Size& extent) {
   const std::optional<TensorData> values = op.known(indices);
-  if (!values || values->size() == 0) return std::nullopt;
-  const auto at = [&](int64_t i) { return values->integer_at(i) + (values->integer_at(i) < 0 ? extent : 0); };
-  const int64_t step = values->size() > 1 ? at(1) - at(0) : 1;
-  for (int64_t i = 1; i < values->size(); ++i) {
-    if (step < 1 || at(i) - at(i - 1) != step) return std::nullopt;
+  const Dims& sizes = op.definition(indices).size_values;
+  const int64_t count = values ? values->size() : std::ssize(sizes);
+  if (count == 0) return std::nullopt;
+  const auto at = [&](int64_t i) {
+    const Size index = values ? values->integer_at(i) : sizes[i];
+    return index + less(index, 0) * extent;
+  };
+  const Size step = count > 1 ? at(1) - at(0) : 1;
+  if (!step.is_fixed() || step.fixed() < 1) return std::nullopt;
+  for (int64_t i = 1; i < count; ++i) {
+    if (at(i) - at(i - 1) != step) return std::nullopt;
   }
-  return Progression{at(0), step};
+  return Progression{at(0), step.fixed()};
 }
 
 void gather(OpContext& op) {
@@ -45,7 +52,7 @@ void gather(OpContext& op) {
   const Array& indices = index_input(op, 1);
   const int axis = resolve_axis(op.integer("axis", 0), x.rank());
   check_indices(op, indices, {x.shape[axis]});
-  Shape shape = x.shape;
+  Dims shape = x.shape;
   shape.insert(shape.erase(shape.begin() + axis), indices.shape.begin(), indices.shape.end());
   if (const std::optional<Progression> run = as_progression(op, indices, x.shape[axis])) {
     return op.set_output(op.reshape(op.slice(x, axis, run->start, indices.size(), run->step), shape));
@@ -58,12 +65,12 @@ void gather(OpContext& op) {
     source.insert(source.end(), rest, at.end());
     return x.gather(source);
   });
-  op.set_output(op.titled(y, {"gather", shape_text(x.shape) + ">" + shape_text(shape)}));
+  op.set_output(op.titled(y, {"gather", dims_text(x.shape) + ">" + dims_text(shape)}));
 }
 
 // Where in the data each point of a gather's output, or of a scatter's updates, lies.
 struct Selection {
-  Shape shape;
+  Dims shape;
   std::function<std::vector<Index>(const Indices&)> place;
 };
 
@@ -73,7 +80,8 @@ Selection select_elements(OpContext& op) {
   const int axis = resolve_axis(op.integer("axis", 0), x.rank());
   require_rank(indices, x.rank(), x.rank(), "the indices");
   for (int d = 0; d < x.rank(); ++d) {
-    if (d != axis && indices.shape[d] > x.shape[d]) fail("the indices are larger than the data along axis {}", d);
+    if (d == axis) continue;
+    require_at_most(op, indices.shape[d], x.shape[d], "the indices are larger than the data along axis {}", d);
   }
   check_indices(op, indices, {x.shape[axis]});
   return {indices.shape, [=](const Indices& at) {
@@ -88,15 +96,15 @@ Selection select_slices(OpContext& op) {
   const Array& indices = index_input(op, 1);
   require_rank(indices, 1, kMaxRank, "the indices");
   const int64_t batch = op.integer("batch_dims", 0);
-  const int64_t depth = indices.shape.back();
+  const int64_t depth = indices.shape.back().fixed();
   const int outer = indices.rank() - 1;
   if (batch < 0 || batch > outer || batch + depth > x.rank() ||
-      !std::equal(x.shape.begin(), x.shape.begin() + batch, indices.shape.begin())) {
-    fail("indices of shape {} do not fit data of shape {}", shape_text(indices.shape), shape_text(x.shape));
+      !op.unify_shapes({x.shape.begin(), x.shape.begin() + batch}, {indices.shape.begin(), indices.shape.begin() + batch})) {
+    fail("indices of shape {} do not fit data of shape {}", dims_text(indices.shape), dims_text(x.shape));
   }
   const auto inner = x.shape.begin() + batch + depth;
-  check_indices(op, indices, Shape(x.shape.begin() + batch, inner));
-  Shape shape(indices.shape.begin(), indices.shape.end() - 1);
+  check_indices(op, indices, Dims(x.shape.begin() + batch, inner));
+  Dims shape(indices.shape.begin(), indices.shape.end() - 1);
   shape.insert(shape.end(), inner, x.shape.end());
   return {shape, [=](const Indices& at) {
             std::vector<Index> place(at.begin(), at.begin() + batch);
@@ -115,7 +123,7 @@ void gather_selection(OpContext& op, const Selection& selection) {
   const Array& x = op.input(0);
   const Array y =
       op.compute("gather", selection.shape, [&](Stage&, const Indices& at) { return x.gather(selection.place(at)); });
-  op.set_output(op.titled(y, {"gather", shape_text(x.shape) + ">" + shape_text(y.shape)}));
+  op.set_output(op.titled(y, {"gather", dims_text(x.shape) + ">" + dims_text(y.shape)}));
 }
 
 // A copy of the data, and then the updates one by one, so that of two with the same index the later one stays.
@@ -134,7 +142,7 @@ Array scattered(OpContext& op, const Array& x, const Array& updates, const Selec
     update.body = may_drop_nan ? select(is_not_a_number(update.body), update.body, combined) : combined;
   }
   const Array y = op.define("scatter", x.dtype, x.shape, {copy, update});
-  return op.titled(y, {"scatter", shape_text(updates.shape) + ">" + shape_text(x.shape)});
+  return op.titled(y, {"scatter", dims_text(updates.shape) + ">" + dims_text(x.shape)});
 }
 
 // The mean of each element and its updates. Their sum may overflow where the mean does not, so each term is also
@@ -169,7 +177,7 @@ void scatter(OpContext& op, const Selection& selection) {
   const Array& x = reduction == "mean" ? number_input(op, 0) : op.input(0);
   const Array& updates = op.input(2);
   require_same_type({x, updates});
-  require_shape(updates, selection.shape, "the updates");
+  require_shape(op, updates, selection.shape, "the updates");
   if (updates.size() == 0) return op.set_output(x);
   op.set_output(reduction == "mean" ? scattered_mean(op, x, updates, selection)
                                     : scattered(op, x, updates, selection, parse_op(reduction)));
@@ -181,12 +189,12 @@ void scatter_elements(OpContext& op) { scatter(op, select_elements(op)); }
 void max_unpool(OpContext& op) {
   const Array& x = op.float_input(0);
   const Array& indices = index_input(op, 1);
-  require_shape(indices, x.shape, "the indices");
+  require_shape(op, indices, x.shape, "the indices");
   Window window = read_window(op, x, op.integers("kernel_shape"));
   for (WindowAxis& axis : window) axis.output = (axis.input - 1) * axis.stride + axis.kernel - axis.before - axis.after;
-  const Shape shape = op.has_input(2) ? op.input_integers(2) : output_shape(x.shape[0], x.shape[1], window);
+  const Dims shape = op.has_input(2) ? op.input_sizes(2) : output_shape(x.shape[0], x.shape[1], window);
   if (shape.size() != x.shape.size()) fail("output_shape has {} entries instead of {}", shape.size(), x.rank());
-  const Array zeros = op.expand(op.scalar(x.dtype, 0), {element_count(shape)});
+  const Array zeros = op.expand(op.scalar(x.dtype, 0), {count_of(shape)});
   require_positions(op, indices, zeros.size());
   if (x.size() == 0) return op.set_output(op.reshape(zeros, shape));
   const auto place = [&](const Indices& at) { return std::vector{Index(0, cast(DType::Int64, indices.at(at)))}; };
@@ -202,16 +210,18 @@ void tensor_scatter(OpContext& op) {
   const bool circular = op.choice("mode", {"linear", "circular"}) == "circular";
   if (axis == 0) fail("the axis cannot be the batch");
   require_rank(update, cache.rank(), cache.rank(), "the update");
-  Shape shape = cache.shape;
-  shape[axis] = std::min(shape[axis], update.shape[axis]);
-  require_shape(update, shape, "the update");
-  if (op.has_input(2)) require_shape(index_input(op, 2), {cache.shape[0]}, "write_indices");
+  Dims shape = cache.shape;
+  shape[axis] = update.shape[axis];
+  require_at_most(op, shape[axis], cache.shape[axis], "an update of shape {} does not fit a cache of shape {}",
+                  dims_text(update.shape), dims_text(cache.shape));
+  require_shape(op, update, shape, "the update");
+  if (op.has_input(2)) require_shape(op, index_input(op, 2), {cache.shape[0]}, "write_indices");
   if (update.size() == 0) return op.set_output(cache);
-  if (op.has_input(2) && !circular) require_indices(op, op.input(2), {0, cache.shape[axis] - shape[axis]});
+  if (op.has_input(2) && !circular) require_indices(op, op.input(2), 0, cache.shape[axis] - shape[axis]);
   op.set_output(op.compute("tensor_scatter", cache.shape, [&](Stage&, const Indices& at) {
     Expr position = axis_value(at[axis]);
     if (op.has_input(2)) position = position - cast(DType::Int64, op.input(2).at({at[0]}));
-    if (circular) position = modulo(position, axis_value(cache.shape[axis]));
+    if (circular) position = modulo(position, extent_value(cache.shape[axis]));
     std::vector<Index> source(at.begin(), at.end());
     source[axis] = Index(0, position);
     return select(within(position, shape[axis]), update.gather(source), cache.at(at));
@@ -222,8 +232,8 @@ void reverse_sequence(OpContext& op) {
   const Array& x = op.input(0);
   const Array& lengths = index_input(op, 1);
   const std::vector<int> axes = resolve_axes({op.integer("batch_axis", 1), op.integer("time_axis", 0)}, x.rank());
-  require_shape(lengths, {x.shape[axes[0]]}, "sequence_lens");
-  require_indices(op, lengths, {0, x.shape[axes[1]]});
+  require_shape(op, lengths, {x.shape[axes[0]]}, "sequence_lens");
+  require_indices(op, lengths, 0, x.shape[axes[1]]);
   op.set_output(op.compute("reverse", x.shape, [&](Stage&, const Indices& at) {
     const Expr length = cast(DType::Int64, lengths.at({at[axes[0]]}));
     const Expr time = axis_value(at[axes[1]]);
@@ -244,7 +254,7 @@ constexpr Operator kOperators[] = {
     {"Scatter", 9, scatter_elements, "axis", kOrdered},
     {"ScatterElements", 11, scatter_elements, "axis reduction", kOrdered},
     {"ScatterND", 11, [](OpContext& op) { scatter(op, select_slices(op)); }, "reduction", kOrdered},
-    {"MaxUnpool", 9, max_unpool, "kernel_shape pads strides", "`output_shape` is constant; runs on one thread"},
+    {"MaxUnpool", 9, max_unpool, "kernel_shape pads strides", "`output_shape` is constant or follows from shapes; runs on one thread"},
     {"TensorScatter", 24, tensor_scatter, "axis mode"},
     {"ReverseSequence", 10, reverse_sequence, "batch_axis time_axis"},
 };

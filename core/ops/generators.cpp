@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "graph/folding.h"
 #include "ops/families.h"
 #include "ops/formulas.h"
 #include "ops/operands.h"
@@ -11,10 +12,33 @@ namespace {
 
 using namespace formula;
 
+// Where a bound is a formula of the sizes that vary.
+Array varying_range(OpContext& op, const std::vector<Array>& bounds) {
+  Dims values;
+  for (const Array& bound : bounds) {
+    const std::optional<Dims> value = op.known_sizes(bound);
+    if (!value && op.is_constant(bound) && is_at_hand(op.definition(bound))) {
+      unsupported("a range of fractions whose length varies with the sizes");
+    }
+    if (!value) throw ValueNeeded{bound.id};
+    values.push_back(value->front());
+  }
+  const Size &start = values[0], &delta = values[2];
+  if (op.decide(equal(delta, 0))) fail("delta is zero");
+  const int64_t sign = op.decide(less(0, delta)) ? 1 : -1;
+  const Size count = op.greatest(ceil_div((values[1] - start) * sign, delta * sign), 0);
+  return op.compute("range", {count}, [&](Stage&, const Indices& at) {
+    const Expr steps = delta == 1 ? axis_value(at[0]) : axis_value(at[0]) * size_value(delta);
+    return cast(bounds[0].dtype, start == 0 ? steps : steps + size_value(start));
+  });
+}
+
 void range(OpContext& op) {
   const std::vector<Array> bounds = {scalar_input(op, 0), scalar_input(op, 1), scalar_input(op, 2)};
   require_same_type(bounds);
   const DType dtype = number_input(op, 0).dtype;
+  const auto varies = [&](const Array& bound) { return !op.definition(bound).size_values.empty(); };
+  if (std::ranges::any_of(bounds, varies)) return op.set_output(varying_range(op, bounds));
   // A long double holds every int64.
   const auto value = [&](int position) -> long double {
     const TensorData data = op.input_value(position);
@@ -56,17 +80,28 @@ void trilu(OpContext& op) {
   }));
 }
 
+Size one_hot_depth(OpContext& op) {
+  const Dims sizes = op.definition(scalar_input(op, 1)).size_values;
+  if (!sizes.empty()) {
+    op.require(
+        less(0, sizes[0]), [&] { return fmt::format("needs a depth of at least 1, which is {}", sizes[0]); },
+        [&] { return fmt::format("the depth cannot be {}", sizes[0]); });
+    return sizes[0];
+  }
+  const double depth = op.input_value(1).real_at(0);
+  if (!(depth >= 1 && depth < kMaxTensorBytes)) fail("the depth cannot be {}", depth);
+  return static_cast<int64_t>(depth);
+}
+
 // An index that is out of range sets nothing, and before opset 11 a negative one is out of range.
 void one_hot(OpContext& op) {
   const Array& indices = number_input(op, 0);
   const Array& values = op.input(2);
-  require_shape(values, {2}, "the values");
-  scalar_input(op, 1);
-  const double depth = op.input_value(1).real_at(0);
-  if (!(depth >= 1 && depth < kMaxTensorBytes)) fail("the depth cannot be {}", depth);
+  require_shape(op, values, {2}, "the values");
+  const Size depth = one_hot_depth(op);
   const int axis = resolve_axis(op.integer("axis", -1), indices.rank() + 1);
-  Shape shape = indices.shape;
-  shape.insert(shape.begin() + axis, static_cast<int64_t>(depth));
+  Dims shape = indices.shape;
+  shape.insert(shape.begin() + axis, depth);
   op.set_output(op.compute("one_hot", shape, [&](Stage&, Indices at) {
     const Expr position = axis_value(at[axis]);
     at.erase(at.begin() + axis);
@@ -76,10 +111,10 @@ void one_hot(OpContext& op) {
 }
 
 constexpr Operator kOperators[] = {
-    {"Range", 11, range, "stash_type", "all inputs are constant"},
+    {"Range", 11, range, "stash_type", "all inputs are constant, or follow from sizes"},
     {"EyeLike", 9, eye_like, "dtype k"},
     {"Trilu", 14, trilu, "upper"},
-    {"OneHot", 9, one_hot, "axis", "`depth` is constant"},
+    {"OneHot", 9, one_hot, "axis", "`depth` is constant, or follows from sizes"},
 };
 
 }  // namespace

@@ -2,6 +2,8 @@
 #include <cmath>
 
 #include "ops/families.h"
+#include "ops/size_needs.h"
+#include "ops/borders.h"
 #include "ops/formulas.h"
 #include "ops/index_range.h"
 #include "ops/operands.h"
@@ -13,7 +15,7 @@ using namespace formula;
 
 void gated(OpContext& op, std::string_view activation, const Attributes& attributes) {
   require_same_type({op.float_input(0), op.input(1)});
-  require_shape(op.input(1), op.input(0).shape, "the second input");
+  require_shape(op, op.input(1), op.input(0).shape, "the second input");
   op.set_output(op.apply(Op::Mul, {op.call(activation, {op.input(0)}, attributes), op.input(1)}));
 }
 
@@ -29,32 +31,31 @@ void grouped_matmul(OpContext& op) {
   require_rank(op.input(1), 3, 3, "the weights");
   require_rank(groups, 2, 2, "group_indices");
   const Array weights = op.flag("transB") ? op.transpose(op.input(1), {0, 2, 1}) : op.input(1);
-  if (weights.shape[1] != x.shape[1]) {
-    fail("{} and {} cannot be multiplied", shape_text(x.shape), shape_text(op.input(1).shape));
-  }
-  require_shape(groups, {x.shape[0], groups.shape[1]}, "group_indices");
+  require_equal(op, weights.shape[1], x.shape[1], "{} and {} cannot be multiplied", dims_text(x.shape),
+                dims_text(op.input(1).shape));
+  require_shape(op, groups, {x.shape[0], groups.shape[1]}, "group_indices");
   require_positions(op, groups, weights.shape[0]);
   const auto group = [&](const Indices& at) { return Index(0, cast(DType::Int64, groups.at({at[0], at[1]}))); };
-  const Shape shape = {x.shape[0], groups.shape[1], weights.shape[2]};
+  const Dims shape = {x.shape[0], groups.shape[1], weights.shape[2]};
   const Array product = op.compute("matmul", shape, [&](Stage& stage, const Indices& at) {
     const Affine k = stage.add_reduction("k", x.shape[1]);
     stage.reducer = Op::Add;
     return x.at({at[0], k}) * weights.gather({group(at), k, at[2]});
   });
-  op.titled(product, {"grouped matmul", fmt::format("{} of {}>{}", shape[1], shape_text(x.shape), shape[2])});
+  op.titled(product, {"grouped matmul", fmt::format("{} of {}>{}", shape[1], dims_text(x.shape), shape[2])});
   if (!op.has_input(3)) return op.set_output(product);
   const Array& bias = op.input(3);
   require_same_type({x, bias});
-  require_shape(bias, {weights.shape[0], weights.shape[2]}, "the bias");
+  require_shape(op, bias, {weights.shape[0], weights.shape[2]}, "the bias");
   op.set_output(op.compute(
       "bias", shape, [&](Stage&, const Indices& at) { return product.at(at) + bias.gather({group(at), at[2]}); }));
 }
 
 // A state that the node does not give is zeros.
-Array state_input(OpContext& op, int position, const Shape& shape) {
+Array state_input(OpContext& op, int position, const Dims& shape) {
   if (!op.has_input(position)) return op.expand(op.scalar(op.input(0).dtype, 0), shape);
   require_same_type({op.input(0), op.input(position)});
-  require_shape(op.input(position), shape, "past_state");
+  require_shape(op, op.input(position), shape, "past_state");
   return op.input(position);
 }
 
@@ -63,16 +64,16 @@ void causal_convolution(OpContext& op) {
   const Array& weights = op.float_input(1);
   require_rank(x, 3, 3, "the input");
   require_rank(weights, 3, 3, "the weights");
-  require_shape(weights, {x.shape[1], 1, weights.shape[2]}, "the weights");
+  require_shape(op, weights, {x.shape[1], 1, weights.shape[2]}, "the weights");
   const int64_t dilation = op.integer("dilation", 1);
-  if (dilation < 1 || weights.shape[2] < 1) fail("the dilation and the kernel's size must be positive");
+  if (dilation < 1 || weights.shape[2] == 0) fail("the dilation and the kernel's size must be positive");
   const bool activated = op.choice("activation", {"none", "silu", "swish"}) != "none";
-  const int64_t history = element_count({weights.shape[2] - 1, dilation});
+  const int64_t history = element_count({weights.shape[2].fixed() - 1, dilation});
   const Array samples = op.concat({state_input(op, 3, {x.shape[0], x.shape[1], history}), x}, 2);
   op.set_output(1, op.slice(samples, 2, x.shape[2], history));
   if (x.size() == 0) return op.set_output(x);
   const Array y = op.call("Conv", {samples, weights, op.has_input(2) ? std::optional(op.input(2)) : std::nullopt},
-                          {{"group", x.shape[1]}, {"dilations", Shape{history == 0 ? 1 : dilation}}});
+                          {{"group", weights.shape[0].fixed()}, {"dilations", Shape{history == 0 ? 1 : dilation}}});
   op.set_output(activated ? op.call("Swish", {y}) : y);
 }
 
@@ -91,11 +92,12 @@ class LinearAttention {
     }
     query_group_ = queries / heads_;
     value_group_ = values / heads_;
-    key_size_ = op.input(kKey).shape[2] / heads_;
-    value_size_ = op.input(kValue).shape[2] / values;
+    key_size_ = op.input(kKey).shape[2].fixed() / heads_;
+    value_size_ = op.input(kValue).shape[2].fixed() / values;
     if (key_size_ < 1 || value_size_ < 1) fail("the keys or values do not fill their heads");
     batch_ = op.input(kQuery).shape[0];
-    steps_ = op.input(kQuery).shape[1];
+    length_ = op.input(kQuery).shape[1];
+    steps_ = length_.high();
     if (steps_ > kMaxSteps) unsupported("{} tokens, where the limit is {}", steps_, kMaxSteps);
   }
 
@@ -107,8 +109,8 @@ class LinearAttention {
     const std::optional<Array> decays = decay_factors(rule);
     const std::optional<Array> rates = update_rates(rule);
 
-    const Shape state_shape = {batch_, heads_ * value_group_, key_size_, value_size_};
-    const Shape snapshot = {batch_, 1, state_shape[1], key_size_, value_size_};
+    const Dims state_shape = {batch_, heads_ * value_group_, key_size_, value_size_};
+    const Dims snapshot = {batch_, 1, state_shape[1], key_size_, value_size_};
     const int64_t width = heads_ * query_group_ * value_group_ * value_size_;
     Array state =
         op_.reshape(state_input(op_, kPast, state_shape), {batch_, heads_, value_group_, key_size_, value_size_});
@@ -129,25 +131,26 @@ class LinearAttention {
       if (op_.wants_output(2)) states.push_back(op_.reshape(state, snapshot));
     }
     const double scale = op_.real("scale", 0) != 0 ? op_.real("scale") : 1 / std::sqrt(static_cast<double>(key_size_));
-    op_.set_output(op_.map("scale", {op_.concat(outputs, 1)}, [&](const Elements& e) { return e[0] * scale; }));
+    const auto joined = [&](const std::vector<Array>& parts) { return op_.slice(op_.concat(parts, 1), 1, 0, length_); };
+    op_.set_output(op_.map("scale", {joined(outputs)}, [&](const Elements& e) { return e[0] * scale; }));
     op_.set_output(1, op_.reshape(state, state_shape));
-    op_.set_output(2, op_.concat(states, 1));
+    if (op_.wants_output(2)) op_.set_output(2, joined(states));
   }
 
  private:
   enum Input { kQuery, kKey, kValue, kPast, kDecay, kRate };
   static constexpr int64_t kMaxSteps = 8192;  // each adds a few calls to the program
 
-  // batch x tokens x `each`.
-  Array tokens(int position, Shape each, std::string_view what) const {
+  // batch x steps x `each`. Tokens past a length that varies are zeros, which leave the state as it is.
+  Array tokens(int position, Dims each, std::string_view what) const {
     require_same_type({op_.input(kQuery), op_.input(position)});
-    require_shape(op_.input(position), {batch_, steps_, element_count(each)}, what);
+    require_shape(op_, op_.input(position), {batch_, length_, count_of(each)}, what);
     each.insert(each.begin(), {batch_, steps_});
-    return op_.reshape(op_.input(position), each);
+    return op_.reshape(lengthened(op_, op_.input(position), 1, steps_), each);
   }
 
   Array token(const Array& x, int64_t t) const {
-    Shape shape = x.shape;
+    Dims shape = x.shape;
     shape.erase(shape.begin() + 1);
     return op_.reshape(op_.slice(x, 1, t, 1), shape);
   }
@@ -157,7 +160,7 @@ class LinearAttention {
     if (op_.has_input(position) != needed) fail("its update_rule {} {}", needed ? "needs" : "takes no", name);
     if (!needed) return std::nullopt;
     require_rank(op_.input(position), 3, 3, name);
-    return op_.input(position).shape[2];
+    return op_.input(position).shape[2].fixed();
   }
 
   std::optional<Array> decay_factors(std::string_view rule) const {
@@ -170,7 +173,7 @@ class LinearAttention {
   std::optional<Array> update_rates(std::string_view rule) const {
     const std::optional<int64_t> width = width_of(kRate, rule.ends_with("delta"), "beta");
     if (!width) return std::nullopt;
-    return tokens(kRate, *width == 1 ? Shape{1, 1, 1, 1} : Shape{heads_, value_group_, 1, 1}, "beta");
+    return tokens(kRate, *width == 1 ? Dims{1, 1, 1, 1} : Dims{heads_, value_group_, 1, 1}, "beta");
   }
 
   OpContext& op_;
@@ -179,7 +182,8 @@ class LinearAttention {
   int64_t value_group_ = 1;
   int64_t key_size_ = 0;
   int64_t value_size_ = 0;
-  int64_t batch_ = 0;
+  Size batch_;
+  Size length_;
   int64_t steps_ = 0;
 };
 
@@ -189,7 +193,7 @@ constexpr Operator kOperators[] = {
     {"GroupedMatMul", 29, grouped_matmul, "transB"},
     {"CausalConvWithState", 27, causal_convolution, "activation dilation"},
     {"LinearAttention", 27, [](OpContext& op) { LinearAttention(op).lower(); },
-     "chunk_size kv_num_heads q_num_heads scale update_rule v_num_heads", "at most 8,192 tokens, taken one at a time"},
+     "chunk_size kv_num_heads q_num_heads scale update_rule v_num_heads", "at most 8,192 tokens, taken one at a time; a length that varies takes as long as its longest"},
 };
 
 }  // namespace

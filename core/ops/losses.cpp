@@ -10,7 +10,7 @@ namespace {
 using namespace formula;
 
 Array total(OpContext& op, const Array& x) {
-  return op.reshape(op.titled(op.reduce("sum", x, axis_range(0, x.rank()), Op::Add), {"loss", shape_text(x.shape)}),
+  return op.reshape(op.titled(op.reduce("sum", x, axis_range(0, x.rank()), Op::Add), {"loss", dims_text(x.shape)}),
                     {});
 }
 
@@ -18,12 +18,12 @@ Array total(OpContext& op, const Array& x) {
 Array negative_log_likelihood(OpContext& op, const Array& scores) {
   const std::string reduction = op.choice("reduction", {"mean", "sum", "none"});
   const Array& labels = index_input(op, 1);
-  Shape samples = scores.shape;
+  Dims samples = scores.shape;
   samples.erase(samples.begin() + 1);
-  require_shape(labels, samples, "the labels");
+  require_shape(op, labels, samples, "the labels");
   if (op.has_input(2)) {
     require_same_type({scores, op.input(2)});
-    require_shape(op.input(2), {scores.shape[1]}, "the weights");
+    require_shape(op, op.input(2), {scores.shape[1]}, "the weights");
   }
   const auto unless_ignored = [&](const Indices& at, const Expr& value) {
     if (!op.has("ignore_index")) return value;

@@ -11,10 +11,10 @@ namespace {
 
 using namespace formula;
 
-double count_over(const Array& x, const std::vector<int>& axes) {
-  double count = 1;
-  for (const int axis : axes) count *= static_cast<double>(x.shape[axis]);
-  return count;
+Expr count_over(const Array& x, const std::vector<int>& axes) {
+  Size count = 1;
+  for (const int axis : axes) count *= x.shape[axis];
+  return size_as(x.dtype, count);
 }
 
 struct Moments {
@@ -25,7 +25,7 @@ struct Moments {
 // Two passes: the mean of squares less the squared mean loses every digit when the mean is large.
 Moments moments(OpContext& op, std::string_view title, const Array& x, const std::vector<int>& axes,
                 const std::function<Expr(const Expr& variance)>& deviation) {
-  const double count = count_over(x, axes);
+  const Expr count = count_over(x, axes);
   const auto mean_of = [&](const Array& values) {
     return op.reduce("mean", values, axes, Op::Add, {}, [&](const Expr& sum) { return sum / count; });
   };
@@ -39,7 +39,7 @@ Moments moments(OpContext& op, std::string_view title, const Array& x, const std
   const Array squares = op.map("square", {x, mean}, [](const Elements& e) { return square(e[0] - e[1]); });
   const Array inverse =
       op.reduce("variance", squares, axes, Op::Add, {}, [&](const Expr& sum) { return 1 / deviation(sum / count); });
-  return {mean, op.titled(inverse, {std::string(title), shape_text(x.shape)})};
+  return {mean, op.titled(inverse, {std::string(title), dims_text(x.shape)})};
 }
 
 Moments moments(OpContext& op, std::string_view title, const Array& x, const std::vector<int>& axes) {
@@ -51,7 +51,7 @@ Moments moments(OpContext& op, std::string_view title, const Array& x, const std
 Array standardized(OpContext& op, const Array& x, const Moments& of_x, const std::vector<Array>& affine) {
   std::vector<Array> operands = {x, of_x.mean, of_x.inverse_deviation};
   for (const Array& term : affine) {
-    require_broadcast(term, x.shape, "the scale or bias");
+    require_broadcast(op, term, x.shape, "the scale or bias");
     operands.push_back(term);
   }
   return op.map("normalize", operands, [](const Elements& e) {
@@ -87,20 +87,20 @@ void rms_normalization(OpContext& op) {
   check_stash_type(op);
   const Array& x = op.float_input(0);
   const std::vector<int> axes = trailing_axes(op, x);
-  require_broadcast(op.float_input(1), x.shape, "the scale");
+  require_broadcast(op, op.float_input(1), x.shape, "the scale");
   const Array inverse = op.reduce("mean_square", x, axes, Op::Add, square, [&](const Expr& sum) {
     return 1 / square_root(sum / count_over(x, axes) + op.real("epsilon", 1e-5F));
   });
-  op.titled(inverse, {"rms norm", shape_text(x.shape)});
+  op.titled(inverse, {"rms norm", dims_text(x.shape)});
   op.set_output(op.map("normalize", {x, inverse, op.input(1)}, [](const Elements& e) { return e[0] * e[1] * e[2]; }));
 }
 
 // The scale and the bias, each a list that fills the `leading` dimensions after the batch.
-std::vector<Array> channel_affine(OpContext& op, const Array& x, const Shape& leading) {
-  Shape shape = leading;
+std::vector<Array> channel_affine(OpContext& op, const Array& x, const Dims& leading) {
+  Dims shape = leading;
   shape.resize(x.rank() - 1, 1);
-  require_shape(op.float_input(1), {element_count(leading)}, "the scale");
-  require_shape(op.float_input(2), {element_count(leading)}, "the bias");
+  require_shape(op, op.float_input(1), {count_of(leading)}, "the scale");
+  require_shape(op, op.float_input(2), {count_of(leading)}, "the bias");
   return {op.reshape(op.input(1), shape), op.reshape(op.input(2), shape)};
 }
 
@@ -117,9 +117,11 @@ void group_normalization(OpContext& op) {
   const Array& input = op.float_input(0);
   require_rank(input, 2, kMaxRank, "the input");
   const int64_t groups = op.integer("num_groups");
-  if (groups < 1 || input.shape[1] % groups != 0) fail("{} channels do not make {} groups", input.shape[1], groups);
-  Shape shape = input.shape;
-  shape[1] /= groups;
+  if (groups < 1 || input.shape[1].fixed() % groups != 0) {
+    fail("{} channels do not make {} groups", input.shape[1], groups);
+  }
+  Dims shape = input.shape;
+  shape[1] = floor_div(shape[1], groups);
   shape.insert(shape.begin() + 1, groups);
   const Array x = op.reshape(input, shape);
   const std::vector<Array> affine = channel_affine(op, x, {groups, op.opset() < 21 ? 1 : shape[2]});
@@ -147,7 +149,7 @@ void lp_normalization(OpContext& op) {
   const Array norm = op.reduce(
       "norm", x, {resolve_axis(op.integer("axis", -1), x.rank())}, Op::Add, p == 1 ? magnitude : square,
       [&](const Expr& sum) { return select(is_zero(sum), like(sum, kInfinity), p == 1 ? sum : square_root(sum)); });
-  op.titled(norm, {fmt::format("l{} norm", p), shape_text(x.shape)});
+  op.titled(norm, {fmt::format("l{} norm", p), dims_text(x.shape)});
   op.set_output(op.map("normalize", {x, norm}, [](const Elements& e) { return e[0] / e[1]; }));
 }
 
@@ -158,9 +160,9 @@ void local_response_normalization(OpContext& op) {
   if (size < 1) fail("the size {} is not positive", size);
   if (x.size() == 0) return op.set_output(x);
   // No window reaches further than the other end of the channels.
-  const int64_t before = std::min((size - 1) / 2, x.shape[1] - 1);
-  const int64_t window = before + 1 + std::min(size / 2, x.shape[1] - 1);
-  Shape padded_shape = x.shape;
+  const int64_t before = std::min((size - 1) / 2, x.shape[1].high() - 1);
+  const int64_t window = before + 1 + std::min(size / 2, x.shape[1].high() - 1);
+  Dims padded_shape = x.shape;
   padded_shape[1] += window - 1;
   const Array squares = op.compute("square", padded_shape, [&](Stage& stage, Indices at) {
     at[1] += -before;
@@ -171,7 +173,7 @@ void local_response_normalization(OpContext& op) {
     stage.reducer = Op::Add;
     return squares.at(at);
   });
-  op.titled(sums, {"lrn", fmt::format("{} {}", size, shape_text(x.shape))});
+  op.titled(sums, {"lrn", fmt::format("{} {}", size, dims_text(x.shape))});
   op.set_output(op.map("lrn", {x, sums}, [&](const Elements& e) {
     const Expr base = e[1] * (op.real("alpha", 1e-4F) / static_cast<double>(size)) + op.real("bias", 1);
     return e[0] * exponential(logarithm(base) * -op.real("beta", 0.75F));

@@ -1,5 +1,7 @@
 #include "ops/operands.h"
 
+#include <fmt/ranges.h>
+
 namespace tilesmith {
 
 void require_same_type(const std::vector<Array>& arrays) {
@@ -14,14 +16,28 @@ void require_rank(const Array& array, int lowest, int highest, std::string_view 
   if (array.rank() < lowest || array.rank() > highest) fail("{} cannot have rank {}", what, array.rank());
 }
 
-void require_shape(const Array& array, const Shape& shape, std::string_view what) {
-  if (array.shape != shape) fail("the shape of {} is {}, not {}", what, shape_text(array.shape), shape_text(shape));
+void require_shape(FlowBuilder& builder, const Array& array, const Dims& shape, std::string_view what) {
+  if (!builder.unify_shapes(array.shape, shape)) {
+    fail("the shape of {} is {}, not {}", what, dims_text(array.shape), dims_text(shape));
+  }
 }
 
-void require_broadcast(const Array& array, const Shape& shape, std::string_view what) {
-  if (broadcast_shapes(array.shape, shape) != shape) {
-    fail("the shape of {} is {}, which does not broadcast to {}", what, shape_text(array.shape), shape_text(shape));
+void require_broadcast(FlowBuilder& builder, const Array& array, const Dims& shape, std::string_view what) {
+  if (!builder.unify_shapes(builder.broadcast_shapes(array.shape, shape), shape)) {
+    fail("the shape of {} is {}, which does not broadcast to {}", what, dims_text(array.shape), dims_text(shape));
   }
+}
+
+void require_parts(FlowBuilder& builder, const Dims& parts, const Size& total,
+                   const std::function<std::string()>& refusal) {
+  const auto need = [&] { return fmt::format("needs [{}] to split {}", fmt::join(parts, ", "), total); };
+  Size sum;
+  for (const Size& part : parts) {
+    builder.require(at_most(0, part), need, refusal);
+    builder.require(at_most(part, total), need, refusal);
+    sum += part;
+  }
+  builder.require(equal(sum, total), need, refusal);
 }
 
 const Array& number_input(const OpContext& op, int position) {
@@ -40,13 +56,18 @@ const Array& index_input(const OpContext& op, int position) {
 
 Array scalar_input(OpContext& op, int position) {
   const Array& array = op.input(position);
-  if (array.size() != 1) fail("input {} must hold one value, not {}", position + 1, array.size());
+  if (!op.unify(array.size(), 1)) fail("input {} must hold one value, not {}", position + 1, array.size());
   return op.reshape(array, {});
 }
 
 int64_t known_integer(OpContext& op, int position) {
   scalar_input(op, position);
   return op.input_integers(position).front();
+}
+
+Size known_size(OpContext& op, int position) {
+  scalar_input(op, position);
+  return op.input_sizes(position).front();
 }
 
 std::optional<float> known_real(const OpContext& op, const Array& array) {

@@ -1,5 +1,7 @@
 #include "ops/operator.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "graph/folding.h"
@@ -56,14 +58,18 @@ std::vector<Array> OpContext::inputs() const {
 TensorData OpContext::input_value(int position) const {
   constexpr int64_t kLargestSetting = 1 << 20;
   const Array& array = input(position);
-  if (array.size() > kLargestSetting)
-    fail("input {} has the shape {}, too large for a setting", position + 1, shape_text(array.shape));
+  if (array.size().low() > kLargestSetting)
+    fail("input {} has the shape {}, too large for a setting", position + 1, dims_text(array.shape));
+  if (const Dims& sizes = definition(array).size_values; !sizes.empty()) {
+    unsupported("its input {} varies with the sizes, as [{}], where it must be fixed", position + 1,
+                fmt::join(sizes, ", "));
+  }
   if (!is_at_hand(definition(array))) throw ValueNeeded{array.id};
   return known(array).value();
 }
 
 std::vector<int64_t> OpContext::input_integers(int position) const {
-  if (is_float(input(position).dtype) && input(position).size() > 0) {
+  if (is_float(input(position).dtype) && input(position).size() != 0) {
     fail("input {} must hold integers", position + 1);
   }
   const TensorData data = input_value(position);
@@ -77,6 +83,12 @@ std::vector<float> OpContext::input_reals(int position) const {
   std::vector<float> values(data.size());
   for (int64_t i = 0; i < data.size(); ++i) values[i] = static_cast<float>(data.real_at(i));
   return values;
+}
+
+Dims OpContext::input_sizes(int position) const {
+  const Array& array = input(position);
+  const Dims& sizes = definition(array).size_values;
+  return sizes.empty() || is_float(array.dtype) ? dims_of(input_integers(position)) : sizes;
 }
 
 int64_t OpContext::integer(std::string_view name, std::optional<int64_t> fallback) const {
@@ -98,6 +110,12 @@ std::string OpContext::choice(std::string_view name, std::initializer_list<std::
 std::optional<std::vector<int64_t>> OpContext::attribute_or_input(std::string_view name, int position) const {
   if (has(name)) return integers(name);
   if (has_input(position)) return input_integers(position);
+  return std::nullopt;
+}
+
+std::optional<Dims> OpContext::attribute_or_sizes(std::string_view name, int position) const {
+  if (has(name)) return dims_of(integers(name));
+  if (has_input(position)) return input_sizes(position);
   return std::nullopt;
 }
 

@@ -47,6 +47,8 @@ class OpContext : public FlowBuilder {
   TensorData input_value(int position) const;
   std::vector<int64_t> input_integers(int position) const;
   std::vector<float> input_reals(int position) const;
+  // Integers that may also be formulas of the sizes that vary, as a Shape node's are.
+  Dims input_sizes(int position) const;
 
   // An attribute with no fallback is required. T is an alternative of Attribute.
   bool has(std::string_view name) const { return attributes_.contains(name); }
@@ -66,6 +68,7 @@ class OpContext : public FlowBuilder {
   std::string choice(std::string_view name, std::initializer_list<std::string_view> choices) const;
   // A list that was an attribute in older opsets and is an input in newer ones.
   std::optional<std::vector<int64_t>> attribute_or_input(std::string_view name, int position) const;
+  std::optional<Dims> attribute_or_sizes(std::string_view name, int position) const;
   // The type with this number in ONNX's TensorProto.DataType. It may be a storage type, which inputs never are, except
   // those of the casts.
   DType dtype_of(int64_t onnx_type);

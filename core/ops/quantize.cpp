@@ -15,10 +15,10 @@ using formula::Elements;
 // Calls `convert` with the node's scale and zero point, shaped to broadcast against a view of `x`.
 Array converted(OpContext& op, const Array& x, const Array& scale, const Conversion& convert) {
   const std::optional<Array> zero_point = op.has_input(2) ? std::optional(op.input(2)) : std::nullopt;
-  if (zero_point && zero_point->shape != scale.shape && (zero_point->size() != 1 || scale.size() != 1)) {
-    fail("the zero point has the shape {}, but the scale {}", shape_text(zero_point->shape), shape_text(scale.shape));
+  if (zero_point && (zero_point->size() != 1 || scale.size() != 1) && !op.unify_shapes(zero_point->shape, scale.shape)) {
+    fail("the zero point has the shape {}, but the scale {}", dims_text(zero_point->shape), dims_text(scale.shape));
   }
-  const auto with_parameters_as = [&](const Shape& shape) {
+  const auto with_parameters_as = [&](const Dims& shape) {
     const Array shaped = op.reshape(scale, shape);
     return convert(x, shaped, zero_point ? std::optional(op.reshape(*zero_point, shape)) : std::nullopt);
   };
@@ -26,20 +26,20 @@ Array converted(OpContext& op, const Array& x, const Array& scale, const Convers
   if (block < 0) fail("the block size is {}", block);
   if (scale.size() == 1 && (block == 0 ? scale.rank() <= 1 : scale.rank() == 0)) return with_parameters_as({});
   const int axis = resolve_axis(op.integer("axis", 1), x.rank());
-  const int64_t length = x.shape[axis];
+  const Size& length = x.shape[axis];
   if (block == 0) {
-    if (scale.shape != Shape{length}) {
-      fail("a scale of shape {} does not fit axis {} of {}", shape_text(scale.shape), axis, shape_text(x.shape));
+    if (!op.unify_shapes(scale.shape, {length})) {
+      fail("a scale of shape {} does not fit axis {} of {}", dims_text(scale.shape), axis, dims_text(x.shape));
     }
-    Shape shape(x.rank() - axis, 1);
+    Dims shape(x.rank() - axis, 1);
     shape[0] = length;
     return with_parameters_as(shape);
   }
-  Shape shape = x.shape;
-  shape[axis] = length == 0 ? 0 : (length - 1) / block + 1;
-  if (scale.shape != shape) {
-    fail("a scale of shape {} does not fit blocks of {} along axis {} of {}", shape_text(scale.shape), block, axis,
-         shape_text(x.shape));
+  Dims shape = x.shape;
+  shape[axis] = floor_div(length - 1, block) + 1;
+  if (!op.unify_shapes(scale.shape, shape)) {
+    fail("a scale of shape {} does not fit blocks of {} along axis {} of {}", dims_text(scale.shape), block, axis,
+         dims_text(x.shape));
   }
   return block_by_block(op, {x, scale, zero_point}, axis, block, convert);
 }

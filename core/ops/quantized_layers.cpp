@@ -36,10 +36,10 @@ void softmax(OpContext& op) {
   const Array x = dequantized_input(op, 0);
   const bool flattens = op.integer("opset") < 13;
   const int axis = resolve_axis(op.integer("axis", -1), x.rank());
-  Shape shape = x.shape;
+  Dims shape = x.shape;
   if (flattens) {
     shape.resize(axis);
-    shape.push_back(element_count(Shape(x.shape.begin() + axis, x.shape.end())));
+    shape.push_back(count_of(Dims(x.shape.begin() + axis, x.shape.end())));
   }
   const Array y = op.call("Softmax", {op.reshape(x, shape)}, {{"axis", int64_t{axis}}});
   op.set_output(quantized_output(op, op.reshape(y, x.shape), kOutputScale, op.input(0).dtype));
@@ -106,12 +106,12 @@ void average_pool(OpContext& op) {
 void global_average_pool(OpContext& op) {
   constexpr int64_t kMostPoints = 1 << 23;
   const QuantizedArray image = image_input(op);
-  const Shape sizes(image.values.shape.begin() + 2, image.values.shape.end());
-  const int64_t count = element_count(sizes);
-  if (count > kMostPoints) unsupported("an image of over {} points", kMostPoints);
+  const Dims sizes(image.values.shape.begin() + 2, image.values.shape.end());
+  const Size count = count_of(sizes);
+  if (op.decide(less(kMostPoints, count))) unsupported("an image of over {} points", kMostPoints);
   const Array steps = centred(op, image.values, image.zero_point);
   const Array sums = op.titled(op.reduce("average_pool", steps, axis_range(2, steps.rank()), Op::Add),
-                               {"global average pool", fmt::format("{} {}", steps.shape[1], shape_text(sizes))});
+                               {"global average pool", fmt::format("{} {}", steps.shape[1], dims_text(sizes))});
   set_image(op, requantized(op, sums, image.scale.value(), kOutputScale, image.values.dtype, count));
 }
 

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "graph/quantization.h"
+#include "ops/borders.h"
 #include "ops/formulas.h"
 #include "ops/operands.h"
 #include "ops/products.h"
@@ -26,18 +27,18 @@ Array parameter(OpContext& op, int position, std::string_view what, const Array&
     fail("the {} at input {} must hold one value, not {}", what, position + 1, array.size());
   }
   const int axis = granularity == Granularity::Filter ? 0 : values.rank() - (granularity == Granularity::Row ? 2 : 1);
-  Shape shape(values.rank() - axis, 1);
+  Dims shape(values.rank() - axis, 1);
   shape[0] = values.shape[axis];
-  if (array.shape == Shape{shape[0]}) return op.reshape(array, std::move(shape));
+  if (array.rank() == 1 && op.unify(array.shape[0], shape[0])) return op.reshape(array, std::move(shape));
   bool fits = granularity != Granularity::Filter && array.rank() >= 2 && array.rank() <= values.rank();
   const int summed = granularity == Granularity::Row ? 1 : 2;  // from the end
   for (int d = 1; fits && d <= array.rank(); ++d) {
-    const int64_t size = array.shape[array.rank() - d];
-    fits = size == 1 || (d != summed && size == values.shape[values.rank() - d]);
+    const Size& size = array.shape[array.rank() - d];
+    fits = size == 1 || (d != summed && op.unify(size, values.shape[values.rank() - d]));
   }
   if (!fits) {
     fail("the {} at input {} has the shape {}, which does not fit values of shape {}", what, position + 1,
-         shape_text(array.shape), shape_text(values.shape));
+         dims_text(array.shape), dims_text(values.shape));
   }
   return array;
 }
@@ -58,11 +59,9 @@ Array with_output_zero_point(OpContext& op, const Array& x, const Array& scale, 
 
 // `x` with `axis` split into blocks, of which the last is filled up with zeros.
 Array in_blocks(OpContext& op, const Array& x, int axis, int64_t block) {
-  Shape shape = x.shape;
-  shape[axis] = round_up(shape[axis], block);
-  const auto filled = [&](Stage& stage, const Indices& at) { return x.padded(stage, at, 0); };
-  const Array whole = shape == x.shape ? x : op.compute("pad", shape, filled);
-  shape[axis] /= block;
+  Dims shape = x.shape;
+  shape[axis] = ceil_div(shape[axis], block);
+  const Array whole = lengthened(op, x, axis, shape[axis] * block);
   shape.insert(shape.begin() + axis + 1, block);
   return op.reshape(whole, shape);
 }
@@ -93,24 +92,24 @@ Array quantized_output(OpContext& op, const Array& x, int position, DType dtype)
   return with_output_zero_point(op, x, scale_input(op, position, x, Granularity::Tensor), position + 1, dtype);
 }
 
-Array requantized(OpContext& op, const Array& x, const Array& scale, int position, DType dtype, int64_t count) {
+Array requantized(OpContext& op, const Array& x, const Array& scale, int position, DType dtype, const Size& count) {
   using namespace formula;
   const Array factor =
       op.map("scale", {scale, scale_input(op, position, x, Granularity::Tensor)},
-             [&](const Elements& e) { return e[0] / (count == 1 ? e[1] : e[1] * static_cast<double>(count)); });
+             [&](const Elements& e) { return e[0] / (count == 1 ? e[1] : e[1] * size_as(DType::Float32, count)); });
   const Array steps = rescaled(op, x, factor);
   return with_output_zero_point(op, steps, op.scalar(DType::Float32, 1), position + 1, dtype);
 }
 
 Array block_by_block(OpContext& op, const QuantizedArray& x, int axis, int64_t block, const Conversion& convert) {
-  const int64_t length = x.values.shape[axis];
-  const Array values = in_blocks(op, x.values, axis, std::min(block, std::max<int64_t>(length, 1)));
-  Shape shape = values.shape;
+  const Size& length = x.values.shape[axis];
+  const Array values = in_blocks(op, x.values, axis, std::min(block, std::max<int64_t>(length.high(), 1)));
+  Dims shape = values.shape;
   shape[axis + 1] = 1;
   const Array scale = op.reshape(x.scale.value(), shape);
   const bool has_blocks = x.zero_point && x.zero_point->rank() > 0;
   const Array result = convert(values, scale, has_blocks ? op.reshape(*x.zero_point, shape) : x.zero_point);
-  Shape whole = x.values.shape;
+  Dims whole = x.values.shape;
   whole[axis] = values.shape[axis] * values.shape[axis + 1];
   return op.slice(op.reshape(result, whole), axis, 0, length);
 }
@@ -146,26 +145,26 @@ QuantizedArray dynamically_quantized(OpContext& op, const Array& x) {
 
 Array integer_product(OpContext& op, const QuantizedArray& a, const QuantizedArray& b) {
   // A vector gets its second dimension while it is narrow, so that the product reads the centred values directly.
-  const auto operand = [&](const QuantizedArray& x, const Shape& as_matrix) {
+  const auto operand = [&](const QuantizedArray& x, const Dims& as_matrix) {
     return centred(op, x.values.rank() == 1 ? op.reshape(x.values, as_matrix) : x.values, x.zero_point);
   };
   const Array left = operand(a, {1, a.values.size()});
   const Array sums = matmul_product(op, left, operand(b, {b.values.size(), 1}));
-  Shape shape = sums.shape;
+  Dims shape = sums.shape;
   if (a.values.rank() == 1) shape.erase(shape.end() - 2);
   if (b.values.rank() == 1) shape.pop_back();
   return op.reshape(sums, std::move(shape));
 }
 
 Array rescaled(OpContext& op, const Array& sums, const Array& scale) {
-  require_broadcast(scale, sums.shape, "a scale");
+  require_broadcast(op, scale, sums.shape, "a scale");
   return op.map("rescale", {sums, scale}, [](const formula::Elements& e) { return cast(DType::Float32, e[0]) * e[1]; });
 }
 
 Array product_scale(OpContext& op, const QuantizedArray& a, const QuantizedArray& b) {
   // Beside a vector, a scale loses the dimension that the product does.
   const auto without = [&](const Array& scale, int from_end) {
-    Shape shape = scale.shape;
+    Dims shape = scale.shape;
     if (scale.rank() >= from_end) shape.erase(shape.end() - from_end);
     return op.reshape(scale, std::move(shape));
   };

@@ -41,7 +41,7 @@ Array quantized_output(OpContext& op, const Array& x, int position, DType dtype)
 
 // The same for the value x * scale / count. As in ONNX's reference and in ONNX Runtime, the scales become one factor
 // first.
-Array requantized(OpContext& op, const Array& x, const Array& scale, int position, DType dtype, int64_t count = 1);
+Array requantized(OpContext& op, const Array& x, const Array& scale, int position, DType dtype, const Size& count = 1);
 
 // Calls `convert` on a view of x.values that has `axis` split into blocks and positions, and joins the two again. The
 // scale has an entry for each block. So has the zero point, unless it is a scalar.

@@ -25,7 +25,7 @@ const Array& bias_input(const OpContext& op, int position, DType dtype) {
 Array with_bias(OpContext& op, const Array& product, int position) {
   if (!op.has_input(position)) return product;
   const Array& bias = bias_input(op, position, product.dtype);
-  require_broadcast(bias, product.shape, "the bias");
+  require_broadcast(op, bias, product.shape, "the bias");
   return op.map("bias", {product, bias}, [](const formula::Elements& e) { return e[0] + e[1]; });
 }
 
@@ -41,7 +41,7 @@ void qlinear_conv(OpContext& op) {
   const QuantizedArray weights = quantized_input(op, {3, 4, 5}, Filter);
   Array sums = integer_convolution(op, image, weights);
   if (op.has_input(8)) sums = with_filter_bias(op, sums, bias_input(op, 8, DType::Int32));
-  Shape by_filter = weights.scale.value().shape;
+  Dims by_filter = weights.scale.value().shape;
   if (!by_filter.empty()) by_filter.pop_back();
   const Array scale = op.apply(Op::Mul, {image.scale.value(), op.reshape(weights.scale.value(), by_filter)});
   const Array y = requantized(op, sums, scale, 6, image.values.dtype);

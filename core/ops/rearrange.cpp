@@ -2,6 +2,8 @@
 #include <algorithm>
 
 #include "ops/families.h"
+#include "ops/borders.h"
+#include "ops/size_needs.h"
 #include "ops/formulas.h"
 #include "ops/operands.h"
 
@@ -16,12 +18,18 @@ int64_t bounded(int64_t value, int64_t lowest, std::string_view what) {
   return value;
 }
 
+Size bounded(OpContext& op, const Size& value, int64_t lowest, std::string_view what) {
+  require_at_most(op, lowest, value, "{} cannot be {}", what, value);
+  require_at_most(op, value, std::numeric_limits<int32_t>::max(), "{} cannot be {}", what, value);
+  return value;
+}
+
 std::vector<int> listed_axes(const std::optional<std::vector<int64_t>>& axes, int rank) {
   return axes ? resolve_axes(*axes, rank) : axis_range(0, rank);
 }
 
 // `x` starts at `before` in a tensor of `shape`.
-Array pad_with_value(OpContext& op, const Array& x, const Shape& shape, const Shape& before, const Array& value) {
+Array pad_with_value(OpContext& op, const Array& x, const Dims& shape, const Shape& before, const Array& value) {
   if (x.size() == 0) return op.expand(value, shape);
   const std::optional<float> fill = known_real(op, value);
   return op.compute("pad", shape, [&](Stage& stage, Indices at) {
@@ -34,55 +42,56 @@ Array pad_with_value(OpContext& op, const Array& x, const Shape& shape, const Sh
   });
 }
 
-// The element that stands at `position`, which runs over `reach`, of an axis of `size` that continues both ways.
-Expr continued(std::string_view mode, const Expr& position, Interval reach, int64_t size) {
+// The element that stands at `position`, at most `reach` from 0, of an axis of `size` that continues both ways.
+Expr continued(std::string_view mode, const Expr& position, const Size& reach, const Size& size) {
   if (mode == "edge" || size == 1) return position;  // loaded indices are clamped
-  if (mode == "wrap") return modulo(position, axis_value(size));
-  const Expr last = axis_value(size - 1);
+  if (mode == "wrap") return modulo(position, extent_value(size));
+  const Expr last = extent_value(size - 1);
   Expr distance = magnitude(position);
-  if (std::max(-reach.low, reach.high) > 2 * (size - 1)) distance = compute(Op::Rem, {distance, last * 2});
+  if (!always(at_most(reach, 2 * (size - 1)))) distance = compute(Op::Rem, {distance, last * 2});
   return last - magnitude(last - distance);
 }
 
-Array pad_with_elements(OpContext& op, const Array& x, const Shape& shape, const Shape& before, std::string_view mode) {
-  if (x.size() == 0 && element_count(shape) > 0) fail("an empty tensor cannot be padded in {} mode", mode);
+Array pad_with_elements(OpContext& op, const Array& x, const Dims& shape, const Dims& before, std::string_view mode) {
+  if (x.size() == 0 && op.decide(less(0, count_of(shape)))) fail("an empty tensor cannot be padded in {} mode", mode);
   return op.compute("pad", shape, [&](Stage&, const Indices& at) {
     std::vector<Index> source(at.begin(), at.end());
     for (int d = 0; d < x.rank(); ++d) {
       if (shape[d] == x.shape[d]) continue;
-      const Interval reach = {-before[d], shape[d] - 1 - before[d]};
-      source[d] = Index(0, continued(mode, axis_value(at[d] - before[d]), reach, x.shape[d]));
+      const Size reach = max(before[d], shape[d] - 1 - before[d]);
+      source[d] = Index(0, continued(mode, offset_value(at[d], -before[d]), reach, x.shape[d]));
     }
     return x.gather(source);
   });
 }
 
 // Negative amounts are cut off first.
-Array padded(OpContext& op, Array x, const std::vector<int>& axes, const std::vector<int64_t>& pads,
+Array padded(OpContext& op, Array x, const std::vector<int>& axes, const Dims& pads,
              std::string_view mode, const Array& value) {
   if (pads.size() != 2 * axes.size()) fail("there are {} pads for {} axes", pads.size(), axes.size());
-  Shape shape = x.shape;
-  Shape before(x.rank());
+  Dims shape = x.shape;
+  Dims before(x.rank());
   for (size_t i = 0; i < axes.size(); ++i) {
     const int d = axes[i];
-    const int64_t low = bounded(pads[i], std::numeric_limits<int32_t>::min(), "a pad");
-    const int64_t high = bounded(pads[i + axes.size()], std::numeric_limits<int32_t>::min(), "a pad");
+    const Size low = bounded(op, pads[i], std::numeric_limits<int32_t>::min(), "a pad");
+    const Size high = bounded(op, pads[i + axes.size()], std::numeric_limits<int32_t>::min(), "a pad");
     shape[d] += low + high;
-    if (shape[d] < 0) fail("the pads remove more than the {} elements of axis {}", x.shape[d], d);
-    before[d] = std::max<int64_t>(low, 0);
-    const int64_t kept = std::max<int64_t>(x.shape[d] + std::min<int64_t>(low, 0) + std::min<int64_t>(high, 0), 0);
-    if (kept < x.shape[d]) x = op.slice(x, d, kept == 0 ? 0 : before[d] - low, kept);
+    require_at_most(op, 0, shape[d], "the pads remove more than the {} elements of axis {}", x.shape[d], d);
+    before[d] = op.greatest(low, 0);
+    const Size kept = op.greatest(x.shape[d] + op.least(low, 0) + op.least(high, 0), 0);
+    if (kept != x.shape[d]) x = op.slice(x, d, op.decide(at_most(kept, 0)) ? 0 : before[d] - low, kept);
   }
   if (shape == x.shape) return x;
-  return mode == "constant" ? pad_with_value(op, x, shape, before, value)
-                            : pad_with_elements(op, x, shape, before, mode);
+  if (mode != "constant") return pad_with_elements(op, x, shape, before, mode);
+  return shifted_by(op, shape, before,
+                    [&](const Dims& larger, const Shape& most) { return pad_with_value(op, x, larger, most, value); });
 }
 
 void pad(OpContext& op) {
   const Array& x = op.input(0);
-  const std::optional<std::vector<int64_t>> pads = op.attribute_or_input("pads", 1);
+  const std::optional<Dims> pads = op.attribute_or_sizes("pads", 1);
   if (!pads) fail("the pads are missing");
-  const bool has_value = op.has_input(2) && op.input(2).size() > 0;
+  const bool has_value = op.has_input(2) && op.input(2).size() != 0;
   const Array value = has_value ? scalar_input(op, 2) : op.scalar(x.dtype, op.real("value", 0));
   require_same_type({x, value});
   op.set_output(padded(op, x, listed_axes(op.attribute_or_input("axes", 3), x.rank()), *pads,
@@ -93,12 +102,12 @@ void pad(OpContext& op) {
 void center_crop_pad(OpContext& op) {
   const Array& x = op.input(0);
   const std::vector<int> axes = listed_axes(op.attribute_or_input("axes", 2), x.rank());
-  const std::vector<int64_t> sizes = op.input_integers(1);
+  const Dims sizes = op.input_sizes(1);
   if (sizes.size() != axes.size()) fail("there are {} sizes for {} axes", sizes.size(), axes.size());
-  std::vector<int64_t> pads(2 * axes.size());
+  Dims pads(2 * axes.size());
   for (size_t i = 0; i < axes.size(); ++i) {
-    const int64_t growth = bounded(sizes[i], 0, "a size") - x.shape[axes[i]];
-    pads[i] = growth / 2;
+    const Size growth = bounded(op, sizes[i], 0, "a size") - x.shape[axes[i]];
+    pads[i] = floor_div(max(growth, 0), 2) - floor_div(max(-growth, 0), 2);
     pads[i + axes.size()] = growth - pads[i];
   }
   op.set_output(padded(op, x, axes, pads, "constant", op.scalar(x.dtype, 0)));
@@ -106,13 +115,13 @@ void center_crop_pad(OpContext& op) {
 
 void tile(OpContext& op) {
   const Array& x = op.input(0);
-  const std::vector<int64_t> repeats = op.input_integers(1);
+  const Dims repeats = op.input_sizes(1);
   if (std::ssize(repeats) != x.rank()) fail("there are {} repeats for {} axes", repeats.size(), x.rank());
-  Shape once;
-  Shape repeated;
-  Shape shape;
+  Dims once;
+  Dims repeated;
+  Dims shape;
   for (int d = 0; d < x.rank(); ++d) {
-    shape.push_back(element_count({repeats[d], x.shape[d]}));
+    shape.push_back(count_of({repeats[d], x.shape[d]}));
     if (repeats[d] != 1 && x.shape[d] != 1) {
       once.push_back(1);
       repeated.push_back(repeats[d]);
@@ -127,8 +136,8 @@ void depth_to_space(OpContext& op) {
   const Array& x = op.input(0);
   require_rank(x, 4, 4, "the input");
   const int64_t b = bounded(op.integer("blocksize"), 1, "blocksize");
-  if (x.shape[1] % (b * b) != 0) fail("{} channels do not make blocks of {}x{}", x.shape[1], b, b);
-  const auto [n, c, h, w] = std::tuple(x.shape[0], x.shape[1] / (b * b), x.shape[2], x.shape[3]);
+  const Size c = require_multiple(op, x.shape[1], b * b, "{} channels do not make blocks of {}x{}", x.shape[1], b, b);
+  const auto [n, h, w] = std::tuple(x.shape[0], x.shape[2], x.shape[3]);
   const Array blocks = op.choice("mode", {"DCR", "CRD"}) == "DCR"
                            ? op.transpose(op.reshape(x, {n, b, b, c, h, w}), {0, 3, 4, 1, 5, 2})
                            : op.transpose(op.reshape(x, {n, c, b, b, h, w}), {0, 1, 4, 2, 5, 3});
@@ -139,8 +148,10 @@ void space_to_depth(OpContext& op) {
   const Array& x = op.input(0);
   require_rank(x, 4, 4, "the input");
   const int64_t b = bounded(op.integer("blocksize"), 1, "blocksize");
-  if (x.shape[2] % b != 0 || x.shape[3] % b != 0) fail("blocks of {}x{} do not fill {}", b, b, shape_text(x.shape));
-  const auto [n, c, h, w] = std::tuple(x.shape[0], x.shape[1], x.shape[2] / b, x.shape[3] / b);
+  const auto in_blocks = [&](const Size& side) {
+    return require_multiple(op, side, b, "blocks of {}x{} do not fill {}", b, b, dims_text(x.shape));
+  };
+  const auto [n, c, h, w] = std::tuple{x.shape[0], x.shape[1], in_blocks(x.shape[2]), in_blocks(x.shape[3])};
   const Array blocks = op.reshape(x, {n, c, h, b, w, b});
   const Array moved = op.choice("mode", {"DCR", "CRD"}) == "DCR" ? op.transpose(blocks, {0, 3, 5, 1, 2, 4})
                                                                  : op.transpose(blocks, {0, 1, 3, 5, 2, 4});
@@ -151,7 +162,7 @@ void space_to_depth(OpContext& op) {
 void col2im(OpContext& op) {
   const Array& columns = number_input(op, 0);
   require_rank(columns, 3, 3, "the input");
-  const Shape image = op.input_integers(1);
+  const Dims image = op.input_sizes(1);
   const Shape block = op.input_integers(2);
   const size_t rank = image.size();
   const Shape dilations = op.integers("dilations", Shape(rank, 1));
@@ -160,17 +171,17 @@ void col2im(OpContext& op) {
   if (block.size() != rank || dilations.size() != rank || strides.size() != rank || pads.size() != 2 * rank) {
     fail("the block, dilations, strides and pads must all be for {} axes", rank);
   }
-  Shape counts;
+  Dims counts;
   for (size_t d = 0; d < rank; ++d) {
     const int64_t span = bounded(dilations[d], 1, "a dilation") * (bounded(block[d], 1, "a block's size") - 1) + 1;
-    const int64_t size =
-        bounded(image[d], 1, "a size") + bounded(pads[d], 0, "a pad") + bounded(pads[d + rank], 0, "a pad");
+    const Size size =
+        bounded(op, image[d], 1, "a size") + bounded(pads[d], 0, "a pad") + bounded(pads[d + rank], 0, "a pad");
     counts.push_back(
-        bounded(floor_div(size - span, bounded(strides[d], 1, "a stride")) + 1, 1, "the number of blocks"));
+        bounded(op, floor_div(size - span, bounded(strides[d], 1, "a stride")) + 1, 1, "the number of blocks"));
   }
-  Shape shape = {columns.shape[0], columns.shape[1] / element_count(block)};
-  require_shape(columns, {shape[0], shape[1] * element_count(block), element_count(counts)}, "the input");
-  Shape unfolded = shape;
+  Dims shape = {columns.shape[0], floor_div(columns.shape[1], element_count(block))};
+  require_shape(op, columns, {shape[0], shape[1] * element_count(block), count_of(counts)}, "the input");
+  Dims unfolded = shape;
   unfolded.insert(unfolded.end(), block.begin(), block.end());
   unfolded.insert(unfolded.end(), counts.begin(), counts.end());
   const Array x = op.reshape(columns, unfolded);
@@ -193,12 +204,12 @@ void col2im(OpContext& op) {
 }
 
 constexpr Operator kOperators[] = {
-    {"Pad", 2, pad, "mode pads value", "`pads` and `axes` are constant"},
-    {"CenterCropPad", 18, center_crop_pad, "axes", "`shape` is constant"},
-    {"Tile", 6, tile, "", "`repeats` is constant"},
+    {"Pad", 2, pad, "mode pads value", "`axes` is constant; `pads` is constant or follows from shapes"},
+    {"CenterCropPad", 18, center_crop_pad, "axes", "`shape` is constant or follows from shapes"},
+    {"Tile", 6, tile, "", "`repeats` is constant or follows from shapes"},
     {"DepthToSpace", 1, depth_to_space, "blocksize mode"},
     {"SpaceToDepth", 1, space_to_depth, "blocksize mode"},
-    {"Col2Im", 18, col2im, "dilations pads strides", "`image_shape` and `block_shape` are constant"},
+    {"Col2Im", 18, col2im, "dilations pads strides", "`block_shape` is constant; `image_shape` is constant or follows from shapes"},
 };
 
 }  // namespace

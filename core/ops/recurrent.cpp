@@ -6,6 +6,7 @@
 #include "graph/quantization.h"
 #include "ops/activations.h"
 #include "ops/families.h"
+#include "ops/borders.h"
 #include "ops/formulas.h"
 #include "ops/operands.h"
 #include "ops/products.h"
@@ -37,11 +38,11 @@ enum Input {
 // DynamicQuantizeLSTM's weights are bytes, with the gates along their last dimension. A zero point follows each scale.
 bool is_quantized(const OpContext& op) { return is_integer(op.input(kStateWeights).dtype); }
 
-int64_t hidden_size(const OpContext& op) { return op.input(kStateWeights).shape[is_quantized(op) ? 1 : 2]; }
+int64_t hidden_size(const OpContext& op) { return op.input(kStateWeights).shape[is_quantized(op) ? 1 : 2].fixed(); }
 
 // `x` without its first dimension, at `position` there.
 Array entry(OpContext& op, const Array& x, int64_t position) {
-  return op.reshape(op.slice(x, 0, position, 1), Shape(x.shape.begin() + 1, x.shape.end()));
+  return op.reshape(op.slice(x, 0, position, 1), Dims(x.shape.begin() + 1, x.shape.end()));
 }
 
 // One direction of a layer. Weights and biases hold the gates side by side.
@@ -51,7 +52,7 @@ class Direction {
       : op_(op), sequence_(std::move(sequence)), number_(number), activations_(std::move(activations)) {}
 
   int64_t hidden() const { return hidden_size(op_); }
-  int64_t gates() const { return op_.input(kStateWeights).shape[is_quantized(op_) ? 2 : 1] / hidden(); }
+  int64_t gates() const { return op_.input(kStateWeights).shape[is_quantized(op_) ? 2 : 1].fixed() / hidden(); }
   Array parameter(int position) const { return entry(op_, op_.input(position), number_); }
 
   // hidden x (count * hidden).
@@ -214,20 +215,21 @@ std::vector<std::vector<Formula>> read_activations(const OpContext& op, const La
   return formulas;
 }
 
-void check_byte_weights(const OpContext& op, int position, int scale, const Shape& shape, std::string_view what) {
+void check_byte_weights(OpContext& op, int position, int scale, const Dims& shape, std::string_view what) {
   const Array& weights = op.input(position);
   if (weights.dtype != DType::Int8 && weights.dtype != DType::UInt8) {
     fail("{} must hold int8 or uint8, not {}", what, to_string(weights.dtype));
   }
-  require_shape(weights, shape, what);
+  require_shape(op, weights, shape, what);
   require_same_type({weights, op.input(scale + 1)});
-  const Shape expected = op.float_input(scale).rank() == 1 ? Shape{shape[0]} : Shape{shape[0], shape[2]};
-  require_shape(op.input(scale), expected, fmt::format("the scale of {}", what));
-  require_shape(op.input(scale + 1), expected, fmt::format("the zero point of {}", what));
+  const Dims expected = op.float_input(scale).rank() == 1 ? Dims{shape[0]} : Dims{shape[0], shape[2]};
+  require_shape(op, op.input(scale), expected, fmt::format("the scale of {}", what));
+  require_shape(op, op.input(scale + 1), expected, fmt::format("the zero point of {}", what));
 }
 
-void check_parameters(const OpContext& op, const LayerKind& kind, const Array& sequence, int64_t directions) {
-  if (sequence.shape[0] > kMaxSteps) unsupported("{} time steps, where the limit is {}", sequence.shape[0], kMaxSteps);
+void check_parameters(OpContext& op, const LayerKind& kind, const Array& sequence, int64_t directions) {
+  const int64_t steps = sequence.shape[0].high();
+  if (steps > kMaxSteps) unsupported("{} time steps, where the limit is {}", steps, kMaxSteps);
   require_rank(kind.has_byte_weights ? op.input(kStateWeights) : op.float_input(kStateWeights), 3, 3, "R");
   const int64_t hidden = hidden_size(op);
   if (hidden < 1 || op.integer("hidden_size", hidden) != hidden) fail("hidden_size does not match the shape of R");
@@ -236,21 +238,24 @@ void check_parameters(const OpContext& op, const LayerKind& kind, const Array& s
     check_byte_weights(op, kInputWeights, kInputScale, {directions, sequence.shape[2], width}, "W");
     check_byte_weights(op, kStateWeights, kStateScale, {directions, hidden, width}, "R");
   } else {
-    require_shape(op.float_input(kInputWeights), {directions, width, sequence.shape[2]}, "W");
-    require_shape(op.input(kStateWeights), {directions, width, hidden}, "R");
+    require_shape(op, op.float_input(kInputWeights), {directions, width, sequence.shape[2]}, "W");
+    require_shape(op, op.input(kStateWeights), {directions, width, hidden}, "R");
   }
-  if (op.has_input(kBiases)) require_shape(op.float_input(kBiases), {directions, 2 * width}, "B");
-  if (op.has_input(kLengths)) require_shape(index_input(op, kLengths), {sequence.shape[1]}, "sequence_lens");
-  if (op.has_input(kPeepholes)) require_shape(op.float_input(kPeepholes), {directions, 3 * hidden}, "P");
+  if (op.has_input(kBiases)) require_shape(op, op.float_input(kBiases), {directions, 2 * width}, "B");
+  if (op.has_input(kLengths)) require_shape(op, index_input(op, kLengths), {sequence.shape[1]}, "sequence_lens");
+  if (op.has_input(kPeepholes)) require_shape(op, op.float_input(kPeepholes), {directions, 3 * hidden}, "P");
 }
 
-// time x batch x 1: whether a step is within its sequence's length. Nothing if all are.
+// time x batch x 1, up to the most steps that there can be: whether a step is within its sequence's length. Nothing if
+// all are.
 std::optional<Array> running_steps(OpContext& op, const Array& sequence) {
-  if (!op.has_input(kLengths)) return std::nullopt;
-  const Array& lengths = op.input(kLengths);
-  const Array running = op.compute(
-      "running", {sequence.shape[0], sequence.shape[1], 1},
-      [&](Stage&, const Indices& at) { return less(axis_value(at[0]), cast(DType::Int64, lengths.at({at[1]}))); });
+  const Size& steps = sequence.shape[0];
+  if (!op.has_input(kLengths) && steps.is_fixed()) return std::nullopt;
+  const Array running = op.compute("running", {steps.high(), sequence.shape[1], 1}, [&](Stage&, const Indices& at) {
+    if (!op.has_input(kLengths)) return less(axis_value(at[0]), size_value(steps));
+    const Expr length = cast(DType::Int64, op.input(kLengths).at({at[1]}));
+    return less(axis_value(at[0]), steps.is_fixed() ? length : minimum(length, size_value(steps)));
+  });
   const std::optional<TensorData> known = op.known(running);
   if (known && std::ranges::count(known->values<uint8_t>(), 0) == 0) return std::nullopt;
   return running;
@@ -260,7 +265,7 @@ std::optional<Array> running_steps(OpContext& op, const Array& sequence) {
 // Past a sequence's length its state stays as it is, and its output is zero.
 Array unroll(OpContext& op, const Step& step, State& state, int64_t steps, bool reverse,
              const std::optional<Array>& running) {
-  const Shape shape = {1, 1, state[0].shape[0], state[0].shape[1]};
+  const Dims shape = {1, 1, state[0].shape[0], state[0].shape[1]};
   if (steps == 0) return op.slice(op.reshape(state[0], shape), 0, 0, 0);
   std::vector<Array> outputs(steps);
   for (int64_t i = 0; i < steps; ++i) {
@@ -290,7 +295,10 @@ void recurrent_layer(OpContext& op, const LayerKind& kind) {
   check_parameters(op, kind, sequence, directions);
   const std::vector<std::vector<Formula>> activations = read_activations(op, kind, directions);
   const std::optional<Array> running = running_steps(op, sequence);
-  const Shape states_shape = {directions, sequence.shape[1], hidden_size(op)};
+  const Dims states_shape = {directions, sequence.shape[1], hidden_size(op)};
+  // The steps are written out, so a length that varies takes them all, and those past its end change nothing.
+  const int64_t steps = sequence.shape[0].high();
+  const Array longest = lengthened(op, sequence, 0, steps);
 
   std::vector<Array> outputs;
   std::vector<std::vector<Array>> last_states(kind.states);
@@ -299,16 +307,16 @@ void recurrent_layer(OpContext& op, const LayerKind& kind) {
     for (int position = kInitialState; position < kInitialState + kind.states; ++position) {
       const Array initial = op.has_input(position) ? turned(op.float_input(position))
                                                    : op.expand(op.scalar(sequence.dtype, 0), states_shape);
-      require_shape(initial, states_shape, "an initial state");
+      require_shape(op, initial, states_shape, "an initial state");
       state.push_back(entry(op, initial, d));
     }
-    const Direction layer(op, sequence, d, activations[d]);
+    const Direction layer(op, longest, d, activations[d]);
     outputs.push_back(
-        unroll(op, kind.make_step(op, layer), state, sequence.shape[0], d == 1 || direction == "reverse", running));
+        unroll(op, kind.make_step(op, layer), state, steps, d == 1 || direction == "reverse", running));
     for (int s = 0; s < kind.states; ++s)
       last_states[s].push_back(op.reshape(state[s], {1, states_shape[1], states_shape[2]}));
   }
-  const Array y = op.concat(outputs, 1);
+  const Array y = op.slice(op.concat(outputs, 1), 0, 0, sequence.shape[0]);
   op.set_output(layout == 1 ? op.transpose(y, {2, 0, 1, 3}) : y);
   for (int s = 0; s < kind.states; ++s) op.set_output(1 + s, turned(op.concat(last_states[s], 0)));
 }
@@ -324,7 +332,7 @@ void lstm(OpContext& op) { recurrent_layer(op, {4, 2, {"Sigmoid", "Tanh", "Tanh"
 
 void quantized_lstm(OpContext& op) { recurrent_layer(op, {4, 2, {"Sigmoid", "Tanh", "Tanh"}, lstm_step, true}); }
 
-constexpr std::string_view kLimit = "at most 32,768 time steps";
+constexpr std::string_view kLimit = "at most 32,768 time steps; a length that varies takes as long as its longest";
 
 // output_sequence, before opset 7, only says whether the node lists its first output.
 constexpr Operator kOperators[] = {

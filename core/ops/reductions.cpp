@@ -1,4 +1,4 @@
-// The Reduce operators, ArgMax and its kin, and CumSum.
+// The Reduce operators, and ArgMax and its kin.
 #include <algorithm>
 
 #include "ops/families.h"
@@ -20,10 +20,10 @@ class Reduction {
     std::ranges::sort(axes_);
   }
 
-  double count() const {
-    double product = 1;
-    for (const int axis : axes_) product *= static_cast<double>(x_.shape[axis]);
-    return product;
+  Expr count(DType dtype) const {
+    Size product = 1;
+    for (const int axis : axes_) product *= x_.shape[axis];
+    return size_as(dtype, product);
   }
 
   // With no axes, each element is a reduction of its own.
@@ -31,7 +31,7 @@ class Reduction {
                 const Formula& epilogue = {}) const {
     if (!axes_.empty()) {
       return op_.titled(op_.reduce(name, x, axes_, reducer, element, epilogue),
-                        {"reduce " + name, shape_text(x.shape), {}, kind_});
+                        {"reduce " + name, dims_text(x.shape), {}, kind_});
     }
     return op_.map(name, {x}, [&](const Elements& e) {
       const Expr value = element ? element(e[0]) : e[0];
@@ -40,7 +40,7 @@ class Reduction {
   }
 
   void set_output(const Array& combined) const {
-    Shape shape;
+    Dims shape;
     for (int axis = 0; axis < x_.rank(); ++axis) {
       if (op_.flag("keepdims", true) || !std::ranges::binary_search(axes_, axis)) shape.push_back(combined.shape[axis]);
     }
@@ -78,7 +78,7 @@ void reduce_through_floats(OpContext& op, const std::string& name, const Formula
 
 // No type is wider, so the elements' quotients and remainders are summed apart.
 Array mean_of_long_integers(OpContext& op, const Reduction& reduction, const Array& x) {
-  const Expr count = literal(x.dtype, reduction.count());
+  const Expr count = reduction.count(x.dtype);
   const Array shares = reduction.combine("mean", x, Op::Add, [&](const Expr& e) { return e / count; });
   const Array rests =
       reduction.combine("rest", x, Op::Add, [&](const Expr& e) { return compute(Op::Rem, {e, count}); });
@@ -100,7 +100,7 @@ void reduce_mean(OpContext& op) {
   if (is_integer(x.dtype) && byte_size(x.dtype) == 8)
     return reduction.set_output(mean_of_long_integers(op, reduction, x));
   const auto widened = [&](const Expr& e) { return is_integer(x.dtype) ? cast(DType::Int64, e) : e; };
-  const auto divided = [&](const Expr& sum) { return cast(x.dtype, sum / reduction.count()); };
+  const auto divided = [&](const Expr& sum) { return cast(x.dtype, sum / reduction.count(sum.dtype())); };
   reduction.set_output(reduction.combine("mean", x, Op::Add, widened, divided));
 }
 
@@ -126,8 +126,8 @@ Array positions_along(OpContext& op, const Array& x, int axis, const std::functi
 // The position of the extreme along `axis`, which stays with a size of 1. Two reductions, so that both vectorise.
 // A NaN is beyond either extreme.
 Array position_of_extreme(OpContext& op, const Array& x, int axis, Op extreme, bool last) {
-  const int64_t size = x.shape[axis];
-  const DType narrow = size <= std::numeric_limits<int32_t>::max() ? DType::Int32 : DType::Int64;
+  const Size& size = x.shape[axis];
+  const DType narrow = size.high() <= std::numeric_limits<int32_t>::max() ? DType::Int32 : DType::Int64;
   const std::string name = fmt::format("arg{}", to_string(extreme));
   const Array best = op.reduce(std::string(to_string(extreme)), x, {axis}, extreme);
   const auto candidate = [&](const Indices& at, const Expr& position) {
@@ -135,11 +135,11 @@ Array position_of_extreme(OpContext& op, const Array& x, int axis, Op extreme, b
     const Expr beaten = is_float(x.dtype)    ? both(opposite(equal(value, best.broadcast(at))), equal(value, value))
                         : extreme == Op::Max ? less(value, best.broadcast(at))
                                              : less(best.broadcast(at), value);
-    return select(beaten, literal(narrow, last ? 0.0 : static_cast<double>(size - 1)), cast(narrow, position));
+    return select(beaten, size_as(narrow, last ? 0 : size - 1), cast(narrow, position));
   };
   const Array found = op.reduce(name, positions_along(op, x, axis, candidate, "position"), {axis},
                                 last ? Op::Max : Op::Min, {}, [](const Expr& e) { return cast(DType::Int64, e); });
-  return op.titled(found, {name, shape_text(x.shape)});
+  return op.titled(found, {name, dims_text(x.shape)});
 }
 
 void arg_extreme(OpContext& op, Op extreme) {
@@ -147,7 +147,7 @@ void arg_extreme(OpContext& op, Op extreme) {
   const int axis = resolve_axis(op.integer("axis", 0), x.rank());
   if (x.shape[axis] == 0) fail("axis {} is empty", axis);
   const Array found = position_of_extreme(op, x, axis, extreme, op.flag("select_last_index"));
-  Shape shape = found.shape;
+  Dims shape = found.shape;
   if (!op.flag("keepdims", true)) shape.erase(shape.begin() + axis);
   op.set_output(op.reshape(found, shape));
 }
@@ -157,9 +157,9 @@ void hardmax(OpContext& op) {
   const Array& input = op.float_input(0);
   const int axis = resolve_axis(op.integer("axis", op.opset() >= 13 || input.rank() == 1 ? -1 : 1), input.rank());
   if (input.size() == 0) return op.set_output(input);
-  Shape shape = input.shape;
+  Dims shape = input.shape;
   if (op.opset() < 13) {
-    shape[axis] = element_count(Shape(shape.begin() + axis, shape.end()));
+    shape[axis] = count_of(Dims(shape.begin() + axis, shape.end()));
     shape.resize(axis + 1);
   }
   const Array x = op.reshape(input, shape);
@@ -168,22 +168,6 @@ void hardmax(OpContext& op) {
     return cast(x.dtype, equal(position, first.broadcast(at)));
   };
   op.set_output(op.reshape(positions_along(op, x, axis, is_first, "hardmax"), input.shape));
-}
-
-void cumulative_sum(OpContext& op) {
-  const Array& x = number_input(op, 0);
-  const int axis = resolve_axis(known_integer(op, 1), x.rank());
-  if (x.size() == 0) return op.set_output(x);
-  const bool reverse = op.flag("reverse");
-  Stage stage{.name = "cumsum", .ordered = true};
-  Indices here = cover(stage, x.shape);
-  if (reverse) here[axis] = Affine(x.shape[axis] - 1) - here[axis];
-  Indices before = here;
-  before[axis] += reverse ? 1 : -1;
-  const Array sums{{}, x.dtype, x.shape};
-  stage.store.indices.assign(here.begin(), here.end());
-  stage.body = sums.padded(stage, before, 0) + x.padded(stage, op.flag("exclusive") ? before : here, 0);
-  op.set_output(op.titled(op.define("cumsum", x.dtype, x.shape, {stage}), {"cumsum", shape_text(x.shape)}));
 }
 
 constexpr std::string_view kReduce = "axes keepdims noop_with_empty_axes";
@@ -204,7 +188,6 @@ constexpr Operator kOperators[] = {
     {"ArgMin", 1, [](OpContext& op) { arg_extreme(op, Op::Min); }, kArg},
     {"ArgMax", 1, [](OpContext& op) { arg_extreme(op, Op::Max); }, kArg},
     {"Hardmax", 1, hardmax, "axis"},
-    {"CumSum", 11, cumulative_sum, "exclusive reverse", "`axis` is constant; runs on one thread"},
 };
 
 }  // namespace

@@ -1,8 +1,9 @@
 // Along one axis of a Resize: which input positions each output position reads, and with what weights.
 #pragma once
 
-#include <cstdint>
-#include <vector>
+#include <optional>
+
+#include "ops/operator.h"
 
 namespace tilesmith {
 
@@ -29,20 +30,28 @@ struct ResampleRule {
 };
 
 struct ResizedAxis {
-  int64_t input = 0;
-  int64_t output = 0;
-  float scale = 1;
-  float start = 0;  // of the region that TfCropAndResize takes, as fractions
+  Size input;
+  Size output;
+  std::optional<float> scale = 1;  // none if it is output / input, and that varies
+  float start = 0;                 // of the region that TfCropAndResize takes, as fractions
   float end = 1;
+
+  bool is_whole() const { return start == 0 && end == 1; }
 };
 
+// Tables, or small tensors that each run computes if the axis varies.
 struct Resampling {
-  int64_t taps = 1;
-  std::vector<int64_t> sources;  // output x taps, all inside the input
-  std::vector<double> weights;   // likewise
-  std::vector<uint8_t> outside;  // for each output position, whether it takes the extrapolation value
+  Array sources;                 // output x taps
+  std::optional<Array> weights;  // likewise; none for the nearest pixel
+  std::optional<Array> outside;  // for each output position, whether it takes the extrapolation value
+
+  const Size& taps() const { return sources.shape[1]; }
 };
 
-Resampling resample(const ResampleRule& rule, const ResizedAxis& axis);
+// The weights have the type `dtype`. `outside` has `rank` dimensions, of which all but the first are 1.
+Resampling resample(OpContext& op, const ResampleRule& rule, const ResizedAxis& axis, DType dtype, int rank);
+
+// Whether, at every size of the axis, the rule only repeats each element `scale` times.
+bool only_repeats(const ResampleRule& rule, const ResizedAxis& axis);
 
 }  // namespace tilesmith

@@ -1,9 +1,10 @@
-// Resize and Upsample. The positions and weights along each axis are tables, computed at import.
+// Resize and Upsample. The positions and weights along each axis are tables: see resampling.h.
 #include <algorithm>
 #include <cmath>
 
-#include "base/conversion.h"
 #include "ops/families.h"
+#include "ops/scaled_size.h"
+#include "ops/size_needs.h"
 #include "ops/formulas.h"
 #include "ops/operands.h"
 #include "ops/resampling.h"
@@ -47,8 +48,8 @@ ResampleRule read_rule(const OpContext& op) {
 // Every axis of a tensor, and which of them the node's lists speak of.
 class Geometry {
  public:
-  Geometry(const Shape& shape, std::vector<int> listed) : listed_(std::move(listed)) {
-    for (const int64_t size : shape) axes_.push_back({size, size});
+  Geometry(OpContext& op, const Dims& shape, std::vector<int> listed) : op_(op), listed_(std::move(listed)) {
+    for (const Size& size : shape) axes_.push_back({size, size});
   }
 
   const std::vector<ResizedAxis>& axes() const { return axes_; }
@@ -57,24 +58,25 @@ class Geometry {
     require_count(scales.size(), 1, "scales");
     for (size_t i = 0; i < scales.size(); ++i) {
       if (!(scales[i] > 0)) fail("the scale {} is not positive", scales[i]);
-      set_scale(axes_[listed_[i]], scales[i], 0);
+      set_scale(axes_[listed_[i]], scales[i], false);
     }
   }
 
-  void set_sizes(const std::vector<int64_t>& sizes, std::string_view policy) {
+  void set_sizes(const Dims& sizes, std::string_view policy) {
     require_count(sizes.size(), 1, "sizes");
     std::vector<float> scales;
     for (size_t i = 0; i < sizes.size(); ++i) {
       ResizedAxis& axis = axes_[listed_[i]];
-      if (sizes[i] < 0 || (axis.input == 0 && sizes[i] > 0))
-        fail("cannot resize {} elements to {}", axis.input, sizes[i]);
+      require_at_most(op_, 0, sizes[i], "cannot resize {} elements to {}", axis.input, sizes[i]);
+      if (axis.input == 0) require_at_most(op_, sizes[i], 0, "cannot resize 0 elements to {}", sizes[i]);
       axis.output = sizes[i];
-      if (axis.input > 0) axis.scale = static_cast<float>(axis.output) / static_cast<float>(axis.input);
-      scales.push_back(axis.scale);
+      if (axis.input != 0) axis.scale = fixed_ratio(axis.output, axis.input);
+      if (axis.scale) scales.push_back(*axis.scale);
     }
     if (policy == "stretch") return;
+    if (scales.size() < sizes.size()) unsupported("keep_aspect_ratio_policy = {} with a scale that varies", policy);
     const float scale = policy == "not_larger" ? std::ranges::min(scales) : std::ranges::max(scales);
-    for (const int axis : listed_) set_scale(axes_[axis], scale, 0.5F);
+    for (const int axis : listed_) set_scale(axes_[axis], scale, true);
   }
 
   void set_region(const std::vector<float>& roi) {
@@ -90,22 +92,18 @@ class Geometry {
     if (count != each * listed_.size()) fail("{} has {} values for {} axes", what, count, listed_.size());
   }
 
-  static void set_scale(ResizedAxis& axis, float scale, float rounding) {
-    const float size = static_cast<float>(axis.input) * scale + rounding;
-    if (!(size < static_cast<float>(kMaxTensorBytes))) fail("the scale {} is too large", scale);
+  static void set_scale(ResizedAxis& axis, float scale, bool to_nearest) {
     axis.scale = scale;
-    axis.output = scale == 1 ? axis.input : static_cast<int64_t>(size);
+    axis.output = scaled_size(axis.input, scale, to_nearest);
   }
 
+  OpContext& op_;
   std::vector<ResizedAxis> axes_;
   std::vector<int> listed_;
 };
 
-struct AxisTables {
+struct AxisTables : Resampling {
   int axis = 0;
-  Array sources;                 // output x taps
-  std::optional<Array> weights;  // likewise; none for the nearest pixel
-  int64_t taps() const { return sources.shape[1]; }
 };
 
 // One element of the result, with the taps of each axis in `tables` written out.
@@ -113,7 +111,7 @@ Expr sampled(const Array& x, std::span<const AxisTables> tables, const Indices& 
   if (tables.empty()) return x.gather(std::move(source));
   const AxisTables& table = tables.front();
   Expr total;
-  for (int64_t tap = 0; tap < table.taps(); ++tap) {
+  for (int64_t tap = 0; tap < table.taps().fixed(); ++tap) {
     source[table.axis] = Index(0, table.sources.at({at[table.axis], tap}));
     Expr term = sampled(x, tables.subspan(1), at, source);
     if (table.weights) term = term * table.weights->at({at[table.axis], tap});
@@ -123,7 +121,7 @@ Expr sampled(const Array& x, std::span<const AxisTables> tables, const Indices& 
 }
 
 Array resized_along(OpContext& op, const Array& x, const AxisTables& table) {
-  Shape shape = x.shape;
+  Dims shape = x.shape;
   shape[table.axis] = table.sources.shape[0];
   return op.compute("resize", shape, [&](Stage& stage, const Indices& at) {
     const Indices entry = {at[table.axis], stage.add_reduction("tap", table.taps())};
@@ -134,12 +132,16 @@ Array resized_along(OpContext& op, const Array& x, const AxisTables& table) {
   });
 }
 
-Array resized(OpContext& op, Array x, const Shape& shape, std::vector<AxisTables> tables) {
+Title title_of(const Array& x, const Dims& shape) { return {"resize", dims_text(x.shape) + ">" + dims_text(shape)}; }
+
+Array resized(OpContext& op, Array x, const Dims& shape, std::vector<AxisTables> tables) {
   if (tables.empty()) return x;
-  const Title title{"resize", shape_text(x.shape) + ">" + shape_text(shape)};
+  const Title title = title_of(x, shape);
   int64_t taps = 1;
-  for (const AxisTables& table : tables) taps = std::min(taps * table.taps(), kMaxTapsInOnePass + 1);
-  const int64_t growth = element_count(shape) / x.size();
+  for (const AxisTables& table : tables) {
+    taps = std::min(table.taps().is_fixed() ? taps * table.taps().fixed() : INT64_MAX, kMaxTapsInOnePass + 1);
+  }
+  const int64_t growth = count_of(shape).typical() / std::max<int64_t>(x.size().typical(), 1);
   if (taps > kMaxTapsInOnePass || (taps > 2 && growth >= kGrowthForSeveralPasses)) {
     // The largest pass runs along the outermost axis, where it reads whole rows.
     if (growth > 0) std::ranges::reverse(tables);
@@ -150,32 +152,48 @@ Array resized(OpContext& op, Array x, const Shape& shape, std::vector<AxisTables
   return op.titled(op.compute("resize", shape, element), title);
 }
 
+// Each copy of an element gets an axis, so that no index is loaded.
+Array repeated(OpContext& op, const Array& x, const Dims& shape, const std::vector<ResizedAxis>& axes) {
+  Dims split;
+  for (const ResizedAxis& axis : axes) {
+    split.push_back(axis.input);
+    if (axis.output != axis.input) split.push_back(floor_div(axis.output, axis.input));
+  }
+  const Array y = op.compute("resize", split, [&](Stage&, Indices at) {
+    for (int d = 0; d < x.rank(); ++d) {
+      if (axes[d].output != axes[d].input) at.erase(at.begin() + d + 1);
+    }
+    return x.at(at);
+  });
+  return op.reshape(op.titled(y, title_of(x, shape)), shape);
+}
+
+bool is_unchanged(const ResizedAxis& axis) { return axis.scale == 1 && axis.input == axis.output && axis.is_whole(); }
+
 void lower(OpContext& op, const ResampleRule& rule, const Geometry& geometry) {
   const bool nearest = rule.filter == ResampleRule::Filter::Nearest;
   const Array& x = nearest ? op.input(0) : op.float_input(0);
-  Shape shape;
-  for (const ResizedAxis& axis : geometry.axes()) shape.push_back(axis.output);
-  if (element_count(shape) == 0) return op.set_output(op.constant(TensorData(x.dtype, shape, Bytes())));
+  const std::vector<ResizedAxis>& axes = geometry.axes();
+  Dims shape;
+  for (const ResizedAxis& axis : axes) shape.push_back(axis.output);
+  if (std::ranges::any_of(shape, [&](const Size& size) { return op.decide(at_most(size, 0)); })) {
+    return op.set_output(op.expand(op.scalar(x.dtype, 0), shape));
+  }
+  // Tables of fixed sizes cost a run nothing, and the others must be computed.
+  const auto varies = [](const ResizedAxis& axis) { return !axis.input.is_fixed() && !is_unchanged(axis); };
+  const auto repeats = [&](const ResizedAxis& axis) { return is_unchanged(axis) || only_repeats(rule, axis); };
+  if (2 * x.rank() <= kMaxRank && std::ranges::any_of(axes, varies) && std::ranges::all_of(axes, repeats)) {
+    return op.set_output(repeated(op, x, shape, axes));
+  }
 
   std::vector<AxisTables> tables;
-  std::vector<Array> masks;
   for (int d = 0; d < x.rank(); ++d) {
-    const ResizedAxis& axis = geometry.axes()[d];
-    if (axis.scale == 1 && axis.input == axis.output && axis.start == 0 && axis.end == 1) continue;
-    const Resampling taps = resample(rule, axis);
-    const Shape entries = {axis.output, taps.taps};
-    tables.push_back({d, op.table(TensorData::of(DType::Int64, entries, taps.sources))});
-    if (!nearest)
-      tables.back().weights =
-          op.table(converted_floats(TensorData::of(DType::Float64, entries, taps.weights), x.dtype));
-    if (std::ranges::count(taps.outside, 1) == 0) continue;
-    Shape along(x.rank() - d, 1);
-    along[0] = axis.output;
-    masks.push_back(op.table(TensorData::of(DType::Bool, along, taps.outside)));
+    if (!is_unchanged(axes[d])) tables.push_back({resample(op, rule, axes[d], x.dtype, x.rank() - d), d});
   }
   Array y = resized(op, x, shape, tables);
-  for (const Array& mask : masks) {
-    y = op.map("extrapolate", {y, mask},
+  for (const AxisTables& table : tables) {
+    if (!table.outside) continue;
+    y = op.map("extrapolate", {y, *table.outside},
                [&](const Elements& e) { return select(e[1], like(e[0], op.real("extrapolation_value", 0)), e[0]); });
   }
   op.set_output(y);
@@ -188,7 +206,7 @@ std::vector<float> legacy_scales(const OpContext& op) {
 }
 
 void upsample(OpContext& op) {
-  Geometry geometry(op.input(0).shape, axis_range(0, op.input(0).rank()));
+  Geometry geometry(op, op.input(0).shape, axis_range(0, op.input(0).rank()));
   geometry.set_scales(legacy_scales(op));
   lower(op, legacy_rule(op), geometry);
 }
@@ -199,12 +217,12 @@ void resize(OpContext& op) {
   const ResampleRule rule = read_rule(op);
   const std::string policy = op.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
   const std::vector<int> listed = resolve_axes(op.integers("axes", std::vector<int64_t>()), x.rank());
-  Geometry geometry(x.shape, listed.empty() ? axis_range(0, x.rank()) : listed);
+  Geometry geometry(op, x.shape, listed.empty() ? axis_range(0, x.rank()) : listed);
   // Before opset 13 an input that is not used is an empty tensor.
-  const auto given = [&](int position) { return op.has_input(position) && op.input(position).size() > 0; };
+  const auto given = [&](int position) { return op.has_input(position) && op.input(position).size() != 0; };
   if (given(2) == given(3)) fail("exactly one of scales and sizes must be given");
   if (given(2)) geometry.set_scales(op.input_reals(2));
-  if (given(3)) geometry.set_sizes(op.input_integers(3), policy);
+  if (given(3)) geometry.set_sizes(op.input_sizes(3), policy);
   if (given(1) && rule.coordinates == ResampleRule::Coordinates::TfCropAndResize)
     geometry.set_region(op.input_reals(1));
   lower(op, rule, geometry);
@@ -215,7 +233,8 @@ constexpr Operator kOperators[] = {
      "mode coordinate_transformation_mode nearest_mode cubic_coeff_a exclude_outside extrapolation_value antialias "
      "axes "
      "keep_aspect_ratio_policy",
-     "`roi`, `scales` and `sizes` are constant; linear and cubic take float32"},
+     "`roi` and `scales` are constant; `sizes` is constant or follows from shapes; linear and cubic take float32; "
+     "`keep_aspect_ratio_policy` needs fixed sizes"},
     {"Upsample", 1, upsample, "mode scales height_scale width_scale", "`scales` is constant"},
 };
 

@@ -45,17 +45,17 @@ Taps taps_around(const Expr& any_place, int count) {
           {pixel + 2, far_cubic(2 - x)}};
 }
 
-Taps zero_outside(Taps taps, int64_t size) {
+Taps zero_outside(Taps taps, const Size& size) {
   for (Tap& tap : taps) tap.inside = within(tap.pixel, size);
   return taps;
 }
 
 // The mirrors stand on the outermost pixels, or half a pixel beyond them.
-Taps mirrored(Taps taps, int64_t size, bool on_pixels) {
-  const int64_t period = on_pixels ? 2 * (size - 1) : 2 * size;
+Taps mirrored(Taps taps, const Size& size, bool on_pixels) {
+  const Size period = on_pixels ? 2 * (size - 1) : 2 * size;
   for (Tap& tap : taps) {
-    const Expr phase = modulo(tap.pixel, axis_value(std::max<int64_t>(period, 1)));
-    tap.pixel = minimum(phase, axis_value(on_pixels ? period : period - 1) - phase);
+    const Expr phase = modulo(tap.pixel, extent_value(max(period, 1)));
+    tap.pixel = minimum(phase, extent_value(on_pixels ? period : period - 1) - phase);
   }
   return taps;
 }
@@ -76,8 +76,8 @@ Expr sample(const Array& image, std::vector<Index> source, std::span<const Taps>
 }
 
 void require_sampleable(const Array& image, int taps) {
-  const Shape sizes = spatial_shape(image);
-  if (element_count(sizes) == 0) fail("an image of shape {} has no pixel to sample", shape_text(image.shape));
+  const Dims sizes = spatial_shape(image);
+  if (count_of(sizes) == 0) fail("an image of shape {} has no pixel to sample", dims_text(image.shape));
   if (std::pow(taps, sizes.size()) > kMostTaps) unsupported("interpolating in {} dimensions", sizes.size());
 }
 
@@ -91,10 +91,10 @@ void grid_sample(OpContext& op) {
   const int count = mode == "nearest" ? 1 : mode.ends_with("linear") ? 2 : 4;
   require_sampleable(image, count);
   const int rank = image.rank() - 2;
-  if (grid.rank() != image.rank() || grid.shape[0] != image.shape[0] || grid.shape.back() != rank) {
-    fail("a grid of shape {} does not fit an input of shape {}", shape_text(grid.shape), shape_text(image.shape));
+  if (grid.rank() != image.rank() || !op.unify(grid.shape[0], image.shape[0]) || !op.unify(grid.shape.back(), rank)) {
+    fail("a grid of shape {} does not fit an input of shape {}", dims_text(grid.shape), dims_text(image.shape));
   }
-  Shape shape(grid.shape.begin(), grid.shape.end() - 1);
+  Dims shape(grid.shape.begin(), grid.shape.end() - 1);
   shape.insert(shape.begin() + 1, image.shape[1]);
   const DType real = image.dtype == DType::Float64 ? image.dtype : grid.dtype;
   const Array y = op.compute("grid_sample", shape, [&](Stage&, const Indices& at) {
@@ -103,11 +103,10 @@ void grid_sample(OpContext& op) {
     entry.emplace_back();
     std::vector<Taps> axes;
     for (int d = 0; d < rank; ++d) {
-      const int64_t size = image.shape[d + 2];
-      const auto last = static_cast<double>(size - 1);
+      const Size& size = image.shape[d + 2];
       entry.back() = rank - 1 - d;
       const Expr doubled = cast(real, grid.at(entry)) + 1;
-      const Expr place = aligned ? doubled * 0.5 * last : (doubled * (last + 1) - 1) * 0.5;
+      const Expr place = aligned ? doubled * 0.5 * size_as(real, size - 1) : (doubled * size_as(real, size) - 1) * 0.5;
       const Taps taps = taps_around(place, count);
       axes.push_back(padding == "zeros"    ? zero_outside(taps, size)
                      : padding == "border" ? taps
@@ -115,25 +114,28 @@ void grid_sample(OpContext& op) {
     }
     return cast(image.dtype, sample(image, {at[0], at[1]}, axes));
   });
-  op.set_output(op.titled(y, {"grid sample", shape_text(image.shape) + ">" + shape_text(shape)}));
+  op.set_output(op.titled(y, {"grid sample", dims_text(image.shape) + ">" + dims_text(shape)}));
 }
 
 void affine_grid(OpContext& op) {
   const Array& theta = op.float_input(0);
-  Shape shape = op.input_integers(1);
+  Dims shape = op.input_sizes(1);
   const int64_t rank = std::ssize(shape) - 2;
   if (rank != 2 && rank != 3) fail("the size has {} entries instead of 4 or 5", shape.size());
-  require_shape(theta, {shape[0], rank, rank + 1}, "theta");
+  require_shape(op, theta, {shape[0], rank, rank + 1}, "theta");
   shape.erase(shape.begin() + 1);
   shape.push_back(rank);
   op.set_output(op.compute("affine_grid", shape, [&](Stage&, const Indices& at) {
     Expr place = theta.at({at[0], at.back(), rank});
     for (int64_t column = 0; column < rank; ++column) {
       // From -1 to 1, at the outermost pixels' centres or edges. A lone centre stands at -1.
-      const int64_t size = shape[rank - column];
-      const int64_t span = op.flag("align_corners") ? size - 1 : size;
-      const Expr steps = cast(theta.dtype, axis_value(at[rank - column] * 2 + 1 - size));
-      const Expr coordinate = span == 0 ? like(steps, -1) : steps / static_cast<double>(span);
+      const Size& size = shape[rank - column];
+      const Expr span = size_as(theta.dtype, op.flag("align_corners") ? size - 1 : size);
+      const Expr steps = cast(theta.dtype, offset_value(at[rank - column] * 2, 1 - size));
+      Expr coordinate = steps / span;
+      if (size.low() <= (op.flag("align_corners") ? 1 : 0)) {
+        coordinate = size.is_fixed() ? like(steps, -1) : select(is_zero(span), like(steps, -1), coordinate);
+      }
       place = place + theta.at({at[0], at.back(), column}) * coordinate;
     }
     return place;
@@ -144,14 +146,14 @@ void affine_grid(OpContext& op) {
 Array deformed_columns(OpContext& op, const Window& window, int64_t offset_groups) {
   const Array& image = op.input(0);
   const auto rank = std::ssize(window);
-  Shape each = {image.shape[0], offset_groups};
+  Dims each = {image.shape[0], offset_groups};
   for (const WindowAxis& axis : window) each.push_back(axis.kernel);
-  const int64_t taps = element_count(Shape(each.begin() + 1, each.end()));
-  require_shape(op.input(2), output_shape(image.shape[0], taps * rank, window), "the offsets");
-  if (op.has_input(4)) require_shape(op.input(4), output_shape(image.shape[0], taps, window), "the mask");
+  const Size taps = count_of(Dims(each.begin() + 1, each.end()));
+  require_shape(op, op.input(2), output_shape(image.shape[0], taps * rank, window), "the offsets");
+  if (op.has_input(4)) require_shape(op, op.input(4), output_shape(image.shape[0], taps, window), "the mask");
   for (const WindowAxis& axis : window) each.push_back(axis.output);
-  Shape shape = each;
-  shape.insert(shape.begin() + 2, image.shape[1] / offset_groups);
+  Dims shape = each;
+  shape.insert(shape.begin() + 2, image.shape[1].fixed() / offset_groups);
   return op.compute("deform", shape, [&](Stage&, const Indices& at) {
     Affine tap = at[1];
     for (int64_t d = 0; d < rank; ++d) tap = tap * window[d].kernel + at[3 + d];
@@ -160,12 +162,12 @@ Array deformed_columns(OpContext& op, const Window& window, int64_t offset_group
     std::vector<Taps> axes;
     for (int64_t d = 0; d < rank; ++d) {
       const WindowAxis& axis = window[d];
-      const Expr usual = axis_value(entry[2 + d] * axis.stride + at[3 + d] * axis.dilation - axis.before);
+      const Expr usual = offset_value(entry[2 + d] * axis.stride + at[3 + d] * axis.dilation, -axis.before);
       entry[1] = tap * rank + d;
       axes.push_back(zero_outside(taps_around(cast(image.dtype, usual) + op.input(2).at(entry), 2), axis.input));
     }
     entry[1] = tap;
-    const Expr value = sample(image, {at[0], at[1] * shape[2] + at[2]}, axes);
+    const Expr value = sample(image, {at[0], at[1] * shape[2].fixed() + at[2]}, axes);
     return op.has_input(4) ? value * op.input(4).at(entry) : value;
   });
 }
@@ -178,24 +180,24 @@ void deformable_convolution(OpContext& op) {
     if (op.has_input(position)) require_same_type({image, op.input(position)});
   }
   require_sampleable(image, 2);
-  const Shape kernel = spatial_shape(weights);
+  const Shape kernel = fixed_shape(spatial_shape(weights));
   const Window window = sliding_window(op, image, kernel);
   const int64_t groups = op.integer("group", 1);
   const int64_t offset_groups = op.integer("offset_group", 1);
-  const int64_t filters = weights.shape[0];
-  if (groups < 1 || offset_groups < 1 || image.shape[1] % offset_groups != 0 || filters % groups != 0 ||
-      element_count({weights.shape[1], groups}) != image.shape[1] || op.integers("kernel_shape", kernel) != kernel) {
+  const int64_t filters = weights.shape[0].fixed();
+  if (groups < 1 || offset_groups < 1 || image.shape[1].fixed() % offset_groups != 0 || filters % groups != 0 ||
+      count_of({weights.shape[1], groups}) != image.shape[1] || op.integers("kernel_shape", kernel) != kernel) {
     fail("an input of shape {} does not fit weights of shape {}, their kernel_shape or their groups",
-         shape_text(image.shape), shape_text(weights.shape));
+         dims_text(image.shape), dims_text(weights.shape));
   }
-  const Shape shape = output_shape(image.shape[0], filters, window);
-  const int64_t depth = weights.shape[1] * element_count(kernel);
-  const int64_t pixels = element_count(Shape(shape.begin() + 2, shape.end()));
+  const Dims shape = output_shape(image.shape[0], filters, window);
+  const Size depth = weights.shape[1] * element_count(kernel);
+  const Size pixels = count_of(Dims(shape.begin() + 2, shape.end()));
   const Array columns = op.reshape(deformed_columns(op, window, offset_groups), {shape[0], groups, depth, pixels});
   const Array y =
       op.reshape(op.call("MatMul", {op.reshape(weights, {groups, filters / groups, depth}), columns}), shape);
   if (!op.has_input(3)) return op.set_output(y);
-  require_shape(op.input(3), {filters}, "the bias");
+  require_shape(op, op.input(3), {filters}, "the bias");
   op.set_output(
       op.compute("bias", shape, [&](Stage&, const Indices& at) { return y.at(at) + op.input(3).at({at[1]}); }));
 }
@@ -209,15 +211,15 @@ void roi_align(OpContext& op) {
   require_same_type({image, regions});
   require_rank(image, 4, 4, "the input");
   require_sampleable(image, 2);
-  require_shape(images, {images.size()}, "batch_indices");
-  require_shape(regions, {images.size(), 4}, "the regions");
+  require_shape(op, images, {images.size()}, "batch_indices");
+  require_shape(op, regions, {images.size(), 4}, "the regions");
   require_positions(op, images, image.shape[0]);
   const Op combine = op.choice("mode", {"avg", "max"}) == "avg" ? Op::Add : Op::Max;
   const bool shifted = op.opset() >= 16 &&
                        op.choice("coordinate_transformation_mode", {"half_pixel", "output_half_pixel"}) == "half_pixel";
   const int64_t ratio = op.integer("sampling_ratio", 0);
   if (ratio <= 0) unsupported("sampling_ratio = {}, with which data decides the number of samples", ratio);
-  const Shape shape = {images.size(), image.shape[1], op.integer("output_height", 1), op.integer("output_width", 1)};
+  const Dims shape = {images.size(), image.shape[1], op.integer("output_height", 1), op.integer("output_width", 1)};
   const auto samples = static_cast<double>(ratio);
   const Array y = op.compute("roi_align", shape, [&](Stage& stage, const Indices& at) {
     std::vector<Taps> axes;
@@ -227,24 +229,24 @@ void roi_align(OpContext& op) {
       };
       const Expr start = edge(3 - d);
       const Expr extent = edge(5 - d) - start;
-      const Expr bin = (shifted ? extent : maximum(extent, like(extent, 1))) / static_cast<double>(shape[d]);
+      const Expr bin = (shifted ? extent : maximum(extent, like(extent, 1))) / size_as(image.dtype, shape[d]);
       const Expr step = cast(image.dtype, axis_value(stage.add_reduction(d == 2 ? "sh" : "sw", ratio))) + 0.5;
       const Expr place = start + cast(image.dtype, axis_value(at[d])) * bin + step * bin / samples;
-      const auto size = static_cast<double>(image.shape[d]);
-      for (Tap& tap : axes.emplace_back(taps_around(clamped(place, 0, size - 1), 2))) {
-        tap.inside = both(at_most(like(place, -1), place), at_most(place, like(place, size)));
+      const Expr inside = minimum(maximum(place, like(place, 0)), size_as(image.dtype, image.shape[d] - 1));
+      for (Tap& tap : axes.emplace_back(taps_around(inside, 2))) {
+        tap.inside = both(at_most(like(place, -1), place), at_most(place, size_as(image.dtype, image.shape[d])));
       }
     }
     stage.reducer = combine;
     if (combine == Op::Add) stage.epilogue = reduced(image.dtype) / (samples * samples);
     return sample(image, {Index(0, cast(DType::Int64, images.at({at[0]}))), at[1]}, axes, combine);
   });
-  op.set_output(op.titled(y, {"roi align", shape_text(image.shape) + ">" + shape_text(shape)}));
+  op.set_output(op.titled(y, {"roi align", dims_text(image.shape) + ">" + dims_text(shape)}));
 }
 
 constexpr Operator kOperators[] = {
     {"GridSample", 16, grid_sample, "align_corners mode padding_mode"},
-    {"AffineGrid", 20, affine_grid, "align_corners", "`size` is constant"},
+    {"AffineGrid", 20, affine_grid, "align_corners", "`size` is constant or follows from shapes"},
     {"DeformConv", 19, deformable_convolution, "dilations group kernel_shape offset_group pads strides"},
     {"RoiAlign", 10, roi_align,
      "coordinate_transformation_mode mode output_height output_width sampling_ratio spatial_scale",

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <map>
-#include <numeric>
 
 #include "ops/families.h"
 #include "ops/operands.h"
@@ -70,21 +69,26 @@ Output length(OpContext& op, const Container* first) {
   return std::nullopt;
 }
 
-std::vector<int64_t> split_lengths(const OpContext& op, int64_t total) {
-  std::vector<int64_t> lengths = op.has_input(1) ? op.input_integers(1) : std::vector<int64_t>{1};
+// How many parts there are decides the graph, so each number that the sizes allow has a case of its own.
+int64_t decided_count(const OpContext& op, const Size& count) {
+  check_length(count.high());
+  int64_t value = count.high();
+  while (op.decide(less(count, value))) --value;
+  return value;
+}
+
+Dims split_lengths(OpContext& op, const Size& total) {
+  Dims lengths = op.has_input(1) ? op.input_sizes(1) : Dims{1};
   if (op.has_input(1) && op.input(1).rank() > 0) {
     check_length(std::ssize(lengths));
-    const auto fits = [&](int64_t part) { return part >= 0 && part <= total; };
-    if (!std::ranges::all_of(lengths, fits) || std::reduce(lengths.begin(), lengths.end()) != total) {
-      fail("[{}] does not split {}", fmt::join(lengths, ", "), total);
-    }
+    require_parts(op, lengths, total,
+                  [&] { return fmt::format("[{}] does not split {}", fmt::join(lengths, ", "), total); });
     return lengths;
   }
-  const int64_t each = lengths.front();
-  if (each < 1) fail("it cannot split into parts of {}", each);
-  check_length(ceil_div(total, each));
-  lengths.assign(total / each, each);
-  if (total % each != 0) lengths.push_back(total % each);
+  const Size each = lengths.front();
+  if (op.decide(less(each, 1))) fail("it cannot split into parts of {}", each);
+  lengths.assign(decided_count(op, ceil_div(total, each)), each);
+  if (!lengths.empty()) lengths.back() = total - each * (std::ssize(lengths) - 1);
   return lengths;
 }
 
@@ -92,11 +96,11 @@ Output split(OpContext& op, const Container*) {
   const Array& x = op.input(0);
   const int axis = resolve_axis(op.integer("axis", 0), x.rank());
   const bool keeps_axis = op.has_input(1) || op.flag("keepdims", true);
-  Shape without_axis = x.shape;
+  Dims without_axis = x.shape;
   without_axis.erase(without_axis.begin() + axis);
   Container sequence;
-  int64_t start = 0;
-  for (const int64_t count : split_lengths(op, x.shape[axis])) {
+  Size start;
+  for (const Size& count : split_lengths(op, x.shape[axis])) {
     const Array part = op.slice(x, axis, start, count);
     sequence.elements.push_back(keeps_axis ? part.id : op.reshape(part, without_axis).id);
     start += count;
@@ -109,7 +113,7 @@ Output concat(OpContext& op, const Container* first) {
   OptionalArrays parts;
   for (const TensorId element : elements_of(first)) {
     const Array part = op.array(element);
-    Shape shape = part.shape;
+    Dims shape = part.shape;
     if (stacks) shape.insert(shape.begin() + resolve_axis(op.integer("axis"), part.rank() + 1), 1);
     parts.emplace_back(op.reshape(part, shape));
   }
@@ -157,7 +161,7 @@ constexpr Operator kOperators[] = {
     {"SequenceInsert", 11, listed, "", "the position is constant"},
     {"SequenceLength", 11, listed},
     {"SequenceMap", 17, listed, "body"},
-    {"SplitToSequence", 11, listed, "axis keepdims", "split is constant"},
+    {"SplitToSequence", 11, listed, "axis keepdims", "split is constant, or follows from sizes"},
 };
 
 }  // namespace

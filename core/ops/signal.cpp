@@ -8,8 +8,10 @@
 #include <numbers>
 #include <numeric>
 
+#include "ops/borders.h"
 #include "ops/casts.h"
 #include "ops/families.h"
+#include "ops/size_needs.h"
 #include "ops/formulas.h"
 #include "ops/operands.h"
 
@@ -117,16 +119,17 @@ TensorData fourier_matrix(const Transform& transform, int64_t inputs, int64_t pa
 // Along the last dimension but one. A short signal counts as padded with zeros, and a long one is cut.
 Array transformed(OpContext& op, const Array& x, const Transform& transform) {
   const int axis = x.rank() - 2;
-  const int64_t inputs = std::min(x.shape[axis], transform.most_inputs());
-  const int64_t parts = x.shape.back();
+  const int64_t inputs = std::min(x.shape[axis].high(), transform.most_inputs());
+  const int64_t parts = x.shape.back().fixed();
   if (parts != 1 && parts != 2) fail("the last dimension must be 1 or 2, for real or complex values");
   if (transform.one_sided && parts != (transform.inverse ? 2 : 1)) fail("onesided is for real signals alone");
   const int64_t columns = transform.outputs() * transform.output_parts();
   if (inputs * parts > kLargestMatrix / columns) unsupported("a transform of length {}", transform.length);
   const Array matrix = op.deferred_constant(DType::Float64, {inputs * parts, columns},
                                             [=] { return fourier_matrix(transform, inputs, parts); });
-  Shape shape(x.shape.begin(), x.shape.end() - 2);
-  const Array rows = op.reshape(op.slice(x, axis, 0, inputs), {element_count(shape), inputs * parts});
+  Dims shape(x.shape.begin(), x.shape.end() - 2);
+  const Array signal = lengthened(op, op.slice(x, axis, 0, min(x.shape[axis], inputs)), axis, inputs);
+  const Array rows = op.reshape(signal, {count_of(shape), inputs * parts});
   const Array product = op.call("MatMul", {cast_array(op, rows, DType::Float64), matrix});
   op.titled(product, {"dft", fmt::format("{} of {}", rows.shape[0], transform.length)});
   shape.insert(shape.end(), {transform.outputs(), transform.output_parts()});
@@ -139,10 +142,10 @@ void dft(OpContext& op) {
   const int64_t asked = op.opset() < 20 ? op.integer("axis", 1) : op.has_input(2) ? known_integer(op, 2) : -2;
   const int axis = resolve_axis(asked, x.rank());
   if (axis == x.rank() - 1) fail("the last dimension holds the parts of a number, and cannot be the axis");
-  Transform transform{x.shape[axis], op.flag("inverse"), op.flag("onesided")};
+  Transform transform{1, op.flag("inverse"), op.flag("onesided")};
   if (transform.inverse && !transform.one_sided) unsupported("inverse = 1 without onesided");
-  if (transform.inverse) transform.length = 2 * (x.shape[axis] - 1);
-  if (op.has_input(1)) transform.length = positive_input(op, 1, "dft_length");
+  const Size whole = transform.inverse ? 2 * (x.shape[axis] - 1) : x.shape[axis];
+  transform.length = op.has_input(1) ? positive_input(op, 1, "dft_length") : whole.fixed();
   if (transform.length < 1) fail("the signal is too short");
   std::vector<int> swap = axis_range(0, x.rank());
   std::swap(swap[axis], swap[x.rank() - 2]);
@@ -153,11 +156,12 @@ void stft(OpContext& op) {
   const Array& x = op.float_input(0);
   require_rank(x, 3, 3, "the signal");
   const int64_t step = positive_input(op, 1, "frame_step");
-  int64_t length = op.has_input(2) ? op.float_input(2).size() : x.shape[1];
-  if (op.has_input(3)) length = positive_input(op, 3, "frame_length");
-  if (op.has_input(2)) require_shape(op.input(2), {length}, "the window");
-  if (length < 1 || length > x.shape[1]) fail("a frame of {} does not fit a signal of {}", length, x.shape[1]);
-  const Shape shape = {x.shape[0], (x.shape[1] - length) / step + 1, length, x.shape[2]};
+  const Size whole = op.has_input(2) ? op.float_input(2).size() : x.shape[1];
+  const int64_t length = op.has_input(3) ? positive_input(op, 3, "frame_length") : whole.fixed();
+  if (op.has_input(2)) require_shape(op, op.input(2), {length}, "the window");
+  if (length < 1) fail("a frame of {} does not fit a signal of {}", length, x.shape[1]);
+  require_at_most(op, length, x.shape[1], "a frame of {} does not fit a signal of {}", length, x.shape[1]);
+  const Dims shape = {x.shape[0], floor_div(x.shape[1] - length, step) + 1, length, x.shape[2]};
   const Array frames = op.compute("frames", shape, [&](Stage&, const Indices& at) {
     const Expr sample = cast(DType::Float64, x.at({at[0], at[1] * step + at[2], at[3]}));
     return op.has_input(2) ? sample * cast(DType::Float64, op.input(2).at({at[2]})) : sample;
@@ -170,7 +174,7 @@ constexpr std::string_view kSize = "`size` is constant";
 
 constexpr Operator kOperators[] = {
     {"DFT", 17, dft, "axis inverse onesided",
-     "`dft_length` and `axis` are constant; `inverse` needs `onesided`; a dense product, for lengths up to 2,896, or "
+     "`dft_length` and `axis` are constant; an axis that varies needs `dft_length`; `inverse` needs `onesided`; a dense product, for lengths up to 2,896, or "
      "5,791 if one-sided"},
     {"STFT", 17, stft, "onesided", "`frame_step` and `frame_length` are constant; frames as long as DFT takes"},
     {"HannWindow", 17, [](OpContext& op) { cosine_window(op, 0.5, 0.5, 0); }, kWindow, kSize},

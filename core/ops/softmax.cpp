@@ -21,7 +21,7 @@ void softmax(OpContext& op) {
   const Array powers = op.map("exp", {x, largest}, [](const auto& e) { return exponential(e[0] - e[1]); });
   const Array share =
       op.reduce("sum", powers, axes, Op::Add, {}, [](const Expr& sum) { return literal(sum.dtype(), 1.0) / sum; });
-  op.titled(share, {"softmax", shape_text(x.shape), {}, Title::Kind::Softmax});
+  op.titled(share, {"softmax", dims_text(x.shape), {}, Title::Kind::Softmax});
   op.set_output(op.map("softmax", {powers, share}, [](const auto& e) { return e[0] * e[1]; }));
 }
 
@@ -38,7 +38,7 @@ void log_softmax(OpContext& op) {
       op.reduce("sum", shifted, axes, Op::Add, [&](const Expr& e) { return select(is_peak(e), zero, exponential(e)); });
   const Array log_sum = op.map(
       "log", {peaks, rest}, [&](const auto& e) { return compute(Op::Log1p, {e[0] - literal(x.dtype, 1.0) + e[1]}); });
-  op.titled(rest, {"log softmax", shape_text(x.shape)});
+  op.titled(rest, {"log softmax", dims_text(x.shape)});
   op.set_output(op.map("log_softmax", {shifted, log_sum}, [](const auto& e) { return e[0] - e[1]; }));
 }
 

@@ -6,6 +6,7 @@
 #include <bit>
 
 #include "ops/families.h"
+#include "ops/size_needs.h"
 #include "ops/formulas.h"
 #include "ops/operands.h"
 
@@ -16,7 +17,7 @@ using namespace formula;
 
 class Tournament {
  public:
-  Tournament(Array rows, int64_t k, bool largest)
+  Tournament(Array rows, const Size& k, bool largest)
       : rows_(std::move(rows)),
         n_(rows_.shape[1]),
         k_(k),
@@ -26,10 +27,10 @@ class Tournament {
   // The best positions of each row, best first.
   Array run(OpContext& op) const {
     std::vector<Stage> stages = {leaves()};
-    if (n_ > 1) stages.push_back(matches());
+    if (n_ != 1) stages.push_back(matches());
     stages.push_back(results());
     const Array slots = op.define("tournament", DType::Int64, slots_.shape, stages);
-    return op.slice(op.titled(slots, {"top", fmt::format("{} of {}", k_, shape_text(rows_.shape))}), 1, 2 * n_, k_);
+    return op.slice(op.titled(slots, {"top", fmt::format("{} of {}", k_, dims_text(rows_.shape))}), 1, 2 * n_, k_);
   }
 
  private:
@@ -50,16 +51,18 @@ class Tournament {
 
   Stage leaves() const {
     Stage stage{.name = "leaves"};
-    stage.body = axis_value(cover(stage, slots_.shape)[1] - n_);
+    stage.body = offset_value(cover(stage, slots_.shape)[1], -n_);
     return stage;
   }
 
   Stage matches() const {
     Stage stage{.name = "matches", .ordered = true};
     const Affine row = stage.add_axis("row", rows_.shape[0]);
-    const Affine slot = Affine(n_ - 1) - stage.add_axis("match", n_ - 1);
-    stage.store.indices = {row, slot};
-    stage.body = winner(row, slots_.at({row, slot * 2}), slots_.at({row, slot * 2 + 1}));
+    // A row that varies may have one element, and no axis is empty. So it plays one more match, for slot 0.
+    const Affine match = stage.add_axis("match", n_.is_fixed() ? n_ - 1 : n_);
+    const auto player = [&](int which) { return slots_.gather({row, offset_index(match * -2, 2 * n_ - 2 + which)}); };
+    stage.store.indices = {row, offset_index(match * -1, n_ - 1)};
+    stage.body = winner(row, player(0), player(1));
     return stage;
   }
 
@@ -67,20 +70,21 @@ class Tournament {
   Stage results() const {
     Stage stage{.name = "results", .ordered = true};
     const Affine row = stage.add_axis("row", rows_.shape[0]);
-    const Affine result = stage.add_axis("rank", k_) + 2 * n_;
-    const Expr step =
-        axis_value(stage.add_axis("step", static_cast<int64_t>(std::bit_width(static_cast<uint64_t>(2 * n_ - 1))) + 1));
-    const Expr slot = compute(Op::ShiftRight, {slots_.at({row, result}) + axis_value(n_), step - 1});
+    const Affine rank = stage.add_axis("rank", k_);
+    const auto levels = static_cast<int64_t>(std::bit_width(static_cast<uint64_t>(2 * n_.high() - 1)));
+    const Expr step = axis_value(stage.add_axis("step", levels + 1));
+    const Expr best = slots_.gather({row, offset_index(rank, 2 * n_)});
+    const Expr slot = compute(Op::ShiftRight, {best + extent_value(n_), step - 1});
     const Expr replayed =
         winner(row, slots_.gather({row, Index(0, slot * 2)}), slots_.gather({row, Index(1, slot * 2)}));
-    stage.store.indices = {row, Index(0, select(is_zero(step), axis_value(result), slot))};
+    stage.store.indices = {row, Index(0, select(is_zero(step), offset_value(rank, 2 * n_), slot))};
     stage.body = select(is_zero(step), slots_.at({row, 1}), select(is_zero(step - 1), like(step, -1), replayed));
     return stage;
   }
 
   Array rows_;
-  int64_t n_;
-  int64_t k_;
+  Size n_;
+  Size k_;
   bool largest_;
   Array slots_;
 };
@@ -89,19 +93,21 @@ class Tournament {
 void top_k(OpContext& op) {
   const Array& x = number_input(op, 0);
   const int axis = resolve_axis(op.integer("axis", -1), x.rank());
-  const int64_t k = op.has("k") ? op.integer("k") : known_integer(op, 1);
-  const int64_t n = x.shape[axis];
-  if (k < 0 || k > n) fail("k is {}, but the axis has {} elements", k, n);
+  const Size k = op.has("k") ? op.integer("k") : known_size(op, 1);
+  const Size& n = x.shape[axis];
+  require_at_most(op, 0, k, "k is {}, but the axis has {} elements", k, n);
+  require_at_most(op, k, n, "k is {}, but the axis has {} elements", k, n);
   std::vector<int> swap = axis_range(0, x.rank());
   std::swap(swap[axis], swap.back());
   const Array turned = op.transpose(x, swap);
-  Shape shape = turned.shape;
+  Dims shape = turned.shape;
   shape.back() = k;
   Array positions;
-  if (element_count(shape) == 0) {
-    positions = op.constant(TensorData(DType::Int64, shape, Bytes()));
+  if (x.size() == 0 || op.decide(at_most(k, 0))) {
+    positions = op.expand(op.scalar(DType::Int64, 0), shape);
   } else {
-    const Tournament tournament(op.reshape(turned, {x.size() / n, n}), k, op.flag("largest", true));
+    const Size rows = count_of({shape.begin(), shape.end() - 1});
+    const Tournament tournament(op.reshape(turned, {rows, n}), k, op.flag("largest", true));
     positions = op.reshape(tournament.run(op), shape);
   }
   positions = op.transpose(positions, swap);
@@ -110,7 +116,7 @@ void top_k(OpContext& op) {
 }
 
 constexpr Operator kOperators[] = {
-    {"TopK", 1, top_k, "axis k largest sorted", "`K` is constant; runs on one thread"},
+    {"TopK", 1, top_k, "axis k largest sorted", "`K` is constant or follows from shapes; runs on one thread"},
 };
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "ops/families.h"
+#include "ops/operands.h"
 
 namespace tilesmith {
 namespace {
@@ -25,20 +26,40 @@ void dropout(OpContext& op) {
   if (op.wants_output(1)) op.set_output(1, op.expand(op.scalar(op.opset() < 10 ? x.dtype : DType::Bool, 1), x.shape));
 }
 
+// Of their element counts. Sizes that both have cancel first, whatever their formulas' bounds allow.
+Size quotient_of(Dims dividend, Dims divisor) {
+  std::erase_if(divisor, [&](const Size& size) {
+    const auto same = std::ranges::find(dividend, size);
+    if (same == dividend.end()) return false;
+    dividend.erase(same);
+    return true;
+  });
+  return floor_div(count_of(dividend), count_of(divisor));
+}
+
 void reshape(OpContext& op) {
   const Array& x = op.input(0);
-  const std::vector<int64_t> asked = op.has("shape") ? op.integers("shape") : op.input_integers(1);
-  const auto refuse_shape = [&] { fail("{} cannot be reshaped to [{}]", shape_text(x.shape), fmt::join(asked, ", ")); };
-  Shape shape = asked;
+  const Dims asked = op.has("shape") ? dims_of(op.integers("shape")) : op.input_sizes(1);
+  const auto refusal = [&] {
+    return fmt::format("{} cannot be reshaped to [{}]", dims_text(x.shape), fmt::join(asked, ", "));
+  };
+  Dims shape = asked;
   for (int d = 0; d < std::ssize(shape); ++d) {
-    if (shape[d] != 0 || op.flag("allowzero")) continue;
-    if (d >= x.rank()) refuse_shape();
+    if (op.decide(equal(shape[d], -1))) shape[d] = -1;
+    const bool is_kept_anyway = d < x.rank() && shape[d] == x.shape[d];
+    if (op.flag("allowzero") || is_kept_anyway || !op.decide(equal(shape[d], 0))) continue;
+    if (d >= x.rank()) fail("{}", refusal());
     shape[d] = x.shape[d];
   }
   if (const auto open = std::ranges::find(shape, -1); open != shape.end()) {
     *open = 1;
-    if (std::ranges::min(shape) < 1 || x.size() % element_count(shape) != 0) refuse_shape();
-    *open = x.size() / element_count(shape);
+    const auto need = [&] {
+      return fmt::format("needs {} to fit the shape [{}]", dims_text(x.shape), fmt::join(asked, ", "));
+    };
+    for (const Size& size : shape) op.require(less(0, size), need, refusal);
+    const Size rest = quotient_of(x.shape, shape);
+    op.require(equal(rest * count_of(shape), x.size()), need, refusal);
+    *open = rest;
   }
   op.set_output(op.reshape(x, shape));
 }
@@ -47,16 +68,16 @@ void flatten(OpContext& op) {
   const Array& x = op.input(0);
   const int64_t axis = op.integer("axis", 1);
   const auto middle = x.shape.begin() + (axis == x.rank() ? axis : resolve_axis(axis, x.rank()));
-  op.set_output(op.reshape(x, {element_count({x.shape.begin(), middle}), element_count({middle, x.shape.end()})}));
+  op.set_output(op.reshape(x, {count_of(Dims(x.shape.begin(), middle)), count_of(Dims(middle, x.shape.end()))}));
 }
 
 void squeeze(OpContext& op) {
   const Array& x = op.input(0);
   const std::vector<int> axes = resolve_axes(op.attribute_or_input("axes", 1).value_or(Shape{}), x.rank());
-  Shape shape;
+  Dims shape;
   for (int d = 0; d < x.rank(); ++d) {
-    const bool removed = axes.empty() ? x.shape[d] == 1 : std::ranges::find(axes, d) != axes.end();
-    if (removed && x.shape[d] != 1) fail("axis {} of {} does not have a size of 1", d, shape_text(x.shape));
+    const bool removed = axes.empty() ? op.decide(equal(x.shape[d], 1)) : std::ranges::find(axes, d) != axes.end();
+    if (removed && !op.unify(x.shape[d], 1)) fail("axis {} of {} does not have a size of 1", d, dims_text(x.shape));
     if (!removed) shape.push_back(x.shape[d]);
   }
   op.set_output(op.reshape(x, shape));
@@ -68,7 +89,7 @@ void unsqueeze(OpContext& op) {
   if (listed.size() > kMaxRank) fail("it adds {} dimensions, and the limit is {}", listed.size(), kMaxRank);
   std::vector<int> axes = resolve_axes(listed, x.rank() + static_cast<int>(listed.size()));
   std::ranges::sort(axes);
-  Shape shape = x.shape;
+  Dims shape = x.shape;
   for (const int axis : axes) shape.insert(shape.begin() + axis, 1);
   op.set_output(op.reshape(x, shape));
 }
@@ -80,7 +101,7 @@ void transpose(OpContext& op) {
   op.set_output(op.transpose(x, resolve_axes(op.integers("perm", reversed), x.rank())));
 }
 
-void expand(OpContext& op) { op.set_output(op.expand(op.input(0), op.input_integers(1))); }
+void expand(OpContext& op) { op.set_output(op.expand(op.input(0), op.input_sizes(1))); }
 
 void concat(OpContext& op) {
   std::vector<Array> parts = op.inputs();
@@ -95,25 +116,40 @@ void split(OpContext& op) {
   const Array& x = op.input(0);
   const int axis = resolve_axis(op.integer("axis", 0), x.rank());
   const int64_t count = op.output_count();
-  std::vector<int64_t> sizes = op.attribute_or_input("split", 1).value_or(Shape{});
+  const Size& length = x.shape[axis];
+  Dims sizes = op.attribute_or_sizes("split", 1).value_or(Dims());
   if (count == 0 || op.integer("num_outputs", count) != count) fail("num_outputs differs from its number of outputs");
-  if (sizes.empty()) {
-    const int64_t each = ceil_div(x.shape[axis], count);
-    if (op.opset() < 18 && each * count != x.shape[axis]) fail("{} does not split into {} parts", x.shape[axis], count);
-    for (int64_t i = 0; i < count; ++i) sizes.push_back(std::clamp<int64_t>(x.shape[axis] - i * each, 0, each));
+  if (sizes.empty() && op.opset() < 18) {
+    op.require(
+        equal(remainder(length, count), 0),
+        [&] { return fmt::format("needs {} to be a multiple of {}", length, count); },
+        [&] { return fmt::format("{} does not split into {} parts", length, count); });
+    sizes.assign(count, floor_div(length, count));
+  } else if (sizes.empty()) {
+    const Size each = ceil_div(length, count);
+    for (int64_t i = 0; i < count; ++i) sizes.push_back(op.least(op.greatest(length - each * i, 0), each));
   }
-  if (std::ssize(sizes) != count || std::ranges::min(sizes) < 0 || std::ranges::max(sizes) > x.shape[axis] ||
-      std::reduce(sizes.begin(), sizes.end()) != x.shape[axis]) {
-    fail("[{}] does not split {} into {} parts", fmt::join(sizes, ", "), x.shape[axis], count);
-  }
-  int64_t start = 0;
+  const auto refusal = [&] {
+    return fmt::format("[{}] does not split {} into {} parts", fmt::join(sizes, ", "), length, count);
+  };
+  if (std::ssize(sizes) != count) fail("{}", refusal());
+  require_parts(op, sizes, length, refusal);
+  Size start;
   for (int i = 0; i < count; start += sizes[i++]) op.set_output(i, op.slice(x, axis, start, sizes[i]));
+}
+
+// A start or an end of a slice as a position from `low` to `high`. A negative one counts back from `size`.
+Size slice_position(const OpContext& op, const Size& given, const Size& size, const Size& low, const Size& high) {
+  // Exporters write the ends of int64 for "all", which no sum may take.
+  const int64_t far = size.high() + 1;
+  const Size near = given.is_fixed() ? std::clamp(given.fixed(), -far, far) : given;
+  return op.least(op.greatest(op.decide(less(near, 0)) ? near + size : near, low), high);
 }
 
 void slice(OpContext& op) {
   Array x = op.input(0);
-  const std::vector<int64_t> starts = op.has("starts") ? op.integers("starts") : op.input_integers(1);
-  const std::vector<int64_t> ends = op.has("ends") ? op.integers("ends") : op.input_integers(2);
+  const Dims starts = op.has("starts") ? dims_of(op.integers("starts")) : op.input_sizes(1);
+  const Dims ends = op.has("ends") ? dims_of(op.integers("ends")) : op.input_sizes(2);
   std::vector<int64_t> first_axes(starts.size());
   std::iota(first_axes.begin(), first_axes.end(), 0);
   const std::vector<int> axes = resolve_axes(op.attribute_or_input("axes", 3).value_or(first_axes), x.rank());
@@ -123,14 +159,14 @@ void slice(OpContext& op) {
   }
   for (size_t i = 0; i < axes.size(); ++i) {
     if (steps[i] == 0) fail("a step is 0");
-    const int64_t size = x.shape[axes[i]];
+    const Size size = x.shape[axes[i]];
     if (size == 0) continue;
-    const int64_t step = std::clamp(steps[i], -size, size);
-    const int64_t last = step > 0 ? size : size - 1;
-    const int64_t start = std::clamp<int64_t>(starts[i] + (starts[i] < 0 ? size : 0), 0, last);
-    const int64_t end = std::clamp<int64_t>(ends[i] + (ends[i] < 0 ? size : 0), step > 0 ? 0 : -1, last);
-    const int64_t count = step > 0 ? ceil_div(end - start, step) : ceil_div(start - end, -step);
-    x = op.slice(x, axes[i], start, std::max<int64_t>(count, 0), step);
+    const int64_t step = std::clamp(steps[i], -size.high(), size.high());
+    const Size last = step > 0 ? size : size - 1;
+    const Size start = slice_position(op, starts[i], size, 0, last);
+    const Size end = slice_position(op, ends[i], size, step > 0 ? 0 : -1, last);
+    const Size count = step > 0 ? ceil_div(end - start, step) : ceil_div(start - end, -step);
+    x = op.slice(x, axes[i], start, op.greatest(count, 0), step);
   }
   op.set_output(x);
 }

@@ -5,6 +5,9 @@
 
 #include <algorithm>
 
+#include "ops/borders.h"
+#include "ops/size_needs.h"
+
 namespace tilesmith {
 namespace {
 
@@ -26,13 +29,13 @@ std::vector<int64_t> setting(const OpContext& op, std::string_view name, size_t 
 
 }  // namespace
 
-Shape spatial_shape(const Array& image) {
-  if (image.rank() < 3) fail("an input of shape {} has no spatial dimension", shape_text(image.shape));
+Dims spatial_shape(const Array& image) {
+  if (image.rank() < 3) fail("an input of shape {} has no spatial dimension", dims_text(image.shape));
   return {image.shape.begin() + 2, image.shape.end()};
 }
 
 Window read_window(const OpContext& op, const Array& image, const Shape& kernel) {
-  const Shape sizes = spatial_shape(image);
+  const Dims sizes = spatial_shape(image);
   const size_t rank = sizes.size();
   checked(kernel, "kernel_shape", rank, 1);
   const std::vector<int64_t> strides = setting(op, "strides", rank, 1);
@@ -45,57 +48,62 @@ Window read_window(const OpContext& op, const Array& image, const Shape& kernel)
   return window;
 }
 
-Window sliding_window(const OpContext& op, const Array& image, const Shape& kernel) {
+Window sliding_window(OpContext& op, const Array& image, const Shape& kernel) {
   const std::string auto_pad = op.choice("auto_pad", {"NOTSET", "", "VALID", "SAME_UPPER", "SAME_LOWER"});
   Window window = read_window(op, image, kernel);
   for (WindowAxis& axis : window) {
     if (auto_pad == "VALID") axis.before = axis.after = 0;
     if (auto_pad.starts_with("SAME")) {
-      const int64_t steps = ceil_div(axis.input, axis.stride) - 1;
-      const int64_t total = std::max<int64_t>(steps * axis.stride + axis.span() - axis.input, 0);
-      axis.before = auto_pad == "SAME_UPPER" ? total / 2 : total - total / 2;
+      const Size steps = ceil_div(axis.input, axis.stride) - 1;
+      const Size total = max(steps * axis.stride + axis.span() - axis.input, 0);
+      axis.before = auto_pad == "SAME_UPPER" ? floor_div(total, 2) : ceil_div(total, 2);
       axis.after = total - axis.before;
+      axis.output = steps + 1;
+      continue;
     }
-    const int64_t room = axis.before + axis.input + axis.after - axis.span();
+    const Size room = axis.before + axis.input + axis.after - axis.span();
     axis.output = floor_div(room, axis.stride) + 1;
-    // The extra window must start inside the input or the padding before it.
-    if (op.flag("ceil_mode") && room % axis.stride != 0 && axis.output * axis.stride < axis.before + axis.input) {
-      ++axis.output;
+    if (op.flag("ceil_mode")) {
+      // The extra window must start inside the input or the padding before it.
+      const Size starts = ceil_div(axis.before + axis.input, axis.stride);
+      axis.output = max(axis.output, min(ceil_div(room, axis.stride) + 1, starts));
     }
-    if (axis.input == 0 && auto_pad.starts_with("SAME")) axis.output = 0;
-    if (axis.output < (axis.input == 0 ? 0 : 1)) {
-      fail("a window of {} does not fit a padded size of {}", axis.span(), room + axis.span());
-    }
+    require_at_most(op, axis.input == 0 ? 0 : 1, axis.output, "a window of {} does not fit a padded size of {}",
+                    axis.span(), room + axis.span());
   }
   return window;
 }
 
-Shape output_shape(int64_t batch, int64_t channels, const Window& window) {
-  Shape shape = {batch, channels};
+Dims output_shape(const Size& batch, const Size& channels, const Window& window) {
+  Dims shape = {batch, channels};
   for (const WindowAxis& axis : window) shape.push_back(axis.output);
   return shape;
 }
 
-Array with_border(OpContext& op, const Array& image, const Shape& before, const Shape& sizes, double fill) {
-  Shape shape = {image.shape[0], image.shape[1]};
+Array with_border(OpContext& op, const Array& image, const Dims& before, const Dims& sizes, double fill) {
+  Dims shape = {image.shape[0], image.shape[1]};
+  Dims shifts(2);
   bool needed = false;
   for (size_t d = 0; d < sizes.size(); ++d) {
     shape.push_back(sizes[d]);
-    needed = needed || before[d] > 0 || sizes[d] > image.shape[d + 2];
+    shifts.push_back(before[d]);
+    needed = needed || before[d] != 0 || !always(at_most(sizes[d], image.shape[d + 2]));
   }
   if (!needed) return image;
-  return op.compute("pad", shape, [&](Stage& stage, Indices at) {
-    for (size_t d = 0; d < before.size(); ++d) at[d + 2] += -before[d];
-    return image.padded(stage, at, fill);
+  return shifted_by(op, shape, shifts, [&](const Dims& larger, const Shape& most) {
+    return op.compute("pad", larger, [&](Stage& stage, Indices at) {
+      for (size_t d = 0; d < most.size(); ++d) at[d] += -most[d];
+      return image.padded(stage, at, fill);
+    });
   });
 }
 
 Array padded_for(OpContext& op, const Array& image, const Window& window, double fill) {
-  Shape before;
-  Shape sizes;
+  Dims before;
+  Dims sizes;
   for (const WindowAxis& axis : window) {
     before.push_back(axis.before);
-    sizes.push_back(axis.output == 0 ? 0 : (axis.output - 1) * axis.stride + axis.span());
+    sizes.push_back(axis.reach());
   }
   return with_border(op, image, before, sizes, fill);
 }

@@ -10,6 +10,7 @@ namespace tilesmith {
 
 std::optional<Stage> with_cut_axis(Stage stage, int axis, int64_t size, TensorId padded) {
   const Axis whole = stage.axes[axis];
+  if (whole.varies()) return std::nullopt;
   bool can_guard = true;
   const auto guard = [&](Access& access) {
     bool moves = false;

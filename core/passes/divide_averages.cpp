@@ -40,12 +40,12 @@ Expr counts_behind(FlowBuilder& builder, const Expr& shares) {
 }
 
 // The number of terms, if an epilogue only multiplies their sum by shares.
-Expr term_count(FlowBuilder& builder, const Expr& epilogue) {
+Expr divisor_behind(FlowBuilder& builder, const Expr& epilogue) {
   const auto* product = epilogue.as<Apply>();
   if (product == nullptr || product->op != Op::Mul) return {};
   Expr count = counts_behind(builder, product->operands[1]);
   if (!count || product->operands[0].as<Reduced>() != nullptr) return count;
-  const Expr rest = term_count(builder, product->operands[0]);
+  const Expr rest = divisor_behind(builder, product->operands[0]);
   return rest ? rest * count : Expr();
 }
 
@@ -62,7 +62,7 @@ Dataflow divide_averages(const Dataflow& flow) {
     auto* computed = std::get_if<flow::Computed>(&tensor.definition);
     if (computed != nullptr && tensor.dtype == DType::Float32 && stakes[old.index()] != Stake::None) {
       Stage& stage = computed->stages.front();
-      const Expr count = stage.reducer == Op::Add && stage.epilogue ? term_count(builder, stage.epilogue) : Expr();
+      const Expr count = stage.reducer == Op::Add && stage.epilogue ? divisor_behind(builder, stage.epilogue) : Expr();
       if (count && !is_power_of_two(count)) stage.epilogue = reduced(DType::Float32) / count;
     }
     return builder.add(std::move(tensor));

@@ -29,8 +29,8 @@ bool is_within(double size, double limit) { return size == 0 || (size >= 1 / lim
 
 // The index that a stage stores at, in terms of the dimensions of the weights that it reads.
 std::optional<Affine> in_weight_dimensions(const Stage& stage, const Affine& stored, const Access& weights,
-                                           const Shape& weight_shape) {
-  const auto dimension_with = [&](const Affine& index, int64_t extent) -> std::optional<Affine> {
+                                           const Dims& weight_shape) {
+  const auto dimension_with = [&](const Affine& index, const Size& extent) -> std::optional<Affine> {
     for (int d = 0; d < std::ssize(weights.indices); ++d) {
       if (weight_shape[d] == extent && without_unit_axes(weights.indices[d].affine, stage) == index) {
         return Affine::variable(d);
@@ -42,7 +42,7 @@ std::optional<Affine> in_weight_dimensions(const Stage& stage, const Affine& sto
   if (auto whole = dimension_with(index, index.bounds(stage.axis_ranges()).high + 1)) return whole;
   Affine result = index.constant();
   for (const auto [axis, coefficient] : index.terms()) {
-    const std::optional<Affine> dimension = dimension_with(Affine::variable(axis), stage.axes[axis].extent);
+    const std::optional<Affine> dimension = dimension_with(Affine::variable(axis), stage.axes[axis].size());
     if (!dimension) return std::nullopt;
     result.add(*dimension, coefficient);
   }
@@ -56,7 +56,7 @@ struct ScaledWeights {
   bool operator==(const ScaledWeights&) const = default;
 };
 
-std::optional<ScaledWeights> weights_of(const Dataflow& flow, const Stage& stage, const Shape& scale) {
+std::optional<ScaledWeights> weights_of(const Dataflow& flow, const Stage& stage, const Dims& scale) {
   const auto factors = product_factors(stage);
   if (!factors || stage.epilogue || factors->first->access.tensor == factors->second->access.tensor)
     return std::nullopt;
@@ -137,7 +137,7 @@ class Folder {
     if (linear->second.origins.size() >= kMostFoldedNodes) return std::nullopt;
     const Binary now = as_binary(tensor).value();
     const Load& constant = *(swapped ? now.left : now.right);
-    const std::optional<Shape> shape = aligned_shape(builder.flow(), *now.stage, constant);
+    const std::optional<Dims> shape = aligned_shape(builder.flow(), *now.stage, constant);
     if (!shape || !is_fixed(builder.flow(), constant.access.tensor) || !reads_in_place(before_, before_[old], value)) {
       return std::nullopt;
     }

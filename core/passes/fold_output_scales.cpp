@@ -86,7 +86,7 @@ class ScaleFolder {
       return builder_->scalar(expr.dtype(), to_double(expr.dtype(), number->value));
     const auto* load = expr.as<Load>();
     if (load == nullptr || !is_fixed(builder_->flow(), load->access.tensor)) return std::nullopt;
-    const std::optional<Shape> shape = aligned_shape(builder_->flow(), *elementwise_stage(reader), *load);
+    const std::optional<Dims> shape = aligned_shape(builder_->flow(), *elementwise_stage(reader), *load);
     return shape ? std::optional(builder_->reshape(builder_->array(load->access.tensor), *shape)) : std::nullopt;
   }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compute/nibble_product.h"
 #include "compute/product.h"
 #include "passes/patterns.h"
 #include "passes/quantized_forms.h"
@@ -43,7 +44,7 @@ enum class Form {
 
 Form form_of(const Dataflow& flow, const FlowTensor& tensor) {
   const std::vector<Stage>& stages = tensor.as<flow::Computed>()->stages;
-  if (work_of(tensor) != Work::Heavy || stages.size() > 1) return Form::Other;
+  if (work_of(tensor) != Work::Heavy || stages.size() > 1 || match_nibble_product(stages[0])) return Form::Other;
   const std::optional<Product> product = match_product(stages.front());
   if (!product || !product->has_two_operands()) return Form::Pooling;
   const Access& first = product->factors[0].load()->access;
@@ -69,7 +70,7 @@ struct Group {
   Form form = Form::Other;  // of its first heavy tensor, as is the next
   bool narrows = false;     // it has fewer elements than what it reads
   // About the result.
-  int64_t size = 0;
+  int64_t size = 0;  // at the typical sizes
   std::vector<TensorId> readers;
   bool read_in_place = true;
   bool escapes = false;  // to an output, a concatenation, or a view that no affine index sees through
@@ -186,9 +187,9 @@ class Fuser {
     group.has_light_work = group.work == Work::Light;
     group.heavy_count = group.work == Work::Heavy ? 1 : 0;
     group.form = form_of(flow_, tensor);
+    group.size = typical_count(tensor);
     group.narrows =
-        group.heavy_count > 0 && !tensor.operands().empty() && tensor.size() < flow_[tensor.operands()[0]].size();
-    group.size = tensor.size();
+        group.heavy_count > 0 && !tensor.operands().empty() && group.size < typical_count(flow_[tensor.operands()[0]]);
     if (group.work != Work::Elementwise) group.lead = id;
     group.serves_reader = is_quantized_ && as_widening(flow_, tensor);
     for (const Stage& stage : stages) {

@@ -5,7 +5,6 @@
 #include <map>
 #include <optional>
 #include <set>
-#include <tuple>
 
 #include "passes/patterns.h"
 #include "passes/views.h"
@@ -44,7 +43,7 @@ class Ranges {
   Interval of(const FlowTensor& tensor, int depth) {
     std::optional<Interval> range;
     const auto include = [&](Interval part) { range = range ? hull(*range, part) : part; };
-    if (const auto* fixed = tensor.as<flow::Fixed>(); fixed != nullptr && tensor.size() <= kLargestScannedSize) {
+    if (const auto* fixed = tensor.as<flow::Fixed>(); fixed != nullptr && tensor.size().high() <= kLargestScannedSize) {
       const TensorData values = fixed->value();
       for (int64_t i = 0; i < values.size(); ++i) include({values.integer_at(i), values.integer_at(i)});
     } else if (const auto* joined = tensor.as<flow::Joined>()) {
@@ -64,7 +63,10 @@ class Ranges {
     visit(expr, [&](const Expr& part) {
       Interval range = kUnknown;
       if (const auto* constant = part.as<Literal>()) range = {constant->value.integer, constant->value.integer};
-      if (const auto* axis = part.as<AxisValue>()) range = axis->value.bounds(stage.axis_ranges());
+      if (const auto* axis = part.as<AxisValue>()) {
+        range = axis->value.bounds(stage.axis_ranges());
+        range = {range.low + axis->varying.low(), range.high + axis->varying.high()};
+      }
       if (part.as<Reduced>() != nullptr) range = reduced;
       if (const auto* load = part.as<Load>(); load != nullptr && load->access.tensor.valid()) {
         range = of(load->access.tensor, depth + 1);
@@ -89,7 +91,8 @@ class Ranges {
 
 // Whether a transposition, slice or broadcast shows every element of its source.
 bool shows_all(const Dataflow& flow, const FlowTensor& tensor, const flow::Indexed& view) {
-  const Shape& source = flow[view.source].shape;
+  if (!view.starts.empty()) return false;
+  const Dims& source = flow[view.source].shape;
   std::set<int> used;
   for (size_t d = 0; d < source.size(); ++d) {
     if (source[d] == 1) continue;
@@ -131,12 +134,15 @@ std::vector<FlowCheck> needed_checks(const Dataflow& flow) {
   if (flow.checks.empty()) return {};
   const std::set<int> nodes = needed_nodes(flow);
   Ranges ranges(flow);
-  std::set<std::tuple<TensorId, int64_t, int64_t>> seen;
   std::vector<FlowCheck> checks;
   for (FlowCheck indices : flow.checks) {
-    if (!nodes.contains(indices.node) || holds(indices.allowed, ranges.of(indices.tensor))) continue;
+    const Interval always_allowed{indices.low.high(), indices.high.low()};
+    if (!nodes.contains(indices.node) || holds(always_allowed, ranges.of(indices.tensor))) continue;
     for (TensorId source; (source = same_values(flow, flow[indices.tensor])).valid();) indices.tensor = source;
-    if (seen.emplace(indices.tensor, indices.allowed.low, indices.allowed.high).second) checks.push_back(indices);
+    const auto is_same = [&](const FlowCheck& other) {
+      return other.tensor == indices.tensor && other.low == indices.low && other.high == indices.high;
+    };
+    if (std::ranges::none_of(checks, is_same)) checks.push_back(indices);
   }
   return checks;
 }

@@ -37,6 +37,10 @@ Index composed(const Affine& formula, const Place& at, const Shape& shape, int64
   return result;
 }
 
+bool is_fixed_view(const Dataflow& flow, const FlowTensor& view) {
+  return is_fixed(view.shape) && is_fixed(flow[view_source(view)].shape) && !has_varying_start(view);
+}
+
 // Follows one load of a stage down to the widening.
 class Tracer {
  public:
@@ -52,18 +56,20 @@ class Tracer {
     TensorId id = access.tensor;
     Place at = access.indices;
     for (; view_source(flow_[id]).valid(); id = view_source(flow_[id])) {
-      std::optional<Place> inner = in_source(flow_[id], at);
+      std::optional<Place> inner = is_fixed_view(flow_, flow_[id]) ? in_source(flow_[id], at) : std::nullopt;
       if (!inner) return {};
       at = std::move(*inner);
     }
+    if (!is_fixed(flow_[id].shape)) return {};
+    const Shape shape = fixed_shape(flow_[id].shape);
     bool inside = true;
     const Expr value = transform(elementwise_stage(flow_[id])->body, [&](const Expr& part) {
       if (part.as<Load>() == nullptr) return part;
       Load load = *part.as<Load>();
       for (size_t d = 0; d < load.access.indices.size(); ++d) {
-        const int64_t size = flow_[load.access.tensor].shape[d];
+        const int64_t size = flow_[load.access.tensor].shape[d].fixed();
         Index& index = load.access.indices[d];
-        index = composed(index.affine, at, flow_[id].shape, size);
+        index = composed(index.affine, at, shape, size);
         inside = inside && (index.loaded || is_within(index.affine, size));
       }
       return Expr({part.dtype(), std::move(load)});
@@ -80,20 +86,21 @@ class Tracer {
   }
 
   std::optional<Place> in_source(const FlowTensor& view, const Place& at) {
-    const Shape& shape = flow_[view_source(view)].shape;
+    const Shape shape = fixed_shape(flow_[view_source(view)].shape);
+    const Shape own = fixed_shape(view.shape);
     Place inner(shape.size());
     if (const auto* indexed = view.as<flow::Indexed>()) {
-      for (size_t d = 0; d < shape.size(); ++d) inner[d] = composed(indexed->indices[d], at, view.shape, shape[d]);
+      for (size_t d = 0; d < shape.size(); ++d) inner[d] = composed(indexed->indices[d], at, own, shape[d]);
       return inner;
     }
-    for (const ReshapeGroup& group : reshape_groups(shape, view.shape)) {
+    for (const ReshapeGroup& group : reshape_groups(dims_of(shape), view.shape)) {
       Affine formula;
       int64_t size = 1;
       for (const int d : group.to) {
-        formula = formula * view.shape[d] + Affine::variable(d);
-        size *= view.shape[d];
+        formula = formula * own[d] + Affine::variable(d);
+        size *= own[d];
       }
-      Index rest = composed(formula, at, view.shape, size);
+      Index rest = composed(formula, at, own, size);
       for (size_t i = group.from.size(); i-- > 1; size /= shape[group.from[i]]) {
         const std::optional<Index> remainder = divide(rest, size, shape[group.from[i]]);
         if (!remainder) return std::nullopt;

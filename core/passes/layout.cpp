@@ -9,7 +9,7 @@ namespace {
 // Where a view's source must lie for the view to lie at `placement`, if the view shows each element once.
 std::optional<Placement> source_placement(const Dataflow& flow, const FlowTensor& view, const Placement& placement) {
   if (const auto* reshaped = view.as<flow::Reshaped>()) {
-    std::optional<Strides> strides = reshaped_strides(view.shape, placement.strides, flow[reshaped->source].shape);
+    std::optional<Dims> strides = reshaped_strides(view.shape, placement.strides, flow[reshaped->source].shape);
     return strides ? std::optional(Placement{std::move(*strides), placement.offset}) : std::nullopt;
   }
   const std::optional<std::vector<int>> inverse = inverse_permutation(flow, view);
@@ -19,12 +19,21 @@ std::optional<Placement> source_placement(const Dataflow& flow, const FlowTensor
   return source;
 }
 
-bool keeps_innermost(const Shape& shape, const Strides& wanted, const Strides& offered) {
+bool keeps_innermost(const Dims& shape, const Dims& wanted, const Dims& offered) {
   for (size_t d = 0; d < shape.size(); ++d) {
-    if (shape[d] > 1 && wanted[d] == 1) return offered[d] == 1;
+    if (shape[d] != 1 && wanted[d] == 1) return offered[d] == 1;
   }
   return true;
 }
+
+bool is_same_place(const Dims& shape, const Placement& a, const Placement& b) {
+  for (size_t d = 0; d < shape.size(); ++d) {
+    if (shape[d] != 1 && a.strides[d] != b.strides[d]) return false;
+  }
+  return a.offset == b.offset;
+}
+
+Placement at_capacity(const GrowingState& state) { return {dims_of(row_major_strides(state.capacity))}; }
 
 class Planner {
  public:
@@ -33,11 +42,17 @@ class Planner {
     layout_.locations.resize(flow.tensors.size());
   }
 
-  Layout run() && {
+  Layout run(std::span<const GrowingState> growing) && {
+    std::vector<Placement> outputs;
+    for (const FlowPort& port : flow_.outputs) outputs.push_back({row_major_steps(flow_[port.tensor].shape)});
+    for (const GrowingState& state : growing) {
+      outputs[state.ports.output] = at_capacity(state);
+      location(flow_.inputs[state.ports.input].tensor) = {StorageId(state.ports.output), at_capacity(state)};
+    }
     for (int i = 0; i < std::ssize(flow_.outputs); ++i) {
       const TensorId id = flow_.outputs[i].tensor;
       layout_.storages.push_back(id);
-      if (flow_[id].size() > 0) fill(id, {StorageId(i), {row_major_strides(flow_[id].shape)}}, {});
+      if (flow_[id].size() != 0) fill(id, {StorageId(i), outputs[i]}, {});
     }
     // Backwards, so that a whole has its place before its parts ask for theirs.
     for (size_t t = flow_.tensors.size(); t-- > 0;) {
@@ -46,13 +61,19 @@ class Planner {
     for (size_t t = 0; t < flow_.tensors.size(); ++t) {
       if (orders_[t].is_view) follow_source(TensorId(t));
     }
+    // The past of a state that grows is where it belongs.
+    std::erase_if(layout_.copies, [&](const Copy& copy) {
+      const Location& source = location(copy.source);
+      return source.storage == copy.target.storage &&
+             is_same_place(flow_[copy.source].shape, source.placement, copy.target.placement);
+    });
     return std::move(layout_);
   }
 
  private:
   Location& location(TensorId id) { return layout_.locations[id.index()]; }
 
-  Location new_storage(TensorId id, Strides strides) {
+  Location new_storage(TensorId id, Dims strides) {
     layout_.storages.push_back(id);
     return {StorageId(layout_.storages.size() - 1), {std::move(strides)}};
   }
@@ -110,8 +131,8 @@ class Planner {
       location(id) = {source.storage, std::move(*placement)};
       return;
     }
-    location(id) = new_storage(id, row_major_strides(view.shape));
-    const Location target{location(id).storage, {row_major_strides(flow_[view_source(view)].shape)}};
+    location(id) = new_storage(id, row_major_steps(view.shape));
+    const Location target{location(id).storage, {row_major_steps(flow_[view_source(view)].shape)}};
     layout_.copies.push_back({view_source(view), target, id});
   }
 
@@ -124,6 +145,26 @@ class Planner {
 
 }  // namespace
 
-Layout lay_out(const Dataflow& flow, const Fusion& fusion) { return Planner(flow, fusion).run(); }
+bool only_appends(const Dataflow& flow, const GrowingState& state) {
+  const TensorId past = flow.inputs[state.ports.input].tensor;
+  if (flow[past].size() == 0) return true;
+  TensorId id = flow.outputs[state.ports.output].tensor;
+  std::optional<Placement> placement = at_capacity(state);
+  while (placement && id != past) {
+    if (const auto* joined = flow[id].as<flow::Joined>()) {
+      id = joined->parts.front();
+      continue;
+    }
+    if (!view_source(flow[id]).valid()) return false;
+    placement = source_placement(flow, flow[id], *placement);
+    id = view_source(flow[id]);
+  }
+  return placement && flow[past].shape.size() == state.capacity.size() &&
+         is_same_place(flow[past].shape, *placement, at_capacity(state));
+}
+
+Layout lay_out(const Dataflow& flow, const Fusion& fusion, std::span<const GrowingState> growing) {
+  return Planner(flow, fusion).run(growing);
+}
 
 }  // namespace tilesmith

@@ -4,6 +4,7 @@
 // of their own, and what they hold is computed straight into it where that is possible, and copied there otherwise.
 #pragma once
 
+#include <span>
 #include <vector>
 
 #include "passes/orders.h"
@@ -29,6 +30,16 @@ struct Layout {
   std::vector<Copy> copies;
 };
 
-Layout lay_out(const Dataflow& flow, const Fusion& fusion);
+// A state whose output lies at the strides of its capacity, with its input already at the start.
+struct GrowingState {
+  FlowState ports;
+  Shape capacity;
+};
+
+// Whether the state's output holds its input at the same indices, so that a run need only write the rest.
+bool only_appends(const Dataflow& flow, const GrowingState& state);
+
+// Each of the states only appends.
+Layout lay_out(const Dataflow& flow, const Fusion& fusion, std::span<const GrowingState> growing = {});
 
 }  // namespace tilesmith

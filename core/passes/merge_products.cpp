@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <list>
 #include <map>
 #include <tuple>
 #include <utility>
@@ -25,7 +26,7 @@ struct Projection {
 };
 
 // Equal for projections that differ only in their weights and the size of their last dimension.
-using Likeness = std::tuple<TensorId, Indices, Shape, int, bool>;
+using Likeness = std::tuple<TensorId, Indices, Dims, int, bool>;
 
 std::optional<std::pair<Likeness, Projection>> as_projection(const Dataflow& flow, const Readers& readers,
                                                              TensorId id) {
@@ -33,7 +34,7 @@ std::optional<std::pair<Likeness, Projection>> as_projection(const Dataflow& flo
   if (const std::optional<Binary> sum = as_binary(flow[id]); sum && sum->op == Op::Add) {
     found.product = sum->left->access.tensor;
     found.bias = sum->right->access.tensor;
-    const std::optional<Shape> bias = aligned_shape(flow, *sum->stage, *sum->right);
+    const std::optional<Dims> bias = aligned_shape(flow, *sum->stage, *sum->right);
     if (!reads_in_place(flow, flow[id], *sum->left) || readers[found.product.index()].size() != 1 ||
         !is_fixed(flow, found.bias) || !bias || bias->empty() || bias->back() != flow[id].shape.back() ||
         bias->back() != flow[found.bias].size()) {
@@ -60,18 +61,19 @@ std::optional<std::pair<Likeness, Projection>> as_projection(const Dataflow& flo
        {std::pair(found.weight_axis, last), std::pair(1 - found.weight_axis, last + 1)}) {
     const Index& index = weights->access.indices[dimension];
     if (index.loaded || index.affine != Affine::variable(axis)) return std::nullopt;
-    if (flow[found.weights].shape[dimension] != stage.axes[axis].extent) return std::nullopt;
+    if (flow[found.weights].shape[dimension] != stage.axes[axis].size()) return std::nullopt;
   }
   Indices at;
   for (const Index& index : input->access.indices) {
     if (at.emplace_back(index.affine).coefficient(last) != 0) return std::nullopt;
   }
-  Shape others = product.shape;
-  others.back() = stage.axes.back().extent;
+  Dims others = product.shape;
+  others.back() = stage.axes.back().size();
   return std::pair(Likeness(input->access.tensor, at, others, found.weight_axis, found.bias.valid()), found);
 }
 
 struct Family {
+  Likeness likeness;
   std::vector<Projection> members;
   TensorId input;  // in the new dataflow
   std::optional<Array> merged;
@@ -93,11 +95,11 @@ Array merge(FlowBuilder& builder, const Dataflow& flow, const Family& family) {
   const Array all = builder.concat(weights, first.weight_axis);
   FlowTensor product =
       with_operands(flow[first.product], [&](TensorId id) { return id == first.weights ? all.id : family.input; });
-  const int64_t width = all.shape[first.weight_axis];
+  const int64_t width = all.shape[first.weight_axis].fixed();
   std::get<flow::Computed>(product.definition).stages.front().axes[product.rank() - 1].extent = width;
   product.shape.back() = width;
   product.origins = origins;
-  product.title = {"matmul", fmt::format("{}x{}>{}", product.size() / width, all.shape[1 - first.weight_axis], width)};
+  product.title = {"matmul", fmt::format("{}x{}>{}", floor_div(product.size(), width), all.shape[1 - first.weight_axis], width)};
   Array result = builder.add(std::move(product));
   if (biases.empty()) return result;
   return builder.map("bias", {result, builder.concat(biases, 0)}, [](const auto& e) { return e[0] + e[1]; });
@@ -109,13 +111,15 @@ Dataflow merge_products(const Dataflow& flow) {
   const Readers readers = readers_of(flow);
   // Anything but a view would lose its place in the product's epilogue.
   const auto is_view = [&](TensorId id) { return id.valid() && view_source(flow[id]).valid(); };
-  std::map<Likeness, Family> families;
+  std::map<TensorId, std::list<Family>> families;  // by input
   std::map<TensorId, Family*> by_product;
   std::map<TensorId, Family*> by_result;
   for (size_t t = 0; t < readers.size(); ++t) {
     if (!std::ranges::all_of(readers[t], is_view)) continue;
     if (const auto found = as_projection(flow, readers, TensorId(t))) {
-      Family& family = families[found->first];
+      std::list<Family>& known = families[std::get<TensorId>(found->first)];
+      const auto alike = std::ranges::find(known, found->first, &Family::likeness);
+      Family& family = alike != known.end() ? *alike : known.emplace_back(Family{found->first});
       if (family.members.size() == kMostMembers) continue;
       family.members.push_back(found->second);
       by_product[found->second.product] = by_result[TensorId(t)] = &family;
@@ -128,7 +132,7 @@ Dataflow merge_products(const Dataflow& flow) {
     if (family == nullptr || family->members.size() < 2) return builder.add(std::move(tensor));
     if (!family->merged) family->merged = merge(builder, flow, *family);
     builder.set_origins({});
-    const int64_t start = std::exchange(family->taken, family->taken + tensor.shape.back());
+    const int64_t start = std::exchange(family->taken, family->taken + tensor.shape.back().fixed());
     return builder.slice(*family->merged, tensor.rank() - 1, start, tensor.shape.back());
   });
 }

@@ -181,7 +181,7 @@ class IntegerProduct {
       if (!at || moves_within_sum(stage, scale, *at) || moves_within_sum(stage, zero_point, *at)) {
         return "a scale or a zero point changes within its sums";
       }
-      if (operand.border && zero_point && zero_point->size() > 1) return irregular;
+      if (operand.border && zero_point && zero_point->size() != 1) return irregular;
       if (!scale) continue;
       const std::optional<Indices> in_scale = in_result(stage, scale->broadcast(*at));
       if (!in_scale || (operand.in_scale && operand.in_scale != in_scale)) return irregular;
@@ -199,7 +199,7 @@ class IntegerProduct {
     const AxisRole of_weights = operands_[0].is_constant ? AxisRole::Row : AxisRole::Column;
     int64_t filters = 1;
     for (size_t axis = 0; axis < roles.size(); ++axis)
-      filters *= roles[axis] == of_weights ? stage.axes[axis].extent : 1;
+      filters *= roles[axis] == of_weights ? stage.axes[axis].size().typical() : 1;
     most_filters_ = std::max(most_filters_, filters);
   }
 
@@ -246,7 +246,7 @@ class IntegerProduct {
       for (const Guard& guard : inside.access.guards) {
         const Expr position = axis_value(guard.value);
         const Expr holds = compute(Op::And, {compute(Op::LessEqual, {axis_value(0), position}),
-                                             compute(Op::Less, {position, axis_value(guard.extent)})});
+                                             compute(Op::Less, {position, size_value(guard.size())})});
         value = select(holds, value, zero_point->at(Indices(zero_point->rank())));
       }
       return value;
@@ -287,8 +287,7 @@ class IntegerProduct {
     }
     if (zero_points[b]) {
       Expr centred = summed(stage, loads[a]);
-      if (zero_points[a])
-        centred = centred - zero_points[a] * literal(dtype, static_cast<double>(stage.reduction_size()));
+      if (zero_points[a]) centred = centred - zero_points[a] * cast(dtype, size_value(term_count(stage)));
       total = total - zero_points[b] * centred;
     }
     if (total.as<Reduced>() == nullptr) stage.epilogue = total;
@@ -298,7 +297,7 @@ class IntegerProduct {
   Array scale_of_result(const Operand& operand) {
     const Array& scale = operand.widening.scale.value();
     if (scale.size() == 1) return builder_.reshape(scale, {});
-    Shape shape(tensor_.shape.size(), 1);
+    Dims shape(tensor_.shape.size(), 1);
     for (const Affine& index : operand.in_scale.value()) {
       for (const Affine::Term& term : index.terms()) shape[term.variable] = tensor_.shape[term.variable];
     }

@@ -7,10 +7,11 @@
 namespace tilesmith {
 namespace {
 
-// Where a tensor starts in its source, if it is a plain slice along `axis`.
+// Where a tensor starts in its source, if it is a plain slice along `axis`, with a fixed start and length.
 std::optional<int64_t> slice_start(const Dataflow& flow, const FlowTensor& tensor, int axis) {
   const auto* view = tensor.as<flow::Indexed>();
   if (view == nullptr || flow[view->source].rank() != tensor.rank()) return std::nullopt;
+  if (!view->starts.empty() || !tensor.shape[axis].is_fixed()) return std::nullopt;
   for (int d = 0; d < tensor.rank(); ++d) {
     const Affine step = tensor.shape[d] == 1 ? Affine() : Affine::variable(d);
     if (!(view->indices[d] - step).is_constant()) return std::nullopt;
@@ -25,7 +26,7 @@ void rejoin_slices(FlowBuilder& builder, flow::Joined& joined) {
   std::vector<TensorId> parts;
   for (const TensorId part : joined.parts) {
     const std::optional<int64_t> start = parts.empty() ? std::nullopt : slice_start(flow, flow[parts.back()], axis);
-    const int64_t length = start ? flow[parts.back()].shape[axis] : 0;
+    const int64_t length = start ? flow[parts.back()].shape[axis].fixed() : 0;
     if (start && view_source(flow[part]) == view_source(flow[parts.back()]) &&
         slice_start(flow, flow[part], axis) == *start + length) {
       parts.back() =

@@ -41,7 +41,7 @@ std::optional<int> dimension_to_pair(const Stage& stage, const Access& access, c
     if (index.loaded || index.affine.is_constant()) continue;
     const int axis = index.affine.terms().front().variable;
     const Axis& along = stage.axes[axis];
-    if (index.affine != Affine::variable(axis) || along.extent != shape[d] || uses(access, axis) > 1) continue;
+    if (index.affine != Affine::variable(axis) || along.size() != shape[d] || uses(access, axis) > 1) continue;
     if (along.extent % 2 != 0 && along.extent < kShortestOddAxis) continue;
     const auto users = std::ranges::count_if(stage.loads(), [&](const Load* load) { return uses(load->access, axis); });
     const std::tuple<bool, int64_t, int64_t> merit(along.reduction, -users, along.reduction ? along.extent : d);
@@ -70,13 +70,13 @@ Stage NibblePacker::packed(FlowBuilder& builder, Stage stage, TensorId weights) 
   if (std::ranges::count_if(loads, is_weights) != 1) return stage;
   const Access access = (*std::ranges::find_if(loads, is_weights))->access;
   const Array values = builder.array(weights);
-  const std::optional<int> dimension = dimension_to_pair(stage, access, values.shape);
+  Shape shape = fixed_shape(values.shape);
+  const std::optional<int> dimension = dimension_to_pair(stage, access, shape);
   if (!dimension) return stage;
 
   // A sum takes both halves in turn. Elsewhere each half feeds a vector, whose lanes must be adjacent.
   const int axis = access.indices[*dimension].affine.terms().front().variable;
   const bool neighbours = stage.axes[axis].reduction;
-  Shape shape = values.shape;
   shape[*dimension] = ceil_div(shape[*dimension], 2);
   const Affine outer = Affine::variable(axis);
   const Affine inner = Affine::variable(static_cast<int>(stage.axes.size()));

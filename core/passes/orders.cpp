@@ -13,15 +13,15 @@ namespace {
 // No vector runs along fewer channels. An image with fewer keeps its order, so that padding it copies whole rows.
 constexpr int64_t kFewestVectorChannels = 8;
 
-Strides channels_last_strides(const Shape& shape) {
+Dims channels_last_strides(const Dims& shape) {
   std::vector<int> order(shape.size());
   std::iota(order.begin(), order.end(), 0);
   std::rotate(order.begin() + 1, order.begin() + 2, order.end());
-  return dense_strides(shape, order);
+  return dense_steps(shape, order);
 }
 
 // Dense strides in the order of `weights`. A dimension whose weight is 0 keeps its place.
-Strides strides_ordered_by(const Shape& shape, const Strides& weights) {
+Dims strides_ordered_by(const Dims& shape, const Strides& weights) {
   std::vector<int> order(shape.size());
   std::iota(order.begin(), order.end(), 0);
   const std::vector<int> sorted = memory_order(weights);
@@ -29,7 +29,7 @@ Strides strides_ordered_by(const Shape& shape, const Strides& weights) {
   for (int& dimension : order) {
     if (weights[dimension] != 0) dimension = *next++;
   }
-  return dense_strides(shape, order);
+  return dense_steps(shape, order);
 }
 
 // Whether a slice keeps each dimension in its place.
@@ -51,8 +51,8 @@ std::vector<bool> feeding_windows(const Dataflow& flow) {
                            (view != nullptr && keeps_dimensions(*view, tensor.rank()));
     if (!tensor.channels_last && !(feeds[t] && passes_on)) continue;
     for (const TensorId operand : tensor.operands()) {
-      const Shape& shape = flow[operand].shape;
-      if (shape.size() == tensor.shape.size() && shape.size() > 2 && shape[1] >= kFewestVectorChannels) {
+      const Dims& shape = flow[operand].shape;
+      if (shape.size() == tensor.shape.size() && shape.size() > 2 && shape[1].typical() >= kFewestVectorChannels) {
         feeds[operand.index()] = true;
       }
     }
@@ -61,7 +61,8 @@ std::vector<bool> feeding_windows(const Dataflow& flow) {
 }
 
 // For each dimension that a stage stores to, how far a step along it moves in what `load` reads.
-Strides steps_in_source(const Stage& stage, const Load& load, const Shape& shape, const Strides& strides) {
+// The strides are at their bounds, where no two dimensions that can exceed 1 have the same.
+Strides steps_in_source(const Stage& stage, const Load& load, const Dims& shape, const Strides& strides) {
   Strides by_axis(stage.axes.size());
   const auto note = [&](const Affine& index, int64_t stride) {
     for (const Affine::Term& term : index.terms()) {
@@ -113,26 +114,26 @@ class OrderChooser {
       if (feeds && !is_contraction(tensor) && !follows_product) return {channels_last_strides(tensor.shape)};
       if (!is_contraction(tensor)) return {like_main_operand(id)};
     }
-    return {row_major_strides(tensor.shape)};
+    return {row_major_steps(tensor.shape)};
   }
 
-  Strides like_largest_part(const FlowTensor& tensor) const {
+  Dims like_largest_part(const FlowTensor& tensor) const {
     const TensorId part = std::ranges::max(tensor.as<flow::Joined>()->parts, {},
-                                           [&](TensorId id) { return is_fixed(flow_, id) ? 0 : flow_[id].size(); });
-    Strides weights = orders_[part.index()].strides;
-    for (int d = 0; d < tensor.rank(); ++d) weights[d] *= flow_[part].shape[d] > 1 ? 1 : 0;
+                                           [&](TensorId id) { return is_fixed(flow_, id) ? 0 : typical_count(flow_[id]); });
+    Strides weights = bound_shape(orders_[part.index()].strides);
+    for (int d = 0; d < tensor.rank(); ++d) weights[d] *= flow_[part].shape[d] != 1 ? 1 : 0;
     return strides_ordered_by(tensor.shape, weights);
   }
 
   // The main operand varies along the most dimensions. Of equals, it is the latest in the same task.
-  Strides like_main_operand(TensorId id) const {
+  Dims like_main_operand(TensorId id) const {
     const Stage& stage = flow_[id].as<flow::Computed>()->stages.front();
     Strides best(flow_[id].rank());
     std::tuple<int64_t, bool, TensorId> best_rank;
     for (const Load* load : stage.loads()) {
       const TensorId source = load->access.tensor;
       if (!source.valid() || is_fixed(flow_, source)) continue;
-      Strides steps = steps_in_source(stage, *load, flow_[source].shape, orders_[source.index()].strides);
+      Strides steps = steps_in_source(stage, *load, flow_[source].shape, bound_shape(orders_[source.index()].strides));
       const std::tuple rank(std::ssize(steps) - std::ranges::count(steps, 0),
                             fusion_.result_of[source.index()] == fusion_.result_of[id.index()], source);
       if (rank <= best_rank) continue;
@@ -152,14 +153,15 @@ class OrderChooser {
 
 std::optional<Placement> view_placement(const Dataflow& flow, const FlowTensor& view, const Placement& source) {
   if (const auto* reshaped = view.as<flow::Reshaped>()) {
-    std::optional<Strides> strides = reshaped_strides(flow[reshaped->source].shape, source.strides, view.shape);
+    std::optional<Dims> strides = reshaped_strides(flow[reshaped->source].shape, source.strides, view.shape);
     return strides ? std::optional(Placement{std::move(*strides), source.offset}) : std::nullopt;
   }
-  const std::vector<Affine>& indices = view.as<flow::Indexed>()->indices;
-  Affine offset = source.offset;
-  for (size_t d = 0; d < indices.size(); ++d) offset.add(indices[d], source.strides[d]);
-  Placement placement{.offset = offset.constant()};
-  for (int d = 0; d < view.rank(); ++d) placement.strides.push_back(offset.coefficient(d));
+  const auto& [id, indices, starts] = *view.as<flow::Indexed>();
+  Placement placement{Dims(view.rank()), source.offset};
+  for (size_t d = 0; d < indices.size(); ++d) {
+    placement.offset += source.strides[d] * (indices[d].constant() + (starts.empty() ? 0 : starts[d]));
+    for (const auto [own, step] : indices[d].terms()) placement.strides[own] += source.strides[d] * step;
+  }
   return placement;
 }
 

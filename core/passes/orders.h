@@ -11,15 +11,15 @@ namespace tilesmith {
 
 // Where a tensor's elements lie, from the start of some buffer.
 struct Placement {
-  Strides strides;
-  int64_t offset = 0;
+  Dims strides;
+  Size offset = 0;
 };
 
 // Where a view lies, given where its source does. A reshape that merges dimensions may lie nowhere.
 std::optional<Placement> view_placement(const Dataflow& flow, const FlowTensor& view, const Placement& source);
 
 struct Order {
-  Strides strides;       // dense, unless it is a view
+  Dims strides;  // dense, unless it is a view
   bool is_view = false;  // false for a reshape that strides cannot express, which needs memory of its own
 };
 

@@ -18,6 +18,7 @@ std::span<const Pass> simplifying_passes() {
       {"fold output scales", fold_output_scales},
       {"inline widenings", inline_widenings},  // before the rest, which expect other weights to be constants
       {"split axes", split_axes},
+      {"select parts", select_parts},  // before views sink, which takes its reshape past the readers
       {"sink views", sink_views},      // early: it brings scales and biases next to their products
       {"hoist scales", hoist_scales},  // likewise
       {"fold into weights", fold_into_weights},
@@ -25,13 +26,14 @@ std::span<const Pass> simplifying_passes() {
       {"merge products", merge_products},  // once each has at most a bias
       {"use reciprocals", use_reciprocals},
       {"divide averages", divide_averages},  // after pool first, which moves only those that multiply
+      {"read repeats in place", read_repeats_in_place},  // once no scale stands between a repeat and its product
       {"nest concats", nest_concats},
       {"widen in readers", widen_in_readers},
   };
   return kPasses;
 }
 
-PlannedFlow plan_flow(Dataflow flow, bool fuse_nodes, DType precision) {
+PlannedFlow plan_flow(Dataflow flow, bool fuse_nodes, DType precision, std::span<const GrowingState> growing) {
   flow.checks = needed_checks(flow);
   PlannedFlow planned{pruned(std::move(flow))};
   if (fuse_nodes) {
@@ -42,7 +44,7 @@ PlannedFlow plan_flow(Dataflow flow, bool fuse_nodes, DType precision) {
   if (precision != DType::Float32) planned.flow = round_products(planned.flow, precision);
   planned.flow = pivot_means(std::move(planned.flow));  // last, since the passes above expect one load in a mean
   planned.fusion = fuse(planned.flow, fuse_nodes);
-  planned.layout = lay_out(planned.flow, planned.fusion);
+  planned.layout = lay_out(planned.flow, planned.fusion, growing);
   return planned;
 }
 

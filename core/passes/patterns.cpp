@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compute/nibble_product.h"
 #include "compute/product.h"
 
 namespace tilesmith {
@@ -19,6 +20,29 @@ const Apply* over_two_loads(const Expr& expr) {
 
 bool is_fixed(const Dataflow& flow, TensorId id) { return id.valid() && flow[id].as<flow::Fixed>() != nullptr; }
 
+bool varies(const Dataflow& flow) {
+  return std::ranges::any_of(flow.tensors, [](const FlowTensor& tensor) { return !is_fixed(tensor.shape); });
+}
+
+int64_t typical_count(const FlowTensor& tensor) {
+  int64_t count = 1;
+  for (const Size& size : tensor.shape) count *= std::clamp(size.typical(), size.low(), size.high());
+  return count;
+}
+
+Size term_count(const Stage& stage) {
+  Size count = 1;
+  for (const Axis& axis : stage.axes) count *= axis.reduction ? axis.size() : 1;
+  return count;
+}
+
+std::optional<Size> as_varying_size(const Expr& expr) {
+  const auto* apply = expr.as<Apply>();
+  const auto* size = (apply != nullptr && apply->op == Op::Cast ? apply->operands[0] : expr).as<AxisValue>();
+  if (size == nullptr || !size->value.is_constant() || size->varying.is_fixed()) return std::nullopt;
+  return size->varying + size->value.constant();
+}
+
 const Stage* elementwise_stage(const FlowTensor& tensor) {
   const auto* computed = tensor.as<flow::Computed>();
   if (computed == nullptr || computed->stages.size() != 1) return nullptr;
@@ -32,16 +56,16 @@ const Stage* elementwise_stage(const FlowTensor& tensor) {
   return &stage;
 }
 
-std::optional<Shape> aligned_shape(const Dataflow& flow, const Stage& stage, const Load& load) {
+std::optional<Dims> aligned_shape(const Dataflow& flow, const Stage& stage, const Load& load) {
   if (!load.access.guards.empty() || !load.access.is_affine()) return std::nullopt;
-  const Shape& source = flow[load.access.tensor].shape;
-  Shape shape(stage.axes.size(), 1);
+  const Dims& source = flow[load.access.tensor].shape;
+  Dims shape(stage.axes.size(), 1);
   int previous = -1;
   for (size_t d = 0; d < source.size(); ++d) {
     if (source[d] == 1) continue;
     const Affine index = without_unit_axes(load.access.indices[d].affine, stage);
     const int axis = index.is_constant() ? -1 : index.terms().front().variable;
-    if (axis <= previous || index != Affine::variable(axis) || stage.axes[axis].extent != source[d])
+    if (axis <= previous || index != Affine::variable(axis) || stage.axes[axis].size() != source[d])
       return std::nullopt;
     shape[previous = axis] = source[d];
   }
@@ -71,7 +95,7 @@ bool is_contraction(const FlowTensor& tensor) {
   const auto* computed = tensor.as<flow::Computed>();
   return computed != nullptr && std::ranges::any_of(computed->stages, [](const Stage& stage) {
            const std::optional<Product> product = match_product(stage);
-           return product && product->has_two_operands();
+           return (product && product->has_two_operands()) || match_nibble_product(stage);
          });
 }
 

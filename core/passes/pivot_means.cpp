@@ -4,9 +4,11 @@
 //   mean = sum(k) x[k] / n      ->      mean = p + sum(k) (x[k] - p) / n,  where p is one of the values
 //
 // The differences are exact and small, and they are all 0 in a flat row. The stage and its axes stay as they were.
+#include <algorithm>
 #include <variant>
 #include <vector>
 
+#include "passes/patterns.h"
 #include "passes/simplify.h"
 #include "passes/views.h"
 
@@ -20,9 +22,12 @@ const Load* averaged_load(const FlowTensor& tensor) {
   const Stage& stage = computed->stages.front();
   const auto* scaled = stage.reducer == Op::Add && stage.epilogue ? stage.epilogue.as<Apply>() : nullptr;
   if (scaled == nullptr || (scaled->op != Op::Div && scaled->op != Op::Mul)) return nullptr;
+  if (scaled->operands[0].as<Reduced>() == nullptr) return nullptr;
+  const Size terms = term_count(stage);
+  if (scaled->op == Op::Div && as_varying_size(scaled->operands[1]) == terms) return stage.body.as<Load>();
   const auto* factor = scaled->operands[1].as<Literal>();
-  if (factor == nullptr || scaled->operands[0].as<Reduced>() == nullptr) return nullptr;
-  const auto count = static_cast<double>(stage.reduction_size());
+  if (factor == nullptr || !terms.is_fixed()) return nullptr;
+  const auto count = static_cast<double>(terms.fixed());
   if (factor->value != make_scalar(stage.body.dtype(), scaled->op == Op::Div ? count : 1 / count)) return nullptr;
   return stage.body.as<Load>();
 }
@@ -52,13 +57,13 @@ std::vector<bool> subtracted_means(const Dataflow& flow) {
 }
 
 // The first value, if the middle one bears it out, and otherwise 0. An outlier would cost the other values their
-// digits, and an infinity would make their sum a NaN.
+// digits, and an infinity would make their sum a NaN. The middle of an axis that varies is that of its shortest run.
 Expr pivot_of(const Stage& stage) {
   std::vector<Affine> first_place, middle_place;
   for (int axis = 0; axis < std::ssize(stage.axes); ++axis) {
     const Axis& own = stage.axes[axis];
     first_place.push_back(own.reduction ? 0 : Affine::variable(axis));
-    middle_place.push_back(own.reduction ? own.extent / 2 : Affine::variable(axis));
+    middle_place.push_back(own.reduction ? std::max<int64_t>(own.size().low(), 0) / 2 : Affine::variable(axis));
   }
   const Expr first = substitute(stage.body, first_place);
   const Expr middle = substitute(stage.body, middle_place);

@@ -1,5 +1,3 @@
-#include <fmt/format.h>
-
 #include <cmath>
 #include <string>
 
@@ -23,11 +21,13 @@ bool is_average(const FlowTensor& tensor) {
   if (stage == nullptr || stage->reducer != Op::Add || stage->body.as<Load>() == nullptr || !stage->epilogue)
     return false;
   const auto* scaling = stage->epilogue.as<Apply>();
-  if (scaling == nullptr || scaling->op != Op::Mul || scaling->operands[0].as<Reduced>() == nullptr) return false;
-  const auto* share = scaling->operands[1].as<Literal>();
+  if (scaling == nullptr || scaling->operands[0].as<Reduced>() == nullptr) return false;
+  const Size terms = term_count(*stage);
+  const auto* share = scaling->op == Op::Mul && terms.is_fixed() ? scaling->operands[1].as<Literal>() : nullptr;
+  const bool averages = share != nullptr ? std::abs(share->value.real * static_cast<double>(terms.fixed()) - 1) < 1e-6
+                                         : scaling->op == Op::Div && as_varying_size(scaling->operands[1]) == terms;
   const Access& source = stage->body.as<Load>()->access;
-  return share != nullptr && std::abs(share->value.real * static_cast<double>(stage->reduction_size()) - 1) < 1e-6 &&
-         source.guards.empty() && source.indices[1].affine == Affine::variable(1);
+  return averages && source.guards.empty() && source.indices[1].affine == Affine::variable(1);
 }
 
 // The image that a convolution reads, if each output comes from the pixel at its own position alone.
@@ -48,12 +48,12 @@ TensorId pointwise_source(const Dataflow& flow, const FlowTensor& tensor) {
 }
 
 // The same computation from another source, with the given sizes.
-Array resized(FlowBuilder& builder, FlowTensor tensor, TensorId from, TensorId to, const Shape& shape) {
+Array resized(FlowBuilder& builder, FlowTensor tensor, TensorId from, TensorId to, const Dims& shape) {
   tensor = with_operands(std::move(tensor), [&](TensorId id) { return id == from ? to : id; });
   Stage& stage = std::get<flow::Computed>(tensor.definition).stages.front();
   for (int d = 0; d < tensor.rank(); ++d) {
     if (shape[d] != tensor.shape[d])
-      stage.axes[stage.store.indices[d].affine.terms().front().variable].extent = shape[d];
+      stage.axes[stage.store.indices[d].affine.terms().front().variable].resize(shape[d]);
   }
   tensor.shape = shape;
   return builder.add(std::move(tensor));
@@ -63,8 +63,8 @@ Array resized(FlowBuilder& builder, FlowTensor tensor, TensorId from, TensorId t
 TensorId before_bias(const Dataflow& flow, const FlowTensor& tensor) {
   const std::optional<Binary> sum = as_binary(tensor);
   if (!sum || sum->op != Op::Add || !reads_in_place(flow, tensor, *sum->left)) return {};
-  const std::optional<Shape> bias = aligned_shape(flow, *sum->stage, *sum->right);
-  const bool by_channel = bias && is_fixed(flow, sum->right->access.tensor) && element_count(*bias) == bias->at(1);
+  const std::optional<Dims> bias = aligned_shape(flow, *sum->stage, *sum->right);
+  const bool by_channel = bias && is_fixed(flow, sum->right->access.tensor) && count_of(*bias) == bias->at(1);
   return by_channel ? sum->left->access.tensor : TensorId();
 }
 
@@ -86,15 +86,15 @@ Dataflow pool_first(const Dataflow& flow) {
     const TensorId product = pooled_product(builder.flow(), pooled);
     const TensorId image = pointwise_source(builder.flow(), builder.flow()[product]);
     if (!image.valid() || !is_private(old_pooled) || !is_private(pooled_product(flow, old_pooled)) ||
-        2 * pool.size() > builder.flow()[pooled].size() ||
+        2 * typical_count(pool) > typical_count(builder.flow()[pooled]) ||
         must_stay_exact(builder.flow(), builder.flow()[product], stakes[old.index()])) {
       return builder.add(std::move(pool));
     }
-    const Shape shape = pool.shape;
-    Shape narrow = shape;
+    const Dims shape = pool.shape;
+    Dims narrow = shape;
     narrow[1] = builder.flow()[image].shape[1];
-    const Shape sizes(shape.begin() + 2, shape.end());
-    pool.title = {"average pool", fmt::to_string(narrow[1]), sizes};
+    const Dims sizes(shape.begin() + 2, shape.end());
+    pool.title = {"average pool", narrow[1].text(), sizes};
     const Array small = resized(builder, std::move(pool), pooled, image, narrow);
     FlowTensor convolution = builder.flow()[product];
     convolution.title.image = sizes;

@@ -35,7 +35,7 @@ bool gains(const Dataflow& flow, const Stage& stage, const Product& product) {
   bool is_long = false;
   bool reuses = false;
   for (size_t axis = 0; axis < roles.size(); ++axis) {
-    const int64_t extent = stage.axes[axis].extent;
+    const int64_t extent = stage.axes[axis].extent;  // the bound, since long runs are those that take the time
     is_long = is_long || (roles[axis] == AxisRole::Summed && extent >= kShortestSum);
     reuses = reuses || (roles[axis] == AxisRole::Column && extent > 1);
   }
@@ -78,7 +78,7 @@ class Rounder {
     Array result;
     if (const auto* fixed = source.as<flow::Fixed>()) {
       const auto value = [wide = fixed->value, dtype = precision_] { return converted_floats(wide(), dtype); };
-      result = builder.deferred_constant(precision_, source.shape, value);
+      result = builder.deferred_constant(precision_, fixed_shape(source.shape), value);
     } else if (view_source(source).valid()) {
       const TensorId inner = rounded(builder, view_source(source));
       source.dtype = precision_;

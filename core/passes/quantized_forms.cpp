@@ -24,8 +24,8 @@ std::optional<Array> broadcast_array(const Dataflow& flow, const Stage& stage, c
   const auto* load = expr.as<Load>();
   if (load == nullptr || !load->access.tensor.valid()) return std::nullopt;
   const FlowTensor& source = flow[load->access.tensor];
-  const std::optional<Shape> aligned = aligned_shape(flow, stage, *load);
-  if (!aligned || source.shape.size() > aligned->size() || element_count(*aligned) != source.size() ||
+  const std::optional<Dims> aligned = aligned_shape(flow, stage, *load);
+  if (!aligned || source.shape.size() > aligned->size() || count_of(*aligned) != source.size() ||
       !std::equal(source.shape.rbegin(), source.shape.rend(), aligned->rbegin())) {
     return std::nullopt;
   }
@@ -103,7 +103,7 @@ bool is_quantized(const Dataflow& flow) {
 }
 
 bool all_values(const Dataflow& flow, const Array& array, const std::function<bool(double)>& test) {
-  if (!is_fixed(flow, array.id) || array.size() > kMostInspectedValues) return false;
+  if (!is_fixed(flow, array.id) || array.size().high() > kMostInspectedValues) return false;
   const TensorData values = flow[array.id].as<flow::Fixed>()->value();
   return std::ranges::all_of(std::views::iota(int64_t{0}, values.size()),
                              [&](int64_t i) { return test(values.real_at(i)); });

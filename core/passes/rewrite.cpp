@@ -6,6 +6,13 @@
 namespace tilesmith {
 namespace {
 
+// With no tensors or ports yet. The builder must have all the sizes' conditions from the start, and decide none.
+Dataflow successor_of(const Dataflow& flow) {
+  Dataflow next{.folded_work = flow.folded_work, .fallbacks = flow.fallbacks, .sizes = flow.sizes, .states = flow.states};
+  next.sizes.settled = true;
+  return next;
+}
+
 void move_ports(const Dataflow& from, Dataflow& to, const std::vector<TensorId>& moved) {
   for (const auto ports : {&Dataflow::inputs, &Dataflow::outputs, &Dataflow::watched}) {
     for (const FlowPort& port : from.*ports) {
@@ -22,7 +29,7 @@ void move_ports(const Dataflow& from, Dataflow& to, const std::vector<TensorId>&
 }  // namespace
 
 Dataflow rewritten(const Dataflow& flow, const RewriteRule& rule) {
-  Dataflow result{.folded_work = flow.folded_work, .fallbacks = flow.fallbacks};
+  Dataflow result = successor_of(flow);
   result.tensors.reserve(flow.tensors.size());
   FlowBuilder builder(result);
   std::vector<TensorId> moved;
@@ -46,7 +53,7 @@ Dataflow pruned(Dataflow flow) {
   }
   if (std::ranges::count(needed, false) == 0) return flow;
 
-  Dataflow result{.folded_work = flow.folded_work, .fallbacks = flow.fallbacks};
+  Dataflow result = successor_of(flow);
   std::vector<TensorId> moved(needed.size());
   for (size_t t = 0; t < needed.size(); ++t) {
     if (!needed[t]) continue;

@@ -45,7 +45,7 @@ bool has_trained_weights(const Dataflow& flow, const FlowTensor& product) {
   const TensorId weights = weights_of(flow, product);
   const auto is_sum = [](const Stage& stage) { return stage.reduction_size() > 1; };
   if (!weights.valid() || std::ranges::none_of(product.as<flow::Computed>()->stages, is_sum)) return false;
-  return flow[weights].size() > kMostInspectedWeights || !is_hand_made(flow[weights].as<flow::Fixed>()->value());
+  return flow[weights].size().high() > kMostInspectedWeights || !is_hand_made(flow[weights].as<flow::Fixed>()->value());
 }
 
 // With `point` for `x`, and an arbitrary number for all else that is loaded.
@@ -182,12 +182,15 @@ bool has_edge(const Apply& apply, size_t operand, const ValueFacts& facts) {
   }
 }
 
+// It would be a constant if the sizes were fixed.
+bool is_known(const Dataflow& flow, TensorId id) { return is_fixed(flow, id) || (id.valid() && flow[id].is_of_sizes); }
+
 // Whether a round operand gives a round result, as in x / max(x) * 255.
 bool is_transparent(const Dataflow& flow, const Apply& apply, size_t operand) {
   const auto* load = other_than(apply, operand).as<Load>();
   const bool with_number =
-      other_than(apply, operand).as<Literal>() != nullptr ||
-      (load != nullptr && is_fixed(flow, load->access.tensor) && flow[load->access.tensor].size() == 1);
+      other_than(apply, operand).as<Literal>() != nullptr || as_varying_size(other_than(apply, operand)) ||
+      (load != nullptr && is_known(flow, load->access.tensor) && flow[load->access.tensor].size() == 1);
   switch (apply.op) {
     case Op::Cast:
     case Op::Neg:

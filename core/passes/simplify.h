@@ -10,6 +10,16 @@ namespace tilesmith {
 // PyTorch writes a group norm with such a reshape.
 Dataflow split_axes(const Dataflow& flow);
 
+// The next two serve decoders. They leave a model of fixed sizes alone, since its tuned tasks must keep their keys.
+//
+// As split_axes, for a reshape that merges a broadcast, and for products too. So the heads of attention read the keys
+// and values that they share where those lie, and a cache is not copied in each step.
+Dataflow read_repeats_in_place(const Dataflow& flow);
+
+// A concatenation of equal parts along the last axis, which would have to copy one, and which only element-wise tensors
+// read, becomes a choice between the parts that can join those readers. A rotary embedding is then one task.
+Dataflow select_parts(const Dataflow& flow);
+
 // relu(transpose(x)) becomes transpose(relu(x)), so that it can join whatever computes x. Likewise for reshapes.
 Dataflow sink_views(const Dataflow& flow);
 

@@ -17,8 +17,8 @@ bool is_reversible(const Dataflow& flow, const FlowTensor& view) {
 }
 
 // The shape that broadcasts against `source` as `operand` does against `view`, if there is one.
-std::optional<Shape> regrouped(const Shape& operand, const Shape& view, const Shape& source) {
-  Shape shape(source.size(), 1);
+std::optional<Dims> regrouped(const Dims& operand, const Dims& view, const Dims& source) {
+  Dims shape(source.size(), 1);
   for (const ReshapeGroup& group : reshape_groups(view, source)) {
     const auto varying = std::ranges::count_if(group.from, [&](int d) { return operand[d] != 1; });
     if (varying == 0) continue;
@@ -30,10 +30,10 @@ std::optional<Shape> regrouped(const Shape& operand, const Shape& view, const Sh
 
 // The operands as seen from the view's source.
 std::optional<Operands> seen_from_source(FlowBuilder& builder, Operands operands, const FlowTensor& view) {
-  const Shape source = builder.flow()[view_source(view)].shape;
+  const Dims source = builder.flow()[view_source(view)].shape;
   const std::optional<std::vector<int>> inverse = inverse_permutation(builder.flow(), view);
   for (auto& [load, operand] : operands) {
-    const std::optional<Shape> shape = inverse ? std::nullopt : regrouped(operand.shape, view.shape, source);
+    const std::optional<Dims> shape = inverse ? std::nullopt : regrouped(operand.shape, view.shape, source);
     if (!inverse && !shape) return std::nullopt;
     operand = inverse ? builder.transpose(operand, *inverse) : builder.reshape(operand, *shape);
   }
@@ -70,7 +70,7 @@ bool only_broadcasts(const Dataflow& flow, const FlowTensor& tensor) {
   bool plain = stage != nullptr;
   visit(plain ? stage->body : Expr(), [&](const Expr& part) {
     const auto* load = part.as<Load>();
-    plain = plain && part.as<AxisValue>() == nullptr && (load == nullptr || aligned_shape(flow, *stage, *load));
+    plain = plain && (part.as<AxisValue>() == nullptr || as_varying_size(part)) && (load == nullptr || aligned_shape(flow, *stage, *load));
   });
   return plain;
 }

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/overloaded.h"
+#include "passes/patterns.h"
 #include "passes/views.h"
 
 namespace tilesmith {
@@ -56,7 +57,7 @@ void Magnitudes::add(double value) {
 
 std::optional<Magnitudes> magnitudes_of(const Dataflow& flow, TensorId id, int64_t largest) {
   const auto* fixed = flow[id].as<flow::Fixed>();
-  if (fixed == nullptr || flow[id].size() > largest) return std::nullopt;
+  if (fixed == nullptr || flow[id].size().high() > largest) return std::nullopt;
   const TensorData values = fixed->value();
   Magnitudes sizes;
   for (int64_t i = 0; i < values.size(); ++i) sizes.add(values.real_at(i));
@@ -96,6 +97,10 @@ Facts ValueFacts::of_stage(TensorId id, const Stage& stage) {
 
 Facts ValueFacts::of_expression(const Expr& expr, const Facts& reduced) {
   visit(expr, [&](const Expr& part) {
+    if (const std::optional<Size> size = as_varying_size(part)) {
+      parts_[part.node()] = {.non_negative = size->low() >= 0, .moderate = true, .never_tiny = size->low() > 0};
+      return;
+    }
     parts_[part.node()] = match(
         part.node()->content, [&](const Literal& constant) { return of_scalar(part.dtype(), constant.value); },
         [&](const AxisValue&) { return Facts(); }, [&](const Reduced&) { return reduced; },

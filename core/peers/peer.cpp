@@ -27,6 +27,15 @@ std::string worker_command(const std::string& python) {
   return fmt::format("exec {} -c {}", shell_quoted(python), shell_quoted(script));
 }
 
+std::pair<std::vector<std::string>, std::vector<Bytes>> packed(const std::map<std::string, TensorData>& inputs) {
+  std::pair<std::vector<std::string>, std::vector<Bytes>> lists;
+  for (const auto& [name, value] : inputs) {
+    lists.first.push_back(name);
+    lists.second.push_back(to_npy(value));
+  }
+  return lists;
+}
+
 }  // namespace
 
 std::string peer_title(std::string_view name) {
@@ -111,22 +120,23 @@ json Peer::ask(const json& request, std::vector<Bytes>* tensors) {
 }
 
 std::vector<std::string> Peer::load(const Loading& loading) {
-  std::vector<std::string> names;
-  std::vector<Bytes> tensors;
-  for (const auto& [name, value] : loading.inputs) {
-    names.push_back(name);
-    tensors.push_back(to_npy(value));
-  }
+  auto [names, tensors] = packed(loading.inputs);
   const json loaded = ask({{"do", "load"},
                            {"names", names},
                            {"path", loading.model.string()},
                            {"threads", loading.threads},
                            {"setting", loading.setting},
                            {"inner", loading.inner},
-                           {"bfloat16", loading.bfloat16}},
+                           {"bfloat16", loading.bfloat16},
+ {"varying", loading.varying}},
                           &tensors);
   loaded.at("memory_bytes").get_to(memory_bytes_);
   return loaded.at("outputs");
+}
+
+void Peer::feed(const std::map<std::string, TensorData>& inputs) {
+  auto [names, tensors] = packed(inputs);
+  ask({{"do", "feed"}, {"names", names}}, &tensors);
 }
 
 std::vector<TensorData> Peer::run(const std::vector<std::string>& outputs) {

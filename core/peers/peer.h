@@ -59,11 +59,14 @@ class Peer {
     std::string setting = "default";
     std::vector<std::string> inner;  // values to make outputs too, where it has them
     bool bfloat16 = false;           // it may round its products, if it can
+    bool varying = false;  // other shapes will be fed, so it may not build for these
   };
   // Returns the names of its outputs.
   std::vector<std::string> load(const Loading& loading);
   int64_t memory_bytes() const { return memory_bytes_; }  // that loading and one run added to the process
 
+  // Takes the place of the inputs, in a loading that is `varying` if their shapes are new.
+  void feed(const std::map<std::string, TensorData>& inputs);
   std::vector<TensorData> run(const std::vector<std::string>& outputs);
   // The seconds of each run in a turn of about `seconds`.
   std::vector<double> time(double seconds);

@@ -71,7 +71,7 @@ class OnnxRuntime:
         self.ort, self.version = onnxruntime, onnxruntime.__version__
 
     def load(
-        self, path: str, inputs: dict[str, Any], threads: int, setting: str, inner: list[str], **_others: Any
+        self, path: str, inputs: dict[str, Any], threads: int, setting: str, inner: list[str], varying: bool, **_: Any
     ) -> list[str]:
         options = self.options = self.ort.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = threads, 4
@@ -97,7 +97,7 @@ class OnnxRuntime:
         self.inputs, self.session = inputs, self.open()
         shapes = [(tensor.shape, inputs[tensor.name].shape) for tensor in self.session.get_inputs()]
         symbols = {name: size for names, sizes in shapes for name, size in zip(names, sizes) if isinstance(name, str)}
-        if symbols and not inner:  # it folds more once it knows the sizes, as Tilesmith does
+        if symbols and not inner and not varying:  # it folds more once it knows the sizes, as Tilesmith does
             for name, size in symbols.items():
                 options.add_free_dimension_override_by_name(name, size)
             del self.session
@@ -106,6 +106,9 @@ class OnnxRuntime:
 
     def open(self) -> Any:
         return self.ort.InferenceSession(self.model, self.options, ["CPUExecutionProvider"])
+
+    def feed(self, inputs: dict[str, Any]) -> None:
+        self.inputs = inputs
 
     def run(self) -> list[Any]:
         return self.session.run(None, self.inputs)
@@ -144,10 +147,18 @@ class OpenVino:
         self.core, self.version = openvino.Core(), openvino.get_version().split("-")[0]
 
     def load(
-        self, path: str, inputs: dict[str, Any], threads: int, setting: str, inner: list[str], bfloat16: bool
+        self,
+        path: str,
+        inputs: dict[str, Any],
+        threads: int,
+        setting: str,
+        inner: list[str],
+        bfloat16: bool,
+        varying: bool,
     ) -> list[str]:
         self.network, self.inputs = self.core.read_model(path), inputs
-        self.network.reshape({name: list(array.shape) for name, array in inputs.items()})
+        if not varying:
+            self.network.reshape({name: list(array.shape) for name, array in inputs.items()})
         made = {name for node in self.network.get_ops() for output in node.outputs() for name in output.get_names()}
         self.network.add_outputs([name for name in inner if name in made])
         # Left alone, it may compute in bfloat16, or use fewer threads than it is given.
@@ -162,8 +173,14 @@ class OpenVino:
     def open(self) -> None:
         self.compiled = self.core.compile_model(self.network, "CPU", self.options)
         self.request = self.compiled.create_infer_request()
-        for name, array in self.inputs.items():
-            self.request.get_tensor(name).data[...] = array
+        self.feed(self.inputs)
+
+    def feed(self, inputs: dict[str, Any]) -> None:
+        self.inputs = inputs
+        for name, array in inputs.items():
+            tensor = self.request.get_tensor(name)
+            tensor.shape = list(array.shape)
+            tensor.data[...] = array
 
     def run(self) -> list[Any]:
         outputs = self.request.infer(share_outputs=True)
@@ -187,6 +204,12 @@ def resident_bytes() -> int:
         return int(file.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
 
+def arrays_of(names: list[str], tensors: list[bytes]) -> dict[str, Any]:
+    import numpy
+
+    return {name: numpy.load(io.BytesIO(content)) for name, content in zip(names, tensors)}
+
+
 class Service:
     """A method takes a request's fields and its tensors, and returns those of the answer."""
 
@@ -195,13 +218,15 @@ class Service:
         return {"version": self.runtime.version, "settings": self.runtime.SETTINGS}, []
 
     def load(self, tensors: list[bytes], names: list[str], **request: Any) -> tuple[Any, list[bytes]]:
-        import numpy
-
-        inputs = {name: numpy.load(io.BytesIO(content)) for name, content in zip(names, tensors)}
+        inputs = arrays_of(names, tensors)
         before = resident_bytes()
         self.outputs = self.runtime.load(inputs=inputs, **request)
         self.runtime.run()
         return {"outputs": self.outputs, "memory_bytes": resident_bytes() - before}, []
+
+    def feed(self, tensors: list[bytes], names: list[str]) -> tuple[Any, list[bytes]]:
+        self.runtime.feed(arrays_of(names, tensors))
+        return None, []
 
     def run(self, _tensors: list[bytes], names: list[str]) -> tuple[Any, list[bytes]]:
         import numpy

@@ -35,6 +35,14 @@ Platform parse_platform(const json& object) {
           static_cast<int>(whole_number(object.at("revision"), "revision", 0, INT32_MAX))};
 }
 
+NamedSizes parse_sizes(const json& object) {
+  const json stored = object.value("sizes", json::object());
+  if (!stored.is_object()) fail("\"sizes\" must give each size by its name");
+  NamedSizes sizes;
+  for (const auto& [name, value] : stored.items()) sizes[name] = whole_number(value, "a size", 0, kLargestSizeVariable);
+  return sizes;
+}
+
 StoredModel parse_model(const json& object) {
   StoredModel model{.name = object.at("name")};
   for (const json& entry : object.at("tasks")) {
@@ -45,7 +53,7 @@ StoredModel parse_model(const json& object) {
 
 Definitions::DefinedTask parse_task(const json& object) {
   Definitions::DefinedTask result{{name_in(object, "key"), object.at("name"), object.at("flops"),
-                                   object.at("has_reduction"), object.at("from_tvm")}};
+                                   object.at("has_reduction"), object.at("from_tvm"), parse_sizes(object)}};
   if (object.contains("definition")) {
     result.definition = json_line(task_definition(task_from_definition(object["definition"], result.task.key)));
   }
@@ -132,6 +140,7 @@ json RecordWriter::line(const Trial& trial) {
                {"seconds", trial.seconds},
                {"created", trial.created}});
   if (!distilled_) line["id"] = trial.id.value;
+  if (const NamedSizes& sizes = tasks_.at(trial.task).sizes; !sizes.empty()) line["sizes"] = sizes;
   if (trial.details != "{}") line["details"] = json::parse(trial.details);
 
   const Standing& standing = standings_.at(trial.platform).at(trial.task);
@@ -165,6 +174,7 @@ void RecordWriter::define_task(const std::string& key, json& definitions) {
                   {"flops", task.flops},
                   {"has_reduction", task.has_reduction},
                   {"from_tvm", task.from_tvm}};
+  if (!task.sizes.empty()) defined["sizes"] = task.sizes;
   if (const auto text = stored_definition(store_.database(), key)) defined["definition"] = json::parse(*text);
   definitions["tasks"].push_back(std::move(defined));
 }
@@ -212,7 +222,7 @@ Record parse_record(const json& line) {
   if (whole_number(line.at("format"), "format", 1, INT64_MAX) > kRecordFormat) {
     fail("format {} is from a newer Tilesmith; this one reads up to {}", json_line(line["format"]), kRecordFormat);
   }
-  Record record{.task_name = line.at("name"), .run_uid = name_in(line, "run")};
+  Record record{.task_name = line.at("name"), .task_sizes = parse_sizes(line), .run_uid = name_in(line, "run")};
   Trial& trial = record.trial;
   trial.uid = name_in(line, "uid");
   trial.task = name_in(line, "task");

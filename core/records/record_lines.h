@@ -58,6 +58,7 @@ struct Definitions {
 struct Record {
   Trial trial;
   std::string task_name;
+  NamedSizes task_sizes;
   std::string run_uid;  // empty for a line of a TVM log
   bool best = false;
   bool pinned = false;

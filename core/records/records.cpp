@@ -35,6 +35,12 @@ std::string to_text(const Platform& platform) {
   return platform.from_tvm() ? "TVM " + text : fmt::format("{}, revision {}", text, platform.revision);
 }
 
+std::string to_text(const NamedSizes& sizes) {
+  std::string text;
+  for (const auto& [name, value] : sizes) text += fmt::format("{}{}={}", text.empty() ? "" : ", ", name, value);
+  return text;
+}
+
 double unix_seconds() {
   return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
 }

@@ -6,10 +6,12 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "base/id.h"
 #include "base/shape.h"
+#include "compute/affine.h"
 
 namespace tilesmith {
 
@@ -37,12 +39,16 @@ std::string to_text(const Platform& platform);  // "x86_64-linux-gnu:znver3, 2 t
 
 double unix_seconds();  // now
 
+using NamedSizes = std::map<std::string, int64_t>;
+std::string to_text(const NamedSizes& sizes);  // "batch=1, length=128"
+
 struct StoredTask {
   std::string key;
   std::string name;
   double flops = 0;
   bool has_reduction = true;
   bool from_tvm = false;  // then there is no DAG, and the key is TVM's
+  NamedSizes sizes = {};  // if its sizes vary: those at which its trials are timed
 };
 
 // A model or a named workload, as the tasks that it calls.
@@ -147,10 +153,14 @@ struct TrialFilter {
   std::optional<int64_t> limit;
 };
 
-// What a user answered when asked for a model's symbolic sizes.
+// What a user answered when asked for a model's symbolic sizes. The fields are those of ImportOptions.
 struct RememberedSizes {
   std::map<std::string, int64_t> dims;
   std::map<std::string, Shape> shapes;
+  std::map<std::string, Interval> dim_ranges = {};
+  std::map<std::string, std::vector<Interval>> shape_ranges = {};
+  std::map<std::string, std::vector<int64_t>> typical = {};
+  std::vector<std::pair<std::string, std::string>> states = {};
   bool operator==(const RememberedSizes&) const = default;
 };
 

@@ -49,12 +49,17 @@ int64_t put_platform(Database& database, const Platform& platform) {
   return database.last_id();
 }
 
+bool has_size_tables(Database& database) { return database.integer("PRAGMA user_version") >= 3; }
+
 void put_task(Database& database, const StoredTask& task, const std::optional<std::string>& definition) {
   database.execute(
       "INSERT INTO tasks (key, name, flops, has_reduction, from_tvm, definition) VALUES (?1, ?2, ?3, ?4, ?5, ?6) "
       "ON CONFLICT (key) DO UPDATE SET name = ?2, flops = ?3, has_reduction = ?4, definition = ?6 "
       "WHERE definition IS NULL AND ?6 IS NOT NULL",
       task.key, task.name, task.flops, task.has_reduction, task.from_tvm, definition);
+  if (task.sizes.empty()) return;
+  database.execute("INSERT OR IGNORE INTO task_sizes (task, sizes) VALUES (?, ?)", task_row(database, task.key),
+                   json_line(task.sizes));
 }
 
 std::optional<std::string> stored_definition(Database& database, const std::string& key) {

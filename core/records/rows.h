@@ -24,7 +24,10 @@ Task task_from_definition(const nlohmann::json& definition, const std::string& k
 Platform read_platform(Database::Query& row);
 int64_t put_platform(Database& database, const Platform& platform);
 
-// A task that is there already changes only by gaining a definition.
+// A reader leaves a store of version 2 or less as it is, without the tables of sizes.
+bool has_size_tables(Database& database);
+
+// A task that is there already changes only by gaining a definition, or its sizes.
 void put_task(Database& database, const StoredTask& task, const std::optional<std::string>& definition);
 std::optional<std::string> stored_definition(Database& database, const std::string& key);
 

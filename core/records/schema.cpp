@@ -142,7 +142,25 @@ CREATE TABLE benchmarks (
 ) STRICT;
 )sql";
 
-constexpr const char* kMigrations[] = {kVersion1, kVersion2};
+// Sizes that vary. A task or a benchmark of fixed sizes has no row here.
+constexpr const char* kVersion3 = R"sql(
+CREATE TABLE task_sizes (
+  task  INTEGER PRIMARY KEY REFERENCES tasks,
+  sizes TEXT NOT NULL  -- JSON: the value of each size in the task's trials
+) STRICT;
+
+CREATE TABLE benchmark_sizes (
+  model    INTEGER NOT NULL,
+  created  REAL NOT NULL,
+  platform INTEGER NOT NULL,
+  sizes    TEXT NOT NULL,  -- JSON: those of the benchmark's own figures
+  by_size  TEXT NOT NULL,  -- JSON: the same figures at each typical size
+  PRIMARY KEY (model, created, platform),
+  FOREIGN KEY (model, created, platform) REFERENCES benchmarks (model, created, platform)
+) STRICT;
+)sql";
+
+constexpr const char* kMigrations[] = {kVersion1, kVersion2, kVersion3};
 
 }  // namespace
 

@@ -1,14 +1,20 @@
 // The Store's tasks, models, runs and remembered sizes. Its trials are in store_trials.cpp.
 #include "records/store.h"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 #include <random>
 
 #include "base/files.h"
+#include "compute/varying.h"
 #include "records/rows.h"
 #include "tasks/input_buffers.h"
 
 namespace tilesmith {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Interval, low, high)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(RememberedSizes, dims, shapes, dim_ranges, shape_ranges, typical, states)
+
 namespace {
 
 std::string new_uid() {
@@ -17,6 +23,18 @@ std::string new_uid() {
 }
 
 }  // namespace
+
+NamedSizes tuned_sizes(const Dag& dag) {
+  NamedSizes sizes;
+  for (const SizeVariable& variable : size_variables(dag)) sizes[variable.name] = variable.typical;
+  return sizes;
+}
+
+NamedSizes named_sizes(const Program& program, std::span<const int64_t> values) {
+  NamedSizes sizes;
+  for (const SizeVariable& variable : program.variables) sizes[variable.name] = values[variable.number];
+  return sizes;
+}
 
 std::filesystem::path default_store_path() { return data_folder() / "records.db"; }
 
@@ -31,7 +49,7 @@ int64_t Store::version() const { return database_->version(); }
 void Store::transaction(const std::function<void()>& work) { database_->write(work); }
 
 void Store::add_task(const Task& task) {
-  const StoredTask row{task.key, task.name, task.dag.flops(), task.dag.has_reduction()};
+  const StoredTask row{task.key, task.name, task.dag.flops(), task.dag.has_reduction(), false, tuned_sizes(task.dag)};
   const std::string definition = json_line(task_definition(task));
   transaction([&] {
     put_task(*database_, row, definition);
@@ -57,6 +75,13 @@ std::vector<StoredTask> Store::tasks() const {
   database_->read([&] {
     auto row = database_->query("SELECT key, name, flops, has_reduction, from_tvm FROM tasks ORDER BY id");
     while (row.next()) result.push_back({row.text(), row.text(), row.real(), row.integer() != 0, row.integer() != 0});
+    if (!has_size_tables(*database_)) return;
+    auto task = result.begin();
+    for (auto sized = database_->query("SELECT key, sizes FROM task_sizes JOIN tasks ON id = task ORDER BY id");
+         sized.next();) {
+      task = std::ranges::find(task, result.end(), sized.text(), &StoredTask::key);
+      task->sizes = nlohmann::json::parse(sized.text());
+    }
   });
   return result;
 }
@@ -158,7 +183,7 @@ std::vector<Platform> Store::platforms() const {
 }
 
 void Store::remember_sizes(const std::string& model, const RememberedSizes& sizes) {
-  const std::string text = json_line({{"dims", sizes.dims}, {"shapes", sizes.shapes}});
+  const std::string text = json_line(sizes);
   transaction([&] { database_->execute("REPLACE INTO remembered_sizes (model, sizes) VALUES (?, ?)", model, text); });
 }
 
@@ -166,9 +191,7 @@ std::optional<RememberedSizes> Store::remembered_sizes(const std::string& model)
   std::optional<RememberedSizes> result;
   database_->read([&] {
     auto row = database_->query("SELECT sizes FROM remembered_sizes WHERE model = ?", model);
-    if (!row.next()) return;
-    const auto json = nlohmann::json::parse(row.text());
-    result = {json.at("dims"), json.at("shapes")};
+    if (row.next()) result = nlohmann::json::parse(row.text()).get<RememberedSizes>();
   });
   return result;
 }

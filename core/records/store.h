@@ -20,6 +20,9 @@ namespace tilesmith {
 
 class Database;
 
+NamedSizes tuned_sizes(const Dag& dag);  // at which its trials are timed; none if no size varies
+NamedSizes named_sizes(const Program& program, std::span<const int64_t> values);
+
 std::filesystem::path default_store_path();
 
 class Store {

@@ -9,6 +9,8 @@ namespace tilesmith {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StoredPeer, name, version, setting, turns_ms, p50_ms, matches, memory_bytes, shares,
                                    our_ms)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StoredBenchmark, sizes, default_ms, chosen_ms, default_p50_ms, p50_ms, p99_ms, busy,
+                                   created, peers)
 
 namespace {
 
@@ -22,9 +24,29 @@ bool has_timing_log(Database& database) { return database.integer("PRAGMA user_v
 
 std::vector<double> read_times(Database::Query& row) { return nlohmann::json::parse(row.text()); }
 
-StoredBenchmark read_benchmark(Database::Query& row) {
-  return {read_platform(row), row.text(), read_times(row),    read_times(row), row.real(),
+void read_sizes(Database& database, const std::string& model, StoredBenchmark& benchmark) {
+  if (!has_size_tables(database)) return;
+  const auto& [target, threads, revision] = benchmark.platform;
+  auto row = database.query(
+      "SELECT sizes, by_size FROM benchmark_sizes JOIN models ON models.id = model JOIN platforms ON platforms.id = "
+      "platform WHERE digest = ? AND created = ? AND target = ? AND threads = ? AND revision = ?",
+      model, benchmark.created, target, threads, revision);
+  if (!row.next()) return;
+  nlohmann::json::parse(row.text()).get_to(benchmark.sizes);
+  nlohmann::json::parse(row.text()).get_to(benchmark.by_size);
+  for (StoredBenchmark& point : benchmark.by_size) {
+    point.platform = benchmark.platform;
+    point.schedules = benchmark.schedules;
+  }
+}
+
+// With its model's digest.
+std::pair<StoredBenchmark, std::string> read_benchmark(Database& database, Database::Query& row) {
+  StoredBenchmark benchmark{read_platform(row), row.text(), read_times(row),    read_times(row), row.real(),
           row.real(),         row.real(), row.integer() != 0, row.real(),      nlohmann::json::parse(row.text())};
+  std::string model = row.text();
+  read_sizes(database, model, benchmark);
+  return {std::move(benchmark), std::move(model)};
 }
 
 void put_benchmark(Database& database, const std::string& model, const StoredBenchmark& benchmark) {
@@ -34,6 +56,12 @@ void put_benchmark(Database& database, const std::string& model, const StoredBen
       put_platform(database, benchmark.platform), benchmark.schedules, json_line(benchmark.default_ms),
       json_line(benchmark.chosen_ms), benchmark.default_p50_ms, benchmark.p50_ms, benchmark.p99_ms, benchmark.busy,
       benchmark.created, json_line(benchmark.peers), model);
+  if (benchmark.sizes.empty()) return;
+  database.execute(
+      "INSERT OR IGNORE INTO benchmark_sizes (model, created, platform, sizes, by_size) "
+      "SELECT id, ?, ?, ?, ? FROM models WHERE digest = ?",
+      benchmark.created, put_platform(database, benchmark.platform), json_line(benchmark.sizes),
+      json_line(benchmark.by_size), model);
 }
 
 std::string digest_of(const Program& program) {
@@ -87,7 +115,7 @@ std::vector<StoredBenchmark> benchmarks_of(const Store& store, const Program& pr
   database.read([&] {
     if (!has_timing_log(database)) return;
     auto row = database.query(fmt::format("{} WHERE digest = ? ORDER BY created", kBenchmarks), digest_of(program));
-    while (row.next()) found.push_back(read_benchmark(row));
+    while (row.next()) found.push_back(read_benchmark(database, row).first);
   });
   return found;
 }
@@ -95,8 +123,8 @@ std::vector<StoredBenchmark> benchmarks_of(const Store& store, const Program& pr
 void merge_timing_log(Store& store, const Store& source) {
   if (!has_timing_log(source.database())) return;
   for (auto row = source.database().query(kBenchmarks); row.next();) {
-    const StoredBenchmark benchmark = read_benchmark(row);
-    put_benchmark(store.database(), row.text(), benchmark);
+    const auto [benchmark, model] = read_benchmark(source.database(), row);
+    put_benchmark(store.database(), model, benchmark);
   }
   const auto id_here = [&](const std::string& uid) {
     return TrialId(*store.database().integer("SELECT id FROM trials WHERE uid = ?", uid));

@@ -48,6 +48,10 @@ struct StoredBenchmark {
   bool busy = false;
   double created = 0;
   std::vector<StoredPeer> peers;
+
+  // Where sizes vary: those of the figures above, and the same figures at each typical size, least work first.
+  NamedSizes sizes = {};
+  std::vector<StoredBenchmark> by_size = {};
 };
 
 void add_benchmark(Store& store, const Program& program, const StoredBenchmark& benchmark);

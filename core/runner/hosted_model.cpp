@@ -19,11 +19,23 @@ constexpr size_t kMaxTracedRuns = 31;
 constexpr double kLongestWarmingSeconds = 0.04;  // a longer run gains too little from the caches that one more leaves
 constexpr int kPipeBytes = 1 << 20;
 
+template <typename List>
+auto pointers_to(List& lists) {
+  std::vector<decltype(lists[0].data())> pointers;
+  for (auto& list : lists) pointers.push_back(list.data());
+  return pointers;
+}
+
 }  // namespace
 
 HostedModel::HostedModel(const message::BeginModel& request)
-    : library_(request.library), prefix_(request.prefix), calls_(static_cast<size_t>(request.calls)) {
-  for (const int64_t bytes : request.output_bytes) output_pointers_.push_back(outputs_.emplace_back(bytes).data());
+    : library_(request.library),
+      prefix_(request.prefix),
+      calls_(static_cast<size_t>(request.calls)),
+      output_forms_(request.outputs),
+      allowance_(request.reserved_bytes),
+      outputs_(request.outputs.size()),
+      output_pointers_(request.outputs.size()) {
   const auto create = reinterpret_cast<int (*)(const char*, int, void**)>(library_.symbol(prefix_ + "_create"));
   int ends[2];
   if (pipe2(ends, O_CLOEXEC) != 0) fail("cannot make a pipe: {}", std::strerror(errno));
@@ -50,10 +62,43 @@ void HostedModel::finish() {
   if (creation_.valid()) expect_success(creation_.get());
 }
 
-void HostedModel::set_inputs(const std::vector<Bytes>& inputs) {
+template <typename... Rest>
+void HostedModel::invoke(const char* name, Rest... rest) {
+  const int status = reinterpret_cast<int (*)(void*, Rest...)>(library_.symbol(prefix_ + name))(model_, rest...);
+  if (status != TS_BAD_INDEX) expect_success(status);  // random inputs give that, and the outputs are written
+}
+
+template <typename... Rest>
+void HostedModel::call(const char* name, Rest... rest) {
+  invoke(name, input_pointers_.data(), output_pointers_.data(), rest...);
+}
+
+void HostedModel::expect_success(int status) const {
+  if (status == TS_OK) return;
+  const char* text = reinterpret_cast<const char* (*)(int)>(library_.symbol(prefix_ + "_status_text"))(status);
+  if (status != TS_BAD_SIZE && status != TS_STATE_FULL) fail("{}", text);
+  const char* reason = reinterpret_cast<const char* (*)(void*)>(library_.symbol(prefix_ + "_bad_sizes"))(model_);
+  fail("{} (status {}): {}", text, status, reason);
+}
+
+void HostedModel::set_inputs(const message::SetInputs& request) {
+  if (!request.states.tensors.empty()) {
+    invoke("_set_state", pointers_to(request.states.tensors).data(), pointers_to(request.states.shapes).data());
+  }
+  std::vector<Shape> shapes;
+  for (const message::OutputForm& form : output_forms_) shapes.emplace_back(form.rank);
+  invoke("_output_shapes", pointers_to(request.inputs.shapes).data(), pointers_to(shapes).data());
+  invoke("_set_shapes", pointers_to(request.inputs.shapes).data());
+  if (input_shapes_ != request.inputs.shapes) last_run_seconds_ = 0;  // new sizes touch new pages
+  input_shapes_ = request.inputs.shapes;
+  output_shapes_ = std::move(shapes);
+  for (size_t output = 0; output < outputs_.size(); ++output) {
+    outputs_[output].resize(element_count(output_shapes_[output]) * output_forms_[output].element_bytes);
+    output_pointers_[output] = outputs_[output].data();
+  }
   inputs_.clear();
   input_pointers_.clear();
-  for (const Bytes& input : inputs) {
+  for (const Bytes& input : request.inputs.tensors) {
     GuardedBuffer& buffer = inputs_.emplace_back(std::ssize(input));
     std::ranges::copy(input, buffer.data());
     buffer.set_read_only(true);
@@ -61,23 +106,13 @@ void HostedModel::set_inputs(const std::vector<Bytes>& inputs) {
   }
 }
 
-template <typename... Rest>
-void HostedModel::call(const char* name, Rest... rest) {
-  using Function = int (*)(void*, void* const*, void* const*, Rest...);
-  const auto function = reinterpret_cast<Function>(library_.symbol(prefix_ + name));
-  const int status = function(model_, input_pointers_.data(), output_pointers_.data(), rest...);
-  if (status != TS_BAD_INDEX) expect_success(status);  // random inputs give that, and the outputs are written
-}
-
-void HostedModel::expect_success(int status) const {
-  if (status != 0)
-    fail("{}", reinterpret_cast<const char* (*)(int)>(library_.symbol(prefix_ + "_status_text"))(status));
-}
+void HostedModel::reset() { invoke("_reset"); }
 
 message::Tensors HostedModel::run() {
   for (GuardedBuffer& output : outputs_) output.poison();
-  call("_run");
-  message::Tensors result;
+  message::Tensors result{.shapes = output_shapes_};
+  invoke("_run_shaped", input_pointers_.data(), pointers_to(input_shapes_).data(), output_pointers_.data(),
+         pointers_to(result.shapes).data());
   int64_t index = 0;
   const auto bad_index = reinterpret_cast<const char* (*)(void*, int64_t*)>(library_.symbol(prefix_ + "_bad_index"));
   if (const char* rule = bad_index(model_, &index)) result.bad_index = fmt::format("{}, but is given {}", rule, index);
@@ -102,9 +137,9 @@ message::Tensors HostedModel::run_calls(const message::RunCalls& request) {
 message::ModelTimes HostedModel::time(double seconds) {
   const ContentionMeter contention;
   const Stopwatch spent;
-  if (last_run_seconds_ < kLongestWarmingSeconds) call("_run");
-  message::ModelTimes times;
   std::vector<double> one_run(calls_ + 1);
+  if (last_run_seconds_ < kLongestWarmingSeconds) call("_profile", one_run.data());
+  message::ModelTimes times;
   std::vector<std::vector<double>> by_call(calls_);
   do {
     const Stopwatch run;
@@ -124,8 +159,9 @@ RunTrace HostedModel::trace(double seconds) {
     static_cast<Spans*>(spans)->push_back({thread, call, phase, begin, end});
   };
   std::vector<Spans> runs;
+  std::vector<double> unused(calls_ + 1);
   for (const Stopwatch spent; runs.size() % 2 == 0 || (spent.seconds() < seconds && runs.size() < kMaxTracedRuns);) {
-    call("_run");  // wakes the threads
+    call("_profile", unused.data());  // wakes the threads
     call("_trace", note, static_cast<void*>(&runs.emplace_back()));
   }
   std::ranges::sort(runs, {}, [](const Spans& spans) {

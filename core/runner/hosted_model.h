@@ -19,14 +19,18 @@ class HostedModel {
   void append_weights(ByteView piece);
   void finish();
 
-  void set_inputs(const std::vector<Bytes>& inputs);
+  void set_inputs(const message::SetInputs& request);
+  void reset();
   message::Tensors run();
   message::Tensors run_calls(const message::RunCalls& request);
   message::ModelTimes time(double seconds);
   RunTrace trace(double seconds);
 
  private:
-  // Calls one of the library's functions that take the model and its tensors first.
+  // These call one of the library's functions, and throw UserError if it refuses. Each takes the model first.
+  template <typename... Rest>
+  void invoke(const char* name, Rest... rest);
+  // This one then takes the tensors.
   template <typename... Rest>
   void call(const char* name, Rest... rest);
   void expect_success(int status) const;
@@ -34,11 +38,14 @@ class HostedModel {
   SharedLibrary library_;
   std::string prefix_;
   size_t calls_;
+  std::vector<message::OutputForm> output_forms_;
+  MemoryAllowance allowance_;
   void* model_ = nullptr;
   Descriptor weights_;
   std::future<int> creation_;
   std::vector<GuardedBuffer> inputs_, outputs_;
   std::vector<void*> input_pointers_, output_pointers_;
+  std::vector<Shape> input_shapes_, output_shapes_;
   double last_run_seconds_ = 0;
 };
 

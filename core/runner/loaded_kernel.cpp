@@ -14,6 +14,9 @@
 namespace tilesmith {
 namespace {
 
+// A thread's scratch is this large only where it is laid out for the bound of sizes that vary.
+constexpr int64_t kMostPoisonedLocalBytes = 32 << 20;
+
 void* poisoned(GuardedBuffer& buffer, int64_t bytes) {
   buffer.resize(round_up(bytes, TS_ALIGNMENT));
   buffer.poison();
@@ -96,7 +99,11 @@ void LoadedKernel::clear_scratch(const ts_phase_list& list) {
   poisoned(scratch_, list.scratch_bytes);
   locals_.resize(static_cast<size_t>(pool_.threads()));
   local_pointers_.clear();
-  for (GuardedBuffer& local : locals_) local_pointers_.push_back(poisoned(local, list.local_bytes));
+  for (GuardedBuffer& local : locals_) {
+    const bool is_sparse = list.local_bytes > kMostPoisonedLocalBytes;
+    if (is_sparse) local.reserve(round_up(list.local_bytes, TS_ALIGNMENT));
+    local_pointers_.push_back(is_sparse ? local.data() : poisoned(local, list.local_bytes));
+  }
 }
 
 }  // namespace tilesmith

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <span>
 #include <string>
+#include <utility>
 
 #include "base/bytes.h"
 #include "runner/descriptor.h"
@@ -13,6 +14,21 @@ namespace tilesmith {
 
 // As a float this is a NaN, so a value that was never written spoils whatever reads it.
 constexpr std::byte kPoison{0xff};
+
+// While it lives, the process may map this much more than its limit, which also counts pages that are never touched.
+class MemoryAllowance {
+ public:
+  explicit MemoryAllowance(int64_t bytes = 0);
+  MemoryAllowance(MemoryAllowance&& other) noexcept : bytes_(std::exchange(other.bytes_, 0)) {}
+  MemoryAllowance& operator=(MemoryAllowance other) noexcept {
+    std::swap(bytes_, other.bytes_);
+    return *this;
+  }
+  ~MemoryAllowance();
+
+ private:
+  int64_t bytes_;
+};
 
 // Ends just before a page that faults, and follows a stretch of poison. Large ones are on huge pages, as in an export.
 class GuardedBuffer {
@@ -27,6 +43,8 @@ class GuardedBuffer {
   // is.
   void resize(int64_t bytes);
   void poison();
+  // As resize(), for a buffer of which a kernel may use very little. It is not to be poisoned: that would touch it all.
+  void reserve(int64_t bytes);
   void set_read_only(bool read_only);
 
   std::byte* data() const { return reinterpret_cast<std::byte*>(pages_.data) + pages_.bytes - size_; }
@@ -39,6 +57,8 @@ class GuardedBuffer {
 
   ts_pages pages_{};
   int64_t size_ = 0;
+  bool is_reserved_ = false;
+  MemoryAllowance allowance_;
 };
 
 class SharedLibrary {

@@ -5,6 +5,7 @@
 #include <tuple>
 #include <vector>
 
+#include "base/shape.h"
 #include "runner/bare_work.h"
 #include "runner/observations.h"
 #include "runner/wire.h"
@@ -13,7 +14,7 @@
 namespace tilesmith::message {
 
 // Raised whenever a message, or what runtime/kernel.h describes, changes.
-constexpr int64_t kProtocolVersion = 3;
+constexpr int64_t kProtocolVersion = 4;
 
 struct Nothing {
   static auto fields() { return std::tie(); }
@@ -159,6 +160,12 @@ struct LinkModel {
   auto fields() { return std::tie(objects, visible, prefix, target); }
 };
 
+struct OutputForm {
+  int64_t rank = 0;
+  int64_t element_bytes = 0;
+  auto fields() { return std::tie(rank, element_bytes); }
+};
+
 // The weights file follows in pieces, and then FinishModel.
 struct BeginModel {
   static constexpr MessageKind kKind = MessageKind::BeginModel;
@@ -167,8 +174,9 @@ struct BeginModel {
   Bytes library;
   std::string prefix;
   int64_t calls = 0;
-  std::vector<int64_t> output_bytes;
-  auto fields() { return std::tie(model, library, prefix, calls, output_bytes); }
+  std::vector<OutputForm> outputs;
+  int64_t reserved_bytes = 0;  // for the bound of sizes that vary; they do not count against the runner's limit
+  auto fields() { return std::tie(model, library, prefix, calls, outputs, reserved_bytes); }
 };
 
 struct AppendWeights {
@@ -188,18 +196,29 @@ struct FinishModel {
 
 struct Tensors {
   std::vector<Bytes> tensors;
-  std::string bad_index;  // of a whole run: in words, the first index from data that was out of range
-  auto fields() { return std::tie(tensors, bad_index); }
+  std::string bad_index;           // of a whole run: in words, the first index from data that was out of range
+  std::vector<Shape> shapes = {};  // of whole inputs, states and outputs
+  auto fields() { return std::tie(tensors, bad_index, shapes); }
 };
 
+// Shapes that the model refuses change nothing but the state, if that is given.
 struct SetInputs {
   static constexpr MessageKind kKind = MessageKind::SetInputs;
   using Answer = Nothing;
   int64_t model = 0;
-  std::vector<Bytes> inputs;
-  auto fields() { return std::tie(model, inputs); }
+  Tensors inputs;
+  Tensors states;  // unless there are none, they replace the model's
+  auto fields() { return std::tie(model, inputs, states); }
 };
 
+struct ResetModel {
+  static constexpr MessageKind kKind = MessageKind::ResetModel;
+  using Answer = Nothing;
+  int64_t model = 0;
+  auto fields() { return std::tie(model); }
+};
+
+// Of the requests that run a model, only this one advances its state.
 struct RunModel {
   static constexpr MessageKind kKind = MessageKind::RunModel;
   using Answer = Tensors;

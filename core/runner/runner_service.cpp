@@ -44,7 +44,11 @@ void serve_models(Service& service) {
     return Nothing{};
   });
   service.on<SetInputs>([=](const SetInputs& request) {
-    models->at(request.model).set_inputs(request.inputs);
+    models->at(request.model).set_inputs(request);
+    return Nothing{};
+  });
+  service.on<ResetModel>([=](const ResetModel& request) {
+    models->at(request.model).reset();
     return Nothing{};
   });
   service.on<RunModel>([=](const RunModel& request) { return models->at(request.model).run(); });

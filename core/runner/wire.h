@@ -35,6 +35,7 @@ enum class MessageKind : uint32_t {
   MeasureCeilings,
   LinkModel,
   TraceModel,
+  ResetModel,
 };
 
 struct FrameHeader {

@@ -1,4 +1,5 @@
 set(shared_sources cpu.c pages.c plan.c pool.c)
+set(export_sources index_check.c instance.c model.c sizes.c state.c trace.c weights.c)
 
 add_library(tilesmith_runtime STATIC ${shared_sources})
 target_include_directories(tilesmith_runtime PUBLIC ${PROJECT_SOURCE_DIR}/core)
@@ -14,7 +15,7 @@ set(aarch64_flags --sysroot=/usr/aarch64-linux-gnu -mno-outline-atomics)
 add_library(tilesmith_runtime_bitcode STATIC)
 foreach(architecture x86_64 aarch64)
   set(parts)
-  foreach(source ${shared_sources} index_check.c model.c trace.c)
+  foreach(source ${shared_sources} ${export_sources})
     list(APPEND parts ${source}.${architecture}.bc)
     add_custom_command(
       OUTPUT ${source}.${architecture}.bc
@@ -29,6 +30,6 @@ foreach(architecture x86_64 aarch64)
 endforeach()
 
 # Never built: it gives the linter these files' flags.
-add_library(runtime_model_flags OBJECT EXCLUDE_FROM_ALL index_check.c model.c trace.c)
+add_library(runtime_model_flags OBJECT EXCLUDE_FROM_ALL ${export_sources})
 target_link_libraries(runtime_model_flags PRIVATE tilesmith_runtime)
 target_compile_definitions(runtime_model_flags PRIVATE _GNU_SOURCE)

@@ -12,23 +12,23 @@ enum { kPartIndices = 2048 }; /* they fill half of a first-level cache */
 #endif
 
 /* Negative if `index` is out of range, also where a difference wraps. */
-static uint64_t margin(const ts_check* check, int64_t index) {
-  return ((uint64_t)index - (uint64_t)check->low) | ((uint64_t)check->high - (uint64_t)index);
+static uint64_t margin(const ts_checker* checker, int64_t index) {
+  return ((uint64_t)index - (uint64_t)checker->low) | ((uint64_t)checker->high - (uint64_t)index);
 }
 
-static int64_t index_at(const ts_check* check, const void* indices, int64_t position) {
-  return check->element_bytes == 4 ? ((const int32_t*)indices)[position] : ((const int64_t*)indices)[position];
+static int64_t index_at(const ts_checker* checker, const void* indices, int64_t position) {
+  return checker->check->element_bytes == 4 ? ((const int32_t*)indices)[position] : ((const int64_t*)indices)[position];
 }
 
-VECTORISED static bool row_is_allowed(const ts_check* check, const void* indices, int64_t first, int64_t count) {
+VECTORISED static bool row_is_allowed(const ts_checker* checker, const void* indices, int64_t first, int64_t count) {
   uint64_t margins = 0;
-  if (check->strides[0] != 1) {
+  if (checker->strides[0] != 1) {
     for (int64_t i = 0; i < count; ++i)
-      margins |= margin(check, index_at(check, indices, first + i * check->strides[0]));
-  } else if (check->element_bytes == 4) {
-    for (int64_t i = first; i < first + count; ++i) margins |= margin(check, ((const int32_t*)indices)[i]);
+      margins |= margin(checker, index_at(checker, indices, first + i * checker->strides[0]));
+  } else if (checker->check->element_bytes == 4) {
+    for (int64_t i = first; i < first + count; ++i) margins |= margin(checker, ((const int32_t*)indices)[i]);
   } else {
-    for (int64_t i = first; i < first + count; ++i) margins |= margin(check, ((const int64_t*)indices)[i]);
+    for (int64_t i = first; i < first + count; ++i) margins |= margin(checker, ((const int64_t*)indices)[i]);
   }
   return margins >> 63 == 0;
 }
@@ -39,8 +39,8 @@ static void report_row(const ts_checker* checker, const void* indices, int64_t f
   const ts_check* earlier = NULL;
   if (!atomic_compare_exchange_strong(&fault->check, &earlier, check) && earlier != check) return;
   for (int64_t i = 0; i < count; ++i) {
-    const int64_t index = index_at(check, indices, first + i * check->strides[0]);
-    if (index >= check->low && index <= check->high) continue;
+    const int64_t index = index_at(checker, indices, first + i * checker->strides[0]);
+    if (index >= checker->low && index <= checker->high) continue;
     int64_t known = atomic_load(&fault->index);
     while (known < index && !atomic_compare_exchange_weak(&fault->index, &known, index)) {
     }
@@ -52,12 +52,12 @@ static void check_range(const ts_checker* checker, int64_t serial, int64_t last)
   const void* indices = *checker->indices;
   while (serial < last) {
     int64_t first = 0;
-    for (int64_t d = 0, rest = serial; d < check->rank; rest /= check->shape[d++]) {
-      first += rest % check->shape[d] * check->strides[d];
+    for (int64_t d = 0, rest = serial; d < check->rank; rest /= checker->shape[d++]) {
+      first += rest % checker->shape[d] * checker->strides[d];
     }
-    const int64_t in_row = check->shape[0] - serial % check->shape[0];
+    const int64_t in_row = checker->shape[0] - serial % checker->shape[0];
     const int64_t count = in_row < last - serial ? in_row : last - serial;
-    if (!row_is_allowed(check, indices, first, count)) report_row(checker, indices, first, count);
+    if (!row_is_allowed(checker, indices, first, count)) report_row(checker, indices, first, count);
     serial += count;
   }
 }
@@ -65,7 +65,7 @@ static void check_range(const ts_checker* checker, int64_t serial, int64_t last)
 static void work_and_check(void* const* args, void* scratch, void* local, int64_t begin, int64_t end) {
   const ts_checker* checker = scratch;
   const ts_step* work = &checker->work;
-  const int64_t count = checker->check->count;
+  const int64_t count = checker->count;
   const int64_t each = (count + work->phase.items - 1) / work->phase.items;
   const int64_t part = each < kPartIndices ? kPartIndices / each : 1;
   for (int64_t first = begin, last; first < end; first = last) {

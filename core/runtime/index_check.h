@@ -13,10 +13,16 @@ typedef struct ts_fault {
   _Atomic int64_t index;         /* the greatest that it refused, whichever threads did the work */
 } ts_fault;
 
+/* A check at the sizes of one run. */
 typedef struct ts_checker {
   const ts_check* check;
   ts_fault* fault;
   void* const* indices; /* will point to the first of them */
+  int64_t low;
+  int64_t high;
+  int64_t count; /* at least 1 */
+  int64_t shape[TS_MOST_DIMENSIONS];
+  int64_t strides[TS_MOST_DIMENSIONS];
   ts_step work;
 } ts_checker;
 

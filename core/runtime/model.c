@@ -1,43 +1,10 @@
-/* The functions of an exported library. This file is built only as bitcode: export defines the ts_export_ symbols,
- * and gives each ts_entry_ function the library's prefix instead. */
-#include <errno.h>
-#include <fcntl.h>
-#include <stdatomic.h>
+/* The functions of an exported library. Export gives each ts_entry_ function the library's prefix instead. */
 #include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 
 #include "runtime/cpu.h"
-#include "runtime/index_check.h"
-#include "runtime/pages.h"
-#include "runtime/plan.h"
-#include "runtime/pool.h"
+#include "runtime/instance.h"
 #include "runtime/status.h"
 #include "runtime/trace.h"
-
-extern const ts_plan ts_export_plan;
-extern const ts_call ts_export_calls[];
-extern const ts_place ts_export_places[];
-extern const ts_check ts_export_checks[];
-extern const char ts_export_texts[];
-extern const ts_kernel* const ts_export_kernels[];
-
-typedef struct model {
-  ts_pool* pool;
-  int threads;
-  ts_pages memory; /* the workspace, each thread's scratch, then the weights */
-  char* weights;
-  void** locals;
-  void** args;      /* follows ts_export_places */
-  int64_t* rebound; /* the places in the caller's tensors, which move from run to run */
-  int64_t rebound_count;
-  ts_step* steps;
-  int64_t* first_steps; /* for each call, and then the number of steps */
-  int64_t* times;
-  ts_checker* checkers; /* follows ts_export_checks */
-  ts_fault fault;       /* of the last run */
-  atomic_bool busy;     /* whoever sets it may use all the above */
-} model;
 
 const char* ts_entry_status_text(int status) {
   switch (status) {
@@ -51,124 +18,10 @@ const char* ts_entry_status_text(int status) {
     case TS_NO_THREADS: return "the threads cannot be started";
     case TS_BAD_INDEX: return "an index from data is out of range, and was clamped";
     case TS_BUSY: return "the instance is busy: another thread is inside it";
+    case TS_BAD_SIZE: return "a size is outside its range, or the sizes do not fit each other";
+    case TS_STATE_FULL: return "the state is full";
     default: return "unknown status";
   }
-}
-
-/* Returns `if_short` at the end of the file. */
-static int read_all(int file, void* into, int64_t bytes, int if_short) {
-  for (int64_t done = 0; done < bytes;) {
-    const ssize_t count = read(file, (char*)into + done, (size_t)(bytes - done));
-    if (count == 0) return if_short;
-    if (count < 0 && errno != EINTR) return TS_UNREADABLE_WEIGHTS;
-    if (count > 0) done += count;
-  }
-  return TS_OK;
-}
-
-static int read_weights(int file, char* weights) {
-  const ts_plan* plan = &ts_export_plan;
-  ts_weights_header header;
-  int status = read_all(file, &header, sizeof header, TS_FOREIGN_WEIGHTS);
-  if (status != TS_OK) return status;
-  if (memcmp(header.magic, TS_WEIGHTS_MAGIC, sizeof header.magic) != 0 || header.bytes != plan->weights_bytes ||
-      header.checksum != plan->checksum) {
-    return TS_FOREIGN_WEIGHTS;
-  }
-  status = read_all(file, weights, plan->weights_bytes, TS_DAMAGED_WEIGHTS);
-  if (status != TS_OK) return status;
-  const uint64_t checksum = plan->checksum_seed + ts_checksum_piece(weights, 0, plan->weights_bytes);
-  return checksum == plan->checksum ? TS_OK : TS_DAMAGED_WEIGHTS;
-}
-
-static const ts_phase_list* phases_of(int64_t call) { return &ts_export_kernels[ts_export_calls[call].kernel]->run; }
-
-/* One more than asked, since calloc may answer null for none. */
-static void* new_array(int64_t count, size_t size) { return calloc((size_t)count + 1, size); }
-
-static int allocate(model* self, int threads) {
-  const ts_plan* plan = &ts_export_plan;
-  const int64_t page = 4096; /* prefetchers stay within a page, so they leave other threads' scratch alone */
-  int64_t step_count = 0, local_bytes = 0;
-  for (int64_t call = 0; call < plan->call_count; ++call) {
-    step_count += phases_of(call)->count;
-    if (phases_of(call)->local_bytes > local_bytes) local_bytes = phases_of(call)->local_bytes;
-  }
-  local_bytes = (local_bytes + page - 1) / page * page;
-  const int64_t locals_at = (plan->workspace_bytes + page - 1) / page * page;
-  const int64_t weights_at = locals_at + threads * local_bytes;
-
-  self->memory = ts_map_pages(weights_at + plan->weights_bytes);
-  self->locals = new_array(threads, sizeof(void*));
-  self->args = new_array(plan->place_count, sizeof(void*));
-  self->rebound = new_array(plan->place_count, sizeof(int64_t));
-  self->steps = new_array(step_count, sizeof(ts_step));
-  self->first_steps = new_array(plan->call_count, sizeof(int64_t));
-  self->times = new_array(step_count, sizeof(int64_t));
-  self->checkers = new_array(plan->check_count, sizeof(ts_checker));
-  if (!self->memory.data || !self->locals || !self->args || !self->rebound || !self->steps || !self->first_steps ||
-      !self->times || !self->checkers) {
-    return TS_NO_MEMORY;
-  }
-  memset(self->memory.data, 0, (size_t)weights_at); /* so that the first run meets no page faults */
-  for (int thread = 0; thread < threads; ++thread) {
-    self->locals[thread] = self->memory.data + locals_at + thread * local_bytes;
-  }
-  self->weights = self->memory.data + weights_at;
-  return TS_OK;
-}
-
-static void lay_out_steps(model* self) {
-  for (int64_t position = 0; position < ts_export_plan.place_count; ++position) {
-    const ts_place* place = &ts_export_places[position];
-    if (place->region == TS_WEIGHTS) self->args[position] = self->weights + place->offset;
-    if (place->region == TS_WORKSPACE) self->args[position] = self->memory.data + place->offset;
-    if (place->region == TS_INPUT || place->region == TS_OUTPUT) self->rebound[self->rebound_count++] = position;
-  }
-  int64_t count = 0, check = 0;
-  for (int64_t position = 0; position < ts_export_plan.call_count; ++position) {
-    const ts_call* call = &ts_export_calls[position];
-    const ts_phase_list* list = phases_of(position);
-    for (int64_t phase = 0; phase < list->count; ++phase) {
-      self->steps[count++] = (ts_step){list->phases[phase], self->args + call->first_place,
-                                       self->memory.data + call->scratch_offset, call->keeps_subnormals != 0};
-    }
-    for (const int64_t end = check + call->check_count; check < end; ++check) {
-      self->checkers[check] = (ts_checker){.check = &ts_export_checks[check],
-                                           .fault = &self->fault,
-                                           .indices = self->args + ts_export_checks[check].place};
-      self->steps[count - 1] = ts_check_step(&self->checkers[check], self->steps[count - 1]);
-    }
-    self->first_steps[position + 1] = count;
-  }
-}
-
-static int start(model* self, const char* weights_path, int threads) {
-  int status = allocate(self, threads);
-  if (status != TS_OK) return status;
-  const int file = open(weights_path, O_RDONLY | O_CLOEXEC);
-  if (file < 0) return TS_UNREADABLE_WEIGHTS;
-  status = read_weights(file, self->weights);
-  close(file);
-  if (status != TS_OK) return status;
-  lay_out_steps(self);
-  self->threads = threads;
-  self->pool = ts_pool_create(threads);
-  return self->pool != NULL ? TS_OK : TS_NO_THREADS;
-}
-
-void ts_entry_destroy(model* self) {
-  if (self == NULL) return;
-  ts_pool_destroy(self->pool);
-  ts_unmap_pages(self->memory);
-  free(self->locals);
-  free(self->args);
-  free(self->rebound);
-  free(self->steps);
-  free(self->first_steps);
-  free(self->times);
-  free(self->checkers);
-  free(self);
 }
 
 static bool cpu_has_all_that_is_used(void) {
@@ -179,60 +32,173 @@ static bool cpu_has_all_that_is_used(void) {
   return ts_cpu_supports((ts_isa)ts_export_plan.isa) && (used & ~ts_cpu_features()) == 0;
 }
 
-int ts_entry_create(const char* weights_path, int threads, model** result) {
+static bool is_thread_count(int threads) { return threads >= 0 && threads <= TS_MAX_THREADS; }
+
+static int create(const char* weights_path, bool maps, int threads, ts_instance** result) {
   if (result == NULL) return TS_BAD_ARGUMENT;
   *result = NULL;
-  if (weights_path == NULL || threads < 0 || threads > TS_MAX_THREADS) return TS_BAD_ARGUMENT;
+  if (weights_path == NULL || !is_thread_count(threads)) return TS_BAD_ARGUMENT;
   if (!cpu_has_all_that_is_used()) return TS_WRONG_CPU;
-  model* self = calloc(1, sizeof(model));
-  if (self == NULL) return TS_NO_MEMORY;
-  const int status = start(self, weights_path, threads != 0 ? threads : (int)ts_export_plan.threads);
-  if (status == TS_OK) {
-    *result = self;
-  } else {
-    ts_entry_destroy(self);
+  ts_weights* weights = NULL;
+  const int status = ts_open_weights(weights_path, maps, &weights);
+  return status == TS_OK ? ts_open_instance(weights, threads, result) : status;
+}
+
+int ts_entry_create(const char* weights_path, int threads, ts_instance** result) {
+  return create(weights_path, false, threads, result);
+}
+
+int ts_entry_create_mapped(const char* weights_path, int threads, ts_instance** result) {
+  return create(weights_path, true, threads, result);
+}
+
+int ts_entry_share(const ts_instance* self, int threads, ts_instance** result) {
+  if (result == NULL) return TS_BAD_ARGUMENT;
+  *result = NULL;
+  if (self == NULL || !is_thread_count(threads)) return TS_BAD_ARGUMENT;
+  return ts_open_instance(ts_retain_weights(self->weights), threads, result);
+}
+
+void ts_entry_destroy(ts_instance* self) {
+  if (self != NULL) ts_close_instance(self);
+}
+
+/* A second caller touches nothing but the flag. */
+static int enter(ts_instance* self) {
+  if (self == NULL) return TS_BAD_ARGUMENT;
+  return atomic_exchange_explicit(&self->busy, true, memory_order_acquire) ? TS_BUSY : TS_OK;
+}
+
+static int leave(ts_instance* self, int status) {
+  atomic_store_explicit(&self->busy, false, memory_order_release);
+  return status;
+}
+
+/* Whether a list has a shape for each of these tensors that is no scalar. */
+static bool is_complete(const int64_t* const* shapes, const ts_tensor* tensors, int64_t count) {
+  for (int64_t index = 0; index < count; ++index) {
+    if (tensors[index].rank > 0 && (shapes == NULL || shapes[index] == NULL)) return false;
+  }
+  return true;
+}
+
+static int take_shapes(ts_instance* self, const int64_t* const* shapes) {
+  return is_complete(shapes, ts_export_tensors, ts_export_plan.input_count) ? ts_lay_out(self, shapes)
+                                                                            : TS_BAD_ARGUMENT;
+}
+
+static int begin_run(ts_instance* self, const void* const* inputs, void* const* outputs) {
+  ts_clear_fault(&self->fault);
+  int status = ts_lay_out(self, NULL);
+  if (status == TS_OK) status = ts_bind_tensors(self, inputs, outputs);
+  if (status == TS_OK && self->state.is_fresh) ts_zero_state(&self->state, self->dimensions);
+  return status;
+}
+
+static int status_of_run(ts_instance* self) { return atomic_load(&self->fault.check) != NULL ? TS_BAD_INDEX : TS_OK; }
+
+/* `begin` and `end` count the active calls. */
+static int run_calls(ts_instance* self, int64_t begin, int64_t end, int64_t* times) {
+  const int64_t first = self->first_steps[begin];
+  ts_pool_run(self->pool, self->steps + first, self->first_steps[end] - first, self->locals, times);
+  return status_of_run(self);
+}
+
+static int run_and_advance(ts_instance* self, const void* const* inputs, void* const* outputs,
+                           int64_t* const* output_shapes) {
+  int status = begin_run(self, inputs, outputs);
+  if (status != TS_OK) return status;
+  status = run_calls(self, 0, self->active_count, NULL);
+  if (output_shapes != NULL) ts_write_output_shapes(self->chosen, self->slots, output_shapes);
+  if (status == TS_OK && ts_advance_state(&self->state, self->chosen, self->slots, self->dimensions)) {
+    self->chosen = NULL;
   }
   return status;
 }
 
-static int begin_run(model* self, const void* const* inputs, void* const* outputs) {
-  ts_clear_fault(&self->fault);
-  for (int64_t position = 0; position < self->rebound_count; ++position) {
-    const ts_place* place = &ts_export_places[self->rebound[position]];
-    void* const* tensors = place->region == TS_INPUT ? (void* const*)inputs : outputs;
-    if (tensors == NULL || tensors[place->index] == NULL) return TS_BAD_ARGUMENT;
-    self->args[self->rebound[position]] = (char*)tensors[place->index] + place->offset;
-  }
-  return TS_OK;
-}
-
-static int status_of_run(model* self) { return atomic_load(&self->fault.check) != NULL ? TS_BAD_INDEX : TS_OK; }
-
-static int run_calls(model* self, const void* const* inputs, void* const* outputs, int64_t begin, int64_t end,
-                     double* call_seconds) {
-  const int status = begin_run(self, inputs, outputs);
+int ts_entry_run(ts_instance* self, const void* const* inputs, void* const* outputs) {
+  const int status = enter(self);
   if (status != TS_OK) return status;
-  const int64_t first = self->first_steps[begin];
-  ts_pool_run(self->pool, self->steps + first, self->first_steps[end] - first, self->locals,
-              call_seconds != NULL ? self->times : NULL);
-  for (int64_t call = begin; call_seconds != NULL && call < end; ++call) {
-    const int64_t* steps = &self->first_steps[call];
-    call_seconds[call] = 1e-9 * (double)(self->times[steps[1] - first] - self->times[steps[0] - first]);
-  }
-  return status_of_run(self);
+  if (ts_export_plan.variable_count == 0) return leave(self, run_and_advance(self, inputs, outputs, NULL));
+  ts_note_refusal(self, "the model's sizes vary, so each run must be given its shapes");
+  return leave(self, TS_BAD_SIZE);
 }
 
-static int trace_calls(model* self, ts_span_function note, void* context) {
-  const int64_t count = self->first_steps[ts_export_plan.call_count];
+int ts_entry_run_shaped(ts_instance* self, const void* const* inputs, const int64_t* const* input_shapes,
+                        void* const* outputs, int64_t* const* output_shapes) {
+  int status = enter(self);
+  if (status != TS_OK) return status;
+  status = take_shapes(self, input_shapes);
+  return leave(self, status == TS_OK ? run_and_advance(self, inputs, outputs, output_shapes) : status);
+}
+
+int ts_entry_output_shapes(const ts_instance* instance, const int64_t* const* input_shapes,
+                           int64_t* const* output_shapes) {
+  const ts_plan* plan = &ts_export_plan;
+  ts_instance* self = (ts_instance*)instance; /* only its atomic members are written */
+  if (self == NULL || !is_complete(input_shapes, ts_export_tensors, plan->input_count) ||
+      !is_complete((const int64_t* const*)output_shapes, ts_output_tensor(0), plan->output_count)) {
+    return TS_BAD_ARGUMENT;
+  }
+  /* Without a state, the answer depends on nothing that a run changes. */
+  if (plan->state_count > 0 && enter(self) != TS_OK) return TS_BUSY;
+  int64_t dimensions[ts_given_dimensions() + 1], slots[ts_slot_of_formula(plan->shape_formula_count)];
+  const ts_verdict verdict = ts_judge_inputs(self, input_shapes, dimensions, slots);
+  if (verdict.status == TS_OK) ts_write_output_shapes(verdict.chosen, slots, output_shapes);
+  return plan->state_count > 0 ? leave(self, verdict.status) : verdict.status;
+}
+
+int ts_entry_set_shapes(ts_instance* self, const int64_t* const* input_shapes) {
+  const int status = enter(self);
+  return status == TS_OK ? leave(self, take_shapes(self, input_shapes)) : status;
+}
+
+int ts_entry_reset(ts_instance* self) {
+  const int status = enter(self);
+  if (status != TS_OK) return status;
+  self->state.is_fresh = true;
+  if (ts_export_plan.state_count > 0) self->chosen = NULL;
+  return leave(self, TS_OK);
+}
+
+int ts_entry_set_state(ts_instance* self, const void* const* states, const int64_t* const* shapes) {
+  int status = enter(self);
+  if (status != TS_OK) return status;
+  const char* reason = NULL;
+  status = ts_load_state(&self->state, states, shapes, self->dimensions, &reason);
+  ts_note_refusal(self, reason);
+  self->chosen = NULL;
+  return leave(self, status);
+}
+
+static int profile_calls(ts_instance* self, double* call_seconds) {
+  const int status = run_calls(self, 0, self->active_count, self->times);
+  for (int64_t call = 0; call < ts_export_plan.call_count; ++call) call_seconds[call] = 0;
+  for (int64_t position = 0; position < self->active_count; ++position) {
+    const int64_t* steps = &self->first_steps[position];
+    call_seconds[self->active[position]] = 1e-9 * (double)(self->times[steps[1]] - self->times[steps[0]]);
+  }
+  return status;
+}
+
+int ts_entry_profile(ts_instance* self, const void* const* inputs, void* const* outputs, double* call_seconds) {
+  int status = call_seconds != NULL ? enter(self) : TS_BAD_ARGUMENT;
+  if (status != TS_OK) return status;
+  status = begin_run(self, inputs, outputs);
+  return leave(self, status == TS_OK ? profile_calls(self, call_seconds) : status);
+}
+
+static int trace_calls(ts_instance* self, ts_span_function note, void* context) {
+  const int64_t count = self->first_steps[self->active_count];
   ts_span* spans = ts_trace_steps(self->pool, self->threads, self->steps, count, self->locals, self->times);
   if (spans == NULL) return TS_NO_MEMORY;
-  for (int64_t call = 0; call < ts_export_plan.call_count; ++call) {
-    const int64_t first = self->first_steps[call];
-    for (int64_t step = first; step < self->first_steps[call + 1]; ++step) {
+  for (int64_t position = 0; position < self->active_count; ++position) {
+    const int64_t first = self->first_steps[position];
+    for (int64_t step = first; step < self->first_steps[position + 1]; ++step) {
       for (int thread = 0; thread < self->threads; ++thread) {
         const ts_span span = spans[thread * count + step];
-        if (span.end != 0)
-          note(context, thread, call, step - first, 1e-9 * (double)span.begin, 1e-9 * (double)span.end);
+        if (span.end == 0) continue;
+        note(context, thread, self->active[position], step - first, 1e-9 * (double)span.begin, 1e-9 * (double)span.end);
       }
     }
   }
@@ -240,44 +206,35 @@ static int trace_calls(model* self, ts_span_function note, void* context) {
   return status_of_run(self);
 }
 
-/* A second caller touches nothing but the flag. */
-static int run_alone(model* self, const void* const* inputs, void* const* outputs, int64_t begin, int64_t end,
-                     double* call_seconds) {
-  if (self == NULL) return TS_BAD_ARGUMENT;
-  if (atomic_exchange_explicit(&self->busy, true, memory_order_acquire)) return TS_BUSY;
-  const int status = run_calls(self, inputs, outputs, begin, end, call_seconds);
-  atomic_store_explicit(&self->busy, false, memory_order_release);
-  return status;
+int ts_entry_trace(ts_instance* self, const void* const* inputs, void* const* outputs, ts_span_function note,
+                   void* context) {
+  int status = note != NULL ? enter(self) : TS_BAD_ARGUMENT;
+  if (status != TS_OK) return status;
+  status = begin_run(self, inputs, outputs);
+  return leave(self, status == TS_OK ? trace_calls(self, note, context) : status);
 }
 
-int ts_entry_run(model* self, const void* const* inputs, void* const* outputs) {
-  return run_alone(self, inputs, outputs, 0, ts_export_plan.call_count, NULL);
+static int64_t active_before(const ts_instance* self, int64_t call) {
+  int64_t count = 0;
+  while (count < self->active_count && self->active[count] < call) ++count;
+  return count;
 }
 
-int ts_entry_profile(model* self, const void* const* inputs, void* const* outputs, double* call_seconds) {
-  if (call_seconds == NULL) return TS_BAD_ARGUMENT;
-  return run_alone(self, inputs, outputs, 0, ts_export_plan.call_count, call_seconds);
-}
-
-int ts_entry_trace(model* self, const void* const* inputs, void* const* outputs, ts_span_function note, void* context) {
-  if (self == NULL || note == NULL) return TS_BAD_ARGUMENT;
-  if (atomic_exchange_explicit(&self->busy, true, memory_order_acquire)) return TS_BUSY;
-  int status = begin_run(self, inputs, outputs);
-  if (status == TS_OK) status = trace_calls(self, note, context);
-  atomic_store_explicit(&self->busy, false, memory_order_release);
-  return status;
-}
-
-int ts_entry_run_part(model* self, const void* const* inputs, void* const* outputs, int64_t begin, int64_t end,
+int ts_entry_run_part(ts_instance* self, const void* const* inputs, void* const* outputs, int64_t begin, int64_t end,
                       void* const** arguments) {
   if (self == NULL || begin < 0 || begin >= end || end > ts_export_plan.call_count) return TS_BAD_ARGUMENT;
   if (arguments != NULL) *arguments = self->args + ts_export_calls[end - 1].first_place;
-  return run_alone(self, inputs, outputs, begin, end, NULL);
+  if (enter(self) != TS_OK) return TS_BUSY;
+  const int status = begin_run(self, inputs, outputs);
+  if (status != TS_OK) return leave(self, status);
+  return leave(self, run_calls(self, active_before(self, begin), active_before(self, end), NULL));
 }
 
-const char* ts_entry_bad_index(const model* self, int64_t* index) {
+const char* ts_entry_bad_index(const ts_instance* self, int64_t* index) {
   const ts_check* check = self != NULL ? atomic_load(&self->fault.check) : NULL;
   if (check == NULL) return NULL;
   if (index != NULL) *index = atomic_load(&self->fault.index);
   return ts_export_texts + check->text;
 }
+
+const char* ts_entry_bad_sizes(const ts_instance* self) { return self != NULL ? atomic_load(&self->refusal) : NULL; }

@@ -10,21 +10,82 @@ extern "C" {
 /* Kernels expect this of scratch and prepared buffers. Everything in the weights and the workspace has it. */
 enum { TS_ALIGNMENT = 64 };
 
-typedef enum ts_region { TS_NOWHERE, TS_INPUT, TS_OUTPUT, TS_WEIGHTS, TS_WORKSPACE } ts_region;
+/* A run's sizes are worked out in a row of slots. The first holds 0. From TS_FIRST_VARIABLE on, which is aligned for
+ * the kernels that read them, come the model's size variables, and then the value of each formula. */
+enum { TS_FIRST_VARIABLE = TS_ALIGNMENT / sizeof(int64_t) };
+
+/* A number that may vary between runs: the constant plus what the slot holds. */
+typedef struct ts_size {
+  int64_t constant;
+  int64_t slot;
+} ts_size;
+
+/* Sums and products wrap. A quotient is rounded down, and is 0 where the divisor is not positive. */
+typedef enum ts_operation { TS_ADD, TS_MULTIPLY, TS_DIVIDE, TS_MIN, TS_MAX } ts_operation;
+
+/* It reads only slots before its own. */
+typedef struct ts_formula {
+  int64_t operation;
+  ts_size first;
+  ts_size second;
+} ts_formula;
+
+/* A `text` below is a position in the plan's texts, and says why a run is refused. The dimensions of all inputs, and
+ * then of all states, are numbered in one row. The plan's list of sizes starts with their formulas. */
+typedef struct ts_variable {
+  int64_t low;
+  int64_t high;
+  int64_t dimension; /* that gives its value */
+  int64_t text;
+} ts_variable;
+
+/* The inputs, then the states, then the outputs. */
+typedef struct ts_tensor {
+  int64_t rank;
+  int64_t first_dimension; /* of an output: counted from a case's `first_shape` */
+  int64_t element_bytes;
+  int64_t text;
+} ts_tensor;
+
+typedef struct ts_state_plan {
+  int64_t past; /* offsets in the state's memory; equal if it grows in place */
+  int64_t present;
+  int64_t first_limit; /* in the sizes: the most that a run takes of each dimension, then the room that each has */
+  int64_t text;        /* for when it is full */
+} ts_state_plan;
+
+typedef struct ts_condition {
+  ts_size holds;
+  int64_t text;
+} ts_condition;
+
+/* The runs whose sizes meet `when`. A model of fixed sizes has one. Each pair is a range, without its end. */
+typedef struct ts_case {
+  ts_size when;
+  int64_t first_condition, end_condition;
+  int64_t first_shape; /* in the sizes: the dimensions of the outputs, and then of the states after the run */
+  int64_t first_formula, end_formula; /* those that only its calls need */
+  int64_t first_call, end_call;
+  ts_size workspace_bytes;
+} ts_case;
+
+typedef enum ts_region { TS_NOWHERE, TS_INPUT, TS_OUTPUT, TS_WEIGHTS, TS_WORKSPACE, TS_STATE, TS_VARIABLES } ts_region;
 
 /* Where one argument of a call lies. */
 typedef struct ts_place {
   int64_t region;
-  int64_t index;  /* which input or output */
-  int64_t offset; /* in bytes */
+  int64_t index;  /* which input or output; of a state, twice its number, and one more for its present */
+  ts_size offset; /* in bytes */
 } ts_place;
 
 typedef struct ts_call {
   int64_t kernel;
-  int64_t first_place;
-  int64_t scratch_offset; /* in the workspace */
+  ts_size when; /* it runs unless this is 0 */
+  int64_t first_place, end_place;
+  int64_t first_check, end_check;
+  int64_t first_items;    /* in the sizes: the items of each of its phases */
+  ts_size scratch_offset; /* in the workspace */
   int64_t keeps_subnormals;
-  int64_t check_count; /* the next so many of the plan's checks come before it */
 } ts_call;
 
 enum { TS_MOST_DIMENSIONS = 16 };
@@ -33,22 +94,31 @@ enum { TS_MOST_DIMENSIONS = 16 };
 typedef struct ts_check {
   int64_t place;
   int64_t element_bytes; /* 4 or 8 */
-  int64_t low;
-  int64_t high;
-  int64_t text; /* where its description starts in the plan's texts */
-  int64_t count;
+  ts_size low;
+  ts_size high;
+  int64_t text;
   int64_t rank;
-  int64_t shape[TS_MOST_DIMENSIONS]; /* innermost first */
-  int64_t strides[TS_MOST_DIMENSIONS];
+  int64_t first_size; /* in the sizes: each dimension and its stride, innermost first */
 } ts_check;
 
 typedef struct ts_plan {
   int64_t isa;
   int64_t threads;
+  int64_t input_count;
+  int64_t state_count;
+  int64_t output_count;
+  int64_t input_dimensions;
+  int64_t state_dimensions;
+  int64_t output_dimensions;
+  int64_t variable_count;
+  int64_t shape_formula_count; /* the first so many choose a case, check its conditions and give its shapes */
+  int64_t formula_count;
+  int64_t case_count;
   int64_t call_count;
   int64_t place_count;
   int64_t check_count;
-  int64_t workspace_bytes;
+  int64_t workspace_bytes; /* at the bound, as is the next */
+  int64_t state_bytes;
   int64_t weights_bytes;
   uint64_t checksum_seed; /* stands for the kernels, so that equal bytes packed for other code do not pass */
   uint64_t checksum;

@@ -12,4 +12,6 @@ typedef enum ts_status {
   TS_NO_THREADS,
   TS_BAD_INDEX,
   TS_BUSY,
+  TS_BAD_SIZE,
+  TS_STATE_FULL,
 } ts_status;

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "compute/varying.h"
 #include "schedule/text.h"
 #include "schedule/widening_pack.h"
 
@@ -22,11 +23,13 @@ Fault require_unfrozen(const State& state, StageId stage) {
 // Whether one step of `outer` is always as far as a whole run of `inner`.
 bool runs_on(const Dag& dag, const Stage& stage, int outer, int inner) {
   bool holds = true;
+  const Size run = stage.axes[inner].size();
   const auto value = [&](const Affine& affine) {
-    holds &= affine.coefficient(outer) == affine.coefficient(inner) * stage.axes[inner].extent;
+    holds &= affine.coefficient(outer) == affine.coefficient(inner) * run;
   };
   const auto access = [&](const Access& place) {
-    value(flat_offset(dag.tensor(place.tensor), place));
+    const Tensor& tensor = dag.tensor(place.tensor);
+    holds &= step_along(tensor, place, outer) == step_along(tensor, place, inner) * run;
     for (const Guard& guard : place.guards) value(guard.value);
     for (const Index& index : place.indices) {
       if (index.loaded) value(index.affine);
@@ -66,7 +69,9 @@ Fault apply(State& state, const step::Fuse& step) {
   stage.body = substitute(stage.body, values);
   stage.epilogue = substitute(stage.epilogue, values);
   inner.name = outer.name + inner.name;
+  if (outer.varies() || inner.varies()) inner.varying = outer.size() * inner.size();
   inner.extent *= std::exchange(outer.extent, 1);
+  outer.varying = 0;
   nest.fused = true;
   state.reset_loops(step.stage);
   return std::nullopt;
@@ -132,6 +137,10 @@ Fault apply(State& state, const step::Pack& step) {
   if (loads.size() != 1 || !loads[0]->access.is_affine()) {
     return refuse("{} can pack only a tensor that it reads in one place, at affine indices", stage.name);
   }
+  if (!step.loop && state.is_constant(step.tensor) && follows_sizes(stage, loads[0]->access)) {
+    return refuse("{} cannot pack {} ahead of time, as what it reads varies", stage.name,
+                  state.dag.tensor(step.tensor).name);
+  }
   const bool widens = widened_by(state, step) && widening_pack(state, step.stage) == nullptr;
   if (!widens && std::ranges::count(nest.packs, step.tensor, &step::Pack::tensor) > 0) {
     return refuse("{} already packs {}", stage.name, state.dag.tensor(step.tensor).name);
@@ -141,7 +150,29 @@ Fault apply(State& state, const step::Pack& step) {
   return std::nullopt;
 }
 
+// A rewrite takes an axis of extent 1 to be no axis, which is true only of the bounds.
+Fault rewrite_at_bound(State& state, const Step& step) {
+  state.dag = at_bound(std::move(state.dag));
+  Fault fault = std::visit([&](const auto& any) { return apply(state, any); }, step);
+  state.dag = at_typical(std::move(state.dag));
+  for (const StageId id : state.order) {
+    Nest& nest = state.nests[id.index()];
+    for (Loop& loop : nest.loops) {
+      state.counts[loop.counter] = loop.count = nest.extents[loop.ref.axis] =
+          state.stage(id).axes[loop.ref.axis].extent;
+    }
+  }
+  return fault;
+}
+
 }  // namespace
+
+bool follows_sizes(const Stage& stage, const Access& access) {
+  for (int axis = 0; axis < std::ssize(stage.axes); ++axis) {
+    if (stage.axes[axis].varies() && depends_on(access, axis)) return true;
+  }
+  return std::ranges::any_of(access.guards, [](const Guard& guard) { return !guard.varying.is_fixed(); });
+}
 
 Fault require_loop(const State& state, StageId stage, LoopRef loop) {
   if (state.nest(stage).position(loop)) return std::nullopt;
@@ -158,6 +189,9 @@ std::optional<Refusal> apply_step(State& state, const Step& step) {
                            std::holds_alternative<step::SplitReduction>(step);
   if (changes_dag && state.arranged) return refuse("{} cannot be rewritten, inlined or split after a loop step", name);
   state.arranged = !changes_dag;
+  if (changes_dag && state.varies && !state.at_bound && !std::holds_alternative<step::Inline>(step)) {
+    return rewrite_at_bound(state, step);
+  }
   return std::visit([&](const auto& any) { return apply(state, any); }, step);
 }
 

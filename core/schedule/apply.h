@@ -15,6 +15,9 @@ Fault apply(State& state, const step::Prefetch& step);
 
 Fault require_loop(const State& state, StageId stage, LoopRef loop);
 
+// For a rewrite, during which the numbers are the bounds.
+TensorId add_temporary(State& state, std::string name, DType dtype, const Dims& shape, const Dims& strides);
+
 // The epilogue, which may be empty, with `total` in the place of the reduction's result.
 Expr with_total(const Expr& epilogue, const Expr& total);
 

@@ -11,19 +11,22 @@ namespace {
 // dimension of size 1.
 std::optional<std::vector<int>> permutation(const Dag& dag, const Stage& stage, const Access& access) {
   if (!access.is_affine() || !access.guards.empty()) return std::nullopt;
-  const Shape& shape = dag.tensor(access.tensor).shape;
+  const Dims shape = dag.tensor(access.tensor).dims();
   std::vector<int> axes(shape.size(), -1);
   for (size_t d = 0; d < shape.size(); ++d) {
     if (shape[d] == 1) continue;
     for (const auto [axis, coefficient] : access.indices[d].affine.terms()) {
-      if (stage.axes[axis].extent == 1) continue;
-      if (coefficient != 1 || stage.axes[axis].extent != shape[d] || std::ranges::count(axes, axis))
+      if (stage.axes[axis].size() == 1) continue;
+      if (coefficient != 1 || stage.axes[axis].size() != shape[d] || std::ranges::count(axes, axis))
         return std::nullopt;
       axes[d] = axis;
     }
     if (axes[d] < 0) return std::nullopt;
   }
-  if (element_count(shape) != stage.spatial_size()) return std::nullopt;
+  for (int axis = 0; axis < std::ssize(stage.axes); ++axis) {
+    const Axis& own = stage.axes[axis];
+    if (!own.reduction && own.size() != 1 && std::ranges::count(axes, axis) == 0) return std::nullopt;
+  }
   return axes;
 }
 
@@ -47,7 +50,7 @@ Expr guarded(const Expr& value, const Load& load) {
   for (const Guard& guard : load.access.guards) {
     const Expr position = axis_value(guard.value);
     const Expr holds = compute(Op::And, {compute(Op::LessEqual, {axis_value(0), position}),
-                                         compute(Op::Less, {position, axis_value(guard.extent)})});
+                                         compute(Op::Less, {position, size_value(guard.size())})});
     inside = inside ? compute(Op::And, {inside, holds}) : holds;
   }
   return select(inside, guard_loads(value, load.access.guards), literal(value.dtype(), load.fill));
@@ -147,6 +150,12 @@ Expr guard_loads(const Expr& expr, const std::vector<Guard>& guards) {
   });
 }
 
+TensorId add_temporary(State& state, std::string name, DType dtype, const Dims& shape, const Dims& strides) {
+  Tensor tensor{.name = std::move(name), .dtype = dtype};
+  tensor.lay_out(shape, strides);
+  return state.dag.add_tensor(std::move(tensor));
+}
+
 Fault apply(State& state, const step::Inline& step) {
   if (state.stage(step.stage).reducer) return refuse("{} is a reduction", state.stage(step.stage).name);
   return step.into ? inline_into_writers(state, step.stage, *step.into) : inline_into_readers(state, step.stage);
@@ -158,7 +167,7 @@ Fault apply(State& state, const step::SplitReduction& step) {
     return refuse("axis {} of {} is not a reduction", step.axis, whole.name);
   }
   const int64_t extent = whole.axes[step.axis].extent;
-  if (step.parts < 2 || extent % step.parts != 0) {
+  if (step.parts < 2 || whole.axes[step.axis].varies() || extent % step.parts != 0) {
     return refuse("{} of {} cannot be cut into {} equal parts", whole.axes[step.axis].name, whole.name, step.parts);
   }
 
@@ -177,15 +186,15 @@ Fault apply(State& state, const step::SplitReduction& step) {
   values[step.axis].add(part, extent / step.parts);
   partial.body = substitute(whole.body, values);
 
-  Shape shape{step.parts};
+  Dims shape{step.parts};
   std::vector<Index> indices{part};
   for (const int axis : spatial) {
-    shape.push_back(whole.axes[axis].extent);
+    shape.push_back(whole.axes[axis].size());
     indices.emplace_back(Affine::variable(axis));
   }
-  partial.store = {state.dag.add_tensor({.name = partial.name, .dtype = whole.body.dtype(), .shape = shape}), indices};
+  partial.store = {add_temporary(state, partial.name, whole.body.dtype(), shape, row_major_steps(shape)), indices};
 
-  for (Axis& axis : whole.axes) axis.extent = axis.reduction ? 1 : axis.extent;
+  for (Axis& axis : whole.axes) axis.resize(axis.reduction ? 1 : axis.size());
   whole.axes[step.axis].extent = step.parts;
   indices[0] = Affine::variable(step.axis);
   whole.body = state.dag.load(partial.store.tensor, indices);

@@ -41,6 +41,9 @@ class NestChecker {
       const Loop* outer = std::exchange(last[loop.ref.axis], &loop);
       if (outer == nullptr) continue;
       if (outer->ref.level > loop.ref.level) return refuse("{} must be outside {}", name(loop), name(*outer));
+      if (outer->in_registers() && loop.kind == LoopKind::Unrolled && stage_.axes[loop.ref.axis].varies()) {
+        return refuse("{} cannot be unrolled inside {}, as their axis varies", name(loop), name(*outer));
+      }
       if (outer->in_registers() && !loop.in_registers()) {
         return refuse("{} is {}, so {} must be unrolled or a vector", name(*outer), to_string(outer->kind), name(loop));
       }

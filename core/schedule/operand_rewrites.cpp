@@ -30,7 +30,7 @@ const Naming& naming_of(OperandRewrite kind) { return *std::ranges::find(kNaming
 
 std::vector<Affine::Term> moving_terms(const Stage& stage, const Affine& value) {
   std::vector<Affine::Term> terms = value.terms();
-  std::erase_if(terms, [&](const Affine::Term& term) { return stage.axes[term.variable].extent == 1; });
+  std::erase_if(terms, [&](const Affine::Term& term) { return stage.axes[term.variable].size() == 1; });
   return terms;
 }
 
@@ -50,7 +50,9 @@ std::optional<WordAxis> word_axis(const Dag& dag, const Stage& stage, const Narr
   for (int axis = 0; axis < std::ssize(stage.axes); ++axis) {
     const auto moves = [&](const Index& index) { return index.affine.coefficient(axis) != 0; };
     const int64_t extent = stage.axes[axis].extent;
-    if (!stage.axes[axis].reduction || extent == 1 || std::ranges::count_if(shared.indices, moves) != 1) continue;
+    if (!stage.axes[axis].reduction || extent == 1 || stage.axes[axis].varies() ||
+        std::ranges::count_if(shared.indices, moves) != 1)
+      continue;
     const auto index = std::ranges::find_if(shared.indices, moves);
     const bool slides = moving_terms(stage, index->affine).size() > 1;
     if (slides && index->affine.coefficient(axis) != 1) continue;
@@ -122,7 +124,7 @@ class OperandRewriter {
     sum.stage.name = stage_.name + "_shift";
     const double shift = is_signed_integer(source_.dtype) ? -kSignShift : kSignShift;
     sum.stage.epilogue = reduced(DType::Int32) * literal(DType::Int32, shift);
-    const TensorId tensor = state_.dag.add_tensor({.name = sum.stage.name, .dtype = DType::Int32, .shape = sum.shape});
+    const TensorId tensor = add_temporary(state_, sum.stage.name, DType::Int32, sum.shape, row_major_steps(sum.shape));
     sum.stage.store.tensor = tensor;
     state_.insert_stage(std::move(sum.stage), id_);
     stage_.epilogue = with_total(stage_.epilogue, reduced(DType::Int32) + state_.dag.load(tensor, sum.at));
@@ -130,7 +132,7 @@ class OperandRewriter {
 
   // One dimension of the copy.
   struct Stretch {
-    int64_t size = 1;
+    Size size = 1;
     Affine read;        // by the product
     int64_t first = 0;  // in the source
     int64_t step = 1;
@@ -139,24 +141,25 @@ class OperandRewriter {
   // An axis that has a dimension to itself takes just its own elements, and a window all that it slides over.
   Stretch stretch(int d) const {
     const Affine& index = read_.access.indices[d].affine;
-    Interval reach = index.bounds(stage_.axis_ranges());
-    const bool is_word = d == word_.dimension;
-    if (!moves_guards_ && !is_word && (reach.low < 0 || reach.high >= source_.shape[d])) {
-      return {source_.shape[d], index};  // the guards that stay keep it inside
+    const Size whole = source_.dims()[d];
+    if (!moves_guards_ && d != word_.dimension && !stage_.stays_within(index, whole)) {
+      return {whole, index};  // the guards that stay keep it inside
     }
     if (const std::vector<Affine::Term> terms = moving_terms(stage_, index); terms.size() == 1) {
       const auto [axis, step] = terms.front();
-      return {stage_.axes[axis].extent, Affine::variable(axis), index.constant(), step};
+      return {stage_.axes[axis].size(), Affine::variable(axis), index.constant(), step};
     }
     // With all of the source, the copy can join the stage that computes that.
-    if (reach.low == 0) reach.high = std::max(reach.high, source_.shape[d] - 1);
-    return {reach.high - reach.low + 1, index - reach.low, reach.low};
+    const int64_t first = index.bounds(stage_.axis_ranges()).low;
+    Size last = index.constant();
+    for (const auto [axis, step] : index.terms()) last += (stage_.axes[axis].size() - 1) * std::max<int64_t>(step, 0);
+    return {first == 0 ? max(last + 1, whole) : last - first + 1, index - first, first};
   }
 
   // Adds the copy's stage, and gives the load that takes the operand's place.
   Expr copied(int64_t real_steps) {
     Stage copy{.name = source_.name + std::string(naming_of(kind_).suffix)};
-    Shape shape;
+    Dims shape;
     std::vector<Index> from;
     Load load{.fill = converted(literal(source_.dtype, read_.fill)).as<Literal>()->value};
     for (int d = 0; d < std::ssize(source_.shape); ++d) {
@@ -171,7 +174,8 @@ class OperandRewriter {
       element.fill = read_.fill;
       for (const Guard& guard : read_.access.guards) {
         const size_t d = guarded_dimension(stage_, read_.access, guard).value();
-        const Guard moved{from[d].affine + (guard.value - read_.access.indices[d].affine).constant(), guard.extent};
+        const Guard moved{from[d].affine + (guard.value - read_.access.indices[d].affine).constant(), guard.extent,
+                          guard.varying};
         if (std::ranges::count(element.access.guards, moved) == 0) element.access.guards.push_back(moved);
       }
     } else {
@@ -186,9 +190,8 @@ class OperandRewriter {
 
     std::vector<int> order = memory_order(source_.strides);
     std::ranges::stable_partition(order, [&](int d) { return d != word_.dimension; });
-    const Strides strides = dense_strides(shape, order);
     load.access.tensor = copy.store.tensor =
-        state_.dag.add_tensor({.name = copy.name, .dtype = copy_type(), .shape = shape, .strides = strides});
+        add_temporary(state_, copy.name, copy_type(), shape, dense_steps(shape, order));
     state_.insert_stage(std::move(copy), id_);
     return Expr({copy_type(), std::move(load)});
   }

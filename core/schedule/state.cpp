@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compute/varying.h"
 #include "schedule/widening_pack.h"
 
 namespace tilesmith {
@@ -77,6 +78,10 @@ bool State::is_constant(TensorId tensor) const {
   return true;
 }
 
+bool State::is_shared(TensorId tensor) const {
+  return std::ranges::any_of(dag.tensors, &Tensor::shared) && is_constant(tensor);
+}
+
 StageId State::root_of(StageId id) const {
   while (nest(id).attachment) id = nest(id).attachment->consumer;
   return id;
@@ -93,6 +98,7 @@ std::vector<StageId> State::attached_at(StageId consumer, LoopRef loop) const {
 
 StageId State::insert_stage(Stage stage, StageId before) {
   const StageId id(dag.stages.size());
+  if (varies && tilesmith::varies(stage)) in_each_run.push_back(stage.store.tensor);
   dag.stages.push_back(std::move(stage));
   nests.emplace_back();
   order.insert(std::ranges::find(order, before), id);
@@ -142,16 +148,31 @@ State initial_state(Dag dag) {
     state.order.emplace_back(s);
     state.reset_loops(StageId(s));
   }
+  state.varies = varies(state.dag);
+  // All that follows from a size is listed, since inlining can remove the stage that it follows from.
+  for (size_t s = 0; state.varies && s < state.nests.size(); ++s) {
+    const Stage& stage = state.dag.stages[s];
+    const auto follows = [&](TensorId source) { return stage.reads(source); };
+    if (varies(stage) || std::ranges::any_of(state.in_each_run, follows))
+      state.in_each_run.push_back(stage.store.tensor);
+  }
   return state;
 }
 
-Result<State> apply_steps(const Dag& dag, const Steps& steps) {
-  State state = initial_state(dag);
+static Result<State> after_steps(State state, const Steps& steps) {
   for (size_t s = 0; s < steps.size(); ++s) {
     if (const auto refusal = apply_step(state, steps[s])) return refuse("step {}: {}", s + 1, refusal->reason);
   }
   if (const auto refusal = check_legal(state)) return *refusal;
   return state;
+}
+
+Result<State> apply_steps(const Dag& dag, const Steps& steps) { return after_steps(initial_state(dag), steps); }
+
+Result<State> apply_steps_at_bound(const Dag& dag, const Steps& steps) {
+  State state = initial_state(at_bound(dag));
+  state.at_bound = true;
+  return after_steps(std::move(state), steps);
 }
 
 }  // namespace tilesmith

@@ -52,13 +52,18 @@ struct Nest {
 // Whether an access's indices or guards change along an axis.
 bool depends_on(const Access& access, int axis);
 
+// Whether the elements that an access meets depend on sizes that vary.
+bool follows_sizes(const Stage& stage, const Access& access);
+
 struct State {
   Dag dag;                                 // after inlining; its stages, removed ones too, are indexed by StageId
   std::vector<Nest> nests;                 // by StageId
   std::vector<StageId> order;              // the stages that remain, in the order in which they run
   std::vector<int64_t> counts;             // by Loop::counter
   bool arranged = false;                   // a step has arranged loops, so the DAG is final
-  std::vector<TensorId> in_each_run = {};  // they depend on constants alone, but are too large to keep
+  std::vector<TensorId> in_each_run = {};  // they depend on constants alone, but are too large to keep, or on sizes too
+  bool varies = false;                     // the DAG has sizes that vary,
+  bool at_bound = false;                   // and its numbers are their bounds. Otherwise they are the typical sizes.
 
   const Stage& stage(StageId id) const { return dag.stages.at(id.index()); }
   const Nest& nest(StageId id) const { return nests.at(id.index()); }
@@ -66,6 +71,8 @@ struct State {
   std::vector<StageId> readers(TensorId tensor) const;
   // Whether a tensor depends on constants alone, and is therefore computed ahead of time.
   bool is_constant(TensorId tensor) const;
+  // Whether it is such a constant, in a task whose constants those for other sizes read too: see Tensor::shared.
+  bool is_shared(TensorId tensor) const;
   // The stage at the root whose loops hold this one: itself, unless it is attached.
   StageId root_of(StageId id) const;
   // The stages computed in each iteration of a loop, in order.
@@ -93,5 +100,8 @@ std::optional<Refusal> check_legal(const State& state);
 
 // Applies all steps and checks the result. Every state that this returns can be lowered.
 Result<State> apply_steps(const Dag& dag, const Steps& steps);
+
+// The same with the loops as long as they can be, which is the state that holds for every size.
+Result<State> apply_steps_at_bound(const Dag& dag, const Steps& steps);
 
 }  // namespace tilesmith

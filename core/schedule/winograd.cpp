@@ -50,9 +50,9 @@ Fault require_exact(const State& state, const Stage& stage, const std::vector<Wi
   bool has_pairs = false;
   std::optional<int> filters;
   for (int axis = 0; axis < std::ssize(stage.axes); ++axis) {
-    const auto& [name, extent, reduction] = stage.axes[axis];
+    const int64_t extent = stage.axes[axis].extent;
     if (extent == 1 || std::ranges::count(windows, axis, &Window::tap) > 0) continue;
-    if (reduction) {
+    if (stage.axes[axis].reduction) {
       ++channel_axes;
       has_pairs = extent % 2 == 0 && depends_on(in_input, axis) && depends_on(in_weights, axis);
     } else if (depends_on(in_weights, axis) && (!filters || stored.coefficient(axis) < stored.coefficient(*filters))) {
@@ -104,7 +104,7 @@ std::vector<Window> winograd_windows(const State& state, StageId id) {
   if (!pair) return {};
   const Load& input = *(*pair)[0].as<Load>();
   const Access& weights = (*pair)[1].as<Load>()->access;
-  if (!std::isfinite(input.fill.real)) return {};
+  if (!std::isfinite(input.fill.real) || follows_sizes(stage, weights)) return {};
 
   std::vector<Window> windows;
   for (const Index& index : input.access.indices) {
@@ -112,7 +112,7 @@ std::vector<Window> winograd_windows(const State& state, StageId id) {
     // A transposed convolution's phase shifts the window, and has weights of its own.
     std::erase_if(terms, [&](const Affine::Term& term) {
       const Axis& axis = stage.axes[term.variable];
-      return axis.extent == 1 || (!axis.reduction && depends_on(weights, term.variable));
+      return axis.size() == 1 || (!axis.reduction && depends_on(weights, term.variable));
     });
     if (terms.size() != 2) continue;
     if (stage.axes[terms[0].variable].reduction) std::swap(terms[0], terms[1]);

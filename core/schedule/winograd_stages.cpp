@@ -46,7 +46,9 @@ class Rewriter {
         tile_(std::move(tile)),
         input_(factors[0]),
         weights_(factors[1]),
-        is_whole_(is_integer(old_.body.dtype())) {
+        is_whole_(is_integer(old_.body.dtype())),
+        merges_tiles_(std::none_of(windows_.begin() + 1, windows_.end(),
+                                   [&](const Window& window) { return old_.axes[window.position].varies(); })) {
     for (size_t w = 0; w < windows_.size(); ++w) {
       matrices_.push_back((is_whole_ ? whole_toom_cook : toom_cook)(tile_[w], taps(w)));
     }
@@ -55,28 +57,31 @@ class Rewriter {
   void run() {
     // A group takes in the later producers first, and the larger operand gains more from that.
     int64_t all_tiles = 1;
-    for (size_t w = 0; w < windows_.size(); ++w) all_tiles *= tiles(w);
+    for (size_t w = 0; w < windows_.size(); ++w) all_tiles *= tiles(w).high();
     const bool weights_first = is_whole_ && all_tiles > old_.axes[filter_axis()].extent;
     Value weights = weights_first ? transformed_weights() : Value();
     const Value input = transformed_input();
     if (!weights_first) weights = transformed_weights();
     Stage product{.name = old_.name + "_products", .axes = old_.axes, .reducer = Op::Add};
     for (size_t w = 0; w < windows_.size(); ++w) {
-      product.axes[windows_[w].position].extent = windows_[w].position == last_position() ? input.tiles : 1;
+      const Size merged = windows_[w].position == last_position() ? input.tiles : 1;
+      product.axes[windows_[w].position].resize(merges_tiles_ ? merged : tiles(w));
       product.axes[windows_[w].tap] = input.axes[windows_[w].tap];
     }
     // The product has one axis for all tiles, so that its register tile need not divide a row of them.
     std::vector<Affine> values = identity();
     for (const Window& window : windows_) {
-      if (window.position != last_position()) values[window.position] = 0;
+      if (merges_tiles_ && window.position != last_position()) values[window.position] = 0;
     }
-    product.axes[last_position()].name = "tile";
+    if (merges_tiles_) product.axes[last_position()].name = "tile";
     product.body = is_whole_ ? product_of_pairs(product, substitute(input.element, values), weights.element)
                              : substitute(input.element, values) * weights.element;
     Value result = add_stage(std::move(product), old_store_order(), true);
-    for (size_t w = 0; w < windows_.size(); ++w)
-      result.axes[windows_[w].position] = {old_.axes[windows_[w].position].name, tiles(w)};
-    values[last_position()] = tile_number(result.axes);
+    for (size_t w = 0; w < windows_.size(); ++w) {
+      result.axes[windows_[w].position] = {old_.axes[windows_[w].position].name};
+      result.axes[windows_[w].position].resize(tiles(w));
+    }
+    if (merges_tiles_) values[last_position()] = tile_number(result.axes);
     result.element = substitute(result.element, values);
     finish(std::move(result));
   }
@@ -86,12 +91,12 @@ class Rewriter {
   struct Value {
     Expr element;
     std::vector<Axis> axes;
-    int64_t tiles = 1;
+    Size tiles = 1;
   };
 
   int64_t taps(size_t w) const { return old_.axes[windows_[w].tap].extent; }
   int64_t points(size_t w) const { return tile_[w] + taps(w) - 1; }
-  int64_t tiles(size_t w) const { return ceil_div(old_.axes[windows_[w].position].extent, tile_[w]); }
+  Size tiles(size_t w) const { return ceil_div(old_.axes[windows_[w].position].size(), tile_[w]); }
   int last_position() const { return windows_.back().position; }
 
   std::vector<Affine> identity() const {
@@ -182,21 +187,21 @@ class Rewriter {
   Value add_stage(Stage stage, const std::vector<int>& others, bool of_product) {
     Value value{.axes = stage.axes};
     value.axes.resize(old_.axes.size());
-    Shape shape;
-    const auto dimension = [&](const Affine& index, int64_t extent) {
+    Dims shape;
+    const auto dimension = [&](const Affine& index, const Size& extent) {
       stage.store.indices.emplace_back(index);
       shape.push_back(extent);
     };
     for (const Window& window : windows_) {
       dimension(Affine::variable(window.tap), stage.axes[window.tap].extent);
-      value.tiles *= stage.axes[window.position].extent;
+      value.tiles *= stage.axes[window.position].size();
     }
     const auto whole_axis = [&](int axis) {
-      if (stage.axes[axis].extent > 1) dimension(Affine::variable(axis), stage.axes[axis].extent);
+      if (stage.axes[axis].extent > 1) dimension(Affine::variable(axis), stage.axes[axis].size());
     };
     const auto channels = std::ranges::find_if(others, [&](int axis) { return is_channel(axis); });
     std::for_each(others.begin(), channels, whole_axis);
-    if (of_product) {
+    if (of_product && merges_tiles_) {
       dimension(tile_number(stage.axes), value.tiles);
     } else {
       std::ranges::for_each(windows_, whole_axis, &Window::position);
@@ -206,16 +211,16 @@ class Rewriter {
     // A tile's points lie a plane apart. An odd number of cache lines keeps them in different cache sets.
     // Likewise the rows of integer weights, which are read with no pack.
     const DType dtype = stage.body.dtype();
-    const auto staggered = [line = kLineBytes / byte_size(dtype)](int64_t size) {
-      return (ceil_div(size, line) | 1) * line;
+    const auto staggered = [line = kLineBytes / byte_size(dtype)](const Size& size) {
+      return (floor_div(ceil_div(size, line), 2) * 2 + 1) * line;
     };
-    Shape room = shape;
+    Dims room = shape;
     if (dtype == DType::Int16 && others.back() == filter_axis()) room.back() = staggered(room.back());
-    Strides strides = row_major_strides(room);
-    const int64_t plane = strides[windows_.size() - 1];
-    for (size_t w = 0; w < windows_.size(); ++w) strides[w] = strides[w] / plane * staggered(plane);
-    stage.store.tensor =
-        state_.dag.add_tensor({.name = stage.name, .dtype = dtype, .shape = shape, .strides = strides});
+    Dims strides = row_major_steps(room);
+    const size_t last = windows_.size() - 1;
+    strides[last] = staggered(strides[last]);
+    for (size_t w = last; w-- > 0;) strides[w] = strides[w + 1] * shape[w + 1];
+    stage.store.tensor = add_temporary(state_, stage.name, dtype, shape, strides);
     value.element = state_.dag.load(stage.store.tensor, stage.store.indices);
     for (Axis& axis : value.axes) axis = axis.reduction ? Axis{axis.name} : axis;
     state_.insert_stage(std::move(stage), id_);
@@ -251,7 +256,8 @@ class Rewriter {
   std::vector<Axis> spatial_axes(const std::vector<int>& kept) const {
     std::vector<Axis> axes;
     for (int axis = 0; axis < std::ssize(old_.axes); ++axis) {
-      axes.push_back({old_.axes[axis].name, std::ranges::count(kept, axis) ? old_.axes[axis].extent : 1});
+      axes.push_back({old_.axes[axis].name});
+      if (std::ranges::count(kept, axis) > 0) axes.back().resize(old_.axes[axis].size());
     }
     return axes;
   }
@@ -269,13 +275,13 @@ class Rewriter {
     Value value{.axes = spatial_axes(others)};
     for (const Window& window : sliding) {
       const int64_t last = old_.axes[window.tap].extent - 1;
-      value.axes[window.position].extent += last;
+      value.axes[window.position].resize(value.axes[window.position].size() + last);
       values[window.tap] = window.reversed ? last : 0;
       slid[window.position] += window.reversed ? last - Affine::variable(window.tap) : Affine::variable(window.tap);
     }
     for (size_t w = 0; w < windows_.size(); ++w) {
       const auto [position, tap, reversed] = windows_[w];
-      value.axes[position].extent = tiles(w);
+      value.axes[position].resize(tiles(w));
       value.axes[tap].extent = points(w);
       values[position] = Affine::variable(position) * tile_[w] + Affine::variable(tap);
       values[tap] = reversed ? taps(w) - 1 : 0;
@@ -283,9 +289,10 @@ class Rewriter {
     load.access = substitute(load.access, values);
     for (size_t w = 0; w < windows_.size(); ++w) {
       // The last tile may hang over. What lies there reaches no output that is stored.
-      const int64_t needed = old_.axes[windows_[w].position].extent + taps(w) - 1;
-      if (tiles(w) * tile_[w] + taps(w) - 1 > needed)
-        load.access.guards.push_back({values[windows_[w].position], needed});
+      const Size outputs = old_.axes[windows_[w].position].size();
+      if (tiles(w) * tile_[w] != outputs) {
+        load.access.guards.push_back(Guard::below(values[windows_[w].position], outputs + taps(w) - 1));
+      }
     }
     value.element = cast(is_whole_ ? DType::Int16 : DType::Float32, Expr({input_.dtype(), std::move(load)}));
     for (size_t w = 0; w < windows_.size(); ++w) {
@@ -329,7 +336,8 @@ class Rewriter {
     for (size_t w = 0; w < windows_.size(); ++w) {
       const int position = windows_[w].position;
       values[position] = Affine::variable(position) * tile_[w] + Affine::variable(windows_[w].tap);
-      if (old_.axes[position].extent % tile_[w] != 0) guards.push_back({values[position], old_.axes[position].extent});
+      const Size outputs = old_.axes[position].size();
+      if (tiles(w) * tile_[w] != outputs) guards.push_back(Guard::below(values[position], outputs));
     }
     stage.name = old_.name;
     stage.store = substitute(old_.store, values);
@@ -351,6 +359,7 @@ class Rewriter {
   std::vector<int64_t> tile_;
   Expr input_, weights_;
   bool is_whole_;
+  bool merges_tiles_;  // not if a row of them varies: a tile's number would not be affine
   std::vector<Transforms> matrices_;
 };
 

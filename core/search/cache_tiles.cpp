@@ -1,6 +1,7 @@
 #include "search/cache_tiles.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "cost/machine_model.h"
 #include "search/decisions.h"
@@ -16,6 +17,7 @@ constexpr int64_t kLeastUnevenItems = 12;  // if they do not
 constexpr double kParallelRange = 8;
 // With this many rows on each thread, the wait for weights from memory is an eighth of the time.
 constexpr int64_t kRowsPerLane = 16;
+constexpr int64_t kRoomToGrow = 3;
 
 class CacheRule {
  public:
@@ -124,9 +126,18 @@ class CacheRule {
     const Spans preferred = grouped_ ? spans_ : result_.panel_first ? panel_items() : even_items();
     for (const int axis : result_.inner_order) {
       int64_t count = ceil_div(tiles(axis), ceil_div(profile_.extents[axis], preferred[axis]));
+      if (const int64_t vectors = profile_.vectors_in_a_region(sketch_.state(), machine_.vector_registers);
+          grouped_ && vectors > 1 && axis == profile_.spatial.back()) {
+        count = std::min(round_up(count, std::lcm(vectors * machine_.lanes, tile_.size(axis)) / tile_.size(axis)),
+                         tiles(axis));
+      }
       // Without reuse, the size of an item hardly matters.
       if (!grouped_ && !profile_.columns.empty()) {
         count = sketch_.decide({profile_.id, DecisionKind::Block, axis}, part_sizes(tiles(axis)), count);
+      }
+      // At larger sizes, an axis that varies gives more items. A little larger, it should not leave one that is tiny.
+      if (profile_.varies(axis) && count >= tiles(axis)) {
+        result_.inner_counts[axis] = grouped_ || profile_.extents[axis] == 1 ? count : kRoomToGrow * count;
       }
       // A group's producers need an outer loop to be computed in, even if it runs once.
       if (count < tiles(axis) || (grouped_ && axis == result_.inner_order[0])) result_.inner_counts[axis] = count;

@@ -90,7 +90,7 @@ void split_reductions(Sketch& sketch) {
     if (stage.reduction_size() < kShortestSplitReduction || stage.spatial_size() >= kAmpleResults * wanted) continue;
     const StageProfile profile(sketch.state(), id);
     const auto divisible = [&](int axis) {
-      return profile.extents[axis] % 2 == 0 || profile.extents[axis] <= kMostParts * wanted;
+      return !profile.varies(axis) && (profile.extents[axis] % 2 == 0 || profile.extents[axis] <= kMostParts * wanted);
     };
     const auto axis = std::ranges::find_if(profile.reductions, divisible);
     if (axis == profile.reductions.end()) continue;

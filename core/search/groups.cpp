@@ -65,7 +65,8 @@ class Planner {
   // The sizes that a root's tile may have along an axis, descending.
   std::vector<int64_t> span_options(StageId root, int axis) {
     const StageProfile& own = profile(root);
-    const int64_t unit = axis == own.spatial.back() ? machine_.lanes : 1;
+    const int64_t unit =
+        axis == own.spatial.back() ? machine_.lanes * own.vectors_in_a_region(state_, machine_.vector_registers) : 1;
     std::vector<int64_t> spans = part_sizes(ceil_div(own.extents[axis], unit));
     for (int64_t& span : spans) span = std::min(span * unit, own.extents[axis]);
     return spans;

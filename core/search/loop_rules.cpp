@@ -86,7 +86,7 @@ class NestRule {
   // A guard on a tap folds away only if the position that it also depends on is in the register tile.
   bool folds_when_unrolled(int tap) const {
     const auto in_tile = [&](const Affine::Term& term) {
-      return term.variable == tap || tile_.size(term.variable) > 1 || profile_.extents[term.variable] == 1;
+      return term.variable == tap || tile_.size(term.variable) > 1 || profile_.longest(term.variable) == 1;
     };
     return std::ranges::all_of(profile_.body, [&](const Operand& operand) {
       return std::ranges::all_of(operand.access.guards, [&](const Guard& guard) {
@@ -105,11 +105,13 @@ class NestRule {
         profile_.dot != nullptr ? profile_.dot->instructions : static_cast<int64_t>(std::max(profile_.body_ops, 1.0));
 
     const int last = axes.back();
-    const bool is_long = extents_[last] > kLongestWindow || last == tile_.vector_axis || last == tile_.dot_axis;
+    const bool is_long =
+        extents_[last] > kLongestWindow || profile_.varies(last) || last == tile_.vector_axis || last == tile_.dot_axis;
     if (is_long) {
       std::vector<int64_t> factors{1};
       for (const int64_t factor : kLongSumFactors) {
-        if (extents_[last] % (factor * tile_.size(last)) == 0 && terms * factor <= kMostTermsOfALongSum)
+        if (!profile_.varies(last) && extents_[last] % (factor * tile_.size(last)) == 0 &&
+            terms * factor <= kMostTermsOfALongSum)
           factors.push_back(factor);
       }
       terms *= tile_.unroll[last] =
@@ -117,7 +119,8 @@ class NestRule {
     }
     std::vector<int> taps;
     for (auto axis = axes.rbegin() + is_long; axis != axes.rend() && extents_[*axis] <= kLongestWindow; ++axis) {
-      if ((terms *= extents_[*axis]) > kMostUnrolledTerms || !folds_when_unrolled(*axis)) break;
+      if ((terms *= extents_[*axis]) > kMostUnrolledTerms || profile_.varies(*axis) || !folds_when_unrolled(*axis))
+        break;
       taps.push_back(*axis);
     }
     std::vector<int64_t> counts(taps.size() + 1);

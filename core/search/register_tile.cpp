@@ -13,6 +13,7 @@ namespace {
 // The limits of the space.
 constexpr double kWorstOffered = 1.3;      // times the best tile's cycles
 constexpr double kMostInstructions = 120;  // in the unrolled body of a stage with no reduction
+constexpr double kMostNibbleInstructions = 160;
 constexpr size_t kMostAxes = 4;
 constexpr int kMostUnrolledAxes = 2;  // beside the vector's
 constexpr int64_t kMostVectors = 8;
@@ -33,7 +34,7 @@ class TileModel {
             int vector_axis)
       : profile_(profile), machine_(machine), extents_(profile.extents), limits_(limits), axes_(std::move(axes)) {
     tile_.vector_axis = vector_axis;
-    tile_.lanes = vector_axis < 0 ? 1 : std::min(profile.lanes, extents_[vector_axis]);
+    tile_.lanes = vector_axis < 0 ? 1 : std::min(profile.lanes, profile.longest(vector_axis));
     if (profile.dot != nullptr && vector_axis >= 0) {
       tile_.dot_axis = profile.reductions.back();
       tile_.dot_steps = profile.dot->steps;
@@ -53,12 +54,22 @@ class TileModel {
 
   void add_tiles(std::vector<RegisterTile>& tiles, size_t next = 0, int64_t copies = 1, int unrolled = 0) {
     if (next == axes_.size()) {
-      if (copies > 1 && !fits(copies)) return;
+      if (copies > least_copies() && !fits(copies)) return;
       tile_.cycles = cycles();
       return tiles.push_back(tile_);
     }
     const int axis = axes_[next];
     const bool is_vector = axis == tile_.vector_axis;
+    if (profile_.shares_panels && profile_.body[profile_.panels].varies(axis)) {
+      tile_.unroll[axis] = is_vector ? least_copies() : 1;
+      add_tiles(tiles, next + 1, copies * tile_.unroll[axis], unrolled);
+      tile_.unroll[axis] = 1;
+      return;
+    }
+    // Each unrolled axis that varies multiplies the versions of the tile by about five.
+    const auto has_edges = [&](int one) { return profile_.varies(one) && one != tile_.vector_axis; };
+    const auto is_unrolled = [&](int one) { return has_edges(one) && tile_.unroll[one] > 1; };
+    if (has_edges(axis) && std::ranges::any_of(axes_, is_unrolled)) return add_tiles(tiles, next + 1, copies, unrolled);
     const int64_t most =
         is_vector || unrolled < kMostUnrolledAxes
             ? std::min({counts_[axis], machine_.vector_registers / copies, is_vector ? kMostVectors : counts_[axis]})
@@ -73,6 +84,10 @@ class TileModel {
  private:
   double lanes() const { return static_cast<double>(tile_.lanes); }
 
+  int64_t least_copies() const {
+    if (!profile_.shares_panels || tile_.vector_axis < 0) return 1;
+    return std::min(counts_[tile_.vector_axis], shared_panel_vectors(machine_.vector_registers));
+  }
   bool spread(const Operand& operand) const { return tile_.vector_axis >= 0 && operand.is_spread(tile_.vector_axis); }
 
   bool widens_panels() const {
@@ -108,6 +123,13 @@ class TileModel {
       return copies == tile_.unroll[std::max(tile_.vector_axis, 0)] &&
              copies * std::min<int64_t>(tile_.lanes, machine_.lanes) <= kMostTableElements;
     const double size = static_cast<double>(copies);
+    if (profile_.nibble_dots > 0) {
+      // Several rows share the unpacked weights, which then wait in registers.
+      const double vectors = distinct(profile_.body[profile_.panels], tile_.unroll);
+      const double held = profile_.nibble_dots * (vectors < size ? vectors : 1);
+      return size * profile_.body_ops <= kMostNibbleInstructions &&
+             size + held + kMostTemporaries <= machine_.vector_registers;
+    }
     if (size * (profile_.body_ops + std::ssize(profile_.body)) > kMostInstructions) return false;
     if (profile_.reductions.empty()) return copies <= kMostMapCopies;
     if (profile_.panels < 0 && copies > kMostUnsharedSums) return false;
@@ -244,7 +266,7 @@ void narrow(Sketch& sketch, DecisionKey key, std::vector<RegisterTile>& tiles, P
 int sliding_axis(const StageProfile& profile, const RegisterTile& tile) {
   if (profile.reductions.empty() || profile.has_table || tile.vector_axis < 0) return -1;
   const int tap = profile.reductions.back();
-  if (tap == tile.vector_axis || profile.extents[tap] > kLongestWindow) return -1;
+  if (tap == tile.vector_axis || profile.longest(tap) > kLongestWindow) return -1;
   for (const Operand& operand : profile.body) {
     if (!operand.varies(tile.vector_axis) || !operand.varies(tap)) continue;
     for (const Index& index : operand.access.indices) {
@@ -273,6 +295,9 @@ RegisterTile choose_register_tile(Sketch& sketch, const StageProfile& profile, c
     if (vector_axes.empty() || limits[vector_axes[0]] < kShortestSureVector) vector_axes.push_back(-1);
   }
 
+  if (profile.shares_panels && std::ranges::count(axes, profile.columns.back()) > 0) {
+    vector_axes = {profile.columns.back()};
+  }
   const MachineModel machine(sketch.target());
   std::vector<RegisterTile> tiles;
   for (const int axis : vector_axes) TileModel(profile, machine, limits, axes, axis).add_tiles(tiles);

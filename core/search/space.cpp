@@ -54,6 +54,7 @@ bool happens(double probability, std::mt19937_64& random) { return std::bernoull
 
 Space::Space(Dag dag, Target target, std::vector<Rule> rules, bool winograd)
     : start_(std::move(dag), std::move(target)), rules_(std::move(rules)) {
+  if (start_.state().varies) varying_ = start_.state().dag;
   if (!winograd) start_.forbid_winograd();
   merge_elementwise(start_);
   for (const RefusedStep& refused : start_.refusals()) refusals_.add(refused);
@@ -81,7 +82,12 @@ Sketch Space::run(Sketch::Chooser chooser) const {
 Result<Candidate> Space::finish(const Sketch& sketch) const {
   for (const RefusedStep& refused : sketch.refusals() | std::views::drop(start_.refusals().size()))
     refusals_.add(refused);
-  if (const auto refusal = check_legal(sketch.state())) {
+  std::optional<Refusal> refusal = check_legal(sketch.state());
+  if (!refusal && varying_) {
+    if (const Result<State> longest = apply_steps_at_bound(*varying_, sketch.steps()); !longest)
+      refusal = longest.refusal();
+  }
+  if (refusal) {
     refusals_.add_schedule(refusal->reason);
     return *refusal;
   }

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "compute/narrow_product.h"
+#include "compute/nibble_product.h"
 #include "compute/product.h"
 #include "cost/machine_model.h"
 #include "schedule/invariants.h"
@@ -25,7 +26,8 @@ Operand operand_of(const State& state, const Stage& stage, const Access& access)
     operand.steps.push_back(depends_on(loaded, axis) ? Operand::kIrregular : offset.coefficient(axis));
   }
   const auto same_tensor = [&](const Load* load) { return load->access.tensor == access.tensor; };
-  operand.packable = access.is_affine() && std::ranges::count_if(stage.loads(), same_tensor) == 1;
+  operand.packable = access.is_affine() && std::ranges::count_if(stage.loads(), same_tensor) == 1 &&
+                     !(operand.constant && follows_sizes(stage, access));
   return operand;
 }
 
@@ -50,7 +52,7 @@ void find_tables(const Dag& dag, StageProfile& profile) {
       if (operand.varies(axis)) copies *= static_cast<double>(profile.extents[axis]);
     }
     if (profile.has_table || profile.reductions.empty() || !holds_coefficients(tensor, profile.stage) ||
-        !operand.access.is_affine() || copies > kLargestUnrolledTable) {
+        !operand.access.is_affine() || follows_sizes(profile.stage, operand.access) || copies > kLargestUnrolledTable) {
       return false;
     }
     for (int axis = 0; axis < std::ssize(profile.extents); ++axis) profile.in_table[axis] = operand.varies(axis);
@@ -105,6 +107,23 @@ void find_widenings(const std::optional<Product>& product, StageProfile& profile
   profile.body_ops = 1;
 }
 
+// As a product of the first words of its operands, for which the other loads are like scales.
+Product as_product(const NibbleProduct& nibbles) {
+  return {{Factor{nibbles.bytes, nibbles.bytes}, Factor{nibbles.nibbles, nibbles.nibbles}}, DType::Int32};
+}
+
+void count_nibble_work(int dots, StageProfile& profile) {
+  for (Operand& operand : profile.body) operand.is_parameter = true;
+  Operand& panels = profile.body[profile.panels];
+  profile.nibble_dots = dots;
+  profile.body[profile.other].growth = dots;
+  panels.growth = dots / 2.0;
+  // A mask for each dot, and a shift for every other.
+  panels.widening_ops = dots + panels.growth;
+  profile.body_ops -= panels.growth;
+  profile.shares_panels = false;
+}
+
 }  // namespace
 
 bool Operand::guarded_along(int axis) const {
@@ -131,12 +150,16 @@ StageProfile::StageProfile(const State& state, StageId stage_id)
   const std::optional<Product> product = match_product(stage);
   if (stage.reducer && !product) ++body_ops;  // a multiply-add is one
   for (int axis = 0; axis < std::ssize(extents); ++axis) {
-    if (extents[axis] > 1) (is_reduction(axis) ? reductions : spatial).push_back(axis);
+    const bool is_whole = state.nest(id).origins[axis] == 0 && extents[axis] == stage.axes[axis].extent;
+    if (extents[axis] > 1 || (varies(axis) && is_whole)) (is_reduction(axis) ? reductions : spatial).push_back(axis);
   }
   sort_by_step(spatial, store);
   find_tables(state.dag, *this);
-  find_reuse(state.dag, product, *this);
+  const std::optional<NibbleProduct> nibbles = match_nibble_product(stage);
+  find_reuse(state.dag, nibbles ? as_product(*nibbles) : product, *this);
   find_widenings(product, *this);
+  shares_panels = !columns.empty() && state.is_shared(body[panels].access.tensor);
+  if (nibbles && panels >= 0) count_nibble_work(nibbles->dots, *this);
   if (!body.empty()) sort_by_step(reductions, other >= 0 ? body[other] : body.back());
 }
 
@@ -145,7 +168,7 @@ StageProfile::StageProfile(const State& state, StageId stage_id, const Target& t
   if (!narrow_operands(stage) || !suits_dot_products() || !body[panels].packable) return;
   const DotProduct* best = best_dot_product(target, body[other].load.dtype(), body[panels].load.dtype());
   const int last = reductions.back();
-  if (best == nullptr || body[other].steps[last] != 1 || extents[last] < best->steps) return;
+  if (best == nullptr || body[other].steps[last] != 1 || extents[last] < best->steps || varies(last)) return;
   dot = best;
   for (Operand& operand : body) operand.widening_ops = 0;
   body_ops = MachineModel::instructions(*dot) / dot->steps;
@@ -158,6 +181,11 @@ bool StageProfile::suits_dot_products() const {
   double uses = 1;
   for (const int axis : rows) uses *= static_cast<double>(extents[axis]);
   return !columns.empty() && (body[panels].constant || uses >= kLeastReuseToPack);
+}
+
+int64_t StageProfile::vectors_in_a_region(const State& state, int64_t vector_registers) const {
+  const bool may_cut = std::ranges::any_of(state.dag.tensors, &Tensor::shared) && !varies(spatial.back());
+  return may_cut ? shared_panel_vectors(vector_registers) : 1;
 }
 
 double StageProfile::size(const Spans& spans, bool reduction) const {

@@ -39,6 +39,7 @@ struct Convolution {
   std::vector<int64_t> outputs, taps;  // by window
   double images = 1, channels = 1, filters = 1, groups = 1;
   double unpadded = 1;  // the share of its terms that the direct algorithm does not skip
+  bool is_shared = false;
 
   bool suits(const std::vector<int64_t>& tile) const {
     const auto fits = [](int64_t size, int64_t tap_count) { return size + tap_count - 1 <= kMostWinogradPoints; };
@@ -120,31 +121,40 @@ std::optional<Convolution> as_convolution(const State& state, StageId id) {
   if (windows.empty()) return std::nullopt;
   const StageProfile profile(state, id);
   if (profile.panels < 0) return std::nullopt;
+  // The tasks that share weights must agree on their transform, so they all choose it for the middle of the range.
+  Spans extents = profile.extents;
+  for (const int axis : profile.shares_panels ? profile.rows : std::vector<int>()) {
+    const Size size = profile.stage.axes[axis].size();
+    extents[axis] =
+        std::llround(std::sqrt(std::max(1.0, static_cast<double>(size.low())) * static_cast<double>(size.high())));
+  }
   const auto product = [&](const std::vector<int>& axes) {
     double size = 1;
-    for (const int axis : axes) size *= static_cast<double>(profile.extents[axis]);
+    for (const int axis : axes) size *= static_cast<double>(extents[axis]);
     return size;
   };
   Convolution conv{.images = product(profile.rows),
                    .channels = product(profile.reductions),
                    .filters = product(profile.columns),
-                   .groups = product(profile.batch)};
+                   .groups = product(profile.batch),
+                   .is_shared = profile.shares_panels};
   for (const Window& window : windows) {
-    conv.images /= static_cast<double>(conv.outputs.emplace_back(profile.extents[window.position]));
+    conv.images /= static_cast<double>(conv.outputs.emplace_back(extents[window.position]));
     conv.channels /= static_cast<double>(conv.taps.emplace_back(profile.extents[window.tap]));
-    if (&window != &windows.back())
+    if (&window != &windows.back() && !conv.is_shared)
       conv.unpadded *= unpadded_share(profile, window);  // the last is in the register tile
   }
   return conv;
 }
 
 template <typename Cycles>
-void choose_variant(Sketch& sketch, StageId id, const std::vector<Variant>& variants, Cycles cycles) {
+void choose_variant(Sketch& sketch, StageId id, const Convolution& conv, const std::vector<Variant>& variants,
+                    Cycles cycles) {
   const Variant best = std::ranges::min(
       variants, {}, [&](const Variant& one) { return cycles(one) * (one.is_direct() ? 1 : kGainToPrefer); });
   std::vector<int64_t> options;
   for (const Variant& variant : variants) {
-    if (cycles(variant) <= kWorstOffered * cycles(best)) options.push_back(variant.option);
+    if (!conv.is_shared && cycles(variant) <= kWorstOffered * cycles(best)) options.push_back(variant.option);
   }
   const int64_t option = sketch.decide({id, DecisionKind::Winograd}, options, best.option);
   const auto chosen = std::ranges::find(variants, option, &Variant::option);
@@ -165,7 +175,7 @@ void choose_for_floats(Sketch& sketch, StageId id, const Convolution& conv) {
   const double lean =
       cycles(std::ranges::min(variants, {}, [&](const Variant& one) { return std::pair(is_bulky(one), cycles(one)); }));
   std::erase_if(variants, [&](const Variant& one) { return is_bulky(one) && kGainForBulk * cycles(one) > lean; });
-  choose_variant(sketch, id, variants, cycles);
+  choose_variant(sketch, id, conv, variants, cycles);
 }
 
 // The products are of int16, which costs nothing more where bytes would be widened anyway.
@@ -182,7 +192,7 @@ void choose_for_bytes(Sketch& sketch, StageId id, const Convolution& conv) {
     if (tiles >= kLeastReuseToPack) variants.push_back(variant);
   }
   const MachineModel machine(sketch.target());
-  choose_variant(sketch, id, variants, [&](const Variant& variant) {
+  choose_variant(sketch, id, conv, variants, [&](const Variant& variant) {
     const DotProduct& dot = variant.is_direct() ? *direct : *wide;
     return conv.integer_cycles(variant.tile.outputs, machine, MachineModel::instructions(dot) / dot.steps);
   });

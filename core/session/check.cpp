@@ -3,6 +3,9 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <functional>
+#include <memory>
+#include <utility>
 
 #include "deploy/loaded_model.h"
 #include "inspect/profile.h"
@@ -16,13 +19,42 @@ namespace {
 
 using Names = std::vector<std::string>;
 
-// Builds both sides of a check, and runs them on the same inputs.
+// One run that both builds make.
+struct Sample {
+  SizeValues sizes;
+  std::vector<TensorData> inputs;
+  bool is_first = false;  // the state is at its start; or else it is random_states()
+
+  std::vector<TensorData> run(LoadedModel& loaded, const Program& program) const {
+    if (!program.states.empty()) is_first ? loaded.reset() : loaded.set_sizes(sizes, inputs);
+    return loaded.run(inputs);
+  }
+
+  NamedTensors named(const Model& model) const {
+    std::vector<TensorData> states = random_states(model.program, 0, sizes);
+    for (TensorData& state : states) {
+      if (is_first) state = {state.dtype(), state.shape(), Bytes(state.bytes().size())};
+    }
+    return named_inputs(model, inputs, states);
+  }
+};
+
+struct Build {
+  Build(Program own, const std::function<std::vector<Steps>(const Program&)>& schedules, const BuildOptions& options)
+      : program(std::move(own)), loaded(program, schedules(program), options) {}
+
+  Program program;
+  LoadedModel loaded;
+};
+
+// Builds both sides of a check, and runs them on the same sample.
 struct Builds {
   const Session& session;
   const Model& model;
   const CheckRequest& request;
   BuildOptions options;
-  std::vector<TensorData> inputs;
+  Sample sample = {};
+  std::unique_ptr<Build> tuned = {}, untuned = {};  // with no extra outputs; they are kept from one sample to the next
 
   Program extracted(bool fuse, DType precision, const Names& extra_outputs) const {
     const bool as_opened = fuse == model.options.fuse && precision == model.options.precision && extra_outputs.empty();
@@ -30,45 +62,67 @@ struct Builds {
     return extract_program(*model.imported, {fuse, extra_outputs, precision});
   }
 
-  std::vector<TensorData> run_tuned(const Names& extra_outputs = {}) const {
-    const Program program = extracted(model.options.fuse, model.options.precision, extra_outputs);
-    const std::vector<Selection> selections =
-        select_schedules(program, options.target, session.store(), request.borrow, session.settings().winograd);
-    LoadedModel loaded(program, selected_steps(selections), options);
-    std::vector<TensorData> outputs = loaded.run(inputs);
+  std::vector<Steps> chosen(const Program& program) const {
+    return selected_steps(
+        select_schedules(program, options.target, session.store(), request.borrow, session.settings().winograd));
+  }
+  std::vector<Steps> defaults(const Program& program) const {
+    return default_schedules(program, options.target, session.settings().winograd);
+  }
+
+  std::unique_ptr<Build> build_tuned(const Names& extra_outputs = {}) const {
+    return std::make_unique<Build>(extracted(model.options.fuse, model.options.precision, extra_outputs),
+                                   std::bind_front(&Builds::chosen, this), options);
+  }
+  std::unique_ptr<Build> build_untuned(const Names& extra_outputs = {}) const {
+    return std::make_unique<Build>(extracted(false, DType::Float32, extra_outputs),
+                                   std::bind_front(&Builds::defaults, this), options);
+  }
+  std::vector<TensorData> run(Build& build) const { return sample.run(build.loaded, build.program); }
+
+  std::vector<TensorData> run_tuned() {
+    if (!tuned) tuned = build_tuned();
+    std::vector<TensorData> outputs = run(*tuned);
     // What rounding is allowed to cost could hide a wrong kernel.
-    if (rounds_products(model) && extra_outputs.empty()) loaded.check();
+    if (rounds_products(model)) tuned->loaded.check(sample.sizes);
+    if (!model.varies()) tuned.reset();
     return outputs;
   }
 
-  std::vector<TensorData> run_untuned(const Names& extra_outputs = {}) const {
-    const Program program = extracted(false, DType::Float32, extra_outputs);
-    LoadedModel loaded(program, default_schedules(program, options.target, session.settings().winograd), options);
-    std::vector<TensorData> outputs = loaded.run(inputs);
+  std::vector<TensorData> run_untuned() {
+    if (!untuned) untuned = build_untuned();
+    std::vector<TensorData> outputs = run(*untuned);
     // The two builds can share kernels, and agree on a wrong answer. The reference evaluator shares nothing.
-    if (extra_outputs.empty()) loaded.check();
+    untuned->loaded.check(sample.sizes);
+    if (!model.varies()) untuned.reset();
     return outputs;
   }
 
   // The ends of the layers that the tuned build keeps in memory, beside its `outputs`.
   NamedTensors tuned_layers(const std::vector<TensorData>& outputs) const {
-    const ExposedProgram exposed = extract_exposed(
-        *model.imported, {.fuse = model.options.fuse, .precision = model.options.precision}, layer_ends(model));
-    const std::vector<Selection> selections =
-        select_schedules(model.program, options.target, session.store(), request.borrow, session.settings().winograd);
-    NamedTensors values =
-        exposed.values_in(LoadedModel(exposed.program, selected_steps(selections), options).run(inputs));
+    const ExposedProgram exposed =
+        extract_exposed(*model.imported, {.fuse = model.options.fuse, .precision = model.options.precision},
+                        layer_ends(model), sample.sizes);
+    LoadedModel loaded(exposed.program, chosen(model.program), options);
+    NamedTensors values = exposed.values_in(sample.run(loaded, exposed.program));
     for (size_t i = 0; const std::string& name : output_names(model)) values[name] = outputs.at(i++);
     return values;
   }
 
+  // The reference for the layers has the sample's sizes alone, and takes its state as inputs.
   LayerCheck by_layers(const NamedTensors& run) const {
-    return check_by_layers(model, inputs, run, request.tolerance, [&](const Program& program, const TensorSets& sets) {
-      LoadedModel loaded(program, default_schedules(program, options.target, session.settings().winograd), options);
+    const RunProgram run_program = [&](const Program& program, const TensorSets& sets) {
+      LoadedModel loaded(program, defaults(program), options);
       TensorSets results;
       for (const std::vector<TensorData>& set : sets) results.push_back(loaded.run(set));
       return results;
-    });
+    };
+    if (!model.varies() && model.program.states.empty()) return check_by_layers(model, sample.inputs, run, request.tolerance, run_program);
+    const ImportOptions& given = model.options.bindings;
+    const ModelPtr fixed = open_model(
+        model.source, {Cut::of(given).applied_to({.constants = given.constants, .values = sample.named(model)})});
+    return check_by_layers(*fixed, ordered_inputs(*fixed, fixed->options.bindings.values), run, request.tolerance,
+                           run_program);
   }
 
   std::vector<TensorCheck> compare(const Names& names, const std::vector<TensorData>& actual,
@@ -91,7 +145,7 @@ TensorCheck first_divergence(const Builds& builds, const std::vector<TensorCheck
   const Names inner = observable_values(*model.imported);
   Names names = output_names(model);
   names.insert(names.end(), inner.begin(), inner.end());
-  std::vector<TensorCheck> failed = builds.compare(names, builds.run_tuned(inner), builds.run_untuned(inner));
+  std::vector<TensorCheck> failed = builds.compare(names, builds.run(*builds.build_tuned(inner)), builds.run(*builds.build_untuned(inner)));
   failed.insert(failed.end(), outputs.begin(), outputs.end());
   std::erase_if(failed, [](const TensorCheck& result) { return result.passed(); });
 
@@ -107,30 +161,27 @@ ModelPtr bound_to(const Model& model, const NamedTensors& inputs) {
   return open_model(model.source, options);
 }
 
-}  // namespace
-
-bool CheckReport::passed() const {
-  return all_passed(against_untuned) && all_passed(against_expected) &&
-         std::ranges::none_of(against_peers, [](const PeerCheck& peer) { return peer.first_divergence.has_value(); });
+std::vector<Sample> samples_of(const Model& model, const CheckRequest& request) {
+  const bool has_tensors = !request.inputs.empty() || !request.expected.empty();
+  if (has_tensors || !model.varies()) {
+    std::vector<TensorData> inputs = ordered_inputs(model, request.inputs, request.seed);
+    return {{sizes_of_run(model, inputs), inputs, has_tensors}};
+  }
+  std::vector<Sample> samples;
+  for (const SizeValues& sizes : model.options.at.empty() ? model.program.typical : std::vector<SizeValues>{model.sizes}) {
+    samples.push_back({sizes, random_inputs(model.program, request.seed, sizes)});
+  }
+  return samples;
 }
 
-CheckReport check_model(const Session& session, const Model& given, const CheckRequest& request, std::stop_token stop,
-                        const ProgressFunction& progress) {
-  const ModelPtr bound = bound_to(given, request.inputs);
-  const Model& model = bound ? *bound : given;
-  model.require_complete();
-  const Names names = output_names(model);
-  for (const auto& expected : request.expected) {
-    if (std::ranges::find(names, expected.first) != names.end()) continue;
-    throw UserError(
-        fmt::format("{} has no output '{}'; it has {}", model.name(), expected.first, fmt::join(names, ", ")),
-        UserError::Kind::Usage);
-  }
+using Checkers = std::map<std::string, PeerChecker>;  // by the peer's name
 
-  const Builds builds{session, model, request, session.build_options(stop, progress),
-                      ordered_inputs(model, request.inputs, request.seed)};
+CheckReport check_sample(Builds& builds, Checkers& checkers) {
+  const Model& model = builds.model;
+  const CheckRequest& request = builds.request;
+  const Names names = output_names(model);
   const std::vector<TensorData> tuned = builds.run_tuned();
-  CheckReport report;
+  CheckReport report{.sizes = named_sizes(model.program, builds.sample.sizes)};
   report.is_rounded = rounds_products(model);
   report.against_untuned = builds.compare(names, tuned, builds.run_untuned());
   for (size_t i = 0; i < names.size(); ++i) {
@@ -153,13 +204,47 @@ CheckReport check_model(const Session& session, const Model& given, const CheckR
   };
   // Without fusion every value can be seen, but only a build that agrees with the chosen one can stand in for it.
   const RunWithValues ours = [&](const Names& values) {
-    return report.first_divergence ? builds.run_tuned(values) : builds.run_untuned(values);
+    return builds.run(*(report.first_divergence ? builds.build_tuned(values) : builds.build_untuned(values)));
   };
   for (const std::string& peer : request.peers.names) {
-    if (progress) progress("running " + peer_title(peer), 0, 1);
-    report.against_peers.push_back(check_against_peer(model, peer, request.peers.python, builds.inputs, tuned, ours,
-                                                      both_by_layers, request.tolerance, stop));
+    if (builds.options.progress) builds.options.progress("running " + peer_title(peer), 0, 1);
+    PeerChecker& checker = checkers.try_emplace(peer, model, peer, request.peers.python, builds.options.stop).first->second;
+    report.against_peers.push_back(
+        checker.check(builds.sample.named(model), tuned, ours, both_by_layers, request.tolerance));
   }
+  return report;
+}
+
+}  // namespace
+
+bool CheckReport::passed() const {
+  return all_passed(against_untuned) && all_passed(against_expected) &&
+         std::ranges::none_of(against_peers, [](const PeerCheck& peer) { return peer.first_divergence.has_value(); });
+}
+
+CheckReport check_model(const Session& session, const Model& given, const CheckRequest& request, std::stop_token stop,
+                        const ProgressFunction& progress) {
+  const ModelPtr bound = bound_to(given, request.inputs);
+  const Model& model = bound ? *bound : given;
+  model.require_complete();
+  const Names names = output_names(model);
+  for (const auto& expected : request.expected) {
+    if (std::ranges::find(names, expected.first) != names.end()) continue;
+    throw UserError(
+        fmt::format("{} has no output '{}'; it has {}", model.name(), expected.first, fmt::join(names, ", ")),
+        UserError::Kind::Usage);
+  }
+
+  Builds builds{session, model, request, session.build_options(stop, progress)};
+  Checkers checkers;
+  std::vector<CheckReport> reports;
+  for (Sample& sample : samples_of(model, request)) {
+    builds.sample = std::move(sample);
+    if (!reports.emplace_back(check_sample(builds, checkers)).passed()) break;
+  }
+  const auto usual = std::ranges::find(reports, named_sizes(model.program, model.sizes), &CheckReport::sizes);
+  CheckReport report = usual != reports.end() && reports.back().passed() ? *usual : reports.back();
+  if (model.varies()) report.by_size = std::move(reports);
   return report;
 }
 

@@ -31,9 +31,16 @@ struct CheckReport {
   // The untuned build is always float32. If the checked one is not, the errors against it are what its precision costs.
   bool is_rounded = false;
 
+  // Where sizes vary, the above is of the run at these: the one that failed, or else the one at Model::sizes or on the
+  // given inputs. `by_size` has each run, as far as the first that failed.
+  NamedSizes sizes = {};
+  std::vector<CheckReport> by_size = {};
+
   bool passed() const;
 };
 
+// With no tensors and no OpenOptions::at, it checks each typical size, from a random state. Otherwise it checks one
+// run, which with tensors is the first of a state.
 CheckReport check_model(const Session& session, const Model& model, const CheckRequest& request,
                         std::stop_token stop = {}, const ProgressFunction& progress = {});
 

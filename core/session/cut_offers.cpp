@@ -53,6 +53,7 @@ ImportOptions recut(ImportOptions options, const Cut& cut) {
   for (const std::string& name : options.start_at) {
     if (std::ranges::count(cut.start_at, name) > 0) continue;
     options.shapes.erase(name);
+    options.shape_ranges.erase(name);
     options.constants.erase(name);
     options.values.erase(name);
   }

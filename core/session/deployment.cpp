@@ -3,9 +3,13 @@
 #include <fmt/ranges.h>
 
 #include <utility>
+#include <algorithm>
+#include <functional>
 
 #include "deploy/loaded_model.h"
 #include "session/rivals.h"
+#include "session/check.h"
+#include "session/precision.h"
 
 namespace tilesmith {
 namespace {
@@ -30,17 +34,28 @@ void require_no_miss(const Model& model, const std::vector<Selection>& selection
 }
 
 void keep_profile(Store& store, const Program& program, const std::vector<Selection>& selections,
-                  const Profile& profile) {
+                  const SizeValues& sizes, const Profile& profile) {
   const StoredBenchmark& record = profile.whole.record;
   add_benchmark(store, program, record);
-  for (size_t task = 0; task < selections.size(); ++task) {
-    const KernelProfile& kernel = profile.kernels[task];
+  for (const KernelProfile& kernel : profile.kernels) {
+    const auto task = static_cast<size_t>(std::ranges::find(program.tasks, kernel.key, &Task::key) - program.tasks.begin());
+    if (task_at(program.tasks[task], sizes).key != kernel.key) continue;  // its trials are of other sizes
     const Standing standing = store.standing(kernel.key, record.platform);
     if (kernel.turns_ms.empty() || !standing.default_trial.valid() || selections[task].trial != standing.chosen())
       continue;
     add_comparison(store, {standing.default_trial, standing.chosen(), true, kernel.default_turns_ms, kernel.turns_ms,
                            record.created});
   }
+}
+
+void check_sample(const Session& session, const Model& model, const ExportRequest& request, const std::stop_token& stop,
+                  const ProgressFunction& progress) {
+  const CheckReport report = check_model(
+      session, model, {.inputs = request.sample, .tolerance = default_tolerance(model), .borrow = request.borrow}, stop,
+      progress);
+  if (!report.first_divergence) return;
+  fail("{}: on the sample, the build differs from the untuned one at '{}', so nothing is written: {}", model.name(),
+       report.first_divergence->name, report.first_divergence->fault);
 }
 
 }  // namespace
@@ -55,6 +70,9 @@ ExportReport export_model(const Session& session, const Model& model, const Expo
   const BuildOptions options = session.build_options(stop, progress);
   ExportReport report{{}, platform_of(options.target), plan_export(session, model, request.borrow)};
   if (request.strict) require_no_miss(model, report.selections, report.platform);
+  if (!request.sample.empty() && (!options.runner.empty() || host_can_run(options.target))) {
+    check_sample(session, model, request, stop, progress);
+  }
   std::vector<ShippedSchedule> schedules;
   for (const Selection& selection : report.selections) schedules.push_back(shipped(selection));
   report.summary = export_program(model.program, schedules, request.folder, request.name, options);
@@ -65,6 +83,7 @@ RunReport report_run(const Session& session, const Model& model, const NamedTens
                      const ProgressFunction& progress) {
   model.require_complete();
   const std::vector<TensorData> ordered = ordered_inputs(model, inputs);
+  sizes_of_run(model, ordered);  // so that a refusal costs no build
   const BuildOptions options = session.build_options(stop, progress);
   LoadedModel loaded(model.program, selected_steps(plan_export(session, model)), options);
   return {loaded.run(ordered), loaded.bad_index()};
@@ -84,16 +103,17 @@ Profile bench_model(const Session& session, const Model& model, double seconds, 
   seconds *= static_cast<double>(1 + peers.names.size());
   const std::shared_ptr<Measurer> measurer = session.start_measurer(stop);
   const std::vector<Selection> selections = plan_export(session, model, borrow);
-  Profile profile =
-      profile_program(model.program, selections, *measurer, seconds, stop, session.settings().winograd, rivals.turns());
-  profile.whole.record.peers = rivals.results(std::exchange(profile.outputs, {}));
+  const Contest contest{std::bind_front(&Rivals::turns, &rivals), std::bind_front(&Rivals::results, &rivals)};
+  Profile profile = profile_program(model.program, selections, *measurer, seconds, stop, session.settings().winograd,
+                                    model.sizes, contest);
+  rivals.profile(profile.whole.record.peers);
   for (StoredPeer& peer : profile.whole.record.peers) {
     for (const KernelProfile& kernel : profile.kernels) {
       if (peer.shares.contains(kernel.key)) peer.our_ms[kernel.key] = kernel.time.ms;
     }
   }
   profile.whole = BenchmarkResult(profile.whole.record);
-  session.write_if_possible([&](Store& store) { keep_profile(store, model.program, selections, profile); });
+  session.write_if_possible([&](Store& store) { keep_profile(store, model.program, selections, model.sizes, profile); });
   return profile;
 }
 

@@ -41,22 +41,24 @@ Explanation explain_model(const Session& session, const Model& model, const std:
   const Target target = measurer->target();
   const Program& program = model.program;
   const std::vector<Selection> selections = plan_export(session, model);
-  const int64_t count = keys.empty() ? std::ssize(selections) : std::ssize(keys);
-  Explanation explanation{platform_of(target)};
+  const std::vector<Task> called = model.sized_program().tasks;
+  const int64_t count = keys.empty() ? std::ranges::count_if(called, &Task::weight) : std::ssize(keys);
+  Explanation explanation{.platform = platform_of(target), .sizes = named_sizes(program, model.sizes)};
   const std::vector<FloatFallback> fallbacks =
       float_fallbacks(program, model.imported ? &model.imported->graph : nullptr);
   double busy_ms = 0;
   for (size_t i = 0; i < program.tasks.size(); ++i) {
     const Task& task = program.tasks[i];
-    if (!keys.empty() && std::ranges::count(keys, task.key) == 0) continue;
+    if (keys.empty() ? called[i].weight == 0 : std::ranges::count(keys, task.key) == 0) continue;
     if (progress) progress("timing each task beside its limits", std::ssize(explanation.tasks), count);
     Subject subject = subject_of(task, &program, target);
+    if (called[i].weight > 0) subject.task = task_at(task, model.sizes);  // else it was named, and has its own sizes
     subject.sampling_seconds = kSamplingSeconds;
     TaskExplanation& own =
-        explanation.tasks.emplace_back(TaskExplanation{task.key, task.name, task.weight, task.ops, selections[i]});
+        explanation.tasks.emplace_back(TaskExplanation{task.key, task.name, called[i].weight, task.ops, selections[i]});
     std::vector<PhaseSamples> samples;
     own.roofline = time_roofline(subject, own.selection.steps, *measurer, stop, &samples);
-    own.phases = break_down(*apply_steps(task.dag, own.selection.steps), target, samples, own.roofline.time);
+    own.phases = break_down(subject.task.dag, own.selection.steps, target, samples, own.roofline.time);
     Examined examined = examined_of(session, own, subject.cold_weights, explanation.platform);
     std::ranges::copy_if(fallbacks, std::back_inserter(examined.fallbacks),
                          [&](const FloatFallback& fallback) { return fallback.task == task.key; });
@@ -84,7 +86,8 @@ std::string summary_text(const TaskExplanation& task) {
 std::string summary_text(const Explanation& explanation) {
   const size_t count = explanation.tasks.size();
   if (count == 0) return "The model has no tasks.";
-  const std::string tasks = count == 1 ? "The task takes" : fmt::format("The {} tasks take", count);
+  const std::string tasks = (explanation.sizes.empty() ? "The " : "At " + to_text(explanation.sizes) + ", the ") +
+                            (count == 1 ? "task takes" : fmt::format("{} tasks take", count));
   if (!explanation.most_to_gain.known()) return fmt::format("{} {} alone.", tasks, brief_text(explanation.total));
   return fmt::format("{} {} alone, of which {} lies above the machine's limits.", tasks, brief_text(explanation.total),
                      brief_text(explanation.most_to_gain));

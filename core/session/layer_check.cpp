@@ -185,7 +185,7 @@ LayerCheck check_by_layers(const Model& model, const std::vector<TensorData>& in
     const auto found = run.find(graph[end].name);
     if (found == run.end()) continue;
     const TensorData value = fitted(found->second, tensor.dtype);
-    if (value.dtype() != tensor.dtype || value.shape() != tensor.shape || !cut.insert(graph[end].tensor).second)
+    if (value.dtype() != tensor.dtype || dims_of(value.shape()) != tensor.shape || !cut.insert(graph[end].tensor).second)
       continue;
     ends.push_back(end);
     given.push_back(value);
@@ -215,8 +215,8 @@ LayerCheck check_by_layers(const Model& model, const std::vector<TensorData>& in
   }
   for (size_t i = 0; i < first_end; ++i) {
     const ValueId output = graph.outputs[i];
-    if (std::ranges::find(ends, output) != ends.end()) continue;
     const std::string& name = graph[output].name;
+    if (std::ranges::find(ends, output) != ends.end() || !run.contains(name)) continue;
     const TensorData actual = fitted(run.at(name), exact[i].dtype());
     note(output, check_tensor(name, actual, nearest_within(actual, results, i), tolerance));
   }

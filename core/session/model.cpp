@@ -13,6 +13,9 @@
 #include "tasks/registry.h"
 #include "tasks/task_file.h"
 #include "tasks/workload_text.h"
+#include "tasks/sized_program.h"
+#include "compute/varying.h"
+#include "tune/task_shares.h"
 
 namespace tilesmith {
 namespace {
@@ -33,6 +36,11 @@ ModelPtr open_workloads(const std::string& source, const std::string& name, std:
     for (const std::string& tensor : *names) no_such(name, "graph to cut at", tensor);
   }
   for (const auto& entry : options.bindings.shapes) no_such(name, "resizable input", entry.first);
+  for (const auto& entry : options.bindings.shape_ranges) no_such(name, "resizable input", entry.first);
+  for (const auto& entry : options.bindings.dim_ranges) no_such(name, "size that can vary, such as", entry.first);
+  for (const auto& entry : options.bindings.typical) no_such(name, "varying size", entry.first);
+  for (const auto& entry : options.at) no_such(name, "varying size", entry.first);
+  for (const auto& entry : options.bindings.states) no_such(name, "output that can be state, such as", entry.first);
   for (const auto& [argument, value] : options.bindings.constants) {
     if (workloads.size() != 1) no_such(name, "input that can be fixed, such as", argument);
     set_constant(workloads.front(), argument, value);
@@ -67,6 +75,21 @@ void suggest_call(const std::string& name) {
                   UserError::Kind::Usage);
 }
 
+SizeValues chosen_sizes(const Program& program, const std::map<std::string, int64_t>& at) {
+  SizeValues sizes = usual_sizes(program);
+  for (const auto& [name, value] : at) {
+    const auto variable = std::ranges::find(program.variables, name, &SizeVariable::name);
+    if (variable == program.variables.end()) no_such(program.name, "varying size", name);
+    sizes.at(variable->number) = value;
+  }
+  if (at.empty()) return sizes;
+  if (const Result<int> served = case_at(program, sizes); !served) {
+    throw UserError(fmt::format("{}: {}", program.name, served.reason()),
+                    UserError::Kind::Usage);
+  }
+  return sizes;
+}
+
 ModelPtr open_onnx(const std::string& source, const OpenOptions& options, const ImportProgress& progress) {
   if (options.precision != DType::Float32 && options.precision != DType::BFloat16) {
     throw UserError(fmt::format("the precision is float32 or bfloat16, not {}", to_string(options.precision)),
@@ -77,23 +100,24 @@ ModelPtr open_onnx(const std::string& source, const OpenOptions& options, const 
   extraction.fuse = options.fuse;
   extraction.precision = options.precision;
   model.program = extract_program(*model.imported, extraction);
+  if (model.is_complete() || model.varies()) model.sizes = chosen_sizes(model.program, options.at);
   return std::make_shared<const Model>(std::move(model));
 }
 
 const std::string& name_of(const std::string& tensor) { return tensor; }
-template <typename Value>
-const std::string& name_of(const std::pair<const std::string, Value>& binding) {
+template <typename Name, typename Value>
+const std::string& name_of(const std::pair<Name, Value>& binding) {
   return binding.first;
 }
 
 // Copies the bindings of one kind that `source` accepts. Only opening a model tells which names it has, and its cut
-// adds to those.
+// adds to those. With `after_sizes`, they mean something only beside the sizes that `own` has already.
 template <typename Bindings>
 void take_known(const std::string& source, const OpenOptions& all, Bindings ImportOptions::* kind, OpenOptions& own,
-                std::set<std::string>& taken) {
-  const Cut cut = Cut::of(own.bindings);
+                std::set<std::string>& taken, bool after_sizes = false) {
+  const ImportOptions base = after_sizes ? own.bindings : Cut::of(own.bindings).applied_to({});
   for (const auto& entry : all.bindings.*kind) {
-    OpenOptions attempt{cut.applied_to({})};
+    OpenOptions attempt{base};
     (attempt.bindings.*kind).insert((attempt.bindings.*kind).end(), entry);
     try {
       open_model(source, attempt);
@@ -115,8 +139,23 @@ void require_taken(const Bindings& bindings, const std::set<std::string>& taken,
 
 }  // namespace
 
+bool Model::is_complete() const {
+  if (imported) return imported->is_complete();
+  return std::ranges::none_of(program.tasks, [](const Task& task) { return tilesmith::varies(task.dag); });
+}
+
 void Model::require_complete() const {
-  if (imported) imported->require_complete();
+  if (imported) return imported->require_complete();
+  if (!is_complete()) fail("{} holds tasks whose sizes vary, which can be built only as a part of their model", name());
+}
+
+Program Model::sized_program() const { return program_at(program, sizes).program; }
+
+ModelPtr model_at(const Model& model, const std::map<std::string, int64_t>& at) {
+  Model copy = model;
+  copy.options.at = at;
+  copy.sizes = chosen_sizes(copy.program, at);
+  return std::make_shared<const Model>(std::move(copy));
 }
 
 ModelPtr open_model(const std::string& source, const OpenOptions& options, const ImportProgress& progress) {
@@ -149,6 +188,8 @@ std::vector<ModelPtr> open_models(const std::vector<std::string>& sources, const
   std::set<std::string> dims;
   std::set<std::string> inputs;
   std::set<std::string> tensors;
+  std::set<std::string> outputs;
+  std::set<std::string> varying;
   std::vector<ModelPtr> models;
   for (const std::string& source : sources) {
     OpenOptions own;
@@ -161,6 +202,10 @@ std::vector<ModelPtr> open_models(const std::vector<std::string>& sources, const
     take_known(source, options, &ImportOptions::shapes, own, inputs);
     take_known(source, options, &ImportOptions::constants, own, inputs);
     take_known(source, options, &ImportOptions::values, own, inputs);
+    take_known(source, options, &ImportOptions::dim_ranges, own, dims);
+    take_known(source, options, &ImportOptions::shape_ranges, own, inputs);
+    take_known(source, options, &ImportOptions::states, own, outputs, true);
+    take_known(source, options, &ImportOptions::typical, own, varying, true);
     models.push_back(open_model(source, own, progress));
   }
   require_taken(options.bindings.stop_at, tensors, "tensor");
@@ -169,21 +214,16 @@ std::vector<ModelPtr> open_models(const std::vector<std::string>& sources, const
   require_taken(options.bindings.shapes, inputs, "input");
   require_taken(options.bindings.constants, inputs, "input");
   require_taken(options.bindings.values, inputs, "input");
+  require_taken(options.bindings.dim_ranges, dims, "symbolic size");
+  require_taken(options.bindings.shape_ranges, inputs, "input");
+  require_taken(options.bindings.states, outputs, "output, with an input to feed,");
+  require_taken(options.bindings.typical, varying, "typical values in its range of");
   return models;
 }
 
 std::vector<Task> merged_tasks(const std::vector<ModelPtr>& models) {
   std::vector<Task> tasks;
-  std::map<std::string_view, size_t> positions;
-  for (const ModelPtr& model : models) {
-    for (const Task& task : model->program.tasks) {
-      if (const auto [found, is_new] = positions.emplace(task.key, tasks.size()); is_new) {
-        tasks.push_back(task);
-      } else {
-        tasks[found->second].weight += task.weight;
-      }
-    }
-  }
+  for (const ModelPtr& model : models) merge_tasks(tasks, model->program);
   return tasks;
 }
 

@@ -17,6 +17,7 @@ struct OpenOptions {
   ImportOptions bindings;            // a workload reads `dims` and `constants`
   bool fuse = true;                  // or else a task for each operator
   DType precision = DType::Float32;  // see ExtractOptions
+  std::map<std::string, int64_t> at = {};  // --at: these take the place of the usual ones in Model::sizes
 };
 
 // Immutable once opened, so threads may share it.
@@ -26,11 +27,14 @@ struct Model {
   // For an ONNX file. Its `unbound` lists the sizes to ask for, and its `unsupported` and nodes what is missing.
   std::optional<ImportedModel> imported;
   Program program;  // of an incomplete model, the tasks whose shapes are known
+  SizeValues sizes = {};  // if they vary: those at which single figures are taken
 
   const std::string& name() const { return program.name; }
   // Whether it can be run and exported. If not, require_complete() throws UserError with all that is missing.
-  bool is_complete() const { return !imported || imported->is_complete(); }
+  bool is_complete() const;
   void require_complete() const;
+  bool varies() const { return !program.variables.empty(); }
+  Program sized_program() const;  // its run at `sizes`
 };
 
 using ModelPtr = std::shared_ptr<const Model>;
@@ -45,7 +49,10 @@ ModelPtr open_workload_text(std::string_view text, const std::string& name, cons
 std::vector<ModelPtr> open_models(const std::vector<std::string>& sources, const OpenOptions& options = {},
                                   const ImportProgress& progress = {});
 
-// The distinct tasks of the models, in order of appearance, with their weights summed.
+// A copy whose single figures are taken at these sizes. Throws a usage error if the model refuses them.
+ModelPtr model_at(const Model& model, const std::map<std::string, int64_t>& at);
+
+// The distinct tasks of the models, in order of appearance, with their weights and runs summed.
 std::vector<Task> merged_tasks(const std::vector<ModelPtr>& models);
 
 }  // namespace tilesmith

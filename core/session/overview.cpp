@@ -8,6 +8,7 @@
 #include "tune/direct_standing.h"
 #include "tune/inheritance.h"
 #include "tune/selection.h"
+#include "tasks/sized_program.h"
 
 namespace tilesmith {
 namespace {
@@ -47,6 +48,9 @@ TaskRow row_of(const Task& task) {
   row.shapes = shapes_of(task.dag);
   row.ops = task.ops;
   row.weight = task.weight;
+  row.runs = task.runs();
+  row.sizes = tuned_sizes(task.dag);
+  row.family = task.family;
   row.flops = task.dag.flops();
   row.simple = !task.dag.has_reduction();
   row.arithmetic = arithmetic_of(task.dag);
@@ -101,21 +105,40 @@ void add_fallbacks(Overview& overview, const Model& model) {
   }
 }
 
+void number_regimes(std::vector<TaskRow>& rows) {
+  std::map<std::string, std::vector<TaskRow*>> families;
+  for (TaskRow& row : rows) {
+    if (!row.family.empty()) families[row.family].push_back(&row);
+  }
+  for (auto& [family, members] : families) {
+    std::ranges::stable_sort(members, {}, &TaskRow::flops);
+    for (int place = 0; TaskRow* row : members) {
+      row->regime = ++place;
+      row->regimes = static_cast<int>(members.size());
+    }
+  }
+}
+
 void add_totals(Overview& overview) {
   const auto weight = [&](const TaskRow& row) {
-    return same_machine(row.platform, overview.platform) ? static_cast<double>(row.weight) : 0;
+    return same_machine(row.platform, overview.platform) ? row.runs : 0;
   };
   for (const TaskRow& row : overview.tasks) {
-    if (weight(row) == 0) continue;
+    if (!same_machine(row.platform, overview.platform)) continue;
+    overview.trials += row.standing.trials;
+    if (row.runs == 0) continue;
     add_to(overview.default_time, row.default_time, weight(row));
     add_to(overview.estimate, row.time, weight(row));
-    overview.trials += row.standing.trials;
   }
   if (!overview.estimate.known()) return;
   for (TaskRow& row : overview.tasks) row.share = weight(row) * row.time.ms / overview.estimate.ms;
 }
 
 }  // namespace
+
+std::string regime_text(const TaskRow& row) {
+  return row.regimes > 1 ? fmt::format("{} of {}", row.regime, row.regimes) : "";
+}
 
 std::string Overview::schedules_of(const Program& program) const {
   std::vector<std::string> digests;
@@ -125,6 +148,23 @@ std::string Overview::schedules_of(const Program& program) const {
     digests.push_back(row->schedule);
   }
   return schedules_digest(digests);
+}
+
+int Overview::regime_at(const Program& program, const NamedSizes& sizes) const {
+  SizeValues values;
+  for (const SizeVariable& size : program.variables) values.push_back(sizes.contains(size.name) ? sizes.at(size.name) : size.low);
+  const Result<int> served = case_at(program, values);
+  if (!served) return 0;
+  std::map<TaskId, double> calls;
+  for (const Call& call : program.calls) {
+    if (call.size_case == *served && call.when.at(values) != 0) ++calls[call.task];
+  }
+  std::pair<double, int> heaviest;
+  for (const auto& [task, count] : calls) {
+    const auto row = std::ranges::find(tasks, program.task(task).key, &TaskRow::key);
+    if (row != tasks.end() && row->regimes > 1) heaviest = std::max(heaviest, {count * row->time.ms, row->regime});
+  }
+  return heaviest.second;
 }
 
 std::vector<BenchmarkResult> benchmark_history(const Session& session, const Model& model) {
@@ -143,6 +183,7 @@ Overview model_overview(const Session& session, const std::vector<ModelPtr>& mod
     take_own_standing(overview.tasks.emplace_back(row_of(task)), session.store(),
                       usable_standings(session.store(), task.key, session.settings().winograd), overview.platform);
   }
+  number_regimes(overview.tasks);
   for (const ModelPtr& model : models) add_fallbacks(overview, *model);
   take_selections(overview, tasks, session);
   add_totals(overview);
@@ -159,6 +200,8 @@ Overview store_overview(const Session& session) {
     row.key = stored.key;
     row.name = stored.name;
     row.weight = 1;
+    row.runs = 1;
+    row.sizes = stored.sizes;
     row.flops = stored.flops;
     row.simple = !stored.has_reduction;
 

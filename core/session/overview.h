@@ -3,6 +3,7 @@
 
 #include <string>
 #include <vector>
+#include <string_view>
 
 #include "compute/arithmetic_kind.h"
 #include "inspect/benchmark.h"
@@ -34,6 +35,10 @@ struct TaskRow {
   std::string fallback;     // as Selection has it
   std::optional<ArithmeticKind> arithmetic;  // none for a task of TVM's
   std::vector<FloatFallback> float_nodes;
+  double runs = 0;        // as Task has it
+  NamedSizes sizes = {};  // if they vary: those of its trials, and of its figures here
+  std::string family = {};
+  int regime = 0, regimes = 0;  // its place in that family, from 1 and by work, and how many there are
 
   bool timed() const { return standing.chosen().valid(); }
   bool tuned() const {
@@ -41,16 +46,23 @@ struct TaskRow {
   }  // beyond its default
 };
 
+std::string regime_text(const TaskRow& row);  // "2 of 3", or nothing
+
+constexpr std::string_view kTypicalTotals =
+    "A task's figures are at its own sizes. Shares and totals are about the geometric mean over the typical ones.";
+
 struct Overview {
   Platform platform;
   std::vector<TaskRow> tasks;  // simple ones too
-  Time default_time;           // these two are sums of weight x time
+  Time default_time;           // these two are sums of runs x time
   Time estimate;
   int64_t trials = 0;
   std::vector<FloatFallback> float_nodes;  // of all tasks
 
   // As schedules_digest() gives it. It is empty if one of the program's tasks is not here.
   std::string schedules_of(const Program& program) const;
+  // Which regime runs at these sizes, in the family that takes the most time there. It is 0 if none has several.
+  int regime_at(const Program& program, const NamedSizes& sizes) const;
 };
 
 // The models' distinct tasks, with their weights summed.

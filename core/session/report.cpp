@@ -80,7 +80,8 @@ Html fact(std::string_view name, std::string_view value, std::string_view style 
 Html section(std::string_view title, const Html& content) { return element("h2", text(title)) += content; }
 
 Html speed(const BenchmarkResult& result, const Program& program) {
-  Html rows = fact("Tilesmith", fmt::format("{}; p99 {}", full_text(result.time), time_text(result.record.p99_ms)));
+  Html rows = result.record.sizes.empty() ? Html() : fact("All figures are at", to_text(result.record.sizes));
+  rows += fact("Tilesmith", fmt::format("{}; p99 {}", full_text(result.time), time_text(result.record.p99_ms)));
   if (result.speedup) {
     rows += fact("With default schedules", full_text(result.default_time));
     rows += fact("Speed-up over those", full_text(result.speedup), tone_of(result.speedup));
@@ -100,9 +101,21 @@ Html speed(const BenchmarkResult& result, const Program& program) {
   return section("Speed", html);
 }
 
+Html by_size(const BenchmarkResult& whole) {
+  if (whole.by_size.empty()) return {};
+  const std::string peer = whole.peers.empty() ? "" : ">" + peer_title(whole.peers.front().record.name);
+  Html rows = headings({"Sizes", ">Default", ">Tilesmith", ">Speed-up", peer, peer.empty() ? "" : ">Over it"});
+  for (const BenchmarkResult& point : whole.by_size) {
+    rows += row({cell(to_text(point.record.sizes)), cell(point.default_time), cell(point.time), cell(point.speedup),
+                 peer.empty() ? cell("") : cell(point.peers.front().time),
+                 peer.empty() ? cell("") : cell(point.peers.front().speedup)});
+  }
+  return section("Speed at each typical size", element("table", rows));
+}
+
 Html setting(const Report& report) {
   const Target& target = report.target;
-  const Program& program = report.model->program;
+  const Program program = report.model->sized_program();
   const auto size = [](int64_t bytes) { return bytes_text(static_cast<double>(bytes)); };
   Html rows = fact("Machine", to_text(report.overview.platform));
   rows +=
@@ -117,10 +130,13 @@ Html setting(const Report& report) {
       rows += fact(role, fmt::format("{}: {} {}", port.name, to_string(port.dtype), shape_text(port.shape)));
     }
   }
+  for (const SizeVariable& varying : report.model->program.variables) {
+    rows += fact("Size", fmt::format("{}: {} to {}", varying.name, varying.low, varying.high));
+  }
   double flops = 0;
   for (const Task& task : program.tasks) flops += static_cast<double>(task.weight) * task.dag.flops();
   rows += fact(
-      "Work", fmt::format("{} in {} calls of {} tasks", flops_text(flops), program.calls.size(), program.tasks.size()));
+      "Work", fmt::format("{} in {} calls of {} tasks", flops_text(flops), program.calls.size(), report.kernels.size()));
   return section("Machine and model", element("table", rows));
 }
 
@@ -177,9 +193,9 @@ Html curves(const Report& report) {
 }
 
 Html tasks(const Report& report) {
-  const std::vector<TaskRow>& all = report.overview.tasks;
+  const std::vector<KernelProfile>& all = report.kernels;
   const std::vector<PeerResult>& peers = report.benchmark.peers;
-  const auto total_ms = [&](size_t i) { return static_cast<double>(all[i].weight) * report.call_times.at(i).ms; };
+  const auto total_ms = [&](size_t i) { return static_cast<double>(all[i].weight) * all[i].time.ms; };
   std::vector<size_t> order;
   double sum = 0;
   for (size_t i = 0; i < all.size(); ++i) sum += total_ms(order.emplace_back(i));
@@ -189,11 +205,12 @@ Html tasks(const Report& report) {
   Html rows =
       headings({"Task", "Arithmetic", ">Calls", ">Share", ">A call", peer, ">Speed-up", "Limit", ">Of it", "Schedule"});
   for (const size_t i : order) {
-    const TaskRow& task = all[i];
+    const KernelProfile& task = all[i];
+    const TaskRow& stored = *std::ranges::find(report.overview.tasks, task.key, &TaskRow::key);
     const Roofline& roofline = std::ranges::find(report.explanation.tasks, task.key, &TaskExplanation::key)->roofline;
     rows += row({cell(task.name), cell(to_string(roofline.arithmetic)), number(fmt::to_string(task.weight)),
-                 number(fmt::format("{:.1f}%", 100 * total_ms(i) / sum)), cell(report.call_times[i]),
-                 peers.empty() ? cell("") : cell(peers.front().time_of(task.key, task.weight)), cell(task.speedup),
+                 number(fmt::format("{:.1f}%", 100 * total_ms(i) / sum)), cell(task.time),
+                 peers.empty() ? cell("") : cell(peers.front().time_of(task.key, task.weight)), cell(stored.speedup),
                  cell(limit_text(roofline)), number(share_text(roofline)), cell(to_string(task.status))});
   }
   Html html = element("table", rows, "wide") += element("p", text(kTimeLegend), "muted");
@@ -283,8 +300,7 @@ Report gather_report(const Session& session, const ModelPtr& model, const PeerOp
                      std::stop_token stop, const ProgressFunction& progress) {
   if (progress) progress("timing the model", 0, 1);
   const Profile profile = bench_model(session, *model, seconds, false, stop, peers);
-  Report report{model, session.target(stop), profile.whole};
-  for (const KernelProfile& kernel : profile.kernels) report.call_times.push_back(kernel.time);
+  Report report{model, session.target(stop), profile.whole, profile.kernels};
   report.overview = model_overview(session, {model});
   report.timeline = trace_model(session, *model, seconds / 4, stop, progress);
   report.explanation = explain_model(session, *model, {}, stop, progress);
@@ -296,7 +312,7 @@ Report gather_report(const Session& session, const ModelPtr& model, const PeerOp
 std::string report_html(const Report& report) {
   Html body = element("h1", text(report.model->name()));
   body += element("p", text("A report by Tilesmith, " + moment_text(report.benchmark.time.when)), "muted");
-  for (const Html& part : {speed(report.benchmark, report.model->program), setting(report), curves(report),
+  for (const Html& part : {speed(report.benchmark, report.model->program), by_size(report.benchmark), setting(report), curves(report),
                            tasks(report), one_run(report.timeline), findings(report.explanation), history(report)}) {
     body += part;
   }

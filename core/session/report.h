@@ -9,6 +9,7 @@
 #include "peers/peer.h"
 #include "session/explanation.h"
 #include "session/overview.h"
+#include "inspect/profile.h"
 
 namespace tilesmith {
 
@@ -21,7 +22,7 @@ struct Report {
   ModelPtr model;
   Target target;
   BenchmarkResult benchmark;
-  std::vector<Time> call_times;  // by task, inside the model
+  std::vector<KernelProfile> kernels;
   Overview overview;
   Explanation explanation;
   std::vector<Curve> curves;  // of the runs that tuned this model alone, oldest first

@@ -24,20 +24,8 @@ constexpr const char* kUnsignedWeights = "unsigned weights";
 
 bool holds(const Names& names, const std::string& name) { return std::ranges::find(names, name) != names.end(); }
 
-// The peer also takes the inputs that we have fixed. A graph that was cut is written for it into a new `folder`.
-Peer::Loading loading_of(const Model& model, const std::vector<TensorData>& inputs, int threads,
-                         std::optional<TemporaryFolder>& folder) {
-  if (!model.imported || model.source.empty())
-    fail("{} is no ONNX file, so no other runtime can open it", model.name());
-  Peer::Loading loading{model.source, model.options.bindings.constants, threads};
-  loading.inputs.insert(model.options.bindings.values.begin(), model.options.bindings.values.end());
-  for (size_t i = 0; i < inputs.size(); ++i)
-    loading.inputs[model.program.buffer(model.program.inputs[i]).name] = inputs[i];
-  if (Cut::of(model.options.bindings).empty()) return loading;
-  const CutFile part = write_cut_onnx(model.source, model.options.bindings, folder.emplace().path());
-  loading.model = part.path;
-  std::erase_if(loading.inputs, [&](const auto& input) { return !holds(part.inputs, input.first); });
-  return loading;
+NamedTensors random_feed(const Model& model, const SizeValues& sizes) {
+  return named_inputs(model, random_inputs(model.program, 0, sizes), random_states(model.program, 0, sizes));
 }
 
 // Between nodes we compute narrow floats in float32, where a peer may keep them narrow.
@@ -86,8 +74,8 @@ void judge_layers(const Model& model, Peer& peer, Peer::Loading loading, const J
 // In the graph's order.
 Names computed_values(const Model& model) {
   const ImportedModel& imported = *model.imported;
-  const Names outputs = output_names(model);
-  std::set<std::string> seen(outputs.begin(), outputs.end());
+  std::set<std::string> seen;
+  for (const ValueId output : imported.graph.outputs) seen.insert(imported.graph[output].name);
   Names names;
   for (const GraphNode& node : imported.graph.nodes) {
     for (const ValueId id : node.outputs) {
@@ -100,13 +88,32 @@ Names computed_values(const Model& model) {
 
 }  // namespace
 
+PeerModel::PeerModel(const Model& model) : model_(model) {
+  if (!model.imported || model.source.empty())
+    fail("{} is no ONNX file, so no other runtime can open it", model.name());
+  if (Cut::of(model.options.bindings).empty()) return;
+  cut_ = write_cut_onnx(model.source, model.options.bindings, folder_.emplace().path());
+}
+
+NamedTensors PeerModel::taken(NamedTensors inputs) const {
+  if (cut_) std::erase_if(inputs, [&](const auto& input) { return !holds(cut_->inputs, input.first); });
+  return inputs;
+}
+
+Peer::Loading PeerModel::loading(const NamedTensors& inputs, int threads) const {
+  return {.model = cut_ ? cut_->path : std::filesystem::path(model_.source),
+          .inputs = taken(inputs),
+          .threads = threads,
+          .varying = model_.varies()};
+}
+
 Rivals::Rivals(const Session& session, const Model& model, const PeerOptions& options, const std::stop_token& stop)
-    : model_(model) {
+    : model_(model), fed_(model.sizes) {
   if (options.names.empty()) return;
   for (const std::string& name : options.names) peer_title(name);
   if (!session.runner_commands().empty())
     fail("another runtime can be timed only on this machine, and not on a runner's");
-  Peer::Loading loading = loading_of(model, random_inputs(model.program, 0), session.target(stop).threads, cut_folder_);
+  Peer::Loading loading = file_.emplace(model).loading(random_feed(model, fed_), session.target(stop).threads);
   loading.bfloat16 = rounds_products(model);
   for (const std::string& name : options.names) {
     std::vector<Rival> settings;
@@ -118,69 +125,91 @@ Rivals::Rivals(const Session& session, const Model& model, const PeerOptions& op
     } while (options.best_setting && settings.size() < settings.front().peer->settings().size());
 
     for (int turn = 0; turn < kTrialTurns && settings.size() > 1; ++turn) {
-      for (Rival& rival : settings) rival.turns_ms.push_back(median(rival.peer->time(kTrialTurnSeconds)));
+      for (Rival& rival : settings) rival.times[fed_].turns_ms.push_back(median(rival.peer->time(kTrialTurnSeconds)));
     }
-    Rival& fastest = *std::ranges::min_element(settings, {}, [](const Rival& rival) { return median(rival.turns_ms); });
+    Rival& fastest =
+        *std::ranges::min_element(settings, {}, [&](Rival& rival) { return median(rival.times[fed_].turns_ms); });
     rivals_.push_back({std::move(fastest.peer), fastest.setting});
   }
 }
 
-std::vector<RivalTurn> Rivals::turns() {
+void Rivals::feed(const SizeValues& sizes) {
+  if (rivals_.empty() || std::exchange(fed_, sizes) == sizes) return;
+  const NamedTensors inputs = file_->taken(random_feed(model_, sizes));
+  for (Rival& rival : rivals_) rival.peer->feed(inputs);
+}
+
+std::vector<RivalTurn> Rivals::turns(const SizeValues& sizes) {
+  feed(sizes);
   std::vector<RivalTurn> turns;
   for (Rival& rival : rivals_) {
-    turns.emplace_back([&rival](double seconds) {
-      const std::vector<double> samples = rival.peer->time(seconds);
-      for (const double sample : samples) rival.samples_ms.push_back(sample * 1e3);
-      rival.turns_ms.push_back(median(samples) * 1e3);
+    turns.emplace_back([&peer = *rival.peer, &times = rival.times[sizes]](double seconds) {
+      const std::vector<double> samples = peer.time(seconds);
+      for (const double sample : samples) times.samples_ms.push_back(sample * 1e3);
+      times.turns_ms.push_back(median(samples) * 1e3);
     });
   }
   return turns;
 }
 
-std::vector<StoredPeer> Rivals::results(const std::vector<TensorData>& outputs) {
+std::vector<StoredPeer> Rivals::results(const SizeValues& sizes, const std::vector<TensorData>& outputs) {
+  feed(sizes);
   std::vector<StoredPeer> results;
   for (Rival& rival : rivals_) {
     Peer& peer = *rival.peer;
     const Names names = output_names(model_);
     const bool matches =
         std::ranges::all_of(compare(names, outputs, peer.run(names), default_tolerance(model_)), &TensorCheck::passed);
-    results.push_back({peer.name(), peer.version(), rival.setting, rival.turns_ms, median(rival.samples_ms), matches,
-                       peer.memory_bytes(), shares_by_task(peer.profile(), model_.imported->graph, model_.program)});
-    rival.peer.reset();
+    const Times& times = rival.times.at(sizes);
+    results.push_back({peer.name(), peer.version(), rival.setting, times.turns_ms, median(times.samples_ms), matches,
+                       peer.memory_bytes()});
   }
   return results;
 }
 
-PeerCheck check_against_peer(const Model& model, const std::string& name, const std::string& python,
-                             const std::vector<TensorData>& inputs, const std::vector<TensorData>& outputs,
-                             const RunWithValues& ours, const JudgeLayers& by_layers, const Tolerance& tolerance,
-                             const std::stop_token& stop) {
-  std::optional<TemporaryFolder> cut_folder;
-  Peer::Loading loading = loading_of(model, inputs, 1, cut_folder);
-  Peer peer(name, python, stop);
-  if (is_quantized(model)) loading.setting = kAsWritten;
-  const Names names = output_names(model);
-  peer.load(loading);
-  PeerCheck result{name, peer.version(), compare(names, outputs, peer.run(names), tolerance)};
+void Rivals::profile(std::vector<StoredPeer>& results) {
+  feed(model_.sizes);
+  for (size_t i = 0; i < rivals_.size(); ++i) {
+    results.at(i).shares = shares_by_task(rivals_[i].peer->profile(), model_.imported->graph, model_.sized_program());
+    rivals_[i].peer.reset();
+  }
+}
+
+PeerChecker::PeerChecker(const Model& model, const std::string& name, const std::string& python,
+                         const std::stop_token& stop)
+    : model_(model), file_(model), peer_(name, python, stop) {}
+
+PeerCheck PeerChecker::check(const NamedTensors& inputs, const std::vector<TensorData>& outputs,
+                             const RunWithValues& ours, const JudgeLayers& by_layers, const Tolerance& tolerance) {
+  Peer::Loading loading = file_.loading(inputs, 1);
+  if (is_quantized(model_)) loading.setting = kAsWritten;
+  const Names names = output_names(model_);
+  if (std::exchange(is_loaded_, true)) {
+    peer_.feed(loading.inputs);
+  } else {
+    peer_.load(loading);
+  }
+  PeerCheck result{peer_.name(), peer_.version(), compare(names, outputs, peer_.run(names), tolerance)};
   if (std::ranges::all_of(result.outputs, &TensorCheck::passed)) return result;
-  if (is_quantized(model)) {
-    judge_layers(model, peer, loading, by_layers, result);
+  is_loaded_ = false;  // the search for the cause loads it in other ways
+  if (is_quantized(model_)) {
+    judge_layers(model_, peer_, loading, by_layers, result);
     return result;
   }
 
-  Names inner = computed_values(model);
+  Names inner = computed_values(model_);
   loading.inner = inner;
-  const Names offered = peer.load(loading);
+  const Names offered = peer_.load(loading);
   const std::set<std::string> known(offered.begin(), offered.end());
   std::erase_if(inner, [&](const std::string& value) { return !known.contains(value); });
   std::vector<TensorData> values = ours(inner);
   values.erase(values.begin(), values.begin() + std::ssize(names));
-  std::vector<TensorCheck> failed = compare(inner, values, peer.run(inner), tolerance);
+  std::vector<TensorCheck> failed = compare(inner, values, peer_.run(inner), tolerance);
   failed.insert(failed.end(), result.outputs.begin(), result.outputs.end());
   std::erase_if(failed, [](const TensorCheck& check) { return check.passed(); });
 
   std::map<std::string_view, int> producers;
-  for (const GraphValue& value : model.imported->graph.values) producers.emplace(value.name, value.producer);
+  for (const GraphValue& value : model_.imported->graph.values) producers.emplace(value.name, value.producer);
   result.first_divergence =
       std::ranges::min(failed, {}, [&](const TensorCheck& check) { return producers[check.name]; });
   result.node = producers[result.first_divergence->name];

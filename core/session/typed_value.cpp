@@ -40,7 +40,9 @@ std::vector<Number> numbers_of(std::string_view text) {
 std::optional<std::pair<DType, Shape>> type_of(const Model& model, const std::string& input) {
   for (const BufferId id : model.program.inputs) {
     const Buffer& buffer = model.program.buffer(id);
-    if (buffer.name == input) return std::pair(buffer.dtype, buffer.shape);
+    if (buffer.name != input) continue;
+    if (!buffer.varying.empty()) fail("the input '{}' is {}, so numbers cannot fix it", input, dims_text(buffer.dims()));
+    return std::pair(buffer.dtype, buffer.shape);
   }
   return std::nullopt;
 }

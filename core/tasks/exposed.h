@@ -3,6 +3,7 @@
 #pragma once
 
 #include <map>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -26,8 +27,8 @@ struct ExposedProgram {
   std::map<std::string, TensorData> values_in(const std::vector<TensorData>& outputs) const;
 };
 
-// Exposes those of the named values that the program writes to memory.
+// Exposes those of the named values that the program writes to memory. Where sizes vary, that is for a run at `sizes`.
 ExposedProgram extract_exposed(const ImportedModel& model, const ExtractOptions& options,
-                               const std::vector<std::string>& names);
+                               const std::vector<std::string>& names, std::span<const int64_t> sizes = {});
 
 }  // namespace tilesmith

@@ -9,19 +9,17 @@
 #include <unordered_map>
 #include <utility>
 
-#include "compute/dag_json.h"
-#include "passes/patterns.h"
-#include "passes/sensitivity.h"
 #include "passes/views.h"
+#include "tasks/case_writer.h"
 #include "tasks/exposed.h"
-#include "tasks/group_task.h"
+#include "tasks/regimes.h"
+#include "tasks/typical_runs.h"
 
 namespace tilesmith {
 namespace {
 
 // In an incomplete model, whatever a node that was not lowered reads stands in for the outputs beyond it.
-void add_frontier(const ImportedModel& model, Dataflow& flow) {
-  const Graph& graph = model.graph;
+void add_frontier(const Graph& graph, Dataflow& flow) {
   const auto is_unknown = [&](ValueId value) { return value.valid() && !graph[value].tensor.valid(); };
   std::set<ValueId> added;
   for (const GraphNode& node : graph.nodes) {
@@ -31,220 +29,212 @@ void add_frontier(const ImportedModel& model, Dataflow& flow) {
       flow.outputs.push_back({graph[input].name, graph[input].tensor});
     }
   }
+  flow.states.clear();  // the positions of the outputs change
   std::erase_if(flow.outputs, [&](const FlowPort& port) {
     return !port.tensor.valid() || flow[port.tensor].as<flow::Given>() != nullptr ||
            flow[port.tensor].as<flow::Fixed>() != nullptr || flow[view_base(flow, port.tensor)].keeps_narrow;
   });
 }
 
-// By result: the tasks that gain by flushing subnormals, and need none.
-std::set<TensorId> flushing_tasks(const PlannedFlow& planned, const ValueFacts& facts) {
-  const std::vector<bool> needs = needing_subnormals(planned.flow, facts);
-  std::set<TensorId> results;
-  for (size_t t = 0; t < needs.size(); ++t) {
-    if (gains_by_flushing(planned.flow.tensors[t], facts)) results.insert(planned.fusion.result_of[t]);
-  }
-  for (size_t t = 0; t < needs.size(); ++t) {
-    if (needs[t]) results.erase(planned.fusion.result_of[t]);
-  }
-  return results;
-}
+// One case of a model. A model of fixed sizes has one too.
+struct Source {
+  const Graph* graph = nullptr;
+  Dataflow flow;        // with the named values watched
+  std::string refusal;  // if it serves no run
+};
 
-// By result: the tasks with a convolution whose exact sums reach a step, as a blur's do when they are cast to bytes.
-std::set<TensorId> exact_convolutions(const PlannedFlow& planned, const ValueFacts& facts) {
-  const std::vector<Stake> stakes = last_bit_stakes(planned.flow, facts);
-  std::set<TensorId> results;
-  for (size_t t = 0; t < stakes.size(); ++t) {
-    const FlowTensor& tensor = planned.flow.tensors[t];
-    if (stakes[t] == Stake::Jump && tensor.channels_last && is_contraction(tensor) &&
-        must_stay_exact(planned.flow, tensor, Stake::Jump)) {
-      results.insert(planned.fusion.result_of[t]);
-    }
-  }
-  return results;
-}
-
-// Winograd multiplies by fractions, and only takes constant weights. So those that mix channels over a window are
-// passed as inputs, and no schedule of the task, from any store, can use it.
-void rule_out_winograd(Dag& dag) {
-  for (Tensor& tensor : dag.tensors) {
-    const Shape& shape = tensor.shape;
-    const bool is_window =
-        shape.size() > 2 && shape[0] > 1 && shape[1] > 1 && element_count(shape) > shape[0] * shape[1];
-    if (tensor.role == Role::Constant && tensor.dtype == DType::Float32 && is_window) tensor.role = Role::Input;
-  }
-}
-
-// With the model's named values watched.
-Dataflow flow_to_plan(const ImportedModel& model, const std::vector<std::string>& extra_outputs) {
-  Dataflow flow = model.flow;
+Source source_of(const ImportedModel& model, size_t number, const std::vector<std::string>& extra_outputs) {
+  if (number > 0 && !model.cases[number].refusal.empty()) return {.refusal = model.cases[number].refusal};
+  if (number > 0 && !model.is_complete()) return {.refusal = "the model is incomplete"};
+  Source source = number == 0 ? Source{&model.graph, model.flow}
+                              : Source{&model.other_cases.at(number - 1).graph, model.other_cases[number - 1].flow};
   std::unordered_map<std::string_view, TensorId> named;
-  for (const GraphValue& value : model.graph.values) {
+  for (const GraphValue& value : source.graph->values) {
     if (value.tensor.valid() && named.emplace(value.name, value.tensor).second) {
-      flow.watched.push_back({value.name, value.tensor});
+      source.flow.watched.push_back({value.name, value.tensor});
     }
   }
-  if (!model.is_complete()) add_frontier(model, flow);
+  if (!model.is_complete()) add_frontier(*source.graph, source.flow);
   for (const std::string& name : extra_outputs) {
-    if (!named.contains(name)) fail("{} has no value named '{}'", model.path, name);
-    flow.outputs.push_back({name, named.at(name)});
+    if (!named.contains(name) && number == 0) fail("{} has no value named '{}'", model.path, name);
+    if (!named.contains(name)) return {.refusal = fmt::format("there is no value named '{}' at these sizes", name)};
+    source.flow.outputs.push_back({name, named.at(name)});
   }
-  return flow;
+  return source;
 }
 
-class ProgramWriter {
+// An output has one buffer, and so one type and one rank.
+std::string disagreement(const Dataflow& first, const Dataflow& other) {
+  for (size_t i = 0; i < first.outputs.size(); ++i) {
+    const FlowTensor& usual = first[first.outputs[i].tensor];
+    const FlowTensor& own = other[other.outputs.at(i).tensor];
+    if (own.dtype == usual.dtype && own.rank() == usual.rank()) continue;
+    return fmt::format("the output '{}' would be {} of rank {}, and is {} of rank {} at other sizes",
+                       first.outputs[i].name, to_string(own.dtype), own.rank(), to_string(usual.dtype), usual.rank());
+  }
+  return "";
+}
+
+std::vector<Source> sources_of(const ImportedModel& model, const std::vector<std::string>& extra_outputs) {
+  std::vector<Source> sources;
+  for (size_t number = 0; number < std::max<size_t>(model.cases.size(), 1); ++number) {
+    Source source = source_of(model, number, extra_outputs);
+    if (number > 0 && source.refusal.empty()) source.refusal = disagreement(sources[0].flow, source.flow);
+    sources.push_back(std::move(source));
+  }
+  return sources;
+}
+
+size_t case_serving(const ImportedModel& model, std::span<const int64_t> sizes) {
+  const auto holds = [&](const SizeCase& one) { return !sizes.empty() && one.when.at(sizes) != 0; };
+  const auto found = std::ranges::find_if(model.cases, holds);
+  return found != model.cases.end() && found->refusal.empty() ? found - model.cases.begin() : 0;
+}
+
+Buffer port_buffer(const Dataflow& flow, const FlowPort& port, Buffer::Kind kind, const Dims& shape) {
+  return {port.name, kind, flow[port.tensor].dtype, bound_shape(shape), {}, is_fixed(shape) ? Dims() : shape};
+}
+
+Buffer output_buffer(const std::vector<Source>& sources, size_t position) {
+  const Dataflow& first = sources[0].flow;
+  const Dims& usual = first[first.outputs[position].tensor].shape;
+  Buffer buffer = port_buffer(first, first.outputs[position], Buffer::Kind::Output, usual);
+  for (const Source& source : sources) {
+    if (!source.refusal.empty()) continue;
+    const Dims& own = source.flow[source.flow.outputs[position].tensor].shape;
+    if (own != usual) buffer.varying = usual;
+    for (size_t d = 0; d < own.size(); ++d) buffer.shape[d] = std::max(buffer.shape[d], own[d].high());
+  }
+  return buffer;
+}
+
+// Holds the cases while their calls join one program.
+class Extraction {
  public:
-  ProgramWriter(const ImportedModel& model, const PlannedFlow& planned)
-      : graph_(model.graph), planned_(planned), buffers_(planned.layout.storages.size()), program_{model.name} {
-    for (const FlowPort& port : planned.flow.watched) names_.try_emplace(port.tensor, port.name);
+  Extraction(const ImportedModel& model, const ExtractOptions& options)
+      : model_(model), options_(options), sources_(sources_of(model, options.extra_outputs)), program_{model.name} {
+    program_.variables = model.variables;
+    add_ports();
+    for (size_t number = 0; number < model.cases.size(); ++number) add_case(number);
   }
 
-  Program write() {
-    const Dataflow& flow = planned_.flow;
-    for (const FlowPort& port : flow.inputs) {
-      program_.inputs.push_back(add_buffer(location(port.tensor).storage, port.name, Buffer::Kind::Input));
-    }
-    for (size_t i = 0; i < flow.outputs.size(); ++i) {
-      program_.outputs.push_back(add_buffer(StorageId(i), flow.outputs[i].name, Buffer::Kind::Output));
-    }
-    std::multimap<TensorId, const Copy*> copies;
-    for (const Copy& copy : planned_.layout.copies) copies.emplace(copy.whole, &copy);
-    const auto add_copies = [&](TensorId whole) {
-      for (auto [copy, end] = copies.equal_range(whole); copy != end; ++copy)
-        add_call(copy_task(planned_, *copy->second));
-    };
-    const ValueFacts facts(flow);
-    const std::set<TensorId> flushing = flushing_tasks(planned_, facts);
-    const std::set<TensorId> exact = exact_convolutions(planned_, facts);
-    std::multimap<TensorId, const FlowCheck*> checks;
-    for (const FlowCheck& indices : flow.checks) checks.emplace(indices.tensor, &indices);
-    for (size_t t = 0; t < flow.tensors.size(); ++t) {
-      if (planned_.fusion.is_result(TensorId(t))) {
-        GroupTask group = group_task(planned_, TensorId(t));
-        if (exact.contains(TensorId(t))) rule_out_winograd(group.dag);
-        add_call(std::move(group));
-        program_.calls.back().keeps_subnormals = !flushing.contains(TensorId(t));
+  // Each buffer that holds one of the named values in a run at `sizes` becomes an output.
+  ExposedProgram run(const std::vector<std::string>& names, std::span<const int64_t> sizes) && {
+    ExposedProgram exposed;
+    CaseWriter writer(program_, model_.graph);
+    for (size_t number = 0; number < sources_.size(); ++number) {
+      Source& source = sources_[number];
+      if (!source.refusal.empty()) continue;
+      std::map<std::string, DType> types;
+      for (const FlowPort& port : source.flow.watched) {
+        if (std::ranges::count(names, port.name) > 0) types.emplace(port.name, source.flow[port.tensor].dtype);
       }
-      add_copies(TensorId(t));
-      for (auto [found, end] = checks.equal_range(TensorId(t)); found != end; ++found) add_check(*found->second);
+      const PlannedFlow planned = plan_flow(std::move(source.flow), options_.fuse, options_.precision, growing_);
+      const std::vector<BufferId> buffers = writer.write(static_cast<int>(number), *source.graph, planned);
+      if (number == case_serving(model_, sizes)) exposed.values = expose(number, planned, buffers, types, sizes);
     }
-    add_copies(TensorId());
-    for (const IndexCheck& waiting : waiting_checks_) program_.calls.back().checks.push_back(waiting);
-    for (const auto& [node, reason] : flow.fallbacks) program_.fallbacks.push_back({node, reason});
-    return std::move(program_);
-  }
-
-  // Each buffer that holds one of the values becomes an output.
-  ExposedProgram write_exposing(const std::map<std::string, DType>& types) {
-    ExposedProgram exposed{write()};
-    std::vector<BufferId>& outputs = exposed.program.outputs;
-    for (const FlowPort& port : planned_.flow.watched) {
-      const auto& [storage, placement] = location(port.tensor);
-      const BufferId id = types.contains(port.name) && storage.valid() ? buffers_[storage.index()] : BufferId();
-      if (!id.valid()) continue;
-      Buffer::Kind& kind = exposed.program.buffers[id.index()].kind;
-      if (kind == Buffer::Kind::Temporary) {
-        kind = Buffer::Kind::Output;
-        outputs.push_back(id);
-      }
-      if (kind != Buffer::Kind::Output) continue;
-      const size_t output = std::ranges::find(outputs, id) - outputs.begin();
-      exposed.values.push_back({port.name, output, planned_.flow[port.tensor].shape, placement.strides,
-                                placement.offset, is_signed_integer(types.at(port.name))});
+    if (!program_.variables.empty()) {
+      std::vector<SizeValues> examples;
+      for (const SizeCase& one : model_.cases) examples.push_back(one.example);
+      program_.typical = typical_runs(program_, model_.typical, examples);
+      choose_regimes(program_, examples);
     }
+    for (const Task& task : program_.tasks) {
+      if (const std::optional<Refusal> fault = verify(task.dag)) broken(task.name + ": " + fault->reason);
+    }
+    exposed.program = std::move(program_);
     return exposed;
   }
 
  private:
-  const Location& location(TensorId id) const { return planned_.layout.locations[id.index()]; }
-
-  BufferId add_buffer(StorageId storage, std::string name, Buffer::Kind kind) {
-    const FlowTensor& tensor = planned_.flow[planned_.layout.storages[storage.index()]];
-    program_.buffers.push_back({std::move(name), kind, tensor.dtype, tensor.shape});
-    if (kind == Buffer::Kind::Constant) program_.buffers.back().value = tensor.as<flow::Fixed>()->value;
-    return buffers_[storage.index()] = BufferId(program_.buffers.size() - 1);
-  }
-
-  BufferId buffer(StorageId storage) {
-    if (buffers_.at(storage.index()).valid()) return buffers_[storage.index()];
-    const TensorId id = planned_.layout.storages[storage.index()];
-    const FlowTensor& tensor = planned_.flow[id];
-    return add_buffer(storage, names_.contains(id) ? names_.at(id) : tensor.name,
-                      tensor.as<flow::Fixed>() != nullptr ? Buffer::Kind::Constant : Buffer::Kind::Temporary);
-  }
-
-  // The indices are complete now, so the next call that uses their buffer checks them.
-  void add_check(const FlowCheck& indices) {
-    const GraphNode& node = graph_.nodes.at(indices.node);
-    const bool by_output = node.name.empty() && !node.outputs.empty() && node.outputs[0].valid();
-    const Location& place = location(indices.tensor);
-    waiting_checks_.push_back(
-        {fmt::format("the {} node '{}'", node.op, by_output ? graph_[node.outputs[0]].name : node.name),
-         {buffer(place.storage), place.placement.offset},
-         planned_.flow[indices.tensor].shape,
-         place.placement.strides,
-         indices.allowed});
-  }
-
-  void add_call(GroupTask group) {
-    std::string key = structural_key(group.dag);
-    const auto [known, is_new] = tasks_.try_emplace(key, program_.tasks.size());
-    if (is_new) {
-      if (const std::optional<Refusal> fault = verify(group.dag)) broken(group.name + ": " + fault->reason);
-      const int namesakes = ++name_counts_[group.name];
-      Task task{std::move(key), namesakes == 1 ? group.name : fmt::format("{} ({})", group.name, namesakes),
-                std::move(group.dag)};
-      for (const int node : group.origins) task.ops.push_back(graph_.nodes.at(node).op);
-      program_.tasks.push_back(std::move(task));
+  // The buffers of the inputs come first, and then those of the outputs, as CaseWriter expects.
+  void add_ports() {
+    const Dataflow& flow = sources_[0].flow;
+    for (size_t i = 0; i < flow.inputs.size(); ++i) {
+      const Dims& shape = model_.input_shapes.empty() ? flow[flow.inputs[i].tensor].shape : model_.input_shapes.at(i);
+      program_.inputs.emplace_back(program_.buffers.size());
+      program_.buffers.push_back(port_buffer(flow, flow.inputs[i], Buffer::Kind::Input, shape));
     }
-    ++program_.tasks[known->second.index()].weight;
-    Call call{.task = known->second, .origins = std::move(group.origins)};
-    for (const Location& argument : group.arguments) {
-      call.arguments.push_back({buffer(argument.storage), argument.placement.offset});
+    for (size_t i = 0; i < flow.outputs.size(); ++i) {
+      program_.outputs.emplace_back(program_.buffers.size());
+      program_.buffers.push_back(output_buffer(sources_, i));
     }
-    std::erase_if(waiting_checks_, [&](const IndexCheck& waiting) {
-      const bool uses = std::ranges::count(call.arguments, waiting.indices.buffer, &Argument::buffer) > 0;
-      if (uses) call.checks.push_back(waiting);
-      return uses;
-    });
-    program_.calls.push_back(std::move(call));
+    for (const FlowState& state : flow.states) add_state(state);
+    const auto is_state = [&](BufferId id) { return program_.buffer(id).kind == Buffer::Kind::State; };
+    std::erase_if(program_.inputs, is_state);
+    std::erase_if(program_.outputs, is_state);
   }
 
-  const Graph& graph_;
-  const PlannedFlow& planned_;
-  std::vector<BufferId> buffers_;  // by storage, once something uses it
+  void add_state(const FlowState& ports) {
+    ProgramState state{program_.inputs.at(ports.input), program_.outputs.at(ports.output)};
+    const GrowingState growing{ports, program_.buffer(state.present).shape};
+    state.in_place = std::ranges::all_of(
+        sources_, [&](const Source& source) { return !source.refusal.empty() || only_appends(source.flow, growing); });
+    if (state.in_place) growing_.push_back(growing);
+    program_.buffers[state.past.index()].kind = program_.buffers[state.present.index()].kind = Buffer::Kind::State;
+    program_.states.push_back(state);
+  }
+
+  void add_case(size_t number) {
+    const auto& [graph, flow, refusal] = sources_[number];
+    const auto shape_of = [&](BufferId id) {
+      if (!refusal.empty()) return Dims(program_.buffer(id).shape.size());
+      return flow[flow.outputs[id.index() - flow.inputs.size()].tensor].shape;
+    };
+    ProgramCase one{model_.cases[number].when, flow.sizes.required};
+    if (!refusal.empty()) one.checks = {{0, refusal}};
+    for (const BufferId output : program_.outputs) one.output_shapes.push_back(shape_of(output));
+    for (const ProgramState& state : program_.states) one.state_shapes.push_back(shape_of(state.present));
+    program_.cases.push_back(std::move(one));
+  }
+
+  // A temporary of one case, which is empty in the others.
+  void make_output(BufferId id, size_t own_case) {
+    Buffer& buffer = program_.buffers[id.index()];
+    buffer.kind = Buffer::Kind::Output;
+    program_.outputs.push_back(id);
+    for (size_t number = 0; number < program_.cases.size(); ++number) {
+      program_.cases[number].output_shapes.push_back(number == own_case ? buffer.dims() : Dims(buffer.shape.size()));
+    }
+  }
+
+  std::vector<ExposedValue> expose(size_t number, const PlannedFlow& planned, const std::vector<BufferId>& buffers,
+                                   const std::map<std::string, DType>& types, std::span<const int64_t> sizes) {
+    std::vector<ExposedValue> values;
+    for (const FlowPort& port : planned.flow.watched) {
+      const auto& [storage, placement] = planned.layout.locations[port.tensor.index()];
+      const BufferId id = types.contains(port.name) && storage.valid() ? buffers[storage.index()] : BufferId();
+      if (!id.valid()) continue;
+      if (program_.buffer(id).kind == Buffer::Kind::Temporary) make_output(id, number);
+      if (program_.buffer(id).kind != Buffer::Kind::Output) continue;
+      const size_t output = std::ranges::find(program_.outputs, id) - program_.outputs.begin();
+      values.push_back({port.name, output, shape_at(planned.flow[port.tensor].shape, sizes),
+                        shape_at(placement.strides, sizes), placement.offset.at(sizes),
+                        is_signed_integer(types.at(port.name))});
+    }
+    return values;
+  }
+
+  const ImportedModel& model_;
+  const ExtractOptions& options_;
+  std::vector<Source> sources_;
+  std::vector<GrowingState> growing_;
   Program program_;
-  std::vector<IndexCheck> waiting_checks_;
-  std::map<TensorId, std::string> names_;
-  std::unordered_map<std::string, TaskId> tasks_;  // by key
-  std::unordered_map<std::string, int> name_counts_;
 };
-
-PlannedFlow planned_flow(const ImportedModel& model, const ExtractOptions& options) {
-  return plan_flow(flow_to_plan(model, options.extra_outputs), options.fuse, options.precision);
-}
 
 }  // namespace
 
 Program extract_program(const ImportedModel& model, const ExtractOptions& options) {
-  const PlannedFlow planned = planned_flow(model, options);
-  return ProgramWriter(model, planned).write();
+  return extract_exposed(model, options, {}).program;
 }
 
 ExposedProgram extract_exposed(const ImportedModel& model, const ExtractOptions& options,
-                               const std::vector<std::string>& names) {
-  const PlannedFlow planned = planned_flow(model, options);
-  std::map<std::string, DType> types;
-  for (const GraphValue& value : model.graph.values) {
-    if (value.tensor.valid() && std::ranges::count(names, value.name) > 0) {
-      types.emplace(value.name, model.flow[value.tensor].dtype);
-    }
-  }
-  return ProgramWriter(model, planned).write_exposing(types);
+                               const std::vector<std::string>& names, std::span<const int64_t> sizes) {
+  return Extraction(model, options).run(names, sizes);
 }
 
-std::vector<std::string> observable_values(const ImportedModel& model) {
-  const PlannedFlow planned = plan_flow(flow_to_plan(model, {}), true);
+std::vector<std::string> observable_values(const ImportedModel& model, std::span<const int64_t> sizes) {
+  const PlannedFlow planned = plan_flow(source_of(model, case_serving(model, sizes), {}).flow, true);
   std::set<std::string_view> outputs;
   for (const FlowPort& port : planned.flow.outputs) outputs.insert(port.name);
   std::vector<std::string> names;

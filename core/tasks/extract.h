@@ -1,6 +1,7 @@
 // From an imported model to its program.
 #pragma once
 
+#include <span>
 #include <string>
 #include <vector>
 
@@ -22,6 +23,7 @@ Program extract_program(const ImportedModel& model, const ExtractOptions& option
 
 // The names of the values that the fused program writes to memory, in the graph's order and without the model's
 // outputs. As extra outputs they leave its fusion as it is, so they show where two builds begin to differ.
-std::vector<std::string> observable_values(const ImportedModel& model);
+// Where sizes vary, they are those of a run at `sizes`.
+std::vector<std::string> observable_values(const ImportedModel& model, std::span<const int64_t> sizes = {});
 
 }  // namespace tilesmith

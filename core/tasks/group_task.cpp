@@ -17,13 +17,19 @@ namespace {
 
 // The stride of a dimension of size 1 means nothing, so it must not tell two keys apart. It becomes the span of the
 // dimensions after it, which leaves a row-major tensor as it is.
-Strides canonical_strides(const Shape& shape, Strides strides) {
-  int64_t span = 1;
+Dims canonical_strides(const Dims& shape, Dims strides) {
+  Size span = 1;
   for (size_t d = shape.size(); d-- > 0;) {
     if (shape[d] == 1) strides[d] = span;
-    span = std::max(span, shape[d] * strides[d]);
+    if (const Size own = shape[d] * strides[d]; own.high() > span.high()) span = own;
   }
   return strides;
+}
+
+Tensor placed_tensor(std::string name, Role role, const FlowTensor& source, const Location& location) {
+  Tensor tensor{std::move(name), role, source.dtype};
+  tensor.lay_out(source.shape, canonical_strides(source.shape, location.placement.strides));
+  return tensor;
 }
 
 // Tensors and stages come in the order of a walk from the result, so the order of the model's nodes changes no key.
@@ -56,12 +62,11 @@ class DagWriter {
     const FlowTensor& source = flow_[id];
     std::string name = stem;
     for (int number = 2; !names_.insert(name).second; ++number) name = fmt::format("{}{}", stem, number);
-    const Strides strides = canonical_strides(source.shape, planned_.layout.locations[id.index()].placement.strides);
-    Tensor tensor{name, role, source.dtype, source.shape, strides};
+    Tensor tensor = placed_tensor(name, role, source, planned_.layout.locations[id.index()]);
     // Trials should meet constant indices as they are, since those decide what memory a gather touches.
     const bool holds_indices = role == Role::Constant &&
                                (source.dtype == DType::Int64 || source.dtype == DType::Int32) &&
-                               source.size() <= kMaxBufferElements;
+                               source.size().high() <= kMaxBufferElements;
     if (role == Role::Table || holds_indices) tensor.table = source.as<flow::Fixed>()->value();
     return local_[id] = task_.dag.add_tensor(std::move(tensor));
   }
@@ -116,15 +121,14 @@ GroupTask copy_task(const PlannedFlow& planned, const Copy& copy) {
   const Dataflow& flow = planned.flow;
   const FlowTensor& source = flow[copy.source];
   const Location& from = planned.layout.locations[copy.source.index()];
-  GroupTask task{.name = "copy " + shape_text(source.shape), .arguments = {from, copy.target}};
+  GroupTask task{.name = "copy " + dims_text(source.shape), .arguments = {from, copy.target}};
   if (copy.whole.valid()) task.origins = flow[copy.whole].origins;
   for (TensorId view = copy.source; view_source(flow[view]).valid(); view = view_source(flow[view])) {
     task.origins = merged_origins(task.origins, flow[view].origins);
   }
 
   const auto add = [&](std::string name, Role role, const Location& location) {
-    return task.dag.add_tensor({std::move(name), role, source.dtype, source.shape,
-                                canonical_strides(source.shape, location.placement.strides)});
+    return task.dag.add_tensor(placed_tensor(std::move(name), role, source, location));
   };
   const TensorId input = add("X", is_fixed(flow, copy.source) ? Role::Constant : Role::Input, from);
   Stage stage{.name = "copy", .store = {.tensor = add("copy", Role::Output, copy.target)}};

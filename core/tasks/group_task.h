@@ -9,7 +9,7 @@
 namespace tilesmith {
 
 struct GroupTask {
-  Dag dag;
+  Dag dag;  // where sizes vary, its numbers are the bounds
   std::string name;
   std::vector<Location> arguments;  // follows Dag::arguments()
   std::vector<int> origins;

@@ -7,6 +7,18 @@
 namespace tilesmith {
 namespace {
 
+// The elements that a task's tensor spans. Where sizes vary it may have more than the value, which then repeats.
+TensorData spanned(const TensorData& value, int64_t offset, const Tensor& tensor) {
+  const ByteView source = value.bytes();
+  Bytes bytes(tensor.span_bytes());
+  for (size_t i = 0; i < bytes.size(); ++i) bytes[i] = source[(offset * byte_size(tensor.dtype) + i) % source.size()];
+  return {tensor.dtype, {element_span(tensor.shape, tensor.strides)}, std::move(bytes)};
+}
+
+bool may_be(const Dims& dims, const Shape& shape) {
+  return std::ranges::equal(dims, shape, [](const Size& size, int64_t n) { return n >= size.low() && n <= size.high(); });
+}
+
 void carry_input(Program& program, BufferId input, const TensorData& value) {
   for (const Call& call : program.calls) {
     Dag& dag = program.tasks[call.task.index()].dag;
@@ -14,9 +26,8 @@ void carry_input(Program& program, BufferId input, const TensorData& value) {
     for (size_t position = 0; position < arguments.size(); ++position) {
       Tensor& tensor = dag.tensors[arguments[position].index()];
       if (call.arguments[position].buffer != input || tensor.table.size() > 0) continue;
-      const ByteView span =
-          value.bytes().subspan(call.arguments[position].offset * byte_size(tensor.dtype), tensor.span_bytes());
-      tensor.table = {tensor.dtype, {element_span(tensor.shape, tensor.strides)}, to_bytes(span)};
+      if (element_span(tensor.shape, tensor.strides) > kMaxBufferElements) continue;
+      tensor.table = spanned(value, call.arguments[position].offset, tensor);
     }
   }
 }
@@ -34,14 +45,14 @@ void carry_inputs(Program& program, const std::map<std::string, TensorData>& val
       fail("{}: the value of '{}' would be stored with its tasks, so it may have at most {} elements", program.name,
            buffer.name, kMaxBufferElements);
     }
-    carry_input(program, input, value);
+    if (value.size() > 0) carry_input(program, input, value);
   }
 }
 
 void require_fit(const Program& program, const Buffer& input, const TensorData& value) {
-  if (value.dtype() == input.dtype && value.shape() == input.shape) return;
+  if (value.dtype() == input.dtype && may_be(input.dims(), value.shape())) return;
   fail("{}: the input '{}' is {} {}, but its value is {} {}", program.name, input.name, to_string(input.dtype),
-       shape_text(input.shape), to_string(value.dtype()), shape_text(value.shape()));
+       dims_text(input.dims()), to_string(value.dtype()), shape_text(value.shape()));
 }
 
 bool has_buffers(const Dag& dag) {

@@ -16,7 +16,7 @@ constexpr int64_t kMaxBufferElements = int64_t{1} << 22;
 // skipped. Throws UserError if a value does not fit its input.
 void carry_inputs(Program& program, const std::map<std::string, TensorData>& values);
 
-// Throws UserError unless the value has the input's type and shape.
+// Throws UserError unless the value has the input's type, and a shape in its range.
 void require_fit(const Program& program, const Buffer& input, const TensorData& value);
 
 bool has_buffers(const Dag& dag);

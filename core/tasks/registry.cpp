@@ -38,6 +38,9 @@ void bind_argument(const NamedWorkload& workload, size_t position, std::string_v
   const auto parameter = std::ranges::find(workload.parameters, name, &NamedWorkload::Parameter::name);
   if (parameter == workload.parameters.end()) misuse(workload, fmt::format("there is no parameter '{}'", name));
 
+  if (value.find("..") != std::string_view::npos) {
+    misuse(workload, fmt::format("{} is the range '{}', and only a model's sizes can vary", name, value));
+  }
   int64_t number = 0;
   const auto [end, error] = std::from_chars(value.data(), value.data() + value.size(), number);
   if (error != std::errc() || end != value.data() + value.size() || number < parameter->minimum ||

@@ -38,6 +38,11 @@ Workload read_task(const json& entry, WorkloadRegistry& registry) {
     }
     workload.weight = weight;
   }
+  if (entry.contains("share")) {
+    const json& share = entry["share"];
+    if (!share.is_number() || share <= 0 || share > kMaxCalls) fail("a share is above 0 and at most {}", kMaxCalls);
+    workload.share = share;
+  }
   return workload;
 }
 
@@ -46,11 +51,12 @@ Workload read_task(const json& entry, WorkloadRegistry& registry) {
 std::string task_file_text(const std::vector<Task>& tasks) {
   std::string text = fmt::format(R"({{"format": {}, "tasks": [)", kFormat);
   for (const Task& task : tasks) {
-    const json entry{{"key", task.key},
+    json entry{{"key", task.key},
                      {"name", task.name},
                      {"weight", task.weight},
                      {"ops", task.ops},
                      {"dag", dag_to_json(task.dag)}};
+    if (task.share != 1) entry["share"] = task.share;
     text += (&task == tasks.data() ? "\n" : ",\n") + entry.dump(-1, ' ', false, json::error_handler_t::replace);
   }
   return text + "\n]}\n";

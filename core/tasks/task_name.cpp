@@ -53,7 +53,7 @@ std::string step_name(const FlowTensor& tensor) {
 }
 
 std::string to_text(const Title& title) {
-  return fmt::format("{} {}{}", title.operation, title.sizes, title.image.empty() ? "" : " " + shape_text(title.image));
+  return fmt::format("{} {}{}", title.operation, title.sizes, title.image.empty() ? "" : " " + dims_text(title.image));
 }
 
 // A matrix product, and after it a softmax and then another.
@@ -77,11 +77,11 @@ TensorId main_member(const Dataflow& flow, const std::vector<TensorId>& members)
 }
 
 // It tells apart tasks that each give one number.
-const Shape& largest_read(const Dataflow& flow, const std::vector<TensorId>& members) {
+const Dims& largest_read(const Dataflow& flow, const std::vector<TensorId>& members) {
   TensorId largest = members.back();
   for (const TensorId id : members) {
     for (const TensorId operand : flow[id].operands()) {
-      if (flow[operand].size() > flow[largest].size()) largest = operand;
+      if (typical_count(flow[operand]) > typical_count(flow[largest])) largest = operand;
     }
   }
   return flow[largest].shape;
@@ -113,10 +113,10 @@ std::string task_name(const Dataflow& flow, std::vector<TensorId> members) {
   // A title that is one piece of a phrase gives way to it.
   const bool is_piece = flow[main].title.kind == Title::Kind::Mean && all.size() > 1;
   if (flow[main].title.empty() || is_piece) {
-    const Shape& read = largest_read(flow, members);
-    const bool is_total = result.size() == 1 && element_count(read) > 1;
+    const Dims& read = largest_read(flow, members);
+    const bool is_total = result.size() == 1 && count_of(read) != 1;
     return fmt::format("{} {}{}", fmt::join(summary(all), " +"), is_total ? "of " : "",
-                       shape_text(is_total ? read : result.shape));
+                       dims_text(is_total ? read : result.shape));
   }
   if (is_attention(flow, members, main)) return "attention " + flow[main].title.sizes;
   std::string name = to_text(flow[main].title);

@@ -65,7 +65,9 @@ TaskId add_task(Program& program, const Workload& workload) {
   const std::string key = structural_key(workload.dag);
   auto task = std::ranges::find(program.tasks, key, &Task::key);
   if (task == program.tasks.end()) task = program.tasks.insert(task, {key, workload.name, workload.dag, workload.ops});
+  const double runs = task->runs() + static_cast<double>(workload.weight) * workload.share;
   task->weight += workload.weight;
+  task->share = runs / static_cast<double>(task->weight);
   return TaskId(task - program.tasks.begin());
 }
 

@@ -19,6 +19,7 @@ struct Workload {
   std::map<std::string, TensorData> values;
   int64_t weight = 1;
   std::vector<std::string> ops;  // for one that was extracted from a model: Task::ops
+  double share = 1;              // likewise, Task::share
 };
 
 // Makes an input a constant, so that it can be packed ahead of time. Throws UserError if there is no such argument.

@@ -14,11 +14,11 @@ using syntax::fault;
 using syntax::Line;
 using syntax::Node;
 using syntax::Scope;
-using Dims = std::map<std::string, int64_t>;
+using NamedExtents = std::map<std::string, int64_t>;
 
 bool is_tensor(const Node& node) { return node.kind == Node::Kind::Element || node.kind == Node::Kind::Name; }
 
-void add_dim(Scope& scope, const Line& line, const Dims& overrides) {
+void add_dim(Scope& scope, const Line& line, const NamedExtents& overrides) {
   const Node& name = line.left.back();
   if (line.left.size() != 2 || name.kind != Node::Kind::Name || line.right.size() != 1)
     fault(name, "write `dim n = 64`");
@@ -56,7 +56,7 @@ void mark_output(Scope& scope, const Line& line) {
   tensor->role = Role::Output;
 }
 
-void add_line(Scope& scope, const Line& line, const Dims& overrides) {
+void add_line(Scope& scope, const Line& line, const NamedExtents& overrides) {
   const Node& first = line.left.front();
   const std::string word = first.kind == Node::Kind::Name ? first.text : "";
   if (word == "dim") return add_dim(scope, line, overrides);
@@ -69,7 +69,7 @@ void add_line(Scope& scope, const Line& line, const Dims& overrides) {
   syntax::add_formula(scope, line);
 }
 
-Dag dag_of(std::string_view text, const std::string& file, const Dims& overrides) {
+Dag dag_of(std::string_view text, const std::string& file, const NamedExtents& overrides) {
   Scope scope;
   for (const Line& line : syntax::parse_lines(text)) add_line(scope, line, overrides);
   Dag& dag = scope.dag;
@@ -88,7 +88,7 @@ Dag dag_of(std::string_view text, const std::string& file, const Dims& overrides
 
 }  // namespace
 
-Workload parse_workload(std::string_view text, const std::string& file, const Dims& dims) {
+Workload parse_workload(std::string_view text, const std::string& file, const NamedExtents& dims) {
   try {
     return {.name = std::filesystem::path(file).stem().string(), .dag = dag_of(text, file, dims)};
   } catch (const syntax::Fault& error) {

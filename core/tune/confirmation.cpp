@@ -5,6 +5,9 @@
 #include "runner/statistics.h"
 #include "tune/recorder.h"
 #include "tune/selection.h"
+#include "compute/varying.h"
+#include "tasks/sized_program.h"
+#include "tune/task_shares.h"
 
 namespace tilesmith {
 namespace {
@@ -12,6 +15,8 @@ namespace {
 constexpr double kLosingRatio = 1.02;
 constexpr double kSecondsPerKernel = 0.04;
 constexpr double kPackedBytesPerSecond = 1.5e8;
+constexpr size_t kMostHearings = 4;
+constexpr double kFewestRuns = 6;  // of each variant, for a verdict
 
 // A single call runs just as it did in its trials.
 bool is_worth_timing(const Program& program) { return program.calls.size() > 1; }
@@ -57,6 +62,51 @@ ModelVerdict judge(const std::vector<TrialId>& finalists, const std::vector<InMo
   return verdict;
 }
 
+// One run of a program, and the calls in it by which tasks are judged.
+struct Hearing {
+  SizeValues sizes;
+  std::map<std::string, std::vector<size_t>> calls;  // by task: positions among the run's calls
+  double ms = 0;                                     // that the run should take
+};
+
+// A task is judged only at the sizes of its trials, since its stored times are then scaled to what it takes there.
+Hearing hearing_at(const Program& program, const SizeValues& sizes, const Finalists& finalists,
+                   const std::vector<Selection>& selections) {
+  const Program sized = program_at(program, sizes).program;
+  Hearing hearing{sizes};
+  const std::vector<double> runs = runs_in(sized, program);
+  for (size_t task = 0; task < runs.size(); ++task) {
+    hearing.ms += runs[task] * selections[task].ms;
+    const Task& own = program.tasks[task];
+    const auto is_own = [&](const SizeVariable& variable) { return sizes[variable.number] == variable.typical; };
+    if (!finalists.contains(own.key) || !std::ranges::all_of(size_variables(own.dag), is_own)) continue;
+    for (size_t call = 0; call < sized.calls.size(); ++call) {
+      if (sized.calls[call].task.index() == task) hearing.calls[own.key].push_back(call);
+    }
+  }
+  return hearing;
+}
+
+// The few typical sizes that reach the most tasks, among those whose fewest turns fit into `seconds`.
+std::vector<Hearing> hearings_of(const Program& program, const Finalists& finalists,
+                                 const std::vector<Selection>& selections, size_t variants, double seconds) {
+  if (program.variables.empty()) return {hearing_at(program, {}, finalists, selections)};
+  std::vector<Hearing> open;
+  for (const SizeValues& sizes : program.typical) open.push_back(hearing_at(program, sizes, finalists, selections));
+  std::vector<Hearing> chosen;
+  while (chosen.size() < kMostHearings) {
+    const auto cost = [&](const Hearing& hearing) { return 1e-3 * hearing.ms * kFewestRuns * static_cast<double>(variants); };
+    std::erase_if(open, [&](const Hearing& hearing) { return hearing.calls.empty() || cost(hearing) > seconds; });
+    if (open.empty()) break;
+    chosen.push_back(std::ranges::max(open, {}, [](const Hearing& hearing) { return hearing.calls.size(); }));
+    seconds -= cost(chosen.back());
+    for (Hearing& other : open) {
+      std::erase_if(other.calls, [&](const auto& entry) { return chosen.back().calls.contains(entry.first); });
+    }
+  }
+  return chosen;
+}
+
 void time_finalists(const Program& program, const Finalists& finalists, const Store& store, Measurer& measurer,
                     double seconds, bool winograd, const std::stop_token& stop, TimesByTask& times) {
   size_t count = 0;
@@ -65,24 +115,25 @@ void time_finalists(const Program& program, const Finalists& finalists, const St
   }
   if (count == 0) return;
 
-  std::vector<Steps> chosen;
-  for (Selection& selection : select_schedules(program, measurer.target(), store, false, winograd))
-    chosen.push_back(std::move(selection.steps));
-  std::vector<std::vector<Steps>> variants(count, chosen);
+  const std::vector<Selection> selections = select_schedules(program, measurer.target(), store, false, winograd);
+  const std::vector<Hearing> hearings = hearings_of(program, finalists, selections, count, seconds);
+  if (hearings.empty()) return;
+  std::vector<std::vector<Steps>> variants(count, selected_steps(selections));
   for (size_t task = 0; task < program.tasks.size(); ++task) {
     const auto found = finalists.find(program.tasks[task].key);
     if (found == finalists.end()) continue;
     for (size_t i = 0; i < found->second.size(); ++i) variants[i][task] = steps_of(*store.trial(found->second[i]));
   }
 
-  const std::vector<ModelTiming> timings = measurer.time_models(program, variants, seconds, stop);
-  std::map<std::string, std::vector<size_t>> calls;
-  for (size_t call = 0; call < program.calls.size(); ++call)
-    calls[program.task(program.calls[call].task).key].push_back(call);
-  for (const auto& [key, own_calls] : calls) {
-    if (!finalists.contains(key)) continue;
-    times[key].resize(finalists.at(key).size());
-    for (size_t i = 0; i < times[key].size(); ++i) add_calls(timings[i], own_calls, times[key][i]);
+  std::vector<SizeValues> sizes;
+  for (const Hearing& hearing : hearings) sizes.push_back(hearing.sizes);
+  const std::vector<std::vector<ModelTiming>> timings =
+      measurer.time_models_at(program, variants, sizes, seconds / static_cast<double>(sizes.size()), stop);
+  for (size_t place = 0; place < hearings.size(); ++place) {
+    for (const auto& [key, calls] : hearings[place].calls) {
+      times[key].resize(finalists.at(key).size());
+      for (size_t i = 0; i < times[key].size(); ++i) add_calls(timings[place][i], calls, times[key][i]);
+    }
   }
 }
 

@@ -24,7 +24,8 @@ struct ModelVerdict {
 };
 
 // Times the programs with each task's first finalist, with its second, and so on, for about `seconds` apart from
-// building. Returns a verdict for each task that was timed. Throws as Measurer::time_models() does.
+// building. Returns a verdict for each task that was timed: where sizes vary, only for those that run at
+// their own sizes in a typical run that is short enough. Throws as Measurer::time_models() does.
 std::map<std::string, ModelVerdict> confirm_in_models(std::span<const Program> programs, const Finalists& finalists,
                                                       const Store& store, Measurer& measurer, double seconds,
                                                       bool winograd, const std::stop_token& stop);

@@ -7,16 +7,17 @@ namespace tilesmith {
 ProgressReport::ProgressReport(RunId run, const RunClock& clock, const Budget& budget, const TuneListener& listener)
     : clock_(clock), budget_(budget), listener_(listener), progress_{.run = run} {}
 
-void ProgressReport::add_task(const TaskTuner& tuner, int64_t weight, TaskState state) {
+void ProgressReport::add_task(const TaskTuner& tuner, TaskState state) {
   const Task& task = tuner.task();
   progress_.tasks.push_back({.key = task.key,
                              .name = task.name,
-                             .weight = weight,
+                             .weight = task.weight,
                              .flops = task.dag.flops(),
                              .standing = tuner.recorder().standing(),
                              .state = state,
                              .refusals = tuner.policy().refusals(),
-                             .fallback = tuner.policy().fallback()});
+                             .fallback = tuner.policy().fallback(),
+                             .share = task.share});
   analytic_ms_.push_back(tuner.default_analytic_ms());
 
   const TaskProgress& added = progress_.tasks.back();
@@ -74,11 +75,11 @@ void ProgressReport::say(const std::string& message) const {
 void ProgressReport::publish() {
   progress_.default_ms = progress_.estimated_ms = 0;
   for (size_t i = 0; i < progress_.tasks.size(); ++i) {
-    const auto weight = static_cast<double>(progress_.tasks[i].weight);
+    const double runs = progress_.tasks[i].runs();
     const Standing& standing = progress_.tasks[i].standing;
     const double chosen_ms = standing.chosen().valid() ? standing.chosen_ms() : analytic_ms_[i];
-    progress_.estimated_ms += weight * chosen_ms;
-    progress_.default_ms += weight * (standing.default_ms > 0 ? standing.default_ms : chosen_ms);
+    progress_.estimated_ms += runs * chosen_ms;
+    progress_.default_ms += runs * (standing.default_ms > 0 ? standing.default_ms : chosen_ms);
   }
   progress_.seconds = clock_.seconds();
   progress_.fraction = progress_.end ? 1 : std::min(budget_.fraction({progress_.seconds, progress_.trials}), 1.0);

@@ -23,7 +23,7 @@ class ProgressReport {
   int failures_in_a_row() const { return failures_in_a_row_; }  // over all tasks
   const std::string& last_failure() const { return last_failure_; }
 
-  void add_task(const TaskTuner& tuner, int64_t weight, TaskState state);
+  void add_task(const TaskTuner& tuner, TaskState state);
   void set_state(size_t i, TaskState state) { progress_.tasks[i].state = state; }
   void set_standing(size_t i, const Standing& standing) { progress_.tasks[i].standing = standing; }
   void set_refusals(size_t i, const RefusalCounts& refusals) { progress_.tasks[i].refusals = refusals; }

@@ -18,9 +18,7 @@ Retimer::Retimer(std::deque<TaskTuner>& tuners, Store& store, const Budget& budg
 
 double Retimer::sum_of_chosen_ms() const {
   double sum = 0;
-  for (const TaskProgress& task : report_.progress().tasks) {
-    sum += static_cast<double>(task.weight) * task.standing.chosen_ms();
-  }
+  for (const TaskProgress& task : report_.progress().tasks) sum += task.runs() * task.standing.chosen_ms();
   return sum;
 }
 

@@ -26,7 +26,7 @@ void RoundPlanner::start(const Ceilings& ceilings) {
     const int family = families.try_emplace(tuners_[i].signature().family, families.size()).first->second;
     const int64_t rounds =
         ceil_div(std::max<int64_t>(task.standing.trials - 1, 0), kRoundTrials * measurer_.runner_count());
-    schedule_.push_back({.weight = task.weight, .flops = task.flops, .family = family, .rounds = rounds});
+    schedule_.push_back({.weight = task.runs(), .flops = task.flops, .family = family, .rounds = rounds});
   }
   idle_trials_.resize(tuners_.size());
 }
@@ -47,7 +47,7 @@ void RoundPlanner::set_floors() {
 
 int64_t RoundPlanner::round_size(size_t task) const {
   const ScheduledTask& scheduled = schedule_[task];
-  const bool minor = static_cast<double>(scheduled.weight) * scheduled.best_ms < kMinorShare * progress_.estimated_ms;
+  const bool minor = scheduled.weight * scheduled.best_ms < kMinorShare * progress_.estimated_ms;
   int64_t size = (minor && scheduled.rounds == 0 ? kShortRoundTrials : kRoundTrials) * measurer_.runner_count();
   if (options_.trials) size = std::min(size, *options_.trials - progress_.trials);
   if (options_.patience) size = std::min(size, *options_.patience - all_idle_trials_);

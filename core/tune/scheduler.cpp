@@ -48,7 +48,7 @@ std::optional<size_t> next_task(std::span<const ScheduledTask> tasks, TaskPolicy
   for (const ScheduledTask& task : tasks) times.push_back(task.best_ms);
   const double now = objective ? objective(times) : 0;
   const auto worth = [&](size_t i, double gain_ms) {
-    if (!objective) return static_cast<double>(tasks[i].weight) * gain_ms;
+    if (!objective) return tasks[i].weight * gain_ms;
     times[i] -= gain_ms;
     const double then = objective(times);
     times[i] = tasks[i].best_ms;

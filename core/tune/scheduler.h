@@ -14,7 +14,7 @@
 namespace tilesmith {
 
 struct ScheduledTask {
-  int64_t weight = 1;
+  double weight = 1;
   double flops = 0;
   int family = 0;  // equal for similar tasks
   bool active = true;

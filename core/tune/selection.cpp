@@ -184,6 +184,12 @@ std::vector<Selection> select_schedules(const Program& program, const Target& ta
   return selections;
 }
 
+std::vector<Steps> selected_steps(const std::vector<Selection>& selections) {
+  std::vector<Steps> schedules;
+  for (const Selection& selection : selections) schedules.push_back(selection.steps);
+  return schedules;
+}
+
 Steps steps_of(const Trial& trial) {
   if (trial.platform.from_tvm()) fail("trial {} comes from a TVM log, whose steps cannot be replayed", trial.id.value);
   const auto json = nlohmann::json::parse(trial.steps, nullptr, false);

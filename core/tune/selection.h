@@ -48,6 +48,7 @@ std::string_view to_string(ScheduleStatus status);  // as above, and "timed defa
 // One for each of the program's tasks. Without `winograd`, none of them uses it.
 std::vector<Selection> select_schedules(const Program& program, const Target& target, const Store& store,
                                         bool borrow = false, bool winograd = true);
+std::vector<Steps> selected_steps(const std::vector<Selection>& selections);
 
 // The steps of one of our own trials. Throws UserError for a TVM trial.
 Steps steps_of(const Trial& trial);

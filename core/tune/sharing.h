@@ -12,7 +12,7 @@ namespace tilesmith {
 void recall_history(std::deque<TaskTuner>& tuners, CostModel& model, const Store& store, const Target& target,
                     const TuneOptions& options);
 
-// Tells the tasks nearest to `winner` of the changes that made its new best.
+// Tells `winner`'s other regimes, and the tasks nearest to it, of the changes that made its new best.
 void share_win(std::deque<TaskTuner>& tuners, size_t winner, const Picks& changes);
 
 }  // namespace tilesmith

@@ -8,12 +8,14 @@
 
 #include "base/cancel.h"
 #include "tune/budget.h"
+#include "tune/task_shares.h"
 #include "tune/progress_report.h"
 #include "tune/retimer.h"
 #include "tune/round_planner.h"
 #include "tune/run_record.h"
 #include "tune/sharing.h"
 #include "tune/task_tuner.h"
+#include "compute/varying.h"
 
 namespace tilesmith {
 namespace {
@@ -65,23 +67,37 @@ class Tuner {
   const TuneProgress& progress() const { return report_.progress(); }
 
   void gather_tasks() {
-    std::map<std::string, int64_t> weights;
+    std::vector<Task> tasks;
+    std::map<std::string, bool> cold_weights;  // as in the first program that has the task
     for (const Program& program : programs_) {
-      for (const Task& task : program.tasks) weights[task.key] += task.weight;
+      merge_tasks(tasks, program);
+      const bool is_cold = weights_are_cold(program, target_);
+      for (const Task& task : program.tasks) cold_weights.try_emplace(task.key, is_cold);
     }
     Ancestry ancestry(store_, target_, options_.winograd);
     const TrialRecorder::Run run{store_, measurer_, record_.clock(), record_.id(), options_.winograd};
-    for (const Program& program : programs_) {
-      const bool cold_weights = weights_are_cold(program, target_);
-      for (const Task& task : program.tasks) {
-        const auto weight = weights.extract(task.key);
-        if (!weight) continue;  // an earlier program has it too
-        const TaskTuner& tuner = tuners_.emplace_back(task, cold_weights, ancestry.of(task), options_, run, model_);
-        const bool selected = options_.only.empty() || std::ranges::count(options_.only, task.key) > 0;
-        report_.add_task(tuner, weight.mapped(), selected ? TaskState::Waiting : TaskState::Skipped);
-      }
+    for (const Task& task : tasks) {
+      const bool selected = options_.only.empty() || std::ranges::count(options_.only, task.key) > 0;
+      report_.add_task(tuners_.emplace_back(task, cold_weights.at(task.key), ancestry.of(task), options_, run, model_),
+                       selected ? TaskState::Waiting : TaskState::Skipped);
     }
+    if (options_.only.empty()) skip_negligible();
     report_.publish();
+  }
+
+  // Cases and regimes multiply a model's tasks, and timing even their defaults could take all of a short budget.
+  void skip_negligible() {
+    std::vector<size_t> varying;
+    std::vector<double> total_ms;
+    for (size_t i = 0; i < tuners_.size(); ++i) {
+      if (!varies(tuners_[i].task().dag) && tuners_[i].task().share >= 1) continue;
+      varying.push_back(i);
+      total_ms.push_back(tuners_[i].task().runs() * tuners_[i].default_analytic_ms());
+    }
+    const std::vector<bool> negligible = negligible_among(total_ms, options_);
+    for (size_t i = 0; i < varying.size(); ++i) {
+      if (negligible[i]) report_.set_state(varying[i], TaskState::Skipped);
+    }
   }
 
   // Sits out a pause. The token ends the next piece of work at a pause or a stop.

@@ -51,7 +51,7 @@ enum class TuneEnd {
 enum class TaskState {
   Waiting,
   Tuning,
-  Skipped,  // not among TuneOptions::only
+  Skipped,  // not among TuneOptions::only, or of sizes that count too little for the budget
   Converged,
   Exhausted,
   Failed,
@@ -73,6 +73,9 @@ struct TaskProgress {
   std::string failure;     // for TaskState::Failed, why
   RefusalCounts refusals;  // of this call
   std::string fallback;    // if its default schedule is plain loops: why the rules' schedule was not legal
+  double share = 1;        // as Task::share
+
+  double runs() const { return static_cast<double>(weight) * share; }
 };
 
 struct TuneProgress {
@@ -86,7 +89,7 @@ struct TuneProgress {
   double search_seconds = 0;  // the part spent choosing candidates and training
   double fraction = 0;        // of the budget
   std::optional<double> seconds_left;
-  // Sums of weight x time over all tasks. The analytic estimate stands in for a task that has no time yet.
+  // Sums of runs x time over all tasks. The analytic estimate stands in for a task that has no time yet.
   double default_ms = 0;
   double estimated_ms = 0;
   std::vector<TaskProgress> tasks;  // each distinct task, in the programs' order

@@ -1,7 +1,7 @@
 # core/ as one shared library with a few public headers, for find_package(Tilesmith).
 
 set(public_headers
-    base/bytes.h base/dtype.h base/error.h base/id.h base/shape.h base/tensor_data.h
+    base/bytes.h base/dtype.h base/error.h base/id.h base/shape.h base/size.h base/tensor_data.h
     compute/affine.h compute/dag.h compute/expr.h compute/op.h
     tasks/program.h tasks/registry.h tasks/workload.h tasks/workload_text.h
     target/target.h schedule/state.h schedule/steps.h search/sketch.h tune/options.h

@@ -101,6 +101,7 @@ def serve(connection, kind, path, inputs, threads, setting):
     answers = {
         "outputs": engine.outputs,
         "time": lambda seconds: time_turn(engine, seconds),
+        "generate": lambda *counts: engine.generate(*counts),  # only a decoder has it
         "memory": lambda: {"running": memory_bytes("VmRSS") - before, "peak": memory_bytes("VmHWM") - before},
     }
     while True:

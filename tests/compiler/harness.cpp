@@ -10,6 +10,7 @@
 #include "codegen/link.h"
 #include "compute/evaluator.h"
 #include "compute/printer.h"
+#include "compute/varying.h"
 #include "loops/interpreter.h"
 #include "loops/lower.h"
 #include "runner/loaded_kernel.h"
@@ -38,11 +39,11 @@ std::vector<TensorData> whole_inputs(const Dag& dag, uint64_t seed) {
   return inputs;
 }
 
-std::vector<TensorData> run_schedule(const State& state, const std::vector<TensorData>& inputs, Engine engine) {
-  const ir::Kernel kernel = lower(state);
-  const std::vector<TensorId> arguments = state.dag.arguments();
+static std::vector<TensorData> run_kernel(const Dag& dag, const ir::Kernel& kernel,
+                                          const std::vector<TensorData>& inputs, Engine engine) {
+  const std::vector<TensorId> arguments = dag.arguments();
   std::vector<GuardedBuffer> buffers;
-  for (const TensorId id : arguments) buffers.emplace_back(state.dag.tensor(id).span_bytes()).poison();
+  for (const TensorId id : arguments) buffers.emplace_back(dag.tensor(id).span_bytes()).poison();
   for (size_t i = 0; i < inputs.size(); ++i) std::ranges::copy(inputs[i].bytes(), buffers[i].data());
 
   if (engine == Engine::Interpreter) {
@@ -65,25 +66,29 @@ std::vector<TensorData> run_schedule(const State& state, const std::vector<Tenso
 
   std::vector<TensorData> outputs;
   for (size_t i = inputs.size(); i < arguments.size(); ++i) {
-    const Tensor& tensor = state.dag.tensor(arguments[i]);
+    const Tensor& tensor = dag.tensor(arguments[i]);
     EXPECT_FALSE(buffers[i].underrun());
     outputs.emplace_back(tensor.dtype, tensor.shape, to_bytes(buffers[i].bytes()));
   }
   return outputs;
 }
 
+std::vector<TensorData> run_schedule(const State& state, const std::vector<TensorData>& inputs, Engine engine) {
+  return run_kernel(state.dag, lower(state), inputs, engine);
+}
+
 testing::AssertionResult computes_the_same(const Dag& dag, const Steps& steps, Engine engine, double tolerance) {
-  const Result<State> state = apply_steps(dag, steps);
+  const Result<State> state = apply_steps_at_bound(dag, steps);
   if (!state) return testing::AssertionFailure() << state.reason();
   const auto failure = [&](const std::string& what) {
-    return testing::AssertionFailure() << fmt::format("{}\n{}{}\n{}", what, to_text(dag),
+    return testing::AssertionFailure() << fmt::format("{} {}\n{}{}\n{}", what, typical_text(dag), to_text(dag),
                                                       fmt::join(step_lines(*state, steps), "\n"), to_text(*state));
   };
   const std::vector<TensorData> inputs = whole_inputs(dag, steps.size());
   const std::vector<TensorData> expected = evaluate(dag, inputs);
   std::vector<TensorData> actual;
   try {
-    actual = run_schedule(*state, inputs, engine);
+    actual = run_kernel(dag, lower(*state), inputs, engine);
   } catch (const InternalError& error) {
     return failure(error.what());
   }

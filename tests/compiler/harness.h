@@ -21,7 +21,7 @@ std::vector<TensorData> whole_inputs(const Dag& dag, uint64_t seed);
 // Compiled code runs on two threads, with a guard page after each buffer. The DAG's arguments are dense.
 std::vector<TensorData> run_schedule(const State& state, const std::vector<TensorData>& inputs, Engine engine);
 
-// `tolerance` is a share of the largest expected value.
+// `tolerance` is a share of the largest expected value. Sizes that vary are run at their typical values.
 testing::AssertionResult computes_the_same(const Dag& dag, const Steps& steps, Engine engine, double tolerance = 0);
 
 }  // namespace tilesmith::test

@@ -7,6 +7,9 @@
 #include <set>
 
 #include "compiler/harness.h"
+#include "compiler/varying_dags.h"
+#include "compute/evaluator.h"
+#include "compute/varying.h"
 #include "schedule/operand_rewrites.h"
 #include "schedule/steps_json.h"
 #include "schedule/text.h"
@@ -119,7 +122,7 @@ Dag random_dag(const Family& family, Random& random) {
 // Proposes steps blindly, and keeps those that leave the state legal.
 class StepMaker {
  public:
-  StepMaker(const Dag& dag, Random& random) : state_(initial_state(dag)), random_(random) {}
+  StepMaker(const Dag& dag, Random& random) : state_(*apply_steps_at_bound(dag, {})), random_(random) {}
 
   Steps run() {
     for (int tries = random_.below(8); tries > 0; --tries) change_dag(random_.of(state_.order));
@@ -278,14 +281,17 @@ TEST(RandomSteps, EveryKindIsAcceptedOften) {
 }
 
 // Schedules for 4 and 16 lanes run on any host, since LLVM splits and widens vectors.
+Target random_target(uint64_t seed, Random& random) {
+  const int64_t cache = random.one_in(2) ? 1 << 10 : 1 << 15;  // small caches bring out the rules for large tensors
+  const auto isa = static_cast<Isa>(seed % 3);
+  return {isa, "generic", cache, 8 * cache, 64 * cache, 2, isa == Isa::Avx2 ? CpuFeatures() : possible_features(isa)};
+}
+
 TEST_P(Property, TheRulesKeepTheResultOnEveryTarget) {
   for (uint64_t first = first_seed(), seed = first; seed < first + 3; ++seed) {
     Random random(seed);
     const Dag dag = random_dag(GetParam(), random);
-    const int64_t cache = random.one_in(2) ? 1 << 10 : 1 << 15;  // small caches bring out the rules for large tensors
-    const auto isa = static_cast<Isa>(seed % 3);
-    const CpuFeatures features = isa == Isa::Avx2 ? CpuFeatures() : possible_features(isa);
-    const Space space(dag, {isa, "generic", cache, 8 * cache, 64 * cache, 2, features});
+    const Space space(dag, random_target(seed, random));
     const Result<Candidate> preferred = space.realize({});
     ASSERT_TRUE(preferred) << preferred.reason();
     const Result<Candidate> sampled = space.sample(random.engine);
@@ -298,6 +304,76 @@ TEST_P(Property, TheRulesKeepTheResultOnEveryTarget) {
           << "seed " << seed;
     }
     ASSERT_TRUE(computes_the_same(dag, sampled->steps, Engine::Compiled, GetParam().tolerance)) << "seed " << seed;
+  }
+}
+
+// One of a family's DAGs, in which every extent that no constant has varies.
+class VaryingCase {
+ public:
+  VaryingCase(const Family& family, Random& random) : family_(family), random_(random) {
+    for (size_t slot = 0; slot < highs_.size(); ++slot) {
+      highs_[slot] = slot < 3 ? random.of<int64_t>({2, 7, 16, 17, 19}) : 2 + random.below(3);
+    }
+    dag = tuned_at(varying_dag(family.text, highs_), any_sizes());
+  }
+
+  // At both ends of the ranges, and between them.
+  testing::AssertionResult keeps_the_result(const Steps& steps, bool also_compiled) {
+    for (const SizeValues& sizes : {SizeValues(highs_.size(), 1), highs_, any_sizes(), any_sizes()}) {
+      testing::AssertionResult result =
+          computes_the_same(tuned_at(dag, sizes), steps, Engine::Interpreter, family_.tolerance);
+      if (!result) return result;
+    }
+    if (!also_compiled) return testing::AssertionSuccess();
+    return computes_the_same(tuned_at(dag, any_sizes()), steps, Engine::Compiled, family_.tolerance);
+  }
+
+  // The family's text with the typical sizes written into it.
+  Dag as_written() const {
+    SizeValues sizes = highs_;
+    for (const SizeVariable& variable : size_variables(dag)) sizes[variable.number] = variable.typical;
+    return dag_of(fmt::format(fmt::runtime(family_.text), sizes[0], sizes[1], sizes[2], sizes[3]));
+  }
+
+  Dag dag;
+
+ private:
+  SizeValues any_sizes() {
+    SizeValues sizes;
+    for (const int64_t high : highs_) sizes.push_back(1 + random_.below(high));
+    return sizes;
+  }
+
+  const Family& family_;
+  Random& random_;
+  SizeValues highs_ = SizeValues(4);
+};
+
+TEST_P(Property, RandomStepsKeepTheResultAtEverySize) {
+  for (uint64_t first = first_seed(), seed = first; seed < first + 4; ++seed) {
+    Random random(seed);
+    VaryingCase varying(GetParam(), random);
+    ASSERT_TRUE(varies(varying.dag));
+    ASSERT_FALSE(verify(varying.dag));
+    const std::vector<TensorData> inputs = whole_inputs(varying.dag, seed);
+    ASSERT_TRUE(evaluate(varying.dag, inputs) == evaluate(varying.as_written(), inputs)) << "seed " << seed;
+    ASSERT_TRUE(varying.keeps_the_result(StepMaker(varying.dag, random).run(), seed % 2 == 0)) << "seed " << seed;
+  }
+}
+
+TEST_P(Property, TheRulesKeepTheResultAtEverySize) {
+  for (uint64_t first = first_seed(), seed = first; seed < first + 3; ++seed) {
+    Random random(seed);
+    VaryingCase varying(GetParam(), random);
+    const bool shares = random.one_in(2);
+    for (Tensor& tensor : varying.dag.tensors) tensor.shared = shares && tensor.role == Role::Constant;
+    const Space space(varying.dag, random_target(seed, random));
+    const Result<Candidate> preferred = space.realize({});
+    ASSERT_TRUE(preferred) << preferred.reason();
+    const Result<Candidate> sampled = space.sample(random.engine);
+    ASSERT_TRUE(sampled) << sampled.reason();
+    ASSERT_TRUE(varying.keeps_the_result(seed % 2 == 0 ? sampled->steps : preferred->steps, seed == first))
+        << "seed " << seed;
   }
 }
 

@@ -10,6 +10,8 @@
 #include "session/tensor_files.h"
 #include "session/typed_value.h"
 #include "theme/units.h"
+#include "session/size_options.h"
+#include "tune/task_shares.h"
 
 namespace tilesmith::ui {
 namespace {
@@ -23,8 +25,7 @@ void applyRememberedSizes(const Session& session, Document& document, OpenOption
                           const ImportProgress& progress) {
   const auto sizes = session.remembered_sizes(toPath(document.request.source));
   if (!sizes) return;
-  options.bindings.dims = sizes->dims;
-  options.bindings.shapes = sizes->shapes;
+  options.bindings = with_sizes(options.bindings, *sizes);
   try {
     document.model = open_model(document.model->source, options, progress);
     document.request.sizes = sizes;
@@ -45,11 +46,10 @@ Document loadDocument(const Session& session, const OpenRequest& request, OpenOp
   Document document{request, openAs(request, options, progress)};
   if (document.model->imported) document.symbolic = document.model->imported->unbound;
   if (!request.sizes) {
-    if (!document.symbolic.empty()) applyRememberedSizes(session, document, options, progress);
+    if (!document.symbolic.empty() || (document.model->imported && request.cut.empty())) applyRememberedSizes(session, document, options, progress);
     return document;
   }
-  options.bindings.dims = request.sizes->dims;
-  options.bindings.shapes = request.sizes->shapes;
+  options.bindings = with_sizes(options.bindings, *request.sizes);
   NamedTensors timedOn;
   ModelPtr sized;  // gives typed numbers their types
   for (const auto& [input, file] : request.files) {
@@ -66,6 +66,12 @@ Document loadDocument(const Session& session, const OpenRequest& request, OpenOp
     if (std::ranges::count(asked, size.input, &UnboundSize::input) == 0) document.symbolic.push_back(size);
   }
   if (!timedOn.empty()) document.model = carrying_inputs({document.model}, timedOn).front();
+  return document;
+}
+
+Document withSizedRun(Document document) {
+  document.sized = std::make_shared<const Program>(document.model->sized_program());
+  document.runs = runs_in(*document.sized, document.model->program);
   return document;
 }
 
@@ -119,7 +125,9 @@ OpenRequest OpenRequest::withCut(const Cut& other) const {
   for (const std::string& name : cut.start_at) {
     if (std::ranges::count(other.start_at, name) > 0) continue;
     request.files.erase(name);
-    if (request.sizes) request.sizes->shapes.erase(name);
+    if (!request.sizes) continue;
+    request.sizes->shapes.erase(name);
+    request.sizes->shape_ranges.erase(name);
   }
   return request;
 }
@@ -164,7 +172,7 @@ void Workspace::open(OpenRequest request, Placement placement) {
   const bool answered = request.sizes.has_value();
   load({std::move(request)}, [this, placement, answered](std::vector<Document> loaded) {
     const OpenRequest& done = loaded.front().request;
-    if (answered && done.cut.empty() && !loaded.front().symbolic.empty()) {
+    if (answered && done.cut.empty() && loaded.front().model->imported) {
       writer_.enqueue(
           [session = session_, done](const std::stop_token&) {
             session->remember_sizes(toPath(done.source), *done.sizes);
@@ -190,7 +198,7 @@ void Workspace::load(std::vector<OpenRequest> requests, std::function<void(std::
         const ImportProgress progress = openingProgress(stop);
         std::vector<Document> loaded;
         for (const OpenRequest& request : requests)
-          loaded.push_back(loadDocument(*session, request, options, progress));
+          loaded.push_back(withSizedRun(loadDocument(*session, request, options, progress)));
         return loaded;
       },
       [this, place = std::move(place)](std::vector<Document> loaded) {
@@ -241,6 +249,24 @@ void Workspace::setCurrent(int document) {
   if (std::exchange(current_, document) != document) restart();
 }
 
+void Workspace::takeFiguresAt(const NamedSizes& sizes) {
+  if (isOpening() || document() == nullptr) return;
+  opener_.start(
+      [open = *document(), sizes](const std::stop_token&) {
+        return withSizedRun({open.request, model_at(*open.model, sizes), open.symbolic});
+      },
+      [this, position = static_cast<size_t>(current_)](Document changed) {
+        documents_.at(position) = std::move(changed);
+        restart();
+        Q_EMIT openingChanged();
+      },
+      [this](const QString& cause) {
+        Q_EMIT failed("Cannot use these sizes", cause);
+        Q_EMIT openingChanged();
+      });
+  Q_EMIT openingChanged();
+}
+
 const Document* Workspace::document() const {
   return documents_.empty() ? nullptr : &documents_.at(static_cast<size_t>(current_));
 }
@@ -255,6 +281,8 @@ QString Workspace::title() const {
   if (browsing_) return pathText(session_->store().path().filename());
   return model() ? qt(model()->name()) + (document()->request.cut.empty() ? "" : " (cut)") : QString();
 }
+
+NamedSizes Workspace::sizes() const { return model() ? named_sizes(model()->program, model()->sizes) : NamedSizes(); }
 
 void Workspace::restart() {
   reader_.cancel();
@@ -304,9 +332,17 @@ std::vector<BenchmarkResult> Workspace::benchmarkHistory() const {
   return history;
 }
 
+std::vector<BenchmarkResult> Workspace::benchmarksAtSizes() const {
+  std::vector<BenchmarkResult> results;
+  for (const BenchmarkResult& result : benchmarkHistory()) {
+    if (std::optional<BenchmarkResult> part = benchmark_at(result, sizes())) results.push_back(std::move(*part));
+  }
+  return results;
+}
+
 std::optional<PeerResult> Workspace::lastPeer() const {
   std::optional<PeerResult> last;
-  for (const BenchmarkResult& result : benchmarkHistory()) {
+  for (const BenchmarkResult& result : benchmarksAtSizes()) {
     if (!result.peers.empty())
       last = std::ranges::min(result.peers, {}, [](const PeerResult& peer) { return peer.time.ms; });
   }

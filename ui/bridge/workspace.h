@@ -37,6 +37,9 @@ struct Document {
   OpenRequest request;
   ModelPtr model;
   std::vector<UnboundSize> symbolic;  // the sizes that the file leaves open, given or not
+  // The model's run at Model::sizes, and what runs_in() makes of it.
+  std::shared_ptr<const Program> sized = {};
+  std::vector<double> runs = {};
 };
 
 struct Curve {
@@ -77,6 +80,7 @@ class Workspace : public QObject {
   void browseStore();
   void close();
   void setCurrent(int document);
+  void takeFiguresAt(const NamedSizes& sizes);  // of the current model, whose sizes vary
 
   bool isOpening() const { return opener_.running(); }
   std::optional<double> foldedShare() const { return foldedShare_; }  // while an opening folds constants
@@ -86,6 +90,7 @@ class Workspace : public QObject {
   ModelPtr model() const { return document() != nullptr ? document()->model : nullptr; }
   std::vector<ModelPtr> models() const;
   QString title() const;
+  NamedSizes sizes() const;  // at which the current model's figures are taken; none if they are fixed
 
   const Snapshot& snapshot() const { return snapshot_; }
   // A digest of the schedules that the current model would be exported with, or nothing until the store is read.
@@ -98,6 +103,8 @@ class Workspace : public QObject {
   bool benchmarkIsCurrent() const { return benchmark_ && benchmark_->profile.whole.record.schedules == schedules(); }
   // The store's, and that one if the store could not keep it.
   std::vector<BenchmarkResult> benchmarkHistory() const;
+  // What those measured at sizes().
+  std::vector<BenchmarkResult> benchmarksAtSizes() const;
   // The fastest peer of the last of those that had any.
   std::optional<PeerResult> lastPeer() const;
   void setBenchmark(Benchmark benchmark);

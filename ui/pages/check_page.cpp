@@ -192,16 +192,18 @@ class CheckPage : public Page {
           outcomes.push_back({each, matched.back()});
       }
     }
+    const QString failed = "Failed" + atText(report.sizes) + ": ";
     if (report.passed()) {
-      say("Passed: every output matches " + matched.join(" and "), Tone::Good);
+      const QString others = report.by_size.size() > 1 ? " at " + plural(std::ssize(report.by_size), "size") + ". Listed" : "";
+      say("Passed: every output matches " + matched.join(" and ") + others + atText(report.sizes), Tone::Good);
     } else if (differing != nullptr && !report.first_divergence) {
-      say("Failed: " + qt(peer_title(differing->name)) + " first differs at " + qt(differing->first_divergence->name),
+      say(failed + qt(peer_title(differing->name)) + " first differs at " + qt(differing->first_divergence->name),
           Tone::Bad);
       find_->setVisible(differing->node >= 0);
       Q_EMIT context.nodeRequested(differing->node);
     } else {
-      say(report.first_divergence ? "Failed: the builds first diverge at " + qt(report.first_divergence->name)
-                                  : "Failed: an output differs",
+      say(report.first_divergence ? failed + "the builds first diverge at " + qt(report.first_divergence->name)
+                                  : failed + "an output differs",
           Tone::Bad);
     }
     outcomes_->replace(std::move(outcomes));

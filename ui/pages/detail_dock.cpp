@@ -62,6 +62,9 @@ class DetailPanel : public Page {
             {"In float32", qt(fallback.op + " '" + fallback.node + "': " + fallback.reason), Tone::Warning});
       }
       if (!row->shapes.empty()) details.push_back({"Shapes", qt(row->shapes).replace("->", "→")});
+      if (!row->sizes.empty()) {
+        details.push_back({"Tuned at", qt(to_text(row->sizes) + (row->regimes > 1 ? "; regime " + regime_text(*row) : ""))});
+      }
       if (!operators.isEmpty()) details.push_back({"Operators", operators.join(", ")});
       if (!row->inheritance.empty()) details.push_back({"Schedule", capitalized(qt(row->inheritance))});
       if (row->arithmetic)

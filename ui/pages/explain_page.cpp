@@ -158,6 +158,7 @@ class ExplainPage : public Page {
     setTone(summary_, changed > 0 || explanation.busy ? Tone::Warning : Tone::Plain);
     again_->setEnabled(canExplain());
 
+    if (tasks_->items().empty()) return;
     const auto found = std::ranges::find(tasks_->items(), focus.task().key, &TaskExplanation::key);
     const int item = found == tasks_->items().end() ? 0 : static_cast<int>(found - tasks_->items().begin());
     table_->selectItems({item});

@@ -6,6 +6,7 @@
 
 #include "base/shell_word.h"
 #include "onnx/cut.h"
+#include "session/size_options.h"
 
 namespace tilesmith::ui {
 
@@ -19,8 +20,7 @@ std::string exportCommand(const Settings& settings, const Model& model, const Ex
   add("-o", request.folder.string());
   add("--name", request.name);
   const ImportOptions& bindings = model.options.bindings;
-  for (const auto& [name, shape] : bindings.shapes) add("--shape", name + "=" + shape_text(shape));
-  for (const auto& [name, size] : bindings.dims) add("--dim", fmt::format("{}={}", name, size));
+  for (const std::string& word : size_words(sizes_in(bindings))) words.push_back(shell_word(word));
   for (const auto& constant : bindings.constants) add("--const", constant.first + "=FILE");
   for (const std::string& word : Cut::of(bindings).words()) words.push_back(shell_word(word));
   if (settings.store != default_store_path()) add("--db", settings.store.string());

@@ -36,7 +36,8 @@ QString countsText(const std::vector<Selection>& selections) {
 
 QString contentsText(const ExportSummary& summary) {
   return plural(std::ssize(summary.files), "file") + ", " + bytesText(static_cast<double>(summary.weights_bytes)) +
-         " of weights, " + bytesText(static_cast<double>(summary.workspace_bytes)) + " of workspace";
+         " of weights, " + bytesText(static_cast<double>(summary.workspace_bytes)) + " of workspace" +
+         (summary.state_bytes > 0 ? ", " + bytesText(static_cast<double>(summary.state_bytes)) + " of state" : "");
 }
 
 class ExportPage : public Page {
@@ -107,6 +108,8 @@ class ExportPage : public Page {
     static_cast<QBoxLayout*>(last->layout())->setStretch(1, 1);
     last->layout()->setSpacing(12);
     form->addRow(QString(), last);
+    refused_->setObjectName("refusedSizes");
+    form->addRow(QString(), refused_);
     return sheet;
   }
 
@@ -182,6 +185,7 @@ class ExportPage : public Page {
 
   void say(const QString& text, Tone tone, const QString& remark = {}) {
     exported_.reset();
+    refused_->hide();
     remark_->setText(remark);
     remark_->setVisible(!remark.isEmpty());
     result_->setText(text);
@@ -205,6 +209,10 @@ class ExportPage : public Page {
               summary.checked ? Tone::Good : Tone::Warning,
               summary.notice.empty() ? contentsText(summary) : capitalized(qt(summary.notice)));
           exported_ = selected_steps(report.selections);
+          QStringList refusals;
+          for (const RefusedSizes& refused : summary.refused) refusals << qt(refused.text);
+          refused_->setText(refusals.join('\n'));
+          refused_->setVisible(!refusals.isEmpty());
           Q_EMIT workspace.logged("Exported " + contentsText(summary) +
                                   "; schedules: " + countsText(report.selections) + '.');
         },
@@ -226,6 +234,7 @@ class ExportPage : public Page {
   QPushButton* export_ = makePrimaryButton("Export", "runExport", [this] { write(); });
   ElidedLabel* result_ = new ElidedLabel(QFont::Medium);
   ElidedLabel* remark_ = new ElidedLabel;
+  QLabel* refused_ = makeParagraph({}, Tone::Warning);
   QPushButton* reveal_ = makeButton("Show the folder", "revealExport",
                                     [this] { QDesktopServices::openUrl(QUrl::fromLocalFile(written_)); });
   ElidedLabel* counts_ = new ElidedLabel;

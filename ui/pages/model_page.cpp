@@ -112,13 +112,14 @@ class ModelPage : public Page {
     }
     placeholder_->showContent();
     if (model != shown_) show(model);
-    graph_->view().setCallTimes(callTimes(model->program),
-                                workspace.benchmarkIsCurrent() ? Time::Basis::Measured : Time::Basis::Corrected);
+    graph_->view().setCallTimes(callTimes(*workspace.document()),
+                                workspace.benchmarkIsCurrent() ? Time::Basis::Measured : model->varies() ? Time::Basis::Estimated : Time::Basis::Corrected);
     graph_->view().setLitTasks(focus.tasks());
   }
 
   void show(const ModelPtr& model) {
     shown_ = model;
+    sized_ = workspace.document()->sized;
     forms_->setTabVisible(0, model->imported.has_value());
     forms_->setCurrentIndex(!model->imported || model->is_complete() ? forms_->currentIndex() : 0);
     problems_->replace(problemsOf(*model));
@@ -133,9 +134,8 @@ class ModelPage : public Page {
 
   void draw() {
     if (!shown_) return;
-    graph_->setSource([model = shown_, imported = forms_->currentIndex() == 0] {
-      return imported && model->imported ? imported_diagram(*model->imported, model->program)
-                                         : fused_diagram(model->program);
+    graph_->setSource([model = shown_, sized = sized_, imported = forms_->currentIndex() == 0] {
+      return imported && model->imported ? imported_diagram(*model->imported, *sized) : fused_diagram(*sized);
     });
   }
 
@@ -188,18 +188,21 @@ class ModelPage : public Page {
   }
 
   // Inside the model if it has been benchmarked as it stands, or else each task's best trial.
-  std::vector<double> callTimes(const Program& program) const {
+  std::vector<double> callTimes(const Document& document) const {
     if (workspace.benchmarkIsCurrent()) return workspace.benchmark()->profile.call_ms;
     std::vector<double> taskMs, callMs;
+    const Program& program = *document.sized;
     for (const Task& task : program.tasks) {
       const TaskRow* row = workspace.snapshot().task(task.key);
-      taskMs.push_back(row != nullptr ? row->standing.chosen_ms() : 0);
+      const double runsOfACall = document.runs.at(taskMs.size()) / std::max(static_cast<double>(task.weight), 1.0);
+      taskMs.push_back(row != nullptr ? runsOfACall * row->standing.chosen_ms() : 0);
     }
     for (const Call& call : program.calls) callMs.push_back(taskMs[call.task.index()]);
     return callMs;
   }
 
   ModelPtr shown_;
+  std::shared_ptr<const Program> sized_;  // its run at the sizes of the figures
   std::vector<CutOffer> offers_;
   QTabBar* forms_ = makeTabBar({"As imported", "As fused"}, "graphForm", [this] { draw(); });
   NodePanel* panel_ = new NodePanel;

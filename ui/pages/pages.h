@@ -16,6 +16,7 @@ QWidget* makeComparePage(Context& context);
 QWidget* makeProfilePage(Context& context);
 QWidget* makeExplainPage(Context& context);
 QWidget* makeTimelinePage(Context& context);
+QWidget* makeSizesPage(Context& context);
 QWidget* makeCheckPage(Context& context);
 QWidget* makeExportPage(Context& context);
 QWidget* makeRecordsPage(Context& context);

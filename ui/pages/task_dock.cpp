@@ -13,8 +13,8 @@
 namespace tilesmith::ui {
 namespace {
 
-constexpr int peerColumns[] = {4, 6};
-constexpr int typeColumn = 5;
+constexpr int peerColumns[] = {5, 7};
+constexpr int sizesColumn = 4, typeColumn = 6;
 
 struct TaskItem : TaskRow {
   QString state;
@@ -22,6 +22,12 @@ struct TaskItem : TaskRow {
   Time peer;
   double behindMs = unknown;  // over all calls
 };
+
+QString valuesText(const NamedSizes& sizes) {
+  QStringList values;
+  for (const auto& size : sizes) values << QString::number(size.second);
+  return values.join(", ");
+}
 
 class TaskModel : public ListModel<TaskItem> {
  public:
@@ -40,13 +46,18 @@ class TaskModel : public ListModel<TaskItem> {
          .number = [this](int i) { return item(i).share; },
          .unit = Unit::Share,
          .tone = [this](int i) { return item(i).timed() ? Tone::Plain : Tone::Muted; },
-         .help = "Of the model's latency. It is predicted until the task has been timed.",
+         .help = "Of the model's latency, on average over any typical sizes. It is predicted until the task has been timed.",
          .width = 10},
         {.title = "Best",
          .time = [this](int i) { return item(i).time; },
          .tone = [this](int i) { return item(i).timed() ? Tone::Plain : Tone::Muted; },
          .help = "One call with the schedule that export would use",
          .width = 8},
+        {.title = "Tuned at",
+         .text = [this](int i) { return valuesText(item(i).sizes); },
+         .tone = [](int) { return Tone::Muted; },
+         .help = "The varying sizes at which the task is timed, in the order of their names. Details names them.",
+         .width = 9},
         {.title = "Behind",
          .number = [this](int i) { return item(i).behindMs; },
          .unit = Unit::Time,
@@ -163,7 +174,7 @@ class TaskPanel : public Page {
  private:
   // Our time is from the benchmark in which the peer took its turns, or else is scaled to that.
   void compareWith(const PeerResult& peer, bool isCurrent, TaskItem& item) const {
-    const std::vector<Task>& tasks = workspace.model()->program.tasks;
+    const std::vector<Task>& tasks = workspace.document()->sized->tasks;
     const auto task = std::ranges::find(tasks, item.key, &Task::key);
     if (task == tasks.end()) return;
     item.peer = peer.time_of(item.key, task->weight);
@@ -172,7 +183,7 @@ class TaskPanel : public Page {
         item.time.ms * peer.time.ms / peer.default_speedup->value / workspace.snapshot().overview.default_time.ms;
     if (isCurrent && peer.record.our_ms.contains(item.key)) {
       ms = peer.record.our_ms.at(item.key);
-    } else if (!item.timed() || workspace.models().size() > 1) {
+    } else if (!item.timed() || workspace.models().size() > 1 || workspace.model()->varies()) {
       return;
     }
     item.behindMs = static_cast<double>(task->weight) * (ms - item.peer.ms);
@@ -191,6 +202,8 @@ class TaskPanel : public Page {
       return row.arithmetic && row.arithmetic != ArithmeticKind::Float32 && row.arithmetic != ArithmeticKind::Integer;
     });
     if (std::exchange(showsType_, typed) != typed) table_->showColumnIf(typeColumn, typed);
+    const bool sized = std::ranges::any_of(overview.tasks, [](const TaskRow& row) { return !row.sizes.empty(); });
+    if (std::exchange(showsSizes_, sized) != sized) table_->showColumnIf(sizesColumn, sized);
     fallbacks_->setFallbacks(overview.float_nodes);
     std::vector<TaskItem> items;
     for (const TaskRow& row : overview.tasks) {
@@ -251,6 +264,7 @@ class TaskPanel : public Page {
 
   bool showsPeer_ = true;
   bool showsType_ = true;
+  bool showsSizes_ = true;
   FallbackLine* fallbacks_ = new FallbackLine;
   TaskModel* model_ = new TaskModel(this);
   TableView* table_ = new TableView(model_, "tasks");

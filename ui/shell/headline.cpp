@@ -35,19 +35,23 @@ const StoredRun* runOfAnotherProcess(const Snapshot& snapshot, RunId ours) {
   return live == snapshot.runs.end() ? nullptr : &*live;
 }
 
-// Models that are tuned together share the task table, but every figure here is of the chosen one.
+// Models that are tuned together share the task table, but every figure here is of the chosen one, at its sizes.
 Overview shownPart(const Workspace& workspace) {
   const Snapshot& snapshot = workspace.snapshot();
-  if (workspace.models().size() < 2) return snapshot.overview;
+  if (workspace.models().size() < 2 && workspace.sizes().empty()) return snapshot.overview;
   Overview part{snapshot.overview.platform};
-  for (const Task& task : workspace.model()->program.tasks) {
+  for (size_t i = 0; const Task& task : workspace.model()->program.tasks) {
+    const double runs = workspace.document()->runs.at(i++);
     if (snapshot.task(task.key) == nullptr) continue;
     TaskRow& row = part.tasks.emplace_back(*snapshot.task(task.key));
-    row.weight = task.weight;
-    add_to(part.default_time, row.default_time, static_cast<double>(task.weight));
-    add_to(part.estimate, row.time, static_cast<double>(task.weight));
+    row.runs = runs;
+    if (runs > 0) add_to(part.default_time, row.default_time, runs);
+    if (runs > 0) add_to(part.estimate, row.time, runs);
     part.trials += row.standing.trials;
   }
+  if (workspace.sizes().empty()) return part;
+  part.default_time = estimated_time(part.default_time.ms);  // the trials were timed at other sizes
+  part.estimate = estimated_time(part.estimate.ms);
   return part;
 }
 
@@ -74,6 +78,7 @@ Headline::Headline(Context& shared)
       name_(new ElidedLabel),
       facts_(new ElidedLabel),
       activity_(new ElidedLabel),
+      sizes_(new ElidedLabel),
       models_(makeComboBox({}, "models", [this] { workspace.setCurrent(models_->currentIndex()); })),
       bar_(new QProgressBar) {
   setRole(this, "strip");
@@ -85,7 +90,12 @@ Headline::Headline(Context& shared)
   models_->setToolTip(
       "These models are tuned together. Choose the one to draw, time and export, whose figures these are.");
   layout_->addWidget(models_);
-  layout_->addLayout(stacked(name_, facts_), 1);
+  sizes_->setObjectName("figureSizes");
+  sizes_->setFont(scaledFont(0.9));
+  setTone(sizes_, Tone::Accent);
+  QVBoxLayout* title = stacked(name_, facts_);
+  title->insertWidget(title->indexOf(facts_) + 1, sizes_);
+  layout_->addLayout(title, 1);
   const auto addArrow = [this] { layout_->addWidget(makeLabel("→", Tone::Muted)); };
   default_ = addFigure("defaultTime",
                        "The model with default schedules: measured, or else the sum of weight × time over its tasks");
@@ -147,8 +157,10 @@ void Headline::refresh() {
 void Headline::showTitle() {
   const Overview overview = shownPart(workspace);
   double flops = 0;
-  for (const TaskRow& row : overview.tasks) flops += row.flops * static_cast<double>(row.weight);
+  for (const TaskRow& row : overview.tasks) flops += row.flops * row.runs;
   name_->setText(workspace.title());
+  sizes_->setVisible(!workspace.sizes().empty());
+  sizes_->setText("Figures are" + atText(workspace.sizes()));
   const QString cpu = qt(overview.platform.target).section(':', -1);
   const std::optional<CpuCounts> counts = workspace.session() ? workspace.session()->cpu_counts() : std::nullopt;
   QString threads = plural(overview.platform.threads, "thread");
@@ -179,7 +191,7 @@ void Headline::Figure::show(const QString& name, const QString& text, Tone tone,
 void Headline::showFigures() {
   constexpr double tolerableMiss = 0.15;
   const Overview overview = shownPart(workspace);
-  const std::vector<BenchmarkResult> history = workspace.benchmarkHistory();
+  const std::vector<BenchmarkResult> history = workspace.benchmarksAtSizes();
   const BenchmarkResult last = history.empty() ? BenchmarkResult() : history.back();
   const bool current = !history.empty() && last.record.schedules == workspace.schedules();
 
@@ -187,7 +199,7 @@ void Headline::showFigures() {
   default_.show("default", timeText(standard), standard.basis == Time::Basis::Estimated ? Tone::Muted : Tone::Plain,
                 fullText(standard));
   const Time estimate = overview.trials > 0 ? overview.estimate : Time();
-  const bool stale = current && estimate.known() && std::abs(estimate.ms / last.time.ms - 1) > tolerableMiss;
+  const bool stale = current && estimate.known() && workspace.sizes().empty() && std::abs(estimate.ms / last.time.ms - 1) > tolerableMiss;
   estimated_.show(
       stale ? "outdated" : "estimated", timeText(estimate), estimate.known() && !stale ? Tone::Accent : Tone::Muted,
       fullText(estimate) + (stale ? "\nThe benchmark disagrees: the trials were timed at another speed." : ""));

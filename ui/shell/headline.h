@@ -31,7 +31,7 @@ class Headline : public Page {
   void showActivity();
 
   QHBoxLayout* layout_;
-  ElidedLabel *name_, *facts_, *activity_;
+  ElidedLabel *name_, *facts_, *activity_, *sizes_;
   QComboBox* models_;
   Figure default_, estimated_, measured_, speedUp_, overPeer_, trials_, tuned_;
   QPushButton* compare_ = nullptr;  // stands in for the figure until there is one

@@ -103,7 +103,7 @@ QWidget* MainWindow::makeDesk() {
   pages_->setObjectName("pages");
   for (const auto make :
        {makeModelPage, makeDagPage, makeTuningPage, makeSchedulePage, makeComparePage, makeProfilePage, makeCheckPage,
-        makeExportPage, makeRecordsPage, makeExplainPage, makeTimelinePage}) {
+        makeExportPage, makeRecordsPage, makeExplainPage, makeTimelinePage, makeSizesPage}) {
     QWidget* page = make(context_);
     pages_->addTab(page, page->objectName());
   }
@@ -175,7 +175,7 @@ void MainWindow::welcome() {
                             ", so it uses a slower journal, and relies on that file system's locks.");
   }
   Q_EMIT workspace.logged("Opened " + workspace.title() + ": " + plural(std::ssize(model.program.tasks), "task") +
-                          " in " + plural(std::ssize(model.program.calls), "call") + '.');
+                          " in " + plural(std::ssize(document->sized->calls), "call") + atText(workspace.sizes()) + '.');
   tasks_->findChild<QTableView*>()->setFocus();
   if (context_.isIdle()) showPage(model.imported ? "Model" : "DAG");
   if (model.imported && !model.imported->unbound.empty()) showSizesDialog(*this);

@@ -1,4 +1,6 @@
-// Asks for the sizes that an ONNX file leaves open, and for the values of inputs.
+// Asks for the sizes that an ONNX file leaves open, for its state, and for the values of inputs.
+#include <fmt/ranges.h>
+
 #include <QRegularExpression>
 #include <QScrollArea>
 #include <algorithm>
@@ -11,21 +13,28 @@
 #include "shell/dialogs.h"
 #include "shell/main_window.h"
 #include "theme/units.h"
+#include "session/size_options.h"
 
 namespace tilesmith::ui {
 namespace {
 
-// Reads "1x3x224x224", with commas or spaces too.
-std::optional<Shape> parseShape(const QString& text) {
-  static const QRegularExpression separator(R"(\s*[xX×,]\s*|\s+)");
-  Shape shape;
-  if (text == "scalar" || text == "()" || text == "[]") return shape;
-  for (const QString& part : text.split(separator)) {
-    bool number = false;
-    shape.push_back(part.toUInt(&number));
-    if (!number) return std::nullopt;
-  }
-  return shape;
+constexpr int derived = -1;  // in the box of a size that follows from others
+
+// Reads "1x3x32..960x32..960", with commas or spaces too.
+Result<std::vector<Interval>> parseShape(QString text) {
+  static const QRegularExpression separator(R"(\s*[xX×,]\s*|\s+)"), dots(R"(\s*\.\.\s*)");
+  if (text == "()" || text == "[]") text = "scalar";
+  return parse_ranged_shape(text.replace(dots, "..").replace(separator, "x").toStdString());
+}
+
+QString statesText(const RememberedSizes& sizes) {
+  QStringList pairs;
+  for (const auto& [output, input] : sizes.states) pairs << qt(output + '=' + input);
+  return pairs.join(", ");
+}
+
+QString typicalText(const RememberedSizes& sizes, const std::string& name) {
+  return sizes.typical.contains(name) ? qt(fmt::to_string(fmt::join(sizes.typical.at(name), ", "))) : QString();
 }
 
 class SizesDialog : public Dialog {
@@ -35,14 +44,15 @@ class SizesDialog : public Dialog {
         window_(window),
         document_(*window.context().workspace.document()) {
     content->addWidget(
-        makeParagraph("Schedules are made for fixed sizes. Give those that the model will run with; "
-                      "they are remembered for this file.",
+        makeParagraph("Give the sizes that the model will run with: one value each, or a range if it varies between runs. "
+                      "They are remembered for this file.",
                       Tone::Muted));
     auto* sheet = new QWidget;
     setRole(sheet, "sheet");
     auto* column = new QVBoxLayout(sheet);
     column->setSpacing(14);
     addSymbols(column);
+    addState(column);
     addInputs(column);
     column->addStretch();
     auto* scroll = new QScrollArea;
@@ -50,30 +60,70 @@ class SizesDialog : public Dialog {
     scroll->setFocusPolicy(Qt::NoFocus);
     scroll->setWidget(sheet);
     content->addWidget(scroll);
-    resize(680, std::min(sheet->sizeHint().height() + 140, 560));
-    if (!document_.model->imported || document_.model->imported->unbound.empty()) return;
-    propose(usual_sizes(*document_.model));
-    guesser_.start([model = document_.model](const std::stop_token&) { return guess_sizes(*model); },
-                   [this](const std::optional<GuessedSizes>& sizes) {
-                     if (sizes) propose(*sizes);
-                   },
-                   [](const QString&) {});  // the usual sizes stay
+    resize(760, std::min(sheet->sizeHint().height() + 180, 600));
+    fill(given());
+    if (!document_.model->imported || document_.symbolic.empty()) return;
+    ranges_ = guess_ranges(*document_.model, document_.symbolic);
+    vary_->setChecked(document_.model->varies());
+    (document_.model->varies() ? ranges_ : fixed_) = given();
+    content->insertWidget(1, vary_);
+    if (!document_.model->imported->unbound.empty()) guessSizes();
   }
 
  private:
   RememberedSizes given() const { return document_.request.sizes.value_or(RememberedSizes()); }
   static QLabel* nameLabel(const std::string& name) { return makeLabel(qt(name).simplified().left(40)); }
 
-  // Until the user changes a field: the sizes fit only together.
-  void propose(const GuessedSizes& sizes) {
-    if (changed_) return;
-    for (const auto& [symbol, size] : sizes.dims) {
-      if (symbols_.contains(symbol)) symbols_[symbol]->setValue(static_cast<int>(size));
+  // A model with a cache is of little use at one size, so it starts with its ranges.
+  void guessSizes() {
+    proposeFixed(first_guess(*document_.model));
+    const auto grows = [](const auto& entry) { return entry.second.low == 0; };
+    if (!ranges_.states.empty() && std::ranges::any_of(ranges_.dim_ranges, grows)) vary_->click();
+    guesser_.start([model = document_.model](const std::stop_token&) { return guess_sizes(*model); },
+                   [this](const std::optional<GuessedSizes>& sizes) {
+                     if (sizes) proposeFixed(*sizes);
+                   },
+                   [](const QString&) {});  // the usual sizes stay
+  }
+
+  // It is shown only until the user changes a field: the sizes fit only together.
+  void proposeFixed(const GuessedSizes& sizes) {
+    fixed_ = given();
+    fixed_.dims.insert(sizes.dims.begin(), sizes.dims.end());
+    fixed_.shapes.insert(sizes.shapes.begin(), sizes.shapes.end());
+    if (!changed_ && !vary_->isChecked()) fill(fixed_);
+  }
+
+  QCheckBox* makeVaryBox() {
+    QCheckBox* box = makeCheckBox("Propose ranges and state, so that one library serves every size", "varySizes", false);
+    box->setParent(this);
+    box->setVisible(document_.model->imported && !document_.symbolic.empty());
+    connect(box, &QCheckBox::clicked, this, [this](bool varies) { fill(varies ? ranges_ : fixed_); });
+    return box;
+  }
+
+  void fill(const RememberedSizes& sizes) {
+    const bool varies = !sizes.dim_ranges.empty() || !sizes.shape_ranges.empty();
+    for (const auto& [name, symbol] : symbols_) {
+      const Interval range = dim_of(sizes, name).value_or(varies ? Interval{derived, derived} : Interval{1, 1});
+      symbol.low->setValue(static_cast<int>(range.low));
+      symbol.high->setValue(range.high > range.low ? static_cast<int>(range.high) : 0);
+      symbol.typical->setText(typicalText(sizes, name));
     }
-    for (const auto& [input, shape] : sizes.shapes) {
-      if (inputs_.contains(input)) inputs_.at(input).shape->setText(qt(shape_text(shape)));
+    for (const auto& [name, input] : inputs_) {
+      const auto shape = shape_of(sizes, name);
+      input.shape->setText(shape ? qt(ranged_shape_text(*shape)) : QString());
     }
+    state_->setText(statesText(sizes));
     changed_ = false;
+  }
+
+  QSpinBox* makeSizeBox(const char* name, int lowest, const QString& lowestText) {
+    QSpinBox* box = makeSpinBox(name, lowest, std::numeric_limits<int>::max(), lowestText);
+    box->setFixedWidth(90);
+    connect(box, &QSpinBox::valueChanged, this, [this] { changed_ = true; });
+    connect(box->findChild<QLineEdit*>(), &QLineEdit::textEdited, this, [this] { changed_ = true; });
+    return box;
   }
 
   void addSymbols(QBoxLayout* column) {
@@ -81,16 +131,32 @@ class SizesDialog : public Dialog {
     for (const UnboundSize& size : document_.symbolic) {
       if (size.symbol.empty() || symbols_.contains(size.symbol)) continue;
       if (form == nullptr) form = addSection(column, "Named sizes");
-      QSpinBox* box = makeSpinBox("dim", 0, std::numeric_limits<int>::max());
-      box->setFixedWidth(110);
-      box->setValue(static_cast<int>(given().dims.try_emplace(size.symbol, 1).first->second));
-      connect(box, &QSpinBox::valueChanged, this, [this] { changed_ = true; });
-      connect(box->findChild<QLineEdit*>(), &QLineEdit::textEdited, this, [this] { changed_ = true; });
-      form->addRow(
-          nameLabel(size.symbol),
-          makeRow({box, makeLabel("in " + qt(size.input + ": " + size.declared).left(60), Tone::Muted), nullptr}));
-      symbols_[size.symbol] = box;
+      const Symbol symbol{makeSizeBox("dim", derived, "derived"), makeSizeBox("dimHigh", 0, "fixed"), new QLineEdit};
+      symbol.low->setToolTip("Its value, or the low end of its range. Below 0, it follows from sizes that vary.");
+      symbol.high->setToolTip("The high end of its range");
+      symbol.typical->setObjectName("typical");
+      symbol.typical->setPlaceholderText("typical values");
+      symbol.typical->setToolTip("Those that tuning weighs, such as 16, 128. By default, a spread over the range.");
+      symbol.typical->setFixedWidth(120);
+      symbol.typical->setEnabled(false);
+      connect(symbol.high, &QSpinBox::valueChanged, this, [symbol](int high) { symbol.typical->setEnabled(high > 0); });
+      auto* place = new ElidedLabel;
+      place->setText("in " + qt(size.input + ": " + size.declared).left(200));
+      setTone(place, Tone::Muted);
+      form->addRow(nameLabel(size.symbol), makeRow({symbol.low, makeLabel("to", Tone::Muted), symbol.high, symbol.typical, place}));
+      symbols_[size.symbol] = symbol;
     }
+  }
+
+  void addState(QBoxLayout* column) {
+    state_->setObjectName("state");
+    state_->setParent(this);
+    state_->setVisible(document_.model->imported.has_value());
+    if (!document_.model->imported) return;
+    const QString guessed = statesText({.states = guess_states(*document_.model)});
+    state_->setPlaceholderText(guessed.isEmpty() ? "OUTPUT=INPUT, ..." : "none; its names suggest " + guessed);
+    state_->setToolTip("The library keeps each output, and feeds it to the input in the next run. One * on each side stands for the same text.");
+    addSection(column, "State")->addRow("Keep", state_);
   }
 
   void addInputs(QBoxLayout* column) {
@@ -119,9 +185,8 @@ class SizesDialog : public Dialog {
     const Input input{new QLineEdit, new QLineEdit(file.path),
                       makeComboBox({"Fix it to", "Time trials on"}, "fileUse")};
     input.shape->setObjectName("shape");
-    input.shape->setToolTip("The whole shape, such as 1x3x224x224, or scalar. It overrides the named sizes.");
+    input.shape->setToolTip("The whole shape, such as 1x3x224x224 or 1x3x32..960x32..960, or scalar. It overrides the named sizes.");
     connect(input.shape, &QLineEdit::textEdited, this, [this] { changed_ = true; });
-    if (given().shapes.contains(name)) input.shape->setText(qt(shape_text(given().shapes[name])));
     input.use->setCurrentIndex(file.fixes ? 0 : 1);
     input.file->setObjectName("inputFile");
     input.file->setPlaceholderText("a file, or a number");
@@ -135,24 +200,54 @@ class SizesDialog : public Dialog {
     inputs_[name] = input;
   }
 
-  bool apply() override {
-    OpenRequest request{document_.request.source, document_.request.text, RememberedSizes(), {}, document_.request.cut};
+  bool takeInputs(OpenRequest& request) {
     for (const auto& [name, input] : inputs_) {
       const QString text = input.shape->text().trimmed(), file = input.file->text().trimmed();
       if (!file.isEmpty()) request.files[name] = {file, input.use->currentIndex() == 0};
       if (text.isEmpty()) continue;
-      const std::optional<Shape> shape = parseShape(text);
-      if (!shape) return refuse(input.shape, "A shape is written as 1x3x224x224.");
-      request.sizes->shapes[name] = *shape;
+      const Result<std::vector<Interval>> shape = parseShape(text);
+      if (!shape) return refuse(input.shape, "A shape is written as 1x3x224x224, and " + qt(shape.reason()) + '.');
+      set_shape(*request.sizes, name, *shape);
     }
+    return true;
+  }
+
+  bool takeSymbol(RememberedSizes& sizes, const std::string& name) {
+    const auto [low, high, typical] = symbols_.at(name);
+    if (low->value() == derived) return true;
+    const Interval range{low->value(), high->value() > 0 ? high->value() : low->value()};
+    if (range.high < range.low) return refuse(high, qt(name) + " ends below its start.");
+    set_dim(sizes, name, range);
+    if (range.low == range.high || typical->text().trimmed().isEmpty()) return true;
+    const Result<std::vector<int64_t>> values = parse_typical_sizes(typical->text().toStdString());
+    if (!values) return refuse(typical, capitalized(qt(values.reason())) + '.');
+    if (values->front() < range.low || values->back() > range.high) {
+      return refuse(typical, "The typical values of " + qt(name) + " must lie in its range.");
+    }
+    sizes.typical[name] = *values;
+    return true;
+  }
+
+  bool takeStates(RememberedSizes& sizes) {
+    for (const QString& text : state_->text().trimmed().split(',', Qt::SkipEmptyParts)) {
+      const auto state = parse_state(text.toStdString());
+      if (!state) return refuse(state_, capitalized(qt(state.reason())) + ", as in present.*=past.*");
+      sizes.states.push_back(*state);
+    }
+    return true;
+  }
+
+  bool apply() override {
+    OpenRequest request{document_.request.source, document_.request.text, RememberedSizes(), {}, document_.request.cut};
+    if (!takeInputs(request) || !takeStates(*request.sizes)) return false;
     // A whole shape or a file of values overrides the named sizes in it.
     for (const UnboundSize& size : document_.symbolic) {
       const auto file = request.files.find(size.input);
       const bool fixed = file != request.files.end() && file->second.fixes &&
                          (size.symbol.empty() || !is_typed_value(file->second.path.toStdString()));
-      if (fixed || request.sizes->shapes.contains(size.input)) continue;
+      if (fixed || shape_of(*request.sizes, size.input)) continue;
       if (size.symbol.empty()) return refuse(inputs_.at(size.input).shape, qt(size.input) + " needs its whole shape.");
-      request.sizes->dims[size.symbol] = symbols_.at(size.symbol)->value();
+      if (!takeSymbol(*request.sizes, size.symbol)) return false;
     }
     window_.open(request, Workspace::Placement::InPlace);
     return true;
@@ -170,9 +265,18 @@ class SizesDialog : public Dialog {
     QComboBox* use;
   };
 
+  struct Symbol {
+    QSpinBox* low;
+    QSpinBox* high;  // 0 for a fixed size
+    QLineEdit* typical;
+  };
+
   MainWindow& window_;
   Document document_;
-  std::map<std::string, QSpinBox*> symbols_;
+  RememberedSizes fixed_, ranges_;  // the two proposals
+  QCheckBox* vary_ = makeVaryBox();
+  QLineEdit* state_ = new QLineEdit;
+  std::map<std::string, Symbol> symbols_;
   std::map<std::string, Input> inputs_;
   bool changed_ = false;
   Job guesser_;

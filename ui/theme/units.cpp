@@ -63,6 +63,8 @@ QString flopText(double flops) { return std::isfinite(flops) ? qt(flops_text(flo
 
 QString bytesText(double bytes) { return std::isfinite(bytes) ? qt(bytes_text(bytes)) : dash(); }
 
+QString atText(const NamedSizes& sizes) { return sizes.empty() ? QString() : " at " + qt(to_text(sizes)); }
+
 QString quantityText(std::string_view text) {
   static const QRegularExpression micro(R"((?<=\d )us\b)"), times(R"((?<=\d)x(?=[ ),]|$))");
   return qt(text).replace(micro, "µs").replace(times, "×");

@@ -9,6 +9,7 @@
 
 #include "inspect/timing.h"
 #include "theme/theme.h"
+#include "records/records.h"
 
 namespace tilesmith::ui {
 
@@ -32,6 +33,8 @@ QString ratioText(const std::optional<Ratio>& ratio);
 QString fullText(const Time& time);
 QString fullText(const std::optional<Ratio>& ratio);
 Tone toneOf(const std::optional<Ratio>& speedUp);
+
+QString atText(const NamedSizes& sizes);  // " at batch=1, length=64", or nothing
 
 QString quantityText(std::string_view text);   // the engine's "412 us" and "1.3x", with their proper signs
 QString wordsOf(std::string_view identifier);  // "wrong_answer" gives "wrong answer"

@@ -100,7 +100,7 @@ void NodePanel::offerWeights(int origin) {
   if (weights_.empty()) return;
   const ImportedModel& model = *model_->imported;
   for (const ValueId weight : weights_) weightBox_->addItem(qt(model.graph[weight].name).simplified());
-  const auto size = [&](ValueId weight) { return model.flow[model.graph[weight].tensor].size(); };
+  const auto size = [&](ValueId weight) { return model.flow[model.graph[weight].tensor].size().high(); };
   weightBox_->setCurrentIndex(static_cast<int>(std::ranges::max_element(weights_, {}, size) - weights_.begin()));
   showWeights();
 }

@@ -1,0 +1,15 @@
+// Compares what one call of a loaded model wrote with the reference evaluator, at sampled points.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "tasks/program.h"
+
+namespace tilesmith {
+
+// The program's sizes are fixed. `fetched` has each argument as it was after the call, except for those that are
+// constant buffers. Returns the first difference in words, or nothing.
+std::string difference_in(const Program& program, const Call& call, const std::vector<Bytes>& fetched);
+
+}  // namespace tilesmith

@@ -1,0 +1,72 @@
+#include "deploy/case_memory.h"
+
+#include <algorithm>
+
+namespace tilesmith {
+namespace {
+
+constexpr int64_t kMostBlockBytes = int64_t{1} << 44;
+
+void require_addressable(int64_t bytes, const std::string& name) {
+  if (bytes > kMostBlockBytes) fail("'{}' takes {} bytes at its largest, which no machine can reserve", name, bytes);
+}
+
+}  // namespace
+
+CaseMemory::CaseMemory(const Program& program, int size_case, const std::vector<Size>& scratch_bytes) {
+  std::map<BufferId, Lifetime> found;
+  for (int64_t position = 0; position < std::ssize(program.calls); ++position) {
+    const Call& call = program.calls[position];
+    if (call.size_case != size_case) continue;
+    std::vector<Argument> touched = call.arguments;
+    for (const IndexCheck& indices : call.checks) touched.push_back(indices.indices);
+    for (const Argument& argument : touched) {
+      const Buffer& buffer = program.buffer(argument.buffer);
+      if (buffer.kind != Buffer::Kind::Temporary) continue;
+      const int64_t now = std::ssize(calls_);
+      found.try_emplace(argument.buffer, Lifetime{buffer.bytes(), now}).first->second.last_call = now;
+    }
+    calls_.push_back(position);
+  }
+  for (const auto& [id, lifetime] : found) {
+    const Buffer& buffer = program.buffer(id);
+    require_addressable(lifetime.bytes, buffer.name);
+    temporaries_[id] = lifetimes_.size();
+    lifetimes_.push_back(lifetime);
+    uses_.push_back({round_up(count_of(buffer.dims()) * byte_size(buffer.dtype), Size(int64_t{TS_ALIGNMENT}))});
+  }
+  for (int64_t now = 0; now < std::ssize(calls_); ++now) {
+    const Call& call = program.calls[calls_[now]];
+    const Size& bytes = scratch_bytes[call.task.index()];
+    require_addressable(bytes.high(), program.task(call.task).name);
+    lifetimes_.push_back({bytes.high(), now, now});
+    uses_.push_back({round_up(bytes, Size(int64_t{TS_ALIGNMENT})), bytes == 0 ? 1 : call.when});
+  }
+  plan_ = plan_workspace(lifetimes_);
+}
+
+WorkspacePlan CaseMemory::at(const SizeValues& sizes) const {
+  std::vector<Lifetime> now = lifetimes_;
+  std::vector<ts_size> bytes;
+  for (size_t block = 0; block < now.size(); ++block) {
+    now[block].bytes = uses_[block].bytes.at(sizes) * uses_[block].when.at(sizes);
+    bytes.push_back({now[block].bytes});
+  }
+  FormulaTable constants(0);
+  const Restacked stacked = restack(lifetimes_, plan_, bytes, constants);
+  WorkspacePlan plan{.bytes = stacked.bytes.constant, .live_bytes = live_bytes_of(now)};
+  for (const ts_size offset : stacked.offsets) plan.offsets.push_back(offset.constant);
+  for (const int64_t live : plan.live_bytes) plan.peak_live_bytes = std::max(plan.peak_live_bytes, live);
+  return plan;
+}
+
+Restacked CaseMemory::in_any_run(FormulaTable& table) const {
+  std::vector<ts_size> bytes;
+  for (const Use& use : uses_) {
+    const ts_size whole = table.add(use.bytes);
+    bytes.push_back(table.combine(SizeStep::Kind::Multiply, whole, table.add(use.when)));
+  }
+  return restack(lifetimes_, plan_, bytes, table);
+}
+
+}  // namespace tilesmith
