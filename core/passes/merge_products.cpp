@@ -99,7 +99,8 @@ Array merge(FlowBuilder& builder, const Dataflow& flow, const Family& family) {
   std::get<flow::Computed>(product.definition).stages.front().axes[product.rank() - 1].extent = width;
   product.shape.back() = width;
   product.origins = origins;
-  product.title = {"matmul", fmt::format("{}x{}>{}", floor_div(product.size(), width), all.shape[1 - first.weight_axis], width)};
+  const Dims input{floor_div(product.size(), width), all.shape[1 - first.weight_axis]};
+  product.title = {"matmul", fmt::format("{}>{}", dims_text(input), width)};
   Array result = builder.add(std::move(product));
   if (biases.empty()) return result;
   return builder.map("bias", {result, builder.concat(biases, 0)}, [](const auto& e) { return e[0] + e[1]; });

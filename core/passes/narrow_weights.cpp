@@ -160,13 +160,15 @@ class Inliner {
     if (result.id.valid()) return result;
     const FlowTensor source = builder.flow()[id];
     const DType dtype = source.dtype == DType::UInt4 ? DType::Int4 : DType::Int8;
-    return result = builder.deferred_constant(dtype, fixed_shape(source.shape), [value = source.as<flow::Fixed>()->value, dtype] {
-      const TensorData values = value();
-      const int middle = 1 << (traits_of(dtype).bits - 1);
-      Bytes bytes = to_bytes(values.bytes());
-      for (std::byte& byte : bytes) byte = static_cast<std::byte>(std::to_integer<int>(byte) - middle);
-      return TensorData(dtype, values.shape(), std::move(bytes));
-    });
+    return result = builder.deferred_constant(dtype, fixed_shape(source.shape),
+                                              [value = source.as<flow::Fixed>()->value, dtype] {
+                                                const TensorData values = value();
+                                                const int middle = 1 << (traits_of(dtype).bits - 1);
+                                                Bytes bytes = to_bytes(values.bytes());
+                                                for (std::byte& byte : bytes)
+                                                  byte = static_cast<std::byte>(std::to_integer<int>(byte) - middle);
+                                                return TensorData(dtype, values.shape(), std::move(bytes));
+                                              });
   }
 
   const Dataflow& before_;

@@ -29,6 +29,11 @@ Dims strides_ordered_by(const Dims& shape, const Strides& weights) {
   for (int& dimension : order) {
     if (weights[dimension] != 0) dimension = *next++;
   }
+  // A size that varies does not go innermost in the place of a fixed one, whose readers would then have to gather.
+  const auto inner = std::ranges::find_if(order.rbegin(), order.rend(), [&](int d) { return shape[d] != 1; });
+  const bool is_ragged = inner != order.rend() && !shape[*inner].is_fixed();
+  if (is_ragged && shape.back().is_fixed() && shape.back().fixed() >= kFewestVectorChannels)
+    return row_major_steps(shape);
   return dense_steps(shape, order);
 }
 
@@ -118,8 +123,9 @@ class OrderChooser {
   }
 
   Dims like_largest_part(const FlowTensor& tensor) const {
-    const TensorId part = std::ranges::max(tensor.as<flow::Joined>()->parts, {},
-                                           [&](TensorId id) { return is_fixed(flow_, id) ? 0 : typical_count(flow_[id]); });
+    const TensorId part = std::ranges::max(tensor.as<flow::Joined>()->parts, {}, [&](TensorId id) {
+      return is_fixed(flow_, id) ? 0 : typical_count(flow_[id]);
+    });
     Strides weights = bound_shape(orders_[part.index()].strides);
     for (int d = 0; d < tensor.rank(); ++d) weights[d] *= flow_[part].shape[d] != 1 ? 1 : 0;
     return strides_ordered_by(tensor.shape, weights);

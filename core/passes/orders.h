@@ -19,7 +19,7 @@ struct Placement {
 std::optional<Placement> view_placement(const Dataflow& flow, const FlowTensor& view, const Placement& source);
 
 struct Order {
-  Dims strides;  // dense, unless it is a view
+  Dims strides;          // dense, unless it is a view
   bool is_view = false;  // false for a reshape that strides cannot express, which needs memory of its own
 };
 

@@ -25,7 +25,7 @@ std::span<const Pass> simplifying_passes() {
       {"pool first", pool_first},          // once a batch norm between the two is gone
       {"merge products", merge_products},  // once each has at most a bias
       {"use reciprocals", use_reciprocals},
-      {"divide averages", divide_averages},  // after pool first, which moves only those that multiply
+      {"divide averages", divide_averages},              // after pool first, which moves only those that multiply
       {"read repeats in place", read_repeats_in_place},  // once no scale stands between a repeat and its product
       {"nest concats", nest_concats},
       {"widen in readers", widen_in_readers},

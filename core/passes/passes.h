@@ -23,6 +23,7 @@ struct PlannedFlow {
 };
 
 // Unless `fuse_nodes`, nothing is simplified and no task computes more than one node.
-PlannedFlow plan_flow(Dataflow flow, bool fuse_nodes, DType precision = DType::Float32, std::span<const GrowingState> growing = {});
+PlannedFlow plan_flow(Dataflow flow, bool fuse_nodes, DType precision = DType::Float32,
+                      std::span<const GrowingState> growing = {});
 
 }  // namespace tilesmith

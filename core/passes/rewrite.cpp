@@ -8,7 +8,8 @@ namespace {
 
 // With no tensors or ports yet. The builder must have all the sizes' conditions from the start, and decide none.
 Dataflow successor_of(const Dataflow& flow) {
-  Dataflow next{.folded_work = flow.folded_work, .fallbacks = flow.fallbacks, .sizes = flow.sizes, .states = flow.states};
+  Dataflow next{
+      .folded_work = flow.folded_work, .fallbacks = flow.fallbacks, .sizes = flow.sizes, .states = flow.states};
   next.sizes.settled = true;
   return next;
 }

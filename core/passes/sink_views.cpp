@@ -70,7 +70,8 @@ bool only_broadcasts(const Dataflow& flow, const FlowTensor& tensor) {
   bool plain = stage != nullptr;
   visit(plain ? stage->body : Expr(), [&](const Expr& part) {
     const auto* load = part.as<Load>();
-    plain = plain && (part.as<AxisValue>() == nullptr || as_varying_size(part)) && (load == nullptr || aligned_shape(flow, *stage, *load));
+    plain = plain && (part.as<AxisValue>() == nullptr || as_varying_size(part)) &&
+            (load == nullptr || aligned_shape(flow, *stage, *load));
   });
   return plain;
 }

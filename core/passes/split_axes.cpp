@@ -181,8 +181,9 @@ bool moves_along(const flow::Indexed& view, int dimension) {
 
 bool is_broadcast(const Dataflow& flow, TensorId id) {
   const auto* view = flow[id].as<flow::Indexed>();
-  return view != nullptr && std::ranges::any_of(std::views::iota(0, flow[id].rank()),
-                                                [&](int d) { return flow[id].shape[d] != 1 && !moves_along(*view, d); });
+  return view != nullptr && std::ranges::any_of(std::views::iota(0, flow[id].rank()), [&](int d) {
+           return flow[id].shape[d] != 1 && !moves_along(*view, d);
+         });
 }
 
 // A reshape that merges a dimension which its source broadcasts with one that it does not.

@@ -24,7 +24,8 @@ Dataflow use_reciprocals(const Dataflow& flow) {
       return builder.add(std::move(tensor));
     }
     const Array divisor = builder.array(binary->right->access.tensor);
-    if (typical_count(builder.definition(divisor)) * kLeastReuse > typical_count(tensor) || !binary->right->access.guards.empty()) {
+    if (typical_count(builder.definition(divisor)) * kLeastReuse > typical_count(tensor) ||
+        !binary->right->access.guards.empty()) {
       return builder.add(std::move(tensor));
     }
     Load factor = *binary->right;

@@ -28,8 +28,8 @@ std::optional<std::vector<int>> inverse_permutation(const Dataflow& flow, const 
 // Whether it is a slice that starts at a size that varies.
 bool has_varying_start(const FlowTensor& view);
 
-// The same element of a view's source, or of its base. There is none if a reshape on the way merges dimensions, or if an
-// index would need a size that varies.
+// The same element of a view's source, or of its base. There is none if a reshape on the way merges dimensions, or if
+// an index would need a size that varies.
 std::optional<Access> access_to_source(const Dataflow& flow, Access access);
 std::optional<Access> access_to_base(const Dataflow& flow, Access access);
 

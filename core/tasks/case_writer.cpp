@@ -88,7 +88,8 @@ std::string family_key(const Dag& dag) {
 
 std::vector<BufferId> CaseWriter::write(int size_case, const Graph& graph, const PlannedFlow& planned) {
   const Dataflow& flow = planned.flow;
-  current_ = {size_case, &graph, &planned, nodes_in(main_, graph), std::vector<BufferId>(planned.layout.storages.size())};
+  current_ = {size_case, &graph, &planned, nodes_in(main_, graph),
+              std::vector<BufferId>(planned.layout.storages.size())};
   for (const FlowPort& port : flow.watched) current_.names.try_emplace(port.tensor, port.name);
   // A branch's initializers come after the nodes of its condition, and may have the names of another branch's.
   for (const GraphValue& value : graph.values) {
@@ -153,7 +154,8 @@ BufferId CaseWriter::buffer(StorageId storage) {
 
   known = BufferId(program_.buffers.size());
   if (weights != weights_.end()) weights->second = known;
-  Buffer& added = program_.buffers.emplace_back(Buffer{name, Buffer::Kind::Temporary, tensor.dtype, bound_shape(tensor.shape)});
+  Buffer& added =
+      program_.buffers.emplace_back(Buffer{name, Buffer::Kind::Temporary, tensor.dtype, bound_shape(tensor.shape)});
   if (fixed != nullptr) {
     added.kind = Buffer::Kind::Constant;
     added.value = fixed->value;
@@ -165,7 +167,8 @@ BufferId CaseWriter::buffer(StorageId storage) {
 
 Argument CaseWriter::argument(const Location& location) {
   const Size& start = location.placement.offset;
-  return start.is_fixed() ? Argument{buffer(location.storage), start.fixed()} : Argument{buffer(location.storage), 0, start};
+  return start.is_fixed() ? Argument{buffer(location.storage), start.fixed()}
+                          : Argument{buffer(location.storage), 0, start};
 }
 
 // The indices are complete now, so the next call that uses their buffer checks them.
@@ -175,8 +178,12 @@ void CaseWriter::add_check(const FlowCheck& indices) {
   const Dims& shape = current_.planned->flow[indices.tensor].shape;
   const Dims& strides = place.placement.strides;
   const Dims allowed{indices.low, indices.high};
-  IndexCheck added{fmt::format("the {} node '{}'", node.op, node.name.empty() ? first_output(*current_.graph, node) : node.name),
-                   argument(place), bound_shape(shape), bound_shape(strides), {indices.low.low(), indices.high.high()}};
+  IndexCheck added{
+      fmt::format("the {} node '{}'", node.op, node.name.empty() ? first_output(*current_.graph, node) : node.name),
+      argument(place),
+      bound_shape(shape),
+      bound_shape(strides),
+      {indices.low.low(), indices.high.high()}};
   if (!is_fixed(shape) || !is_fixed(strides) || !is_fixed(allowed)) {
     added.varying_shape = shape;
     added.varying_strides = strides;

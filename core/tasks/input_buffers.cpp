@@ -16,7 +16,8 @@ TensorData spanned(const TensorData& value, int64_t offset, const Tensor& tensor
 }
 
 bool may_be(const Dims& dims, const Shape& shape) {
-  return std::ranges::equal(dims, shape, [](const Size& size, int64_t n) { return n >= size.low() && n <= size.high(); });
+  return std::ranges::equal(dims, shape,
+                            [](const Size& size, int64_t n) { return n >= size.low() && n <= size.high(); });
 }
 
 void carry_input(Program& program, BufferId input, const TensorData& value) {

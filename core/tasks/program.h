@@ -115,7 +115,7 @@ struct Program {
   // may be formulas. An output's Buffer::shape is the most of any case, and its formulas are those of the first.
   std::vector<SizeVariable> variables = {};
   std::vector<ProgramCase> cases = {};
-  std::vector<SizeValues> typical = {};  // the runs that tuning weighs, least work first; the program takes each
+  std::vector<SizeValues> typical = {};   // the runs that tuning weighs, least work first; the program takes each
   std::vector<ProgramState> states = {};  // a model of fixed sizes may have these too
 
   const Task& task(TaskId id) const { return tasks.at(id.index()); }

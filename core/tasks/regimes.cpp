@@ -109,8 +109,8 @@ std::optional<std::vector<AxisRole>> product_roles(const Dag& dag, const Stage& 
 class Divider {
  public:
   Divider(const Dag& dag, Runs runs) : dag_(dag), runs_(std::move(runs)) {
-    stage_ = &*std::ranges::max_element(
-        dag.stages, {}, [&](const Stage& stage) { return points_at(stage, runs_.back()->sizes); });
+    stage_ = &*std::ranges::max_element(dag.stages, {},
+                                        [&](const Stage& stage) { return points_at(stage, runs_.back()->sizes); });
     for (const Axis& axis : stage_->axes) units_ *= axis.varies() ? axis.size() : 1;
     std::ranges::stable_sort(runs_, {}, [&](const Run* run) { return work(*run); });
   }
@@ -119,7 +119,7 @@ class Divider {
 
   std::vector<Regime> regimes() const {
     const std::optional<std::vector<AxisRole>> roles = product_roles(dag_, *stage_);
-    if (!roles || work(*runs_.back()) < kLeastRealWork) return parted({1, runs_}, {kLeastParallelWork});
+    if (!roles || work(*runs_.back()) < kLeastRealWork) return serial_and_parallel();
     Regime single{has_one_row(*roles)};
     Regime rest{1 - single.when};
     for (const Run* run : runs_) (single.when.at(run->sizes) != 0 ? single : rest).runs.push_back(run);
@@ -130,6 +130,13 @@ class Divider {
   }
 
  private:
+  // The first is tuned at its least work, where the search is surest to wake no threads.
+  std::vector<Regime> serial_and_parallel() const {
+    std::vector<Regime> both = parted({1, runs_}, {kLeastParallelWork});
+    if (work(*runs_.front()) < kLeastParallelWork) both.front().runs.resize(1);
+    return both;
+  }
+
   // With one row a product reads each weight once, so memory bounds it and no tile helps.
   Size has_one_row(const std::vector<AxisRole>& roles) const {
     Size varying = 1;
@@ -190,7 +197,7 @@ Size batch_of(const Program& program) {
 
 // A schedule from a large batch may spread nothing else over the threads, so the batch is the smallest.
 const Run& representative(const Runs& runs, const Divider& divider, const Size& batch) {
-  double middle = 0;
+  double middle = 1e-6;  // of two that are as near, the larger shows more of the caches
   for (const Run* run : runs) middle += std::log(divider.work(*run)) / static_cast<double>(runs.size());
   return *std::ranges::min(runs, {}, [&](const Run* run) {
     return std::pair(batch.at(run->sizes), std::abs(std::log(divider.work(*run)) - middle));

@@ -27,8 +27,11 @@ Call call_at(Call call, std::span<const int64_t> values) {
     indices.indices = argument_at(indices.indices, values);
     if (indices.varying_allowed.empty()) continue;
     const Shape allowed = shape_at(indices.varying_allowed, values);
-    indices = {indices.node, indices.indices, shape_at(indices.varying_shape, values),
-               shape_at(indices.varying_strides, values), {allowed[0], allowed[1]}};
+    indices = {indices.node,
+               indices.indices,
+               shape_at(indices.varying_shape, values),
+               shape_at(indices.varying_strides, values),
+               {allowed[0], allowed[1]}};
   }
   return call;
 }
@@ -80,7 +83,8 @@ Result<int> case_at(const Program& program, std::span<const int64_t> values) {
     if (value >= variable.low && value <= variable.high) continue;
     return refuse("{}={} is outside its range, {}..{}", variable.name, value, variable.low, variable.high);
   }
-  const auto own = std::ranges::find_if(program.cases, [&](const ProgramCase& one) { return one.when.at(values) != 0; });
+  const auto own =
+      std::ranges::find_if(program.cases, [&](const ProgramCase& one) { return one.when.at(values) != 0; });
   if (own == program.cases.end()) return refuse("the model does not work at {}", sizes_text(program, values));
   for (const SizeCheck& needed : own->checks) {
     if (needed.holds.at(values) == 0) return refuse("at {}: {}", sizes_text(program, values), needed.text);
@@ -108,7 +112,8 @@ Result<SizeValues> sizes_of_inputs(const Program& program, const std::vector<Sha
     const Buffer& input = program.buffer(program.inputs[i]);
     if (shape_at(input.dims(), values) == shapes[i]) continue;
     return refuse("the input '{}' is {}{}, but its value is {}", input.name, dims_text(input.dims()),
-                  input.varying.empty() ? "" : fmt::format(" with {}", sizes_text(program, values)), shape_text(shapes[i]));
+                  input.varying.empty() ? "" : fmt::format(" with {}", sizes_text(program, values)),
+                  shape_text(shapes[i]));
   }
   if (const Result<int> found = case_at(program, values); !found) return found.refusal();
   return values;

@@ -52,10 +52,10 @@ std::string task_file_text(const std::vector<Task>& tasks) {
   std::string text = fmt::format(R"({{"format": {}, "tasks": [)", kFormat);
   for (const Task& task : tasks) {
     json entry{{"key", task.key},
-                     {"name", task.name},
-                     {"weight", task.weight},
-                     {"ops", task.ops},
-                     {"dag", dag_to_json(task.dag)}};
+               {"name", task.name},
+               {"weight", task.weight},
+               {"ops", task.ops},
+               {"dag", dag_to_json(task.dag)}};
     if (task.share != 1) entry["share"] = task.share;
     text += (&task == tasks.data() ? "\n" : ",\n") + entry.dump(-1, ' ', false, json::error_handler_t::replace);
   }

@@ -128,6 +128,7 @@ TEST(Registry, ABadKeyIsAClearError) {
       {"matmul(1,2,3,m=1)", "m is given twice"},
       {"matmul(1,2,3,const=C)", "has no input 'C'"},
       {"conv2d(1,2,2,1,1,5)", "does not fit"},
+      {"matmul(1..8,4,4)", "only a model's sizes can vary"},
       {"matmul(1000000,1000000,1)", "the limit is"},
       {std::string(32, 'a'), "no task has the key"}};
   for (const auto& fault : cases) {
@@ -150,11 +151,13 @@ TEST(TaskFile, LoadsInAFreshRegistryUnderTheStoredKeys) {
   Task task = workload_program(WorkloadRegistry().find("softmax(2,3)")).tasks[0];
   task.name = "matmul(2,2,2)";  // only a name: it must not replace the named workload
   task.weight = 3;
+  task.share = 0.25;
   task.ops = {"Softmax"};
   WorkloadRegistry fresh;
   const Program program = workload_program("loaded", load_task_file("\xEF\xBB\xBF" + task_file_text({task}), fresh));
   EXPECT_EQ(program.tasks.at(0).key, task.key);
   EXPECT_EQ(program.tasks[0].weight, 3);
+  EXPECT_EQ(program.tasks[0].runs(), 0.75);
   EXPECT_EQ(program.tasks[0].ops, task.ops);
   EXPECT_EQ(structural_key(fresh.find(task.key).dag), task.key);
   EXPECT_EQ(fresh.find("matmul(2,2,2)").dag.flops(), 16);
@@ -167,6 +170,7 @@ TEST(TaskFile, AFaultNamesItsTaskAndRegistersNothing) {
   forged["key"] = std::string(32, '0');
   const std::vector<std::pair<nlohmann::json, std::string>> cases{
       {forged, "task 2: its key is 0000"},
+      {{{"key", "matmul(1,1,1)"}, {"share", 0}}, "task 2: a share is above 0"},
       {{{"key", "nothing(1)"}}, "task 2: there is no workload 'nothing'"},
       {{{"key", "matmul(1,1,1)"}, {"weight", 1.5}}, "task 2: a weight is a whole number"}};
   for (const auto& fault : cases) {
