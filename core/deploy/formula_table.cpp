@@ -27,6 +27,7 @@ ts_operation operation_of(Kind kind) {
 
 ts_size FormulaTable::add(const Size& size) {
   if (size.is_fixed()) return {size.fixed()};
+  if (size.constant() != 0) return combine(Kind::Add, add(size - size.constant()), {size.constant()});
   if (const auto found = sizes_.find(size); found != sizes_.end()) return found->second;
   std::vector<ts_size> stack;
   for (const SizeStep& step : size.steps()) {

@@ -17,6 +17,8 @@
 
 namespace tilesmith::testing {
 
+inline bool has_numpy() { return std::filesystem::exists("/usr/lib/python3/dist-packages/numpy"); }
+
 class Export : public ::testing::Test {
  protected:
   std::filesystem::path path(const std::string& name) const { return folder_.path() / name; }

@@ -13,8 +13,6 @@ namespace {
 
 using ::testing::HasSubstr;
 
-bool has_numpy() { return std::filesystem::exists("/usr/lib/python3/dist-packages/numpy"); }
-
 TEST(BadIndex, IsReportedByEachKindOfNodeAndForgottenByTheNextRun) {
   constexpr int64_t kLong = 20'000;  // threads share such a check
   ModelBuilder model;

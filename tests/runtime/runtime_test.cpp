@@ -1,5 +1,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
@@ -122,6 +124,18 @@ TEST(Pages, LargeOnesAreZeroedAndStartOnAHugePage) {
   EXPECT_EQ(pages.data[pages.bytes - 1], 0);
   ts_unmap_pages(pages);
   EXPECT_EQ(ts_map_pages(int64_t{1} << 60).data, nullptr);
+}
+
+TEST(Pages, AReservationBeyondTheMachinesMemoryCostsOnlyThePagesThatAreTouched) {
+  const ts_pages pages = ts_reserve_pages(int64_t{1} << 39, true);
+  if (pages.data == nullptr) GTEST_SKIP() << "this system does not overcommit, or has few addresses";
+  constexpr int64_t kStretch = 8 << 20;
+  char* last = pages.data + pages.bytes - kStretch;
+  last[kStretch / 2] = 1;
+  std::vector<unsigned char> resident(kStretch / sysconf(_SC_PAGESIZE));
+  ASSERT_EQ(mincore(last, kStretch, resident.data()), 0);
+  EXPECT_EQ(std::ranges::count(resident, 1), 1);
+  ts_unmap_pages(pages);
 }
 
 TEST(Checksum, AddsUpOverPiecesAndNoticesEveryBit) {
