@@ -11,6 +11,7 @@
 #include "compute/varying.h"
 #include "sized_runs.h"
 #include "tasks/exposed.h"
+#include "tasks/input_buffers.h"
 #include "tasks/sized_program.h"
 
 namespace tilesmith {
@@ -95,6 +96,36 @@ TEST(VaryingSizes, AGroupNormOfAnImageOfAnySizeCopiesNothing) {
   const TensorData input = random_floats({1, 8, 5, 3}, 1);
   EXPECT_EQ(mismatch(Instance(program).run({input})[0], run_fixed(model, {{"height", 5}, {"width", 3}}, {input})[0]),
             "");
+}
+
+TEST(VaryingSizes, ALengthThatVariesDoesNotGoInnermostInThePlaceOfAFixedSize) {
+  ModelBuilder model;
+  const std::string angles = transpose(model, symbolic_input(model, "x", {"16", "length"}), {1, 0});
+  const std::string table = model.node("Cos", {model.node("Concat", {angles, angles}, {{"axis", int64_t{1}}})});
+  for (const char* name : {"query", "keys"}) {
+    model.output(model.node("Mul", {symbolic_input(model, name, {"3", "length", "32"}), table}));
+  }
+  const Program program = extract_program(model.import({.dim_ranges = {{"length", {1, 9}}}}));
+  EXPECT_EQ(program.calls.size(), 3);
+  for (const Tensor& tensor : program.task(program.calls.back().task).dag.tensors) EXPECT_EQ(tensor.steps().back(), 1);
+}
+
+TEST(VaryingSizes, AnIncompleteModelGivesTheTasksThatAreKnown) {
+  ModelBuilder model;
+  const std::string x = symbolic_input(model, "x", {"n", "8"});
+  model.output(model.node("NoSuchOperator", {model.node("MatMul", {x, model.weights({8, 8})})}));
+  const Program program = extract_program(model.import({.dim_ranges = {{"n", {0, 9}}}}));
+  EXPECT_THAT(call_ops(program), ElementsAre(Names{"MatMul"}));
+}
+
+TEST(VaryingSizes, ACarriedInputRepeatsToFillATasksOwnSizes) {
+  ModelBuilder model;
+  model.output(model.node("Gather", {model.weights({9, 4}), symbolic_input(model, "at", {"count"}, DType::Int64)}));
+  Program program = extract_program(model.import({.dim_ranges = {{"count", {1, 6}}}, .typical = {{"count", {5}}}}));
+  EXPECT_THROW(carry_inputs(program, {{"at", integers(Ints(7))}}), UserError);
+  carry_inputs(program, {{"at", integers({8, 3})}});
+  const std::vector<Tensor>& tensors = program.tasks.at(0).dag.tensors;
+  EXPECT_EQ(std::ranges::find(tensors, Role::Input, &Tensor::role)->table, integers({8, 3, 8, 3, 8}));
 }
 
 TEST(VaryingSizes, AFlatRowOfAnyLengthIsItsOwnMean) {
@@ -225,6 +256,14 @@ TEST(SizeCases, ShareTheirBuffersAndTheTasksOfOneFormula) {
     const std::vector inputs{random_floats({4, 8}, 1), random_floats({n, 8}, 2)};
     EXPECT_EQ(mismatch(Instance(program).run(inputs)[0], run_fixed(model, {{"n", n}}, inputs)[0]), "") << n;
   }
+}
+
+TEST(SizeCases, OneThatWouldChangeAnOutputsRankIsRefused) {
+  ModelBuilder model;
+  model.output(model.node("Squeeze", {model.node("Relu", {symbolic_input(model, "x", {"n", "3"})})}));
+  const Program program = extract_program(model.import({.dim_ranges = {{"n", {1, 5}}}, .typical = {{"n", {1}}}}));
+  EXPECT_THAT(case_at(program, SizeValues{1}).reason(), HasSubstr("rank"));
+  EXPECT_THAT(program.typical, ElementsAre(SizeValues{2}));
 }
 
 // One layer, as optimum exports it: four heads of 8, which share two of keys and values.
