@@ -57,16 +57,16 @@ Time peer_time(const BenchmarkResult& result, const KernelProfile& kernel) {
 Json json_of(const BenchmarkResult& result, const Program& program) {
   const StoredBenchmark& record = result.record;
   Json json{{"default_ms", result.default_time.ms},
-          {"tuned_ms", result.time.ms},
-          {"p50_ms", record.p50_ms},
-          {"p99_ms", record.p99_ms},
-          {"busy", record.busy},
-          {"peers", json_of(result.peers, program)},
-          {"default_time", to_json(result.default_time)},
-          {"time", to_json(result.time)},
-          {"speedup", to_json(result.speedup)},
-          {"target", record.platform.target},
-          {"threads", record.platform.threads}};
+            {"tuned_ms", result.time.ms},
+            {"p50_ms", record.p50_ms},
+            {"p99_ms", record.p99_ms},
+            {"busy", record.busy},
+            {"peers", json_of(result.peers, program)},
+            {"default_time", to_json(result.default_time)},
+            {"time", to_json(result.time)},
+            {"speedup", to_json(result.speedup)},
+            {"target", record.platform.target},
+            {"threads", record.platform.threads}};
   if (!record.sizes.empty()) json["at"] = record.sizes;
   for (const BenchmarkResult& point : result.by_size) json["sizes"].push_back(json_of(point, program));
   return json;
@@ -127,7 +127,8 @@ void print_sizes(const BenchmarkResult& whole) {
     Lines cells{to_text(point.record.sizes), brief_text(point.default_time), brief_text(point.time),
                 brief_text(point.speedup)};
     for (const PeerResult& peer : point.peers) {
-      cells.insert(cells.end(), {brief_text(peer.time), brief_text(peer.speedup), peer.record.matches ? "" : "DIFFERS"});
+      cells.insert(cells.end(),
+                   {brief_text(peer.time), brief_text(peer.speedup), peer.record.matches ? "" : "DIFFERS"});
     }
     table.add(cells);
   }

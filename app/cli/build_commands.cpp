@@ -15,9 +15,9 @@
 #include "session/check.h"
 #include "session/deployment.h"
 #include "session/precision.h"
+#include "session/size_options.h"
 #include "substitutes.h"
 #include "terminal.h"
-#include "session/size_options.h"
 
 namespace tilesmith::cli {
 namespace {
@@ -94,7 +94,7 @@ Json json_of(const ExportReport& report, const Model& model, const fs::path& fol
           {"weights_bytes", summary.weights_bytes},
           {"workspace_bytes", summary.workspace_bytes},
           {"state_bytes", summary.state_bytes},
- {"refused_sizes", refused},
+          {"refused_sizes", refused},
           {"cached_kernels", summary.cached_kernels},
           {"tasks", tasks}};
 }
@@ -172,7 +172,9 @@ void print_checks(const CheckReport& whole) {
     const auto add = [&](const std::vector<TensorCheck>& results, const std::string& against) {
       for (const TensorCheck& result : results) {
         Lines cells{result.name, against, fmt::format("{:.2g}", result.error), fmt::format("{:.2g}", result.allowed),
-                    !result.passed() ? result.fault : result.note.empty() ? "ok" : "ok " + result.note};
+                    !result.passed()      ? result.fault
+                    : result.note.empty() ? "ok"
+                                          : "ok " + result.note};
         if (!whole.by_size.empty()) cells.insert(cells.begin(), to_text(report.sizes));
         table.add(cells);
       }
@@ -276,8 +278,8 @@ int check_command(const Arguments& arguments) {
   for (const PeerCheck& peer : report.against_peers) {
     if (!peer.first_divergence) continue;
     if (peers_may_saturate(opened.model->program)) print_notice(arguments, kExactSums);
-    fail("{}: {} first differs at '{}', from {}: {}", source, peer_title(peer.name),
-         peer.first_divergence->name, node_text(*opened.model, peer.node), peer.first_divergence->fault);
+    fail("{}: {} first differs at '{}', from {}: {}", source, peer_title(peer.name), peer.first_divergence->name,
+         node_text(*opened.model, peer.node), peer.first_divergence->fault);
   }
   return 0;
 }

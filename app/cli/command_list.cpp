@@ -225,10 +225,13 @@ Option Command::models() const {
 
 void Command::bindings() const {
   group("Opening a model");
-  list("--shape", "NAME=1x3x224x224", "The shape of an input; a size may be a range, as in 1x3x32..960x32..960", a_.shapes);
+  list("--shape", "NAME=1x3x224x224", "The shape of an input; a size may be a range, as in 1x3x32..960x32..960",
+       a_.shapes);
   list("--dim", "NAME=N|LOW..HIGH", "The value of a symbolic size, or the range in which it varies", a_.dims);
-  list("--typical", "NAME=N,N,...", "The values of a varying size that tuning weighs [a spread over its range]", a_.typical);
-  list("--state", "OUTPUT=INPUT", "Keep an output for an input of the next run; * stands for the same text in both", a_.states);
+  list("--typical", "NAME=N,N,...", "The values of a varying size that tuning weighs [a spread over its range]",
+       a_.typical);
+  list("--state", "OUTPUT=INPUT", "Keep an output for an input of the next run; * stands for the same text in both",
+       a_.states);
   list("--const", "NAME=FILE", "Fix an input's value, from a .npy or .pb file", a_.constants);
   list("--start-at", "TENSOR", "Cut the graph, so that this tensor is an input", a_.start_at);
   list("--stop-at", "TENSOR", "Cut the graph, so that these tensors are its outputs", a_.stop_at);

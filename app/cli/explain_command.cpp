@@ -105,7 +105,7 @@ Json json_of(const Explanation& explanation, const Tried& tried) {
           {"total_ms", explanation.total.ms},
           {"most_to_gain_ms", explanation.most_to_gain.ms},
           {"busy", explanation.busy},
- {"at", explanation.sizes},
+          {"at", explanation.sizes},
           {"float32_fallbacks", to_json(explanation.fallbacks)},
           {"tasks", tasks}};
 }

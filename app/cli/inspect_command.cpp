@@ -18,11 +18,12 @@ Json json_of(const ImportedModel& model, ValueId value) {
   if (!value.valid()) return nullptr;
   const TensorId tensor = model.graph[value].tensor;
   Json json{{"name", model.graph[value].name},
-          {"dtype", tensor.valid() ? Json(to_string(model.flow[tensor].dtype)) : Json()},
-          {"shape", tensor.valid() ? Json(bound_shape(model.flow[tensor].shape)) : Json()},
-          {"constant", model.is_constant(value)}};
+            {"dtype", tensor.valid() ? Json(to_string(model.flow[tensor].dtype)) : Json()},
+            {"shape", tensor.valid() ? Json(bound_shape(model.flow[tensor].shape)) : Json()},
+            {"constant", model.is_constant(value)}};
   if (!tensor.valid() || is_fixed(model.flow[tensor].shape)) return json;
-  for (const Size& size : model.flow[tensor].shape) json["dims"].push_back(size.is_fixed() ? Json() : Json(size.text()));
+  for (const Size& size : model.flow[tensor].shape)
+    json["dims"].push_back(size.is_fixed() ? Json() : Json(size.text()));
   return json;
 }
 

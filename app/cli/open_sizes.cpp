@@ -20,19 +20,25 @@ std::string command_text(Words words) {
   return fmt::to_string(fmt::join(words, " "));
 }
 
-// The options with which one library would serve all usual sizes, if it opens with them.
-std::string ranges_text(const Model& model) {
-  RememberedSizes sizes = guess_ranges(model, model.imported->unbound);
-  if (!model.options.bindings.states.empty()) sizes.states.clear();
-  if ((sizes.dim_ranges.empty() && sizes.shape_ranges.empty()) || !opens_with(model, sizes)) return {};
-  return fmt::format(", or let them vary with {}", command_text(size_words(sizes)));
+std::string proposal_text(const Arguments& arguments, const RememberedSizes& sizes, const std::string& otherwise = {}) {
+  const Words added = size_words(sizes);
+  Words words = arguments.words;
+  words.insert(std::ranges::find(words, "--"), added.begin(), added.end());
+  return fmt::format("It opens with these sizes, for example; put in the ones that you will use{}:\n  {}",
+                     otherwise.empty() ? "" : ", or let them vary with " + otherwise, command_text(words));
 }
 
 // A command that works, or why none would.
 std::optional<std::string> outlook(const Arguments& arguments, const std::vector<ModelPtr>& models) {
+  const std::optional<RememberedSizes> ranges = models.size() == 1 ? working_ranges(*models.front()) : std::nullopt;
+  const ImportOptions& given = models.front()->options.bindings;
+  if (ranges && !(given.dim_ranges.empty() && given.shape_ranges.empty() && given.states.empty())) {
+    return proposal_text(arguments, *ranges);
+  }
   GuessedSizes all;
   for (const ModelPtr& model : models) {
     std::optional<GuessedSizes> sizes = guess_sizes(*model, all.dims);
+    if (ranges && !(sizes && sizes->unsupported.empty())) return proposal_text(arguments, *ranges);
     if (!sizes) return std::nullopt;
     if (!sizes->unsupported.empty() && !arguments.partial) {
       return fmt::format("With usual sizes, {} also uses what Tilesmith does not support:\n  {}", model->source,
@@ -43,11 +49,7 @@ std::optional<std::string> outlook(const Arguments& arguments, const std::vector
       if (all.shapes.try_emplace(input, shape).first->second != shape) return std::nullopt;
     }
   }
-  const Words added = size_words({all.dims, all.shapes});
-  Words words = arguments.words;
-  words.insert(std::ranges::find(words, "--"), added.begin(), added.end());
-  return fmt::format("It opens with these sizes, for example; put in the ones that you will use{}:\n  {}",
-                     models.size() == 1 ? ranges_text(*models.front()) : "", command_text(words));
+  return proposal_text(arguments, {all.dims, all.shapes}, ranges ? command_text(size_words(*ranges)) : "");
 }
 
 }  // namespace

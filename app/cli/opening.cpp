@@ -12,9 +12,9 @@
 #include "open_sizes.h"
 #include "session/cut_offers.h"
 #include "session/precision.h"
+#include "session/size_options.h"
 #include "session/typed_value.h"
 #include "terminal.h"
-#include "session/size_options.h"
 
 namespace tilesmith::cli {
 namespace {

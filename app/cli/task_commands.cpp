@@ -12,9 +12,9 @@
 #include "opening.h"
 #include "session/extension.h"
 #include "session/overview.h"
+#include "session/size_options.h"
 #include "tasks/task_file.h"
 #include "terminal.h"
-#include "session/size_options.h"
 
 namespace tilesmith::cli {
 namespace {
@@ -46,7 +46,11 @@ Json sizes_json(const std::vector<ModelPtr>& models) {
     for (const SizeVariable& size : model->program.variables) {
       std::set<int64_t> typical;
       for (const SizeValues& values : model->program.typical) typical.insert(values[size.number]);
-      list.push_back({{"model", model->name()}, {"name", size.name}, {"low", size.low}, {"high", size.high}, {"typical", typical}});
+      list.push_back({{"model", model->name()},
+                      {"name", size.name},
+                      {"low", size.low},
+                      {"high", size.high},
+                      {"typical", typical}});
     }
   }
   return list;
@@ -65,16 +69,20 @@ void print_sizes(const Json& sizes) {
 }
 
 void print_tasks(const Overview& overview, const std::vector<size_t>& shown) {
-  const bool varies = !std::ranges::all_of(overview.tasks, [](const TaskRow& row) { return row.sizes.empty(); });
+  // A regime has its sizes in its name.
+  const auto sizes_text = [](const TaskRow& row) { return row.family.empty() ? to_text(row.sizes) : ""; };
+  const auto title = [&](const char* text, const auto& cell) {
+    return std::ranges::all_of(shown, [&](size_t i) { return cell(overview.tasks[i]).empty(); }) ? "" : text;
+  };
   Table table({"key", "task", "arithmetic", ">weight", ">work", ">share", ">time", ">speed-up", ">trials", "schedule",
-               varies ? "regime" : "", varies ? "tuned at" : ""});
+               title("regime", regime_text), title("tuned at", sizes_text)});
   for (const size_t position : shown) {
     const TaskRow& row = overview.tasks[position];
     table.add({row.key.substr(0, 8), row.name, std::string(to_string(row.arithmetic.value())),
                fmt::to_string(row.weight), work_text(row.flops, row.arithmetic.value()),
                fmt::format("{:.1f}%", 100 * row.share), brief_text(row.time), brief_text(row.speedup),
                fmt::to_string(row.standing.trials), std::string(to_string(row.status)), regime_text(row),
- row.family.empty() ? to_text(row.sizes) : ""});  // a regime has them in its name
+               sizes_text(row)});
   }
   if (!shown.empty()) table.print();
 
@@ -128,7 +136,7 @@ int tasks_command(const Arguments& arguments) {
                 {"estimated_ms", overview.estimate.ms},
                 {"estimate", to_json(overview.estimate)},
                 {"float32_fallbacks", to_json(overview.float_nodes)},
- {"sizes", sizes_json(models)}});
+                {"sizes", sizes_json(models)}});
     return 0;
   }
   print_tasks(overview, shown);

@@ -221,8 +221,8 @@ Json json_of(const TuneProgress& progress, const Overview& overview, const Outlo
     tasks.push_back({{"key", task.key},
                      {"name", task.name},
                      {"weight", task.weight},
- {"runs", task.runs()},
- {"sizes", row.sizes},
+                     {"runs", task.runs()},
+                     {"sizes", row.sizes},
                      {"flops", static_cast<int64_t>(task.flops)},
                      {"trials", standing.trials},
                      {"new_trials", task.new_trials},
@@ -268,7 +268,10 @@ int tune_command(const Arguments& arguments) {
   }
   const auto skipped = std::ranges::count(progress.tasks, TaskState::Skipped, &TaskProgress::state);
   if (skipped > 0 && arguments.tuning.only.empty()) {
-    print_notice(arguments, fmt::format("Left out {} with little weight at the typical sizes; a long budget or --only tunes those.", counted(skipped, "task")));
+    print_notice(
+        arguments,
+        fmt::format("Left out {} with little weight at the typical sizes; a long budget or --only tunes those.",
+                    counted(skipped, "task")));
   }
   const Overview overview = model_overview(session, models);
   if (arguments.json) {

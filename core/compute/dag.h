@@ -40,8 +40,8 @@ struct Tensor {
   Role role = Role::Temporary;
   DType dtype = DType::Float32;
   Shape shape;
-  Strides strides;   // never negative; row-major if left empty in add_tensor
-  TensorData table;  // for Role::Table
+  Strides strides;                                // never negative; row-major if left empty in add_tensor
+  TensorData table;                               // for Role::Table
   Dims varying_shape = {}, varying_strides = {};  // both are empty unless one varies
   bool shared = false;  // a constant that tasks for other sizes read too, so that its packing must not depend on sizes
 

@@ -29,8 +29,8 @@ bool is_stretched(const FlowBuilder& builder, const Size& size, const Size& othe
   const FlowSizes& known = builder.flow().sizes;
   const Size is_one = equal(size, 1);
   if (known.settled || builder.holds(at_most(is_one, equal(other, 1))) || !builder.decide(is_one)) return false;
-  // Array::broadcast needs the constant 1, which a tensor gets only if this was known when it was added.
-  if (!follows(is_one, known.assumed)) throw Undecided{is_one};
+  // Array::broadcast needs the constant 1, which a tensor is sure to get only if this is known from the start.
+  if (std::ranges::find(known.assumed, is_one) == known.assumed.end()) throw Undecided{is_one};
   return true;
 }
 

@@ -7,7 +7,6 @@
 #include "codegen/code_sites.h"
 #include "inspect/schedule_report.h"
 #include "loops/lower.h"
-#include "compute/varying.h"
 
 namespace tilesmith {
 namespace {
@@ -94,21 +93,22 @@ std::string sums_text(const KernelPart& part) {
 
 }  // namespace
 
-std::vector<KernelPhase> break_down(const Dag& dag, const Steps& steps, const Target& target, const std::vector<PhaseSamples>& samples,
-                                    const Time& whole) {
+std::vector<KernelPhase> break_down(const Dag& dag, const Steps& steps, const Target& target,
+                                    const std::vector<PhaseSamples>& samples, const Time& whole) {
   double seconds = 0;
   for (const PhaseSamples& phase : samples) seconds += phase.seconds;
   if (!(seconds > 0)) return {};
-  const State state = *apply_steps(at_bound(dag), steps);
-  const ir::Kernel kernel = *lower(dag, steps);
+  const State state = *apply_steps_at_bound(dag, steps);
+  const ir::Kernel kernel = lower(state);
   if (samples.size() != kernel.run.phases.size()) fail("the runner sampled another kernel");
   const std::vector<std::vector<int>> sites = sites_by_byte(kernel, target);
   std::vector<KernelPhase> phases;
   for (size_t i = 0; i < samples.size(); ++i) {
     const ir::Phase& code = kernel.run.phases[i];
     const double share = samples[i].seconds / seconds;
-    KernelPhase& phase = phases.emplace_back(KernelPhase{owner_of(state, code.sites, 0).name, code.items().typical(), share,
-                                                         estimated_time(share * whole.ms), samples[i].thread_use});
+    KernelPhase& phase =
+        phases.emplace_back(KernelPhase{owner_of(state, code.sites, 0).name, code.items().typical(), share,
+                                        estimated_time(share * whole.ms), samples[i].thread_use});
     phase.parts = parts_of(phase, tally(state, code, sites[i], samples[i].offsets));
   }
   return phases;

@@ -10,8 +10,8 @@
 
 #include "inspect/timing.h"
 #include "runner/observations.h"
-#include "target/target.h"
 #include "schedule/steps.h"
+#include "target/target.h"
 
 namespace tilesmith {
 

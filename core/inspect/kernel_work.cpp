@@ -24,7 +24,9 @@ double operations_of(const ir::Phase& phase, const ir::Compute& compute) {
       op == Op::Abs) {
     return 0;
   }
-  const double each = op == Op::DotNibbles ? 8 : op == Op::MulAdd ? 2 : std::min(MachineModel::instructions(op), kMostOperations);
+  const double each = op == Op::DotNibbles ? 8
+                      : op == Op::MulAdd   ? 2
+                                           : std::min(MachineModel::instructions(op), kMostOperations);
   // A vector holds more of a narrow type than of the floats that the ceiling is timed with.
   const double width = std::min(1.0, static_cast<double>(byte_size(dtype)) / sizeof(float));
   return each * width * phase.registers[compute.result.index()].lanes;

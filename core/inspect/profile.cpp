@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <tuple>
 
+#include "deploy/size_survey.h"
 #include "inspect/units.h"
 #include "measure/disturbance.h"
 #include "measure/measurer.h"
 #include "search/space.h"
-#include "deploy/size_survey.h"
 #include "tasks/sized_program.h"
 
 namespace tilesmith {
@@ -47,14 +47,14 @@ std::vector<double> turns_ms(const Program& program, size_t task, const ModelTim
 StoredBenchmark record_of(const std::vector<ModelTiming>& timings, const std::vector<Steps>& chosen,
                           const Target& target) {
   return {.platform = platform_of(target),
-       .schedules = schedules_digest(chosen),
-       .default_ms = timings.size() > 1 ? in_ms(timings.front().turn_seconds) : std::vector<double>(),
-       .chosen_ms = in_ms(timings.back().turn_seconds),
-       .default_p50_ms = timings.front().seconds * 1e3,
-       .p50_ms = timings.back().seconds * 1e3,
-       .p99_ms = std::max(percentile(timings.back().samples, 0.99), timings.back().seconds) * 1e3,
-       .busy = std::ranges::any_of(timings, was_busy),
-       .created = unix_seconds()};
+          .schedules = schedules_digest(chosen),
+          .default_ms = timings.size() > 1 ? in_ms(timings.front().turn_seconds) : std::vector<double>(),
+          .chosen_ms = in_ms(timings.back().turn_seconds),
+          .default_p50_ms = timings.front().seconds * 1e3,
+          .p50_ms = timings.back().seconds * 1e3,
+          .p99_ms = std::max(percentile(timings.back().samples, 0.99), timings.back().seconds) * 1e3,
+          .busy = std::ranges::any_of(timings, was_busy),
+          .created = unix_seconds()};
 }
 
 // The typical ones and `own`, with the least work first.

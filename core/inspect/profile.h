@@ -1,10 +1,10 @@
 // Where a model's time goes, and how near each kernel comes to the machine's ceilings.
 #pragma once
 
+#include <functional>
 #include <stop_token>
 #include <string>
 #include <vector>
-#include <functional>
 
 #include "deploy/loaded_model.h"
 #include "inspect/benchmark.h"

@@ -6,6 +6,9 @@
 #include <numeric>
 
 #include "base/cancel.h"
+#include "compute/dag_json.h"
+#include "compute/varying.h"
+#include "deploy/kernels.h"
 #include "inspect/kernel_work.h"
 #include "inspect/narrow_types.h"
 #include "inspect/units.h"
@@ -14,8 +17,6 @@
 #include "measure/measurer.h"
 #include "records/records.h"
 #include "target/dot_products.h"
-#include "compute/dag_json.h"
-#include "compute/varying.h"
 #include "tasks/input_buffers.h"
 
 namespace tilesmith {
@@ -102,6 +103,10 @@ Roofline time_roofline(Subject subject, const Steps& steps, Measurer& measurer, 
   const DotProduct* dot = ceiling_of(subject.task.dag, work, measurer.target());
   subject.bare = {measurer.target().lanes(), work.bytes, work.items, dot != nullptr ? dot - dot_products().data() : -1,
                   arithmetic == ArithmeticKind::Float64};
+  if (varies(subject.task.dag)) {  // what ships also has a buffer of sizes
+    const ir::Kernel shipped = lower_steps(subject.task.dag, steps, subject.task.name);
+    subject.bare.bytes.resize(shipped.run_uses.size() + shipped.prepared_bytes.size());
+  }
   const Measurement timed = measurer.compare(subject, {steps}, kTurns, stop).front();
   throw_if_stopped(stop);
   if (!timed.ok()) fail("{} could not be timed: {}", subject.task.name, timed.reason);

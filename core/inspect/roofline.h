@@ -6,11 +6,11 @@
 
 #include <cstdint>
 #include <nlohmann/json_fwd.hpp>
+#include <span>
 #include <stop_token>
 #include <string>
 #include <string_view>
 #include <vector>
-#include <span>
 
 #include "compute/arithmetic_kind.h"
 #include "inspect/timing.h"

@@ -9,6 +9,7 @@
 #include "base/overloaded.h"
 #include "codegen/compile.h"
 #include "compute/arithmetic_kind.h"
+#include "compute/varying.h"
 #include "cost/estimate.h"
 #include "inspect/assembly.h"
 #include "inspect/line_code.h"
@@ -16,7 +17,6 @@
 #include "loops/lower.h"
 #include "schedule/prefetches.h"
 #include "schedule/text.h"
-#include "compute/varying.h"
 
 namespace tilesmith {
 namespace {
@@ -135,9 +135,9 @@ void add_code(const Dag& dag, const ir::Kernel& kernel, std::string_view assembl
   int64_t arguments = 0;
   for (const TensorId argument : dag.arguments()) arguments += dag.tensor(argument).span_bytes();
   facts.push_back({"Arguments", bytes_text(static_cast<double>(arguments))});
-  facts.push_back(
-      {"Scratch", fmt::format("{} shared, {} a thread", bytes_text(static_cast<double>(kernel.run.scratch_bytes.typical())),
-                              bytes_text(static_cast<double>(kernel.run.local_bytes)))});
+  facts.push_back({"Scratch", fmt::format("{} shared, {} a thread",
+                                          bytes_text(static_cast<double>(kernel.run.scratch_bytes.typical())),
+                                          bytes_text(static_cast<double>(kernel.run.local_bytes)))});
   const AssemblyCounts counts = count_instructions(assembly);
   std::string spills = fmt::to_string(counts.whole.spills);
   if (const auto& hot = counts.hot_loop) {

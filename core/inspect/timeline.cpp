@@ -92,7 +92,7 @@ std::string summary_text(const Timeline& timeline) {
   if (timeline.calls.empty()) return "The model has no calls.";
   const std::vector<double>& use = timeline.thread_use;
   return fmt::format("{} run took {}{}; untraced, a run takes {}. Its {} worked for {:.0f}% of it.",
- timeline.sizes.empty() ? "This" : fmt::format("At {}, this", to_text(timeline.sizes)),
+                     timeline.sizes.empty() ? "This" : fmt::format("At {}, this", to_text(timeline.sizes)),
                      brief_text(timeline.traced),
                      timeline.trace.runs > 1 ? fmt::format(", the median of {}", timeline.trace.runs) : "",
                      brief_text(timeline.time), use.size() == 1 ? "thread" : fmt::format("{} threads", use.size()),
@@ -104,8 +104,8 @@ std::string summary_text(const ModelMemory& memory) {
   return fmt::format(
       "It needs {}: {} of weights, {}{} of workspace with at most {} in use, {} of the threads' scratch, and {} of "
       "inputs and outputs.",
-      size(memory.total()), size(memory.weights), memory.state > 0 ? size(memory.state) + " of state when full, " : "", size(memory.workspace), size(memory.peak_live), size(memory.threads),
-      size(memory.callers));
+      size(memory.total()), size(memory.weights), memory.state > 0 ? size(memory.state) + " of state when full, " : "",
+      size(memory.workspace), size(memory.peak_live), size(memory.threads), size(memory.callers));
 }
 
 Json to_json(const Timeline& timeline) {

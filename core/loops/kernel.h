@@ -33,7 +33,7 @@ struct Memory {
   Scope scope = Scope::Argument;
   int64_t place = 0;
   TensorData table;
-  bool aligned = false;  // it starts at a multiple of 64 bytes, and the bytes up to the next one may be read
+  bool aligned = false;     // it starts at a multiple of 64 bytes, and the bytes up to the next one may be read
   Size varying_place = {};  // in the scratch, the formula of `place`, if it varies
 
   Size start() const { return varying_place.is_fixed() ? place : varying_place; }

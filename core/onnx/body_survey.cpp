@@ -38,7 +38,7 @@ class Survey {
     }
   }
 
-  std::vector<Finding> findings;
+  std::vector<ImportFinding> findings;
 
  private:
   void add_graph(const onnx::GraphProto& graph, const Scope& scope, const IsData& is_outer_data) {
@@ -102,8 +102,8 @@ class Survey {
 
 bool reads_values(const std::string& op) { return op != "Shape" && op != "Size" && op != "SequenceLength"; }
 
-std::vector<Finding> survey_bodies(const NodeProto& node, const Scope& scope, const Functions& functions,
-                                   const TensorSource& source, const IsData& is_data) {
+std::vector<ImportFinding> survey_bodies(const NodeProto& node, const Scope& scope, const Functions& functions,
+                                         const TensorSource& source, const IsData& is_data) {
   Survey survey(functions, source);
   survey.add_graphs_of(node, scope, is_data);
   return std::move(survey.findings);

@@ -20,7 +20,8 @@ bool reads_values(const std::string& op);
 
 // `is_data` says whether a value of `scope` depends on the values of the model's inputs. Only nodes that the graphs'
 // outputs need are judged.
-std::vector<Finding> survey_bodies(const onnx::NodeProto& node, const Scope& scope, const Functions& functions,
-                                   const TensorSource& source, const std::function<bool(const std::string&)>& is_data);
+std::vector<ImportFinding> survey_bodies(const onnx::NodeProto& node, const Scope& scope, const Functions& functions,
+                                         const TensorSource& source,
+                                         const std::function<bool(const std::string&)>& is_data);
 
 }  // namespace tilesmith

@@ -92,7 +92,7 @@ class Cases {
 
   // Adds an outcome, or else smaller parts. Gives the inputs to fix.
   std::vector<std::string> attempt(SizePart part) {
-    Attempt result;
+    ImportAttempt result;
     try {
       const auto own = [&](const SizeVariable& variable) { return Size::of(part.variables[variable.number]); };
       result = attempt_import(job_, inputs_.with(own), part.assumed);

@@ -9,16 +9,16 @@
 
 namespace tilesmith {
 
-struct Finding {
+struct ImportFinding {
   std::string cause;
   std::string place;  // the node or value that has it
 };
 
 class Findings {
  public:
-  void add(Finding finding) { entries_.push_back({std::move(finding)}); }  // it always counts
-  void add_for_node(int node, Finding finding) { entries_.push_back({std::move(finding), node}); }
-  void add_for_value(ValueId value, Finding finding) { entries_.push_back({std::move(finding), -1, value}); }
+  void add(ImportFinding finding) { entries_.push_back({std::move(finding)}); }  // it always counts
+  void add_for_node(int node, ImportFinding finding) { entries_.push_back({std::move(finding), node}); }
+  void add_for_value(ValueId value, ImportFinding finding) { entries_.push_back({std::move(finding), -1, value}); }
   // The node could be lowered if these inputs of the model were fixed.
   void add_inputs_to_fix(int node, const std::vector<std::string>& names);
   // Besides the inputs of its node: the condition that chose its branch, say.
@@ -30,7 +30,7 @@ class Findings {
 
  private:
   struct Entry {
-    Finding finding;
+    ImportFinding finding;
     int node = -1;
     ValueId value;
   };

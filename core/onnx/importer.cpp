@@ -47,7 +47,7 @@ class Importer {
         builder_(model_.flow),
         needed_(model_.flow, job.options, job.progress) {}
 
-  Attempt run(const BoundInputs& inputs, std::vector<Size> assumed) && {
+  ImportAttempt run(const BoundInputs& inputs, std::vector<Size> assumed) && {
     model_.flow.sizes.assumed = std::move(assumed);
     model_.flow.sizes.model_varies = !inputs.variables.empty() || !inputs.states.empty();
     try {
@@ -246,7 +246,7 @@ class Importer {
     const auto is_data = [&](const std::string& name) {
       return scope.find(name) != nullptr && data_.contains(*scope.find(name));
     };
-    for (Finding& finding : survey_bodies(proto, scope, functions_, source_, is_data)) {
+    for (ImportFinding& finding : survey_bodies(proto, scope, functions_, source_, is_data)) {
       findings_.add_for_node(next_node(), std::move(finding));
     }
     const std::vector<std::string_view> names = names_read(proto);
@@ -449,7 +449,7 @@ class Importer {
 
 }  // namespace
 
-Attempt attempt_import(const ImportJob& job, const BoundInputs& inputs, std::vector<Size> assumed) {
+ImportAttempt attempt_import(const ImportJob& job, const BoundInputs& inputs, std::vector<Size> assumed) {
   return Importer(job).run(inputs, std::move(assumed));
 }
 

@@ -22,7 +22,7 @@ struct ImportJob {
 };
 
 // One walk over the model.
-struct Attempt {
+struct ImportAttempt {
   ImportedModel model;  // with no name, path, variables or cases yet
   // With any, the model is of no use: it must be imported again with these inputs' values as constants.
   std::vector<std::string> inputs_to_fix;
@@ -32,6 +32,6 @@ struct Attempt {
 };
 
 // For the runs that meet the `assumed` conditions. Throws UserError, which does not name the model.
-Attempt attempt_import(const ImportJob& job, const BoundInputs& inputs, std::vector<Size> assumed);
+ImportAttempt attempt_import(const ImportJob& job, const BoundInputs& inputs, std::vector<Size> assumed);
 
 }  // namespace tilesmith

@@ -48,7 +48,8 @@ std::vector<SizePart> pieces(const SizePart& part, const Size& condition) {
   if (const auto turns = turning_points(condition, kMostTurns); turns && !turns->empty()) {
     return cut_at(part, condition.variables().front().number, *turns);
   }
-  if (const std::optional<SizeVariable> variable = variable_to_pin(part, condition)) {
+  const bool is_open = !follows(condition, part.assumed) && !follows(1 - condition, part.assumed);
+  if (const std::optional<SizeVariable> variable = is_open ? variable_to_pin(part, condition) : std::nullopt) {
     return cut_at(part, variable->number, {variable->low + 1});
   }
   std::vector<SizePart> parts = {part, part};

@@ -101,7 +101,7 @@ class SizeTies {
     });
     try {
       for (std::vector<Size> assumed; std::ssize(assumed) < kMostProbes;) {
-        Attempt attempt = attempt_import(job_, wide, assumed);
+        ImportAttempt attempt = attempt_import(job_, wide, assumed);
         if (!attempt.undecided) return std::move(attempt.model.flow);
         assumed.push_back(attempt.undecided->at(values) == 1 ? *attempt.undecided : 1 - *attempt.undecided);
       }

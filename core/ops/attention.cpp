@@ -5,11 +5,11 @@
 #include <cmath>
 
 #include "ops/families.h"
-#include "ops/size_needs.h"
-#include "ops/rotary.h"
 #include "ops/formulas.h"
 #include "ops/index_range.h"
 #include "ops/operands.h"
+#include "ops/rotary.h"
+#include "ops/size_needs.h"
 
 namespace tilesmith {
 namespace {
@@ -127,7 +127,7 @@ void attention(OpContext& op) {
   const Array v = with_past(op, kValue, kPastValue);
   const Array product = grouped_scores(op, q, k, v);
   const auto head_size = [&] { return q.shape[3].fixed(); };
-  const double scale = op.has("scale")               ? op.real("scale")
+  const double scale = op.has("scale")             ? op.real("scale")
                        : q.dtype == DType::Float64 ? 1 / std::sqrt(static_cast<double>(head_size()))
                                                    : 1 / std::sqrt(static_cast<float>(head_size()));
   const Array scaled = op.map("scale", {product}, [&](const Elements& e) { return e[0] * scale; });

@@ -130,7 +130,8 @@ RoundedRows rounded_rows(OpContext& op, const Array& a, const Blocking& form, bo
 Array block_product(OpContext& op, const Array& a, const BlockWeights& weights) {
   const Blocking form(fixed_shape(weights.packed.shape));
   const auto read = op.definition(weights.packed).as<flow::Fixed>()->value;
-  const Array nibbles = op.deferred_constant(DType::Int32, form.weight_shape(), [=] { return weight_words(read(), form); });
+  const Array nibbles =
+      op.deferred_constant(DType::Int32, form.weight_shape(), [=] { return weight_words(read(), form); });
   const Array scales = in_panels(op, weights.scales, form);
   const std::optional<Array> zeros =
       weights.zero_points ? std::optional(in_panels(op, *weights.zero_points, form)) : std::nullopt;

@@ -127,8 +127,8 @@ void matmul_n_bits(OpContext& op) {
   if (op.has_input(3)) zero = op.transpose(zero_points(op, columns, blocks, bits), {1, 0});
   const bool in_integers = sums_integers(op, bits);
   if (in_integers && zero) zero = cast_array(op, *zero, DType::Float32);
-  const Array product =
-      in_integers ? block_product(op, a, {b, scales, zero}) : matmul_product(op, a, real_weights(op, bits, scales, zero));
+  const Array product = in_integers ? block_product(op, a, {b, scales, zero})
+                                    : matmul_product(op, a, real_weights(op, bits, scales, zero));
   if (!op.has_input(5)) return op.set_output(product);
   require_shape(op, op.float_input(5), {columns}, "the bias");
   op.set_output(op.map("bias", {product, op.input(5)}, [](const Elements& e) { return e[0] + e[1]; }));

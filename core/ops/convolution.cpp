@@ -72,7 +72,8 @@ void set_with_bias(OpContext& op, const Array& sums) {
 bool has_non_finite(const OpContext& op, const Array& weights) {
   const FlowTensor& tensor = op.definition(weights);
   const Array stored = tensor.keeps_narrow ? op.array(tensor.operands().front()) : weights;
-  const std::optional<TensorData> values = stored.size().high() <= kMostInspectedWeights ? op.known(stored) : std::nullopt;
+  const std::optional<TensorData> values =
+      stored.size().high() <= kMostInspectedWeights ? op.known(stored) : std::nullopt;
   for (int64_t i = 0; values && i < values->size(); ++i) {
     if (!std::isfinite(values->real_at(i))) return true;
   }
@@ -220,7 +221,7 @@ Window transposed_window(OpContext& op, const Array& image, const Shape& kernel)
       const Size total = max(full - axis.output, 0);
       axis.before = auto_pad == "SAME_UPPER" ? floor_div(total, 2) : ceil_div(total, 2);
     }
-    require_at_most(op, 1, axis.input == 0 ? 0 : axis.output, "an input of shape {} leaves no output",
+    require_at_most(op, 1, op.decide(at_most(axis.input, 0)) ? 0 : axis.output, "an input of shape {} leaves no output",
                     dims_text(image.shape));
   }
   return window;

@@ -2,9 +2,9 @@
 #include "ops/activations.h"
 #include "ops/casts.h"
 #include "ops/families.h"
-#include "ops/size_needs.h"
 #include "ops/formulas.h"
 #include "ops/operands.h"
+#include "ops/size_needs.h"
 
 namespace tilesmith {
 namespace {
@@ -38,10 +38,9 @@ void image_scaler(OpContext& op) {
   const int64_t channels = x.shape[1].fixed();
   const auto bias = op.get<std::vector<float>>("bias", std::vector<float>(channels));
   if (std::ssize(bias) != channels) fail("there are {} biases for {} channels", bias.size(), channels);
-  op.set_output(
-      op.map("image_scaler",
-             {x, cast_array(op, op.constant(TensorData::of(DType::Float32, {channels, 1, 1}, bias)), x.dtype)},
-             [&](const Elements& e) { return e[0] * op.real("scale", 1) + e[1]; }));
+  op.set_output(op.map(
+      "image_scaler", {x, cast_array(op, op.constant(TensorData::of(DType::Float32, {channels, 1, 1}, bias)), x.dtype)},
+      [&](const Elements& e) { return e[0] * op.real("scale", 1) + e[1]; }));
 }
 
 // The border is left, top, right and bottom. A `scale` of height and width overrides the last two.

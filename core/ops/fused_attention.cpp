@@ -66,7 +66,8 @@ Array attended(OpContext& op, const Heads& heads, const ScoreInputs& inputs, con
   require_same_type({q, k, v});
   require_shape(op, k, {q.shape[0], q.shape[1], k.shape[2], q.shape[3]}, "the keys");
   require_shape(op, v, {q.shape[0], q.shape[1], k.shape[2], v.shape[3]}, "the values");
-  const double scale = op.real("scale", 0) != 0 ? op.real("scale") : 1 / std::sqrt(static_cast<double>(q.shape[3].fixed()));
+  const double scale =
+      op.real("scale", 0) != 0 ? op.real("scale") : 1 / std::sqrt(static_cast<double>(q.shape[3].fixed()));
   const Array product = matmul_product(op, q, op.transpose(k, {0, 1, 3, 2}));
   Array scores = op.map("scale", {product}, [&](const Elements& e) { return e[0] * scale; });
   if (inputs.bias && op.has_input(*inputs.bias)) {

@@ -2,10 +2,10 @@
 #include <algorithm>
 
 #include "ops/families.h"
-#include "ops/size_needs.h"
 #include "ops/formulas.h"
 #include "ops/index_range.h"
 #include "ops/operands.h"
+#include "ops/size_needs.h"
 #include "ops/window.h"
 
 namespace tilesmith {
@@ -99,7 +99,8 @@ Selection select_slices(OpContext& op) {
   const int64_t depth = indices.shape.back().fixed();
   const int outer = indices.rank() - 1;
   if (batch < 0 || batch > outer || batch + depth > x.rank() ||
-      !op.unify_shapes({x.shape.begin(), x.shape.begin() + batch}, {indices.shape.begin(), indices.shape.begin() + batch})) {
+      !op.unify_shapes({x.shape.begin(), x.shape.begin() + batch},
+                       {indices.shape.begin(), indices.shape.begin() + batch})) {
     fail("indices of shape {} do not fit data of shape {}", dims_text(indices.shape), dims_text(x.shape));
   }
   const auto inner = x.shape.begin() + batch + depth;
@@ -254,7 +255,8 @@ constexpr Operator kOperators[] = {
     {"Scatter", 9, scatter_elements, "axis", kOrdered},
     {"ScatterElements", 11, scatter_elements, "axis reduction", kOrdered},
     {"ScatterND", 11, [](OpContext& op) { scatter(op, select_slices(op)); }, "reduction", kOrdered},
-    {"MaxUnpool", 9, max_unpool, "kernel_shape pads strides", "`output_shape` is constant or follows from shapes; runs on one thread"},
+    {"MaxUnpool", 9, max_unpool, "kernel_shape pads strides",
+     "`output_shape` is constant or follows from shapes; runs on one thread"},
     {"TensorScatter", 24, tensor_scatter, "axis mode"},
     {"ReverseSequence", 10, reverse_sequence, "batch_axis time_axis"},
 };

@@ -1,12 +1,12 @@
 // The layers of language models beside Attention: gated activations, experts, and two that carry a state.
 #include <cmath>
 
-#include "ops/families.h"
-#include "ops/size_needs.h"
 #include "ops/borders.h"
+#include "ops/families.h"
 #include "ops/formulas.h"
 #include "ops/index_range.h"
 #include "ops/operands.h"
+#include "ops/size_needs.h"
 
 namespace tilesmith {
 namespace {
@@ -193,7 +193,8 @@ constexpr Operator kOperators[] = {
     {"GroupedMatMul", 29, grouped_matmul, "transB"},
     {"CausalConvWithState", 27, causal_convolution, "activation dilation"},
     {"LinearAttention", 27, [](OpContext& op) { LinearAttention(op).lower(); },
-     "chunk_size kv_num_heads q_num_heads scale update_rule v_num_heads", "at most 8,192 tokens, taken one at a time; a length that varies takes as long as its longest"},
+     "chunk_size kv_num_heads q_num_heads scale update_rule v_num_heads",
+     "at most 8,192 tokens, taken one at a time; a length that varies takes as long as its longest"},
 };
 
 }  // namespace

@@ -10,8 +10,7 @@ namespace {
 using namespace formula;
 
 Array total(OpContext& op, const Array& x) {
-  return op.reshape(op.titled(op.reduce("sum", x, axis_range(0, x.rank()), Op::Add), {"loss", dims_text(x.shape)}),
-                    {});
+  return op.reshape(op.titled(op.reduce("sum", x, axis_range(0, x.rank()), Op::Add), {"loss", dims_text(x.shape)}), {});
 }
 
 // `scores` holds the logarithms of probabilities, with the classes along dimension 1.

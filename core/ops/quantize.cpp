@@ -15,7 +15,8 @@ using formula::Elements;
 // Calls `convert` with the node's scale and zero point, shaped to broadcast against a view of `x`.
 Array converted(OpContext& op, const Array& x, const Array& scale, const Conversion& convert) {
   const std::optional<Array> zero_point = op.has_input(2) ? std::optional(op.input(2)) : std::nullopt;
-  if (zero_point && (zero_point->size() != 1 || scale.size() != 1) && !op.unify_shapes(zero_point->shape, scale.shape)) {
+  if (zero_point && (zero_point->size() != 1 || scale.size() != 1) &&
+      !op.unify_shapes(zero_point->shape, scale.shape)) {
     fail("the zero point has the shape {}, but the scale {}", dims_text(zero_point->shape), dims_text(scale.shape));
   }
   const auto with_parameters_as = [&](const Dims& shape) {

@@ -1,11 +1,11 @@
 // Operators that pad, repeat or move elements in fixed patterns.
 #include <algorithm>
 
-#include "ops/families.h"
 #include "ops/borders.h"
-#include "ops/size_needs.h"
+#include "ops/families.h"
 #include "ops/formulas.h"
 #include "ops/operands.h"
+#include "ops/size_needs.h"
 
 namespace tilesmith {
 namespace {
@@ -66,8 +66,8 @@ Array pad_with_elements(OpContext& op, const Array& x, const Dims& shape, const 
 }
 
 // Negative amounts are cut off first.
-Array padded(OpContext& op, Array x, const std::vector<int>& axes, const Dims& pads,
-             std::string_view mode, const Array& value) {
+Array padded(OpContext& op, Array x, const std::vector<int>& axes, const Dims& pads, std::string_view mode,
+             const Array& value) {
   if (pads.size() != 2 * axes.size()) fail("there are {} pads for {} axes", pads.size(), axes.size());
   Dims shape = x.shape;
   Dims before(x.rank());
@@ -209,7 +209,8 @@ constexpr Operator kOperators[] = {
     {"Tile", 6, tile, "", "`repeats` is constant or follows from shapes"},
     {"DepthToSpace", 1, depth_to_space, "blocksize mode"},
     {"SpaceToDepth", 1, space_to_depth, "blocksize mode"},
-    {"Col2Im", 18, col2im, "dilations pads strides", "`block_shape` is constant; `image_shape` is constant or follows from shapes"},
+    {"Col2Im", 18, col2im, "dilations pads strides",
+     "`block_shape` is constant; `image_shape` is constant or follows from shapes"},
 };
 
 }  // namespace

@@ -5,8 +5,8 @@
 
 #include "graph/quantization.h"
 #include "ops/activations.h"
-#include "ops/families.h"
 #include "ops/borders.h"
+#include "ops/families.h"
 #include "ops/formulas.h"
 #include "ops/operands.h"
 #include "ops/products.h"
@@ -311,8 +311,7 @@ void recurrent_layer(OpContext& op, const LayerKind& kind) {
       state.push_back(entry(op, initial, d));
     }
     const Direction layer(op, longest, d, activations[d]);
-    outputs.push_back(
-        unroll(op, kind.make_step(op, layer), state, steps, d == 1 || direction == "reverse", running));
+    outputs.push_back(unroll(op, kind.make_step(op, layer), state, steps, d == 1 || direction == "reverse", running));
     for (int s = 0; s < kind.states; ++s)
       last_states[s].push_back(op.reshape(state[s], {1, states_shape[1], states_shape[2]}));
   }

@@ -90,7 +90,8 @@ auto is_inside(const Real& place, const Real& input) {
 
 // Taps beyond an edge repeat the edge's pixel, or count for nothing under exclude_outside.
 template <typename Real>
-Real tap_weight(const ResampleRule& rule, const Real& source, const Real& centre, const Real& input, const Real& scale) {
+Real tap_weight(const ResampleRule& rule, const Real& source, const Real& centre, const Real& input,
+                const Real& scale) {
   const Real stretch = rule.antialias ? maximum(1.0 / scale, like(scale, 1)) : like(scale, 1);
   const Real x = magnitude((source - centre) / stretch);
   const Real zero = like(x, 0);
@@ -185,9 +186,8 @@ Resampling computed(OpContext& op, const ResampleRule& rule, const ResizedAxis& 
     const Array weights = op.compute("weight", entries, [&](Stage&, const Indices& at) {
       return tap_weight(rule, source(at), centre(at[0]), length, scale);
     });
-    result.weights = op.map("share", {weights, op.reduce("total", weights, {1}, Op::Add)}, [&](const Elements& e) {
-      return cast(dtype, select(is_zero(e[1]), e[1], e[0] / e[1]));
-    });
+    result.weights = op.map("share", {weights, op.reduce("total", weights, {1}, Op::Add)},
+                            [&](const Elements& e) { return cast(dtype, select(is_zero(e[1]), e[1], e[0] / e[1])); });
   }
   if (rule.coordinates == Coordinates::TfCropAndResize) {
     result.outside = op.compute("outside", along,

@@ -3,11 +3,11 @@
 #include <cmath>
 
 #include "ops/families.h"
-#include "ops/scaled_size.h"
-#include "ops/size_needs.h"
 #include "ops/formulas.h"
 #include "ops/operands.h"
 #include "ops/resampling.h"
+#include "ops/scaled_size.h"
+#include "ops/size_needs.h"
 
 namespace tilesmith {
 namespace {
@@ -68,9 +68,10 @@ class Geometry {
     for (size_t i = 0; i < sizes.size(); ++i) {
       ResizedAxis& axis = axes_[listed_[i]];
       require_at_most(op_, 0, sizes[i], "cannot resize {} elements to {}", axis.input, sizes[i]);
-      if (axis.input == 0) require_at_most(op_, sizes[i], 0, "cannot resize 0 elements to {}", sizes[i]);
+      const bool is_empty = op_.decide(at_most(axis.input, 0));
+      if (is_empty) require_at_most(op_, sizes[i], 0, "cannot resize 0 elements to {}", sizes[i]);
       axis.output = sizes[i];
-      if (axis.input != 0) axis.scale = fixed_ratio(axis.output, axis.input);
+      if (!is_empty) axis.scale = fixed_ratio(axis.output, axis.input);
       if (axis.scale) scales.push_back(*axis.scale);
     }
     if (policy == "stretch") return;

@@ -8,6 +8,7 @@
 #include "ops/formulas.h"
 #include "ops/index_range.h"
 #include "ops/operands.h"
+#include "ops/size_needs.h"
 #include "ops/window.h"
 
 namespace tilesmith {
@@ -75,9 +76,11 @@ Expr sample(const Array& image, std::vector<Index> source, std::span<const Taps>
   return total;
 }
 
-void require_sampleable(const Array& image, int taps) {
+void require_sampleable(OpContext& op, const Array& image, int taps) {
   const Dims sizes = spatial_shape(image);
-  if (count_of(sizes) == 0) fail("an image of shape {} has no pixel to sample", dims_text(image.shape));
+  for (const Size& size : sizes) {
+    require_at_most(op, 1, size, "an image of shape {} has no pixel to sample", dims_text(image.shape));
+  }
   if (std::pow(taps, sizes.size()) > kMostTaps) unsupported("interpolating in {} dimensions", sizes.size());
 }
 
@@ -89,7 +92,7 @@ void grid_sample(OpContext& op) {
   const std::string padding = op.choice("padding_mode", {"zeros", "border", "reflection"});
   const bool aligned = op.flag("align_corners");
   const int count = mode == "nearest" ? 1 : mode.ends_with("linear") ? 2 : 4;
-  require_sampleable(image, count);
+  require_sampleable(op, image, count);
   const int rank = image.rank() - 2;
   if (grid.rank() != image.rank() || !op.unify(grid.shape[0], image.shape[0]) || !op.unify(grid.shape.back(), rank)) {
     fail("a grid of shape {} does not fit an input of shape {}", dims_text(grid.shape), dims_text(image.shape));
@@ -179,7 +182,7 @@ void deformable_convolution(OpContext& op) {
   for (int position = 1; position < 5; ++position) {
     if (op.has_input(position)) require_same_type({image, op.input(position)});
   }
-  require_sampleable(image, 2);
+  require_sampleable(op, image, 2);
   const Shape kernel = fixed_shape(spatial_shape(weights));
   const Window window = sliding_window(op, image, kernel);
   const int64_t groups = op.integer("group", 1);
@@ -210,7 +213,7 @@ void roi_align(OpContext& op) {
   const Array& images = index_input(op, 2);
   require_same_type({image, regions});
   require_rank(image, 4, 4, "the input");
-  require_sampleable(image, 2);
+  require_sampleable(op, image, 2);
   require_shape(op, images, {images.size()}, "batch_indices");
   require_shape(op, regions, {images.size(), 4}, "the regions");
   require_positions(op, images, image.shape[0]);

@@ -11,9 +11,9 @@
 #include "ops/borders.h"
 #include "ops/casts.h"
 #include "ops/families.h"
-#include "ops/size_needs.h"
 #include "ops/formulas.h"
 #include "ops/operands.h"
+#include "ops/size_needs.h"
 
 namespace tilesmith {
 namespace {
@@ -174,7 +174,8 @@ constexpr std::string_view kSize = "`size` is constant";
 
 constexpr Operator kOperators[] = {
     {"DFT", 17, dft, "axis inverse onesided",
-     "`dft_length` and `axis` are constant; an axis that varies needs `dft_length`; `inverse` needs `onesided`; a dense product, for lengths up to 2,896, or "
+     "`dft_length` and `axis` are constant; an axis that varies needs `dft_length`; `inverse` needs `onesided`; a "
+     "dense product, for lengths up to 2,896, or "
      "5,791 if one-sided"},
     {"STFT", 17, stft, "onesided", "`frame_step` and `frame_length` are constant; frames as long as DFT takes"},
     {"HannWindow", 17, [](OpContext& op) { cosine_window(op, 0.5, 0.5, 0); }, kWindow, kSize},

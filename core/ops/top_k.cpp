@@ -6,9 +6,9 @@
 #include <bit>
 
 #include "ops/families.h"
-#include "ops/size_needs.h"
 #include "ops/formulas.h"
 #include "ops/operands.h"
+#include "ops/size_needs.h"
 
 namespace tilesmith {
 namespace {

@@ -68,8 +68,8 @@ Window sliding_window(OpContext& op, const Array& image, const Shape& kernel) {
       const Size starts = ceil_div(axis.before + axis.input, axis.stride);
       axis.output = max(axis.output, min(ceil_div(room, axis.stride) + 1, starts));
     }
-    require_at_most(op, axis.input == 0 ? 0 : 1, axis.output, "a window of {} does not fit a padded size of {}",
-                    axis.span(), room + axis.span());
+    require_at_most(op, op.decide(at_most(axis.input, 0)) ? 0 : 1, axis.output,
+                    "a window of {} does not fit a padded size of {}", axis.span(), room + axis.span());
   }
   return window;
 }

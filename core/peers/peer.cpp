@@ -128,7 +128,7 @@ std::vector<std::string> Peer::load(const Loading& loading) {
                            {"setting", loading.setting},
                            {"inner", loading.inner},
                            {"bfloat16", loading.bfloat16},
- {"varying", loading.varying}},
+                           {"varying", loading.varying}},
                           &tensors);
   loaded.at("memory_bytes").get_to(memory_bytes_);
   return loaded.at("outputs");

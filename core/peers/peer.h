@@ -59,7 +59,7 @@ class Peer {
     std::string setting = "default";
     std::vector<std::string> inner;  // values to make outputs too, where it has them
     bool bfloat16 = false;           // it may round its products, if it can
-    bool varying = false;  // other shapes will be fed, so it may not build for these
+    bool varying = false;            // other shapes will be fed, so it may not build for these
   };
   // Returns the names of its outputs.
   std::vector<std::string> load(const Loading& loading);

@@ -59,7 +59,11 @@ class Importer {
     Trial& trial = record.trial;
     define(record.definitions);
     // A line stands without the one that defined its task or run: the key is all that an export needs.
-    put_task(database_, {.key = trial.task, .name = record.task_name, .from_tvm = trial.platform.from_tvm(), .sizes = record.task_sizes},
+    put_task(database_,
+             {.key = trial.task,
+              .name = record.task_name,
+              .from_tvm = trial.platform.from_tvm(),
+              .sizes = record.task_sizes},
              std::nullopt);
     const Standing before = store_.standing(trial.task, trial.platform);
     const double best_before_import =

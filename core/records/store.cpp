@@ -13,7 +13,8 @@
 namespace tilesmith {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Interval, low, high)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(RememberedSizes, dims, shapes, dim_ranges, shape_ranges, typical, states)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(RememberedSizes, dims, shapes, dim_ranges, shape_ranges, typical,
+                                                states)
 
 namespace {
 

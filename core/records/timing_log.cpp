@@ -42,8 +42,9 @@ void read_sizes(Database& database, const std::string& model, StoredBenchmark& b
 
 // With its model's digest.
 std::pair<StoredBenchmark, std::string> read_benchmark(Database& database, Database::Query& row) {
-  StoredBenchmark benchmark{read_platform(row), row.text(), read_times(row),    read_times(row), row.real(),
-          row.real(),         row.real(), row.integer() != 0, row.real(),      nlohmann::json::parse(row.text())};
+  StoredBenchmark benchmark{
+      read_platform(row), row.text(), read_times(row),    read_times(row), row.real(),
+      row.real(),         row.real(), row.integer() != 0, row.real(),      nlohmann::json::parse(row.text())};
   std::string model = row.text();
   read_sizes(database, model, benchmark);
   return {std::move(benchmark), std::move(model)};

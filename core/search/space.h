@@ -49,7 +49,7 @@ class Space {
   Sketch run(Sketch::Chooser chooser) const;
   Result<Candidate> finish(const Sketch& sketch) const;
 
-  Sketch start_;  // after the rules that take no decisions
+  Sketch start_;                // after the rules that take no decisions
   std::optional<Dag> varying_;  // the DAG, if its sizes vary: its schedules must be legal at their bounds too
   std::vector<Rule> rules_;
   mutable RefusalCounts refusals_;

@@ -117,7 +117,8 @@ struct Builds {
       for (const std::vector<TensorData>& set : sets) results.push_back(loaded.run(set));
       return results;
     };
-    if (!model.varies() && model.program.states.empty()) return check_by_layers(model, sample.inputs, run, request.tolerance, run_program);
+    if (!model.varies() && model.program.states.empty())
+      return check_by_layers(model, sample.inputs, run, request.tolerance, run_program);
     const ImportOptions& given = model.options.bindings;
     const ModelPtr fixed = open_model(
         model.source, {Cut::of(given).applied_to({.constants = given.constants, .values = sample.named(model)})});
@@ -145,7 +146,8 @@ TensorCheck first_divergence(const Builds& builds, const std::vector<TensorCheck
   const Names inner = observable_values(*model.imported);
   Names names = output_names(model);
   names.insert(names.end(), inner.begin(), inner.end());
-  std::vector<TensorCheck> failed = builds.compare(names, builds.run(*builds.build_tuned(inner)), builds.run(*builds.build_untuned(inner)));
+  std::vector<TensorCheck> failed =
+      builds.compare(names, builds.run(*builds.build_tuned(inner)), builds.run(*builds.build_untuned(inner)));
   failed.insert(failed.end(), outputs.begin(), outputs.end());
   std::erase_if(failed, [](const TensorCheck& result) { return result.passed(); });
 
@@ -168,7 +170,8 @@ std::vector<Sample> samples_of(const Model& model, const CheckRequest& request) 
     return {{sizes_of_run(model, inputs), inputs, has_tensors}};
   }
   std::vector<Sample> samples;
-  for (const SizeValues& sizes : model.options.at.empty() ? model.program.typical : std::vector<SizeValues>{model.sizes}) {
+  for (const SizeValues& sizes :
+       model.options.at.empty() ? model.program.typical : std::vector<SizeValues>{model.sizes}) {
     samples.push_back({sizes, random_inputs(model.program, request.seed, sizes)});
   }
   return samples;
@@ -208,7 +211,8 @@ CheckReport check_sample(Builds& builds, Checkers& checkers) {
   };
   for (const std::string& peer : request.peers.names) {
     if (builds.options.progress) builds.options.progress("running " + peer_title(peer), 0, 1);
-    PeerChecker& checker = checkers.try_emplace(peer, model, peer, request.peers.python, builds.options.stop).first->second;
+    PeerChecker& checker =
+        checkers.try_emplace(peer, model, peer, request.peers.python, builds.options.stop).first->second;
     report.against_peers.push_back(
         checker.check(builds.sample.named(model), tuned, ours, both_by_layers, request.tolerance));
   }

@@ -1,23 +1,11 @@
 #include "session/cut_offers.h"
 
 #include <algorithm>
-#include <filesystem>
 #include <optional>
 
 #include "session/size_guess.h"
 
 namespace tilesmith {
-namespace {
-
-std::optional<ImportedModel> imported_with(const Model& model, const ImportOptions& options) {
-  try {
-    return import_onnx(std::filesystem::path(model.source), options);
-  } catch (const UserError&) {
-    return std::nullopt;
-  }
-}
-
-}  // namespace
 
 std::vector<CutOffer> offer_cuts(const Model& model) {
   if (!model.imported || model.imported->unsupported.empty()) return {};

@@ -2,14 +2,14 @@
 
 #include <fmt/ranges.h>
 
-#include <utility>
 #include <algorithm>
 #include <functional>
+#include <utility>
 
 #include "deploy/loaded_model.h"
-#include "session/rivals.h"
 #include "session/check.h"
 #include "session/precision.h"
+#include "session/rivals.h"
 
 namespace tilesmith {
 namespace {
@@ -38,7 +38,8 @@ void keep_profile(Store& store, const Program& program, const std::vector<Select
   const StoredBenchmark& record = profile.whole.record;
   add_benchmark(store, program, record);
   for (const KernelProfile& kernel : profile.kernels) {
-    const auto task = static_cast<size_t>(std::ranges::find(program.tasks, kernel.key, &Task::key) - program.tasks.begin());
+    const auto task =
+        static_cast<size_t>(std::ranges::find(program.tasks, kernel.key, &Task::key) - program.tasks.begin());
     if (task_at(program.tasks[task], sizes).key != kernel.key) continue;  // its trials are of other sizes
     const Standing standing = store.standing(kernel.key, record.platform);
     if (kernel.turns_ms.empty() || !standing.default_trial.valid() || selections[task].trial != standing.chosen())
@@ -113,7 +114,8 @@ Profile bench_model(const Session& session, const Model& model, double seconds, 
     }
   }
   profile.whole = BenchmarkResult(profile.whole.record);
-  session.write_if_possible([&](Store& store) { keep_profile(store, model.program, selections, model.sizes, profile); });
+  session.write_if_possible(
+      [&](Store& store) { keep_profile(store, model.program, selections, model.sizes, profile); });
   return profile;
 }
 

@@ -17,9 +17,9 @@ namespace tilesmith {
 
 struct ExportRequest {
   std::filesystem::path folder;
-  std::string name;     // empty: default_export_name() of the model's
-  bool strict = false;  // fail if a task has no trial on this platform
-  bool borrow = false;  // adapt another task's or platform's schedule to such a task
+  std::string name;          // empty: default_export_name() of the model's
+  bool strict = false;       // fail if a task has no trial on this platform
+  bool borrow = false;       // adapt another task's or platform's schedule to such a task
   NamedTensors sample = {};  // inputs on which the build is checked first; any others are random
 };
 
@@ -40,7 +40,8 @@ struct RunReport {
   std::string bad_index;            // names the node that had to clamp an index, if one had
 };
 
-// A model with symbolic sizes was opened with ranges, or with `inputs` as its bindings' `values`. State is at its start.
+// A model with symbolic sizes was opened with ranges, or with `inputs` as its bindings' `values`. State is at its
+// start.
 RunReport report_run(const Session& session, const Model& model, const NamedTensors& inputs, std::stop_token stop = {},
                      const ProgressFunction& progress = {});
 // The outputs alone. Throws UserError if an index was out of range.

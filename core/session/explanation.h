@@ -38,7 +38,7 @@ struct Explanation {
   Time most_to_gain;                     // likewise
   bool busy = false;                     // the machine disturbed much of that time
   std::vector<FloatFallback> fallbacks;  // of those tasks
-  NamedSizes sizes = {};  // if they vary: the tasks are those that run at these, and are timed there
+  NamedSizes sizes = {};                 // if they vary: the tasks are those that run at these, and are timed there
 };
 
 constexpr std::string_view kBusyExplanation =

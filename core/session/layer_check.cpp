@@ -185,7 +185,8 @@ LayerCheck check_by_layers(const Model& model, const std::vector<TensorData>& in
     const auto found = run.find(graph[end].name);
     if (found == run.end()) continue;
     const TensorData value = fitted(found->second, tensor.dtype);
-    if (value.dtype() != tensor.dtype || dims_of(value.shape()) != tensor.shape || !cut.insert(graph[end].tensor).second)
+    if (value.dtype() != tensor.dtype || dims_of(value.shape()) != tensor.shape ||
+        !cut.insert(graph[end].tensor).second)
       continue;
     ends.push_back(end);
     given.push_back(value);

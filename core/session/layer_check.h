@@ -32,8 +32,8 @@ struct LayerCheck {
 using TensorSets = std::vector<std::vector<TensorData>>;
 using RunProgram = std::function<TensorSets(const Program& program, const TensorSets& inputs)>;
 
-// The model's sizes are fixed. `run` has those of its outputs and of layer_ends() that are to be judged. `inputs` are in
-// the order of the model's program.
+// The model's sizes are fixed. `run` has those of its outputs and of layer_ends() that are to be judged. `inputs` are
+// in the order of the model's program.
 LayerCheck check_by_layers(const Model& model, const std::vector<TensorData>& inputs, const NamedTensors& run,
                            const Tolerance& tolerance, const RunProgram& run_program);
 

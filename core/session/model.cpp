@@ -7,14 +7,14 @@
 #include <set>
 
 #include "base/files.h"
+#include "compute/varying.h"
 #include "onnx/cut.h"
 #include "session/extension.h"
 #include "tasks/extract.h"
 #include "tasks/registry.h"
+#include "tasks/sized_program.h"
 #include "tasks/task_file.h"
 #include "tasks/workload_text.h"
-#include "tasks/sized_program.h"
-#include "compute/varying.h"
 #include "tune/task_shares.h"
 
 namespace tilesmith {
@@ -84,8 +84,7 @@ SizeValues chosen_sizes(const Program& program, const std::map<std::string, int6
   }
   if (at.empty()) return sizes;
   if (const Result<int> served = case_at(program, sizes); !served) {
-    throw UserError(fmt::format("{}: {}", program.name, served.reason()),
-                    UserError::Kind::Usage);
+    throw UserError(fmt::format("{}: {}", program.name, served.reason()), UserError::Kind::Usage);
   }
   return sizes;
 }

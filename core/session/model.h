@@ -14,9 +14,9 @@
 namespace tilesmith {
 
 struct OpenOptions {
-  ImportOptions bindings;            // a workload reads `dims` and `constants`
-  bool fuse = true;                  // or else a task for each operator
-  DType precision = DType::Float32;  // see ExtractOptions
+  ImportOptions bindings;                  // a workload reads `dims` and `constants`
+  bool fuse = true;                        // or else a task for each operator
+  DType precision = DType::Float32;        // see ExtractOptions
   std::map<std::string, int64_t> at = {};  // --at: these take the place of the usual ones in Model::sizes
 };
 
@@ -26,7 +26,7 @@ struct Model {
   OpenOptions options;
   // For an ONNX file. Its `unbound` lists the sizes to ask for, and its `unsupported` and nodes what is missing.
   std::optional<ImportedModel> imported;
-  Program program;  // of an incomplete model, the tasks whose shapes are known
+  Program program;        // of an incomplete model, the tasks whose shapes are known
   SizeValues sizes = {};  // if they vary: those at which single figures are taken
 
   const std::string& name() const { return program.name; }

@@ -5,10 +5,10 @@
 #include <algorithm>
 
 #include "inspect/comparison.h"
+#include "tasks/sized_program.h"
 #include "tune/direct_standing.h"
 #include "tune/inheritance.h"
 #include "tune/selection.h"
-#include "tasks/sized_program.h"
 
 namespace tilesmith {
 namespace {
@@ -112,7 +112,7 @@ void number_regimes(std::vector<TaskRow>& rows) {
   }
   for (auto& [family, members] : families) {
     std::ranges::stable_sort(members, {}, &TaskRow::flops);
-    for (int place = 0; TaskRow* row : members) {
+    for (int place = 0; TaskRow * row : members) {
       row->regime = ++place;
       row->regimes = static_cast<int>(members.size());
     }
@@ -120,9 +120,7 @@ void number_regimes(std::vector<TaskRow>& rows) {
 }
 
 void add_totals(Overview& overview) {
-  const auto weight = [&](const TaskRow& row) {
-    return same_machine(row.platform, overview.platform) ? row.runs : 0;
-  };
+  const auto weight = [&](const TaskRow& row) { return same_machine(row.platform, overview.platform) ? row.runs : 0; };
   for (const TaskRow& row : overview.tasks) {
     if (!same_machine(row.platform, overview.platform)) continue;
     overview.trials += row.standing.trials;
@@ -152,7 +150,8 @@ std::string Overview::schedules_of(const Program& program) const {
 
 int Overview::regime_at(const Program& program, const NamedSizes& sizes) const {
   SizeValues values;
-  for (const SizeVariable& size : program.variables) values.push_back(sizes.contains(size.name) ? sizes.at(size.name) : size.low);
+  for (const SizeVariable& size : program.variables)
+    values.push_back(sizes.contains(size.name) ? sizes.at(size.name) : size.low);
   const Result<int> served = case_at(program, values);
   if (!served) return 0;
   std::map<TaskId, double> calls;

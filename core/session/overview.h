@@ -2,8 +2,8 @@
 #pragma once
 
 #include <string>
-#include <vector>
 #include <string_view>
+#include <vector>
 
 #include "compute/arithmetic_kind.h"
 #include "inspect/benchmark.h"

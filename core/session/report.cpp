@@ -135,8 +135,8 @@ Html setting(const Report& report) {
   }
   double flops = 0;
   for (const Task& task : program.tasks) flops += static_cast<double>(task.weight) * task.dag.flops();
-  rows += fact(
-      "Work", fmt::format("{} in {} calls of {} tasks", flops_text(flops), program.calls.size(), report.kernels.size()));
+  rows += fact("Work", fmt::format("{} in {} calls of {} tasks", flops_text(flops), program.calls.size(),
+                                   report.kernels.size()));
   return section("Machine and model", element("table", rows));
 }
 
@@ -312,8 +312,9 @@ Report gather_report(const Session& session, const ModelPtr& model, const PeerOp
 std::string report_html(const Report& report) {
   Html body = element("h1", text(report.model->name()));
   body += element("p", text("A report by Tilesmith, " + moment_text(report.benchmark.time.when)), "muted");
-  for (const Html& part : {speed(report.benchmark, report.model->program), by_size(report.benchmark), setting(report), curves(report),
-                           tasks(report), one_run(report.timeline), findings(report.explanation), history(report)}) {
+  for (const Html& part :
+       {speed(report.benchmark, report.model->program), by_size(report.benchmark), setting(report), curves(report),
+        tasks(report), one_run(report.timeline), findings(report.explanation), history(report)}) {
     body += part;
   }
   return fmt::format(R"(<!DOCTYPE html>

@@ -5,11 +5,11 @@
 #include <string>
 #include <vector>
 
+#include "inspect/profile.h"
 #include "inspect/timeline.h"
 #include "peers/peer.h"
 #include "session/explanation.h"
 #include "session/overview.h"
-#include "inspect/profile.h"
 
 namespace tilesmith {
 

@@ -2,21 +2,21 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <stop_token>
 #include <string>
 #include <vector>
-#include <map>
 
 #include "base/files.h"
 #include "deploy/loaded_model.h"
 #include "inspect/tensor_check.h"
+#include "onnx/cut.h"
 #include "peers/peer.h"
 #include "records/timing_log.h"
 #include "session/layer_check.h"
 #include "session/session.h"
-#include "onnx/cut.h"
 
 namespace tilesmith {
 

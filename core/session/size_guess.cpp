@@ -23,23 +23,37 @@ struct Usual {
 
 constexpr Usual kUsualSizes[] = {{128, 224}, {16, 224}, {1, 256}, {512, 640}, {3000, 32}, {16000, 28}};
 
+constexpr int64_t kHeadWidths[] = {64, 128, 256, 96, 80, 32};  // of a cache of attention
 constexpr int64_t kMostBatch = 8;
 constexpr Interval kLengths{1, 512}, kCacheLengths{0, 2048}, kSides{32, 960};
 
 // How exporters name an output and the input that it feeds. The first that fits a name counts.
-constexpr std::pair<std::string_view, std::string_view> kStateNames[] = {
-    {"present.*", "past_key_values.*"}, {"present_*", "past_*"}, {"present.*", "past.*"}, {"new_*", "*"},
-    {"*_out", "*_in"}, {"*_out", "*"}, {"stateN", "state"}, {"hn", "h"}, {"cn", "c"}, {"hn", "h0"}, {"cn", "c0"}};
+constexpr std::pair<std::string_view, std::string_view> kStateNames[] = {{"present.*", "past_key_values.*"},
+                                                                         {"present_*", "past_*"},
+                                                                         {"present.*", "past.*"},
+                                                                         {"new_*", "*"},
+                                                                         {"*_out", "*_in"},
+                                                                         {"*_out", "*"},
+                                                                         {"stateN", "state"},
+                                                                         {"hn", "h"},
+                                                                         {"cn", "c"},
+                                                                         {"hn", "h0"},
+                                                                         {"cn", "c0"}};
 
 bool is_batch(const UnboundSize& size) {
   return (size.axis == 0 && size.known.size() > 1) || size.symbol.starts_with("batch");
+}
+
+bool is_head_width(const UnboundSize& size) {
+  return size.input.starts_with("past") && size.axis == 3 && size.known.size() == 4;
 }
 
 int64_t usual_size(const UnboundSize& size, const Usual& usual) {
   constexpr int64_t kColours = 3;
   const Shape& shape = size.known;
   if (is_batch(size)) return 1;
-  if (shape.size() != 4) return usual.length;
+  if (is_head_width(size)) return kHeadWidths[0];
+  if (shape.size() != 4 || size.input.starts_with("past")) return usual.length;
   const auto is_colours = [](int64_t channels) { return channels == 1 || channels == kColours; };
   if (std::ranges::count(shape.begin() + 1, shape.end(), -1) == 3) return size.axis == 1 ? kColours : usual.side;
   const bool is_image = (is_colours(shape[1]) && shape[2] < 0 && shape[3] < 0) || is_colours(shape[3]);
@@ -95,17 +109,17 @@ Interval usual_range(const UnboundSize& size, bool has_state) {
   return is_cache ? kCacheLengths : kLengths;
 }
 
-// The importer works out such a size from the others, once they vary: a sum, or the width of a cache's heads.
+// The importer works out such a size from the others, once they vary.
 bool is_derived(const UnboundSize& size) {
-  return size.symbol.find('+') != std::string::npos || size.symbol.starts_with("total") ||
-         (size.input.starts_with("past") && size.axis == 3 && size.known.size() == 4);
+  return size.symbol.find('+') != std::string::npos || size.symbol.starts_with("total");
 }
 
 // Each output that fits the pattern has an input that does, and there is one.
 bool pairs_up(const std::vector<std::string>& outputs, const std::vector<std::string>& inputs, std::string_view output,
               std::string_view input) {
   const size_t star = output.find('*');
-  if (star == std::string_view::npos) return std::ranges::count(outputs, output) * std::ranges::count(inputs, input) > 0;
+  if (star == std::string_view::npos)
+    return std::ranges::count(outputs, output) * std::ranges::count(inputs, input) > 0;
   const std::string_view start = output.substr(0, star), end = output.substr(star + 1);
   bool any = false;
   for (const std::string& name : outputs) {
@@ -123,15 +137,20 @@ bool fit(const Model& model, GuessedSizes& sizes) {
   ImportOptions options = model.options.bindings;
   options.dims.insert(sizes.dims.begin(), sizes.dims.end());
   options.shapes.insert(sizes.shapes.begin(), sizes.shapes.end());
-  try {
-    sizes.unsupported = import_onnx(std::filesystem::path(model.source), options).unsupported;
-    return true;
-  } catch (const UserError&) {
-    return false;
-  }
+  const std::optional<ImportedModel> imported = imported_with(model, options);
+  if (imported) sizes.unsupported = imported->unsupported;
+  return imported.has_value();
 }
 
 }  // namespace
+
+std::optional<ImportedModel> imported_with(const Model& model, const ImportOptions& options) {
+  try {
+    return import_onnx(std::filesystem::path(model.source), options);
+  } catch (const UserError&) {
+    return std::nullopt;
+  }
+}
 
 GuessedSizes first_guess(const Model& model) { return guess(model, {}, kUsualSizes[0], ""); }
 
@@ -168,10 +187,19 @@ RememberedSizes guess_ranges(const Model& model, const std::vector<UnboundSize>&
   return sizes;
 }
 
-bool opens_with(const Model& model, const RememberedSizes& sizes) try {
-  return import_onnx(std::filesystem::path(model.source), with_sizes(model.options.bindings, sizes)).is_complete();
-} catch (const UserError&) {
-  return false;
+std::optional<RememberedSizes> working_ranges(const Model& model) {
+  const std::vector<UnboundSize>& open = model.imported.value().unbound;
+  RememberedSizes sizes = guess_ranges(model, open);
+  if (!model.options.bindings.states.empty()) sizes.states.clear();
+  const auto head = std::ranges::find_if(open, is_head_width);
+  for (const int64_t width : kHeadWidths) {
+    if (head != open.end() && !head->symbol.empty()) sizes.dims[head->symbol] = width;
+    const ImportOptions options = with_sizes(model.options.bindings, sizes);
+    if (options.dim_ranges.empty() && options.shape_ranges.empty()) break;
+    if (const auto imported = imported_with(model, options); imported && imported->is_complete()) return sizes;
+    if (head == open.end() || head->symbol.empty()) break;
+  }
+  return std::nullopt;
 }
 
 std::optional<GuessedSizes> guess_sizes(const Model& model, const NamedSizes& chosen) {

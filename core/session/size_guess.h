@@ -4,11 +4,11 @@
 #include <map>
 #include <optional>
 #include <string>
-#include <vector>
 #include <utility>
+#include <vector>
 
-#include "session/model.h"
 #include "records/records.h"
+#include "session/model.h"
 
 namespace tilesmith {
 
@@ -33,7 +33,10 @@ std::vector<std::pair<std::string, std::string>> guess_states(const Model& model
 // from others gets none.
 RememberedSizes guess_ranges(const Model& model, const std::vector<UnboundSize>& open);
 
-// Whether the model is complete with these beside its own options. It imports it.
-bool opens_with(const Model& model, const RememberedSizes& sizes);
+// The same for the sizes that the model's options leave open, if it is found to be complete with them.
+std::optional<RememberedSizes> working_ranges(const Model& model);
+
+// The model's file with other options, unless they are refused.
+std::optional<ImportedModel> imported_with(const Model& model, const ImportOptions& options);
 
 }  // namespace tilesmith

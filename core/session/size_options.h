@@ -14,9 +14,9 @@
 namespace tilesmith {
 
 // A fixed size is a range of one value. A refusal says how to write it.
-Result<Interval> parse_size_range(std::string_view text);               // "8" or "1..512"
-Result<std::vector<Interval>> parse_ranged_shape(std::string_view text);  // "1x3x32..960x32..960" or "scalar"
-Result<std::vector<int64_t>> parse_typical_sizes(std::string_view text);  // "1,16,128"; ascending and distinct
+Result<Interval> parse_size_range(std::string_view text);                        // "8" or "1..512"
+Result<std::vector<Interval>> parse_ranged_shape(std::string_view text);         // "1x3x32..960x32..960" or "scalar"
+Result<std::vector<int64_t>> parse_typical_sizes(std::string_view text);         // "1,16,128"; ascending and distinct
 Result<std::pair<std::string, std::string>> parse_state(std::string_view text);  // "OUTPUT=INPUT"
 
 std::string range_text(const Interval& range);

@@ -9,9 +9,9 @@
 #include "base/files.h"
 #include "base/npy.h"
 #include "base/random_tensor.h"
+#include "deploy/loaded_model.h"
 #include "session/extension.h"
 #include "tasks/input_buffers.h"
-#include "deploy/loaded_model.h"
 #include "tasks/sized_program.h"
 
 namespace tilesmith {

@@ -18,8 +18,9 @@ Timeline trace_model(const Session& session, const Model& model, double seconds,
   if (progress) progress("running", 0, 1);
   loaded.set_sizes(model.sizes);
   const ModelTiming timing = loaded.time(seconds);
-  Timeline timeline = make_timeline(model.sized_program(), model.imported ? &*model.imported : nullptr, library_at(library, model.program, model.sizes),
-                                    options.target.threads, timing, loaded.trace(seconds / 2));
+  Timeline timeline = make_timeline(model.sized_program(), model.imported ? &*model.imported : nullptr,
+                                    library_at(library, model.program, model.sizes), options.target.threads, timing,
+                                    loaded.trace(seconds / 2));
   timeline.schedules = schedules_digest(schedules);
   timeline.sizes = named_sizes(model.program, model.sizes);
   return timeline;

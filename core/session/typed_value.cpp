@@ -41,7 +41,8 @@ std::optional<std::pair<DType, Shape>> type_of(const Model& model, const std::st
   for (const BufferId id : model.program.inputs) {
     const Buffer& buffer = model.program.buffer(id);
     if (buffer.name != input) continue;
-    if (!buffer.varying.empty()) fail("the input '{}' is {}, so numbers cannot fix it", input, dims_text(buffer.dims()));
+    if (!buffer.varying.empty())
+      fail("the input '{}' is {}, so numbers cannot fix it", input, dims_text(buffer.dims()));
     return std::pair(buffer.dtype, buffer.shape);
   }
   return std::nullopt;

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
+#include "compute/varying.h"
 #include "runner/statistics.h"
+#include "tasks/sized_program.h"
 #include "tune/recorder.h"
 #include "tune/selection.h"
-#include "compute/varying.h"
-#include "tasks/sized_program.h"
 #include "tune/task_shares.h"
 
 namespace tilesmith {
@@ -95,7 +95,9 @@ std::vector<Hearing> hearings_of(const Program& program, const Finalists& finali
   for (const SizeValues& sizes : program.typical) open.push_back(hearing_at(program, sizes, finalists, selections));
   std::vector<Hearing> chosen;
   while (chosen.size() < kMostHearings) {
-    const auto cost = [&](const Hearing& hearing) { return 1e-3 * hearing.ms * kFewestRuns * static_cast<double>(variants); };
+    const auto cost = [&](const Hearing& hearing) {
+      return 1e-3 * hearing.ms * kFewestRuns * static_cast<double>(variants);
+    };
     std::erase_if(open, [&](const Hearing& hearing) { return hearing.calls.empty() || cost(hearing) > seconds; });
     if (open.empty()) break;
     chosen.push_back(std::ranges::max(open, {}, [](const Hearing& hearing) { return hearing.calls.size(); }));

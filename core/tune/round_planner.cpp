@@ -3,12 +3,15 @@
 #include <algorithm>
 #include <map>
 
+#include "compute/varying.h"
+
 namespace tilesmith {
 namespace {
 
 constexpr int64_t kRoundTrials = 8;       // for each runner
 constexpr int64_t kShortRoundTrials = 2;  // likewise
 constexpr double kMinorShare = 0.01;      // of the estimate: a task with less has a short first round
+constexpr double kSlightShare = 0.002;    // likewise: where sizes vary, one with less is promised none
 constexpr double kClosingShare = 0.2;     // of a budget, for coordinate descent
 constexpr double kHighestFloor = 0.6;     // of a task's best time
 
@@ -24,8 +27,10 @@ void RoundPlanner::start(const Ceilings& ceilings) {
   for (size_t i = 0; i < tuners_.size(); ++i) {
     const TaskProgress& task = progress_.tasks[i];
     const int family = families.try_emplace(tuners_[i].signature().family, families.size()).first->second;
-    const int64_t rounds =
-        ceil_div(std::max<int64_t>(task.standing.trials - 1, 0), kRoundTrials * measurer_.runner_count());
+    int64_t rounds = ceil_div(std::max<int64_t>(task.standing.trials - 1, 0), kRoundTrials * measurer_.runner_count());
+    // Cases and regimes make many slight tasks, whose first rounds would come before anyone's second.
+    const bool is_slight = task.runs() * task.standing.best_ms < kSlightShare * progress_.estimated_ms;
+    if (is_slight && varies(tuners_[i].task().dag)) rounds = std::max<int64_t>(rounds, 1);
     schedule_.push_back({.weight = task.runs(), .flops = task.flops, .family = family, .rounds = rounds});
   }
   idle_trials_.resize(tuners_.size());

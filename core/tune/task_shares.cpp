@@ -1,16 +1,16 @@
 #include "tune/task_shares.h"
 
 #include <algorithm>
-#include <numeric>
 #include <map>
+#include <numeric>
 
 namespace tilesmith {
 namespace {
 
 constexpr double kFlopsPerByte = 4;  // that take a core about as long
 constexpr double kNegligibleShare = 0.02;
-constexpr double kAmpleSeconds = 10;  // for each task
-constexpr double kAmpleTrials = 64;
+constexpr double kAmpleSeconds = 1.5;  // for each task, so that the defaults take the lesser part
+constexpr double kAmpleTrials = 2;
 
 double effort_of(const Dag& dag) {
   int64_t points = 1;  // a lookup touches no more of its table
@@ -18,7 +18,8 @@ double effort_of(const Dag& dag) {
   double effort = std::max(dag.flops(), 1.0);
   for (const TensorId argument : dag.arguments()) {
     const Tensor& tensor = dag.tensor(argument);
-    const int64_t elements = std::min({points, element_count(tensor.shape), element_span(tensor.shape, tensor.strides)});
+    const int64_t elements =
+        std::min({points, element_count(tensor.shape), element_span(tensor.shape, tensor.strides)});
     effort += kFlopsPerByte * static_cast<double>(elements * byte_size(tensor.dtype));
   }
   return effort;

@@ -7,15 +7,15 @@
 #include <map>
 
 #include "base/cancel.h"
+#include "compute/varying.h"
 #include "tune/budget.h"
-#include "tune/task_shares.h"
 #include "tune/progress_report.h"
 #include "tune/retimer.h"
 #include "tune/round_planner.h"
 #include "tune/run_record.h"
 #include "tune/sharing.h"
+#include "tune/task_shares.h"
 #include "tune/task_tuner.h"
-#include "compute/varying.h"
 
 namespace tilesmith {
 namespace {

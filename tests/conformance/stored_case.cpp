@@ -99,12 +99,16 @@ Target test_target() {
   return target;
 }
 
-std::vector<TensorData> run_compiled(const Program& program, const std::vector<TensorData>& inputs,
-                                     std::string* bad_index) {
+std::vector<Steps> default_schedules(const Program& program) {
   const Target target = test_target();
   std::vector<Steps> schedules;
   for (const Task& task : program.tasks) schedules.push_back(Space(task.dag, target).default_candidate().steps);
-  LoadedModel model(program, schedules, {.target = target});
+  return schedules;
+}
+
+std::vector<TensorData> run_compiled(const Program& program, const std::vector<TensorData>& inputs,
+                                     std::string* bad_index) {
+  LoadedModel model(program, default_schedules(program), {.target = test_target()});
   std::vector<TensorData> outputs = model.run(inputs);
   if (bad_index != nullptr) *bad_index = model.bad_index();
   return outputs;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "onnx/import.h"
+#include "schedule/steps.h"
 #include "target/target.h"
 #include "tasks/program.h"
 
@@ -42,6 +43,8 @@ std::vector<std::filesystem::path> case_folders(const std::filesystem::path& par
 
 // This CPU with two threads, so that schedules are parallel whatever the machine.
 Target test_target();
+
+std::vector<Steps> default_schedules(const Program& program);  // for that target
 
 // Builds the default schedules into a library, and runs that in a worker. `bad_index` gets what the run reported.
 std::vector<TensorData> run_compiled(const Program& program, const std::vector<TensorData>& inputs,

@@ -16,7 +16,7 @@ using ::testing::ThrowsMessage;
 
 class Builder : public ::testing::Test {
  protected:
-  Array given(Shape shape) { return builder.add({"input", DType::Float32, std::move(shape), flow::Given{}}); }
+  Array given(Dims shape) { return builder.add({"input", DType::Float32, std::move(shape), flow::Given{}}); }
 
   Dataflow flow;
   FlowBuilder builder{flow};
@@ -67,7 +67,7 @@ TEST_F(Builder, TensorsPastTheLimitsAreRefusedBeforeTheyAreMade) {
   EXPECT_THAT([&] { builder.filled(one, {kMaxTensorBytes / 4 + 1}); }, ThrowsMessage<UserError>(HasSubstr("8 GiB")));
   EXPECT_THAT([&] { builder.filled(one, {0, 1LL << 40, 1LL << 40}); },
               ThrowsMessage<UserError>(HasSubstr("overflows")));
-  EXPECT_THAT([&] { given(Shape(kMaxRank + 1, 1)); }, ThrowsMessage<UserError>(HasSubstr("17 dimensions")));
+  EXPECT_THAT([&] { given(Dims(kMaxRank + 1, 1)); }, ThrowsMessage<UserError>(HasSubstr("17 dimensions")));
 }
 
 }  // namespace

@@ -147,7 +147,7 @@ TEST(Breakdown, SharesAPhaseAmongItsStagesAsTheSamplesAre) {
   samples.offsets.insert(samples.offsets.end(), 60, vfmadd231ps);
   samples.offsets.insert(samples.offsets.end(), 10, -4096);
 
-  const std::vector<KernelPhase> phases = break_down(state, target, {samples}, {.ms = 2});
+  const std::vector<KernelPhase> phases = break_down(root_then_product(), fused_steps(), target, {samples}, {.ms = 2});
   std::vector<std::string> rows;
   for (const BreakdownRow& row : breakdown_rows(phases)) {
     rows.push_back(fmt::format("{}|{:.2f}|{:.2f}|{}", row.name, row.share, row.time.ms, row.note));
@@ -157,11 +157,10 @@ TEST(Breakdown, SharesAPhaseAmongItsStagesAsTheSamplesAre) {
   // Wilson's interval for 30 of 100 is 0.219 to 0.396.
   EXPECT_NEAR(phases.at(0).parts.at(1).time.low_ms, 0.438, 0.002);
   EXPECT_NEAR(phases.at(0).parts.at(1).time.high_ms, 0.792, 0.002);
-  EXPECT_THAT(break_down(state, target, {{1e-3}}, {.ms = 2}).at(0).parts, IsEmpty());
-  EXPECT_THAT(break_down(state, target, {}, {.ms = 2}), IsEmpty());
+  EXPECT_THAT(break_down(root_then_product(), fused_steps(), target, {{1e-3}}, {.ms = 2}).at(0).parts, IsEmpty());
+  EXPECT_THAT(break_down(root_then_product(), fused_steps(), target, {}, {.ms = 2}), IsEmpty());
 
-  const State apart = *apply_steps(root_then_product(), {});
-  const std::vector<KernelPhase> two = break_down(apart, target, {{1e-3}, {3e-3}}, {.ms = 2});
+  const std::vector<KernelPhase> two = break_down(root_then_product(), {}, target, {{1e-3}, {3e-3}}, {.ms = 2});
   EXPECT_EQ(two.at(0).parts.at(0).name, "T");
   EXPECT_DOUBLE_EQ(two.at(1).parts.at(0).time.ms, 1.5);
 }

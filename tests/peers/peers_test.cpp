@@ -8,6 +8,7 @@
 #include "cli/shell.h"
 #include "peers/environment.h"
 #include "peers/matching.h"
+#include "session/sized_models.h"
 #include "support/models.h"
 
 namespace tilesmith::testing {
@@ -50,6 +51,22 @@ class RealPeers : public Peers {
     Peers::SetUp();
   }
 };
+
+TEST_F(RealPeers, AreFedEachTypicalSizeAndTheSameCache) {
+  write_file(path("cache.onnx"), cache_model());
+  const std::string options =
+      " cache.onnx --dim length=1..4 --dim past=0..9 --typical length=3 --typical past=0,7 --state 'present.*=past.*' "
+      "--threads 1 --against onnxruntime,openvino --python \"$TILESMITH_TEST_PYTHON\"";
+  for (const char* command : {"tilesmith bench --time 20ms", "tilesmith check"}) {
+    const nlohmann::json result = json(command + options);
+    ASSERT_EQ(result["sizes"].size(), 2) << command;
+    EXPECT_EQ(result["sizes"][1]["at"]["past"], 7);
+    for (const nlohmann::json& point : result["sizes"]) {
+      ASSERT_EQ(point["peers"].size(), 2);
+      for (const nlohmann::json& peer : point["peers"]) EXPECT_TRUE(peer["matches"]) << command << point;
+    }
+  }
+}
 
 TEST_F(RealPeers, BothTakeTurnsWithUsAndStayInTheHistory) {
   output("tilesmith tune" + model_ + "--trials 1");

@@ -52,7 +52,7 @@ std::string QuantizedModel::number(DType dtype, double value) {
 
 Shape QuantizedModel::shape_of(const std::string& name) {
   const ImportedModel model = builder.import();
-  return model.flow[std::ranges::find(model.graph.values, name, &GraphValue::name)->tensor].shape;
+  return fixed_shape(model.flow[std::ranges::find(model.graph.values, name, &GraphValue::name)->tensor].shape);
 }
 
 // The zero point is the lowest value, the middle one, or near that.

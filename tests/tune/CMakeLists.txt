@@ -1,1 +1,1 @@
-tilesmith_tests(tune USES tune)
+tilesmith_tests(tune USES tune PRIVATE test_models)

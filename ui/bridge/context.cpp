@@ -83,7 +83,8 @@ void Context::benchmark() {
         const BenchmarkResult& whole = result.profile.whole;
         const QString gain =
             whole.speedup ? " Over default schedules: " + quantityText(interval_text(whole.speedup)) + '.' : "";
-        Q_EMIT workspace.logged(workspace.title() + atText(whole.record.sizes) + " takes " + fullText(whole.time) + '.' + gain);
+        Q_EMIT workspace.logged(workspace.title() + atText(whole.record.sizes) + " takes " + fullText(whole.time) +
+                                '.' + gain);
         for (const PeerResult& peer : whole.peers) {
           const QString outputs = peer.record.matches ? ". The outputs match."
                                   : quantised         ? ". The outputs differ. " + qt(kTiesSpread)

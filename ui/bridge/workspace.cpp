@@ -7,10 +7,10 @@
 
 #include "base/cancel.h"
 #include "base/error.h"
+#include "session/size_options.h"
 #include "session/tensor_files.h"
 #include "session/typed_value.h"
 #include "theme/units.h"
-#include "session/size_options.h"
 #include "tune/task_shares.h"
 
 namespace tilesmith::ui {
@@ -46,7 +46,8 @@ Document loadDocument(const Session& session, const OpenRequest& request, OpenOp
   Document document{request, openAs(request, options, progress)};
   if (document.model->imported) document.symbolic = document.model->imported->unbound;
   if (!request.sizes) {
-    if (!document.symbolic.empty() || (document.model->imported && request.cut.empty())) applyRememberedSizes(session, document, options, progress);
+    if (!document.symbolic.empty() || (document.model->imported && request.cut.empty()))
+      applyRememberedSizes(session, document, options, progress);
     return document;
   }
   options.bindings = with_sizes(options.bindings, *request.sizes);

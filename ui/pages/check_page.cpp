@@ -194,7 +194,8 @@ class CheckPage : public Page {
     }
     const QString failed = "Failed" + atText(report.sizes) + ": ";
     if (report.passed()) {
-      const QString others = report.by_size.size() > 1 ? " at " + plural(std::ssize(report.by_size), "size") + ". Listed" : "";
+      const QString others =
+          report.by_size.size() > 1 ? " at " + plural(std::ssize(report.by_size), "size") + ". Listed" : "";
       say("Passed: every output matches " + matched.join(" and ") + others + atText(report.sizes), Tone::Good);
     } else if (differing != nullptr && !report.first_divergence) {
       say(failed + qt(peer_title(differing->name)) + " first differs at " + qt(differing->first_divergence->name),

@@ -63,7 +63,8 @@ class DetailPanel : public Page {
       }
       if (!row->shapes.empty()) details.push_back({"Shapes", qt(row->shapes).replace("->", "→")});
       if (!row->sizes.empty()) {
-        details.push_back({"Tuned at", qt(to_text(row->sizes) + (row->regimes > 1 ? "; regime " + regime_text(*row) : ""))});
+        details.push_back(
+            {"Tuned at", qt(to_text(row->sizes) + (row->regimes > 1 ? "; regime " + regime_text(*row) : ""))});
       }
       if (!operators.isEmpty()) details.push_back({"Operators", operators.join(", ")});
       if (!row->inheritance.empty()) details.push_back({"Schedule", capitalized(qt(row->inheritance))});

@@ -112,8 +112,9 @@ class ModelPage : public Page {
     }
     placeholder_->showContent();
     if (model != shown_) show(model);
-    graph_->view().setCallTimes(callTimes(*workspace.document()),
-                                workspace.benchmarkIsCurrent() ? Time::Basis::Measured : model->varies() ? Time::Basis::Estimated : Time::Basis::Corrected);
+    graph_->view().setCallTimes(callTimes(*workspace.document()), workspace.benchmarkIsCurrent() ? Time::Basis::Measured
+                                                                  : model->varies() ? Time::Basis::Estimated
+                                                                                    : Time::Basis::Corrected);
     graph_->view().setLitTasks(focus.tasks());
   }
 

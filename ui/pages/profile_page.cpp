@@ -162,11 +162,12 @@ class ProfilePage : public Page {
     const Profile& profile = benchmark->profile;
     const bool current = workspace.benchmarkIsCurrent();
     const StoredBenchmark& record = profile.whole.record;
-    summary_->setText(
-        !current ? "Outdated: the schedules have changed since this profile was taken."
-                 : QString("%1p50 %2%6, p99 %3; %4 with default schedules; %5 as the sum of its kernels alone")
-                       .arg(record.busy ? "The machine was busy: " : "", timeText(profile.whole.time),
-                            timeText(record.p99_ms), timeText(profile.whole.default_time), timeText(profile.estimate), atText(record.sizes)));
+    summary_->setText(!current
+                          ? "Outdated: the schedules have changed since this profile was taken."
+                          : QString("%1p50 %2%6, p99 %3; %4 with default schedules; %5 as the sum of its kernels alone")
+                                .arg(record.busy ? "The machine was busy: " : "", timeText(profile.whole.time),
+                                     timeText(record.p99_ms), timeText(profile.whole.default_time),
+                                     timeText(profile.estimate), atText(record.sizes)));
     setTone(summary_, current && !record.busy ? Tone::Plain : Tone::Warning);
     again_->setEnabled(context.canBenchmark());
     const auto found = std::ranges::find(kernels_->items(), focus.task().key, &KernelProfile::key);

@@ -81,7 +81,8 @@ class SizesPage : public Page {
     table_ = new TableView(points_, "latencies");
     summary_->setObjectName("sizesSummary");
     axis_->setToolTip("The size along the horizontal axis");
-    take_->setToolTip("The figures of the other pages, and the next benchmark's kernels, are then at the selected sizes");
+    take_->setToolTip(
+        "The figures of the other pages, and the next benchmark's kernels, are then at the selected sizes");
     placeholder_ = new Placeholder(makeColumn(
         {makeStrip({summary_, axis_, take_, again_,
                     makeToolButton("save", "Save the plot as PNG or PDF", [this] { plot_->askToSaveImage(); })}),
@@ -109,7 +110,10 @@ class SizesPage : public Page {
          .help = "Which of its schedules the heaviest task uses at these sizes",
          .width = 6},
         {.title = "Latency", .time = [point](int i) { return point(i).time; }, .width = 8},
-        {.title = "Speed-up", .ratio = [point](int i) { return point(i).speedup; }, .help = "Over the default schedules", .width = 11},
+        {.title = "Speed-up",
+         .ratio = [point](int i) { return point(i).speedup; },
+         .help = "Over the default schedules",
+         .width = 11},
         {.title = "Peer",
          .time = [peer](int i) { return peer(i).time; },
          .tone = [peer](int i) { return peer(i).time.known() && !peer(i).record.matches ? Tone::Bad : Tone::Plain; },
@@ -126,7 +130,8 @@ class SizesPage : public Page {
     placeholder_->showContent();
     const BenchmarkResult& last = history.back();
     const bool current = last.record.schedules == workspace.schedules();
-    summary_->setText(current ? "Measured " + qt(moment_text(last.time.when)) : "Outdated: the schedules have changed since.");
+    summary_->setText(current ? "Measured " + qt(moment_text(last.time.when))
+                              : "Outdated: the schedules have changed since.");
     setTone(summary_, current ? Tone::Plain : Tone::Warning);
     again_->setEnabled(context.canBenchmark());
     if (std::exchange(drawn_, {model, last.time.when}) != std::pair(model, last.time.when)) adopt(*model, last);
@@ -140,7 +145,8 @@ class SizesPage : public Page {
     }
     points_->replace(std::move(points));
     std::vector<SizeVariable> variables = model.program.variables;
-    std::ranges::stable_sort(variables, std::greater(), [](const SizeVariable& size) { return size.high / std::max<int64_t>(size.low, 1); });
+    std::ranges::stable_sort(variables, std::greater(),
+                             [](const SizeVariable& size) { return size.high / std::max<int64_t>(size.low, 1); });
     axes_.clear();
     QStringList labels;
     for (const SizeVariable& size : variables) labels << qt(axes_.emplace_back(size.name)).simplified().left(30);
@@ -155,7 +161,8 @@ class SizesPage : public Page {
   }
 
   void draw() {
-    plot_->setContent(latencyOf(points_->items(), axes_.at(static_cast<size_t>(axis_->currentIndex())), axis_->currentText()));
+    plot_->setContent(
+        latencyOf(points_->items(), axes_.at(static_cast<size_t>(axis_->currentIndex())), axis_->currentText()));
   }
 
   void showSelection() {
@@ -171,9 +178,11 @@ class SizesPage : public Page {
 
   void invite() {
     const ModelPtr model = workspace.model();
-    if (!model || !model->imported) return placeholder_->showMessage("Sizes are fixed", "Only an ONNX model's can vary.");
+    if (!model || !model->imported)
+      return placeholder_->showMessage("Sizes are fixed", "Only an ONNX model's can vary.");
     if (!model->varies()) {
-      return placeholder_->showMessage("Sizes are fixed", "Give a size a range, and one library serves every value in it.",
+      return placeholder_->showMessage("Sizes are fixed",
+                                       "Give a size a range, and one library serves every value in it.",
                                        "Input sizes and values…", [this] { Q_EMIT context.sizesRequested(); });
     }
     placeholder_->showMessage(

@@ -46,7 +46,8 @@ class TaskModel : public ListModel<TaskItem> {
          .number = [this](int i) { return item(i).share; },
          .unit = Unit::Share,
          .tone = [this](int i) { return item(i).timed() ? Tone::Plain : Tone::Muted; },
-         .help = "Of the model's latency, on average over any typical sizes. It is predicted until the task has been timed.",
+         .help = "Of the model's latency, on average over any typical sizes. It is predicted until the task has been "
+                 "timed.",
          .width = 10},
         {.title = "Best",
          .time = [this](int i) { return item(i).time; },

@@ -122,8 +122,9 @@ class TuningPage : public Page {
     const Snapshot& snapshot = workspace.snapshot();
     const std::vector<Curve>& curves = snapshot.curves;
     const bool named = !workspace.model() && !curves.empty();
-    PlotContent content{"Estimated latency of " + (named ? qt(curves.back().run.label) : "the model") + (workspace.sizes().empty() ? "" : ", on average over its typical sizes"), progressAxis(),
-                        timeAxis()};
+    PlotContent content{"Estimated latency of " + (named ? qt(curves.back().run.label) : "the model") +
+                            (workspace.sizes().empty() ? "" : ", on average over its typical sizes"),
+                        progressAxis(), timeAxis()};
     content.emptyText = context.tuning.state() == Tuning::State::Idle ? "No run has tuned exactly this model here."
                                                                       : "Timing the default schedules…";
     auto tips = std::make_shared<std::vector<std::pair<RunId, EstimatePoint>>>();
@@ -143,8 +144,8 @@ class TuningPage : public Page {
     if (!tips->empty() && !named)
       content.series.push_back({"Default", Style::Level, Tone::Muted, {0}, {snapshot.overview.default_time.ms}});
     // The curve has the scale of its own trials, and the default is what both it and the benchmark have timed.
-    if (const auto peer = workspace.lastPeer();
-        peer && peer->default_speedup && !tips->empty() && workspace.models().size() == 1 && workspace.sizes().empty()) {
+    if (const auto peer = workspace.lastPeer(); peer && peer->default_speedup && !tips->empty() &&
+                                                workspace.models().size() == 1 && workspace.sizes().empty()) {
       const double ms = snapshot.overview.default_time.ms * peer->default_speedup->value;
       content.series.push_back({qt(peer_title(peer->record.name)), Style::Level, Tone::Warning, {0}, {ms}});
     }

@@ -199,7 +199,8 @@ void Headline::showFigures() {
   default_.show("default", timeText(standard), standard.basis == Time::Basis::Estimated ? Tone::Muted : Tone::Plain,
                 fullText(standard));
   const Time estimate = overview.trials > 0 ? overview.estimate : Time();
-  const bool stale = current && estimate.known() && workspace.sizes().empty() && std::abs(estimate.ms / last.time.ms - 1) > tolerableMiss;
+  const bool stale = current && estimate.known() && workspace.sizes().empty() &&
+                     std::abs(estimate.ms / last.time.ms - 1) > tolerableMiss;
   estimated_.show(
       stale ? "outdated" : "estimated", timeText(estimate), estimate.known() && !stale ? Tone::Accent : Tone::Muted,
       fullText(estimate) + (stale ? "\nThe benchmark disagrees: the trials were timed at another speed." : ""));

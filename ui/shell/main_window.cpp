@@ -175,7 +175,8 @@ void MainWindow::welcome() {
                             ", so it uses a slower journal, and relies on that file system's locks.");
   }
   Q_EMIT workspace.logged("Opened " + workspace.title() + ": " + plural(std::ssize(model.program.tasks), "task") +
-                          " in " + plural(std::ssize(document->sized->calls), "call") + atText(workspace.sizes()) + '.');
+                          " in " + plural(std::ssize(document->sized->calls), "call") + atText(workspace.sizes()) +
+                          '.');
   tasks_->findChild<QTableView*>()->setFocus();
   if (context_.isIdle()) showPage(model.imported ? "Model" : "DAG");
   if (model.imported && !model.imported->unbound.empty()) showSizesDialog(*this);

@@ -6,14 +6,15 @@
 #include <algorithm>
 #include <limits>
 #include <map>
+#include <utility>
 
 #include "session/size_guess.h"
+#include "session/size_options.h"
 #include "session/tensor_files.h"
 #include "session/typed_value.h"
 #include "shell/dialogs.h"
 #include "shell/main_window.h"
 #include "theme/units.h"
-#include "session/size_options.h"
 
 namespace tilesmith::ui {
 namespace {
@@ -43,10 +44,10 @@ class SizesDialog : public Dialog {
       : Dialog(&window, "sizesDialog", "Input sizes and values", "Open"),
         window_(window),
         document_(*window.context().workspace.document()) {
-    content->addWidget(
-        makeParagraph("Give the sizes that the model will run with: one value each, or a range if it varies between runs. "
-                      "They are remembered for this file.",
-                      Tone::Muted));
+    content->addWidget(makeParagraph(
+        "Give the sizes that the model will run with: one value each, or a range if it varies between runs. "
+        "They are remembered for this file.",
+        Tone::Muted));
     auto* sheet = new QWidget;
     setRole(sheet, "sheet");
     auto* column = new QVBoxLayout(sheet);
@@ -79,11 +80,19 @@ class SizesDialog : public Dialog {
     proposeFixed(first_guess(*document_.model));
     const auto grows = [](const auto& entry) { return entry.second.low == 0; };
     if (!ranges_.states.empty() && std::ranges::any_of(ranges_.dim_ranges, grows)) vary_->click();
-    guesser_.start([model = document_.model](const std::stop_token&) { return guess_sizes(*model); },
-                   [this](const std::optional<GuessedSizes>& sizes) {
-                     if (sizes) proposeFixed(*sizes);
-                   },
-                   [](const QString&) {});  // the usual sizes stay
+    const auto keepUsual = [](const QString&) {};
+    guesser_.enqueue([model = document_.model](const std::stop_token&) { return guess_sizes(*model); },
+                     [this](const std::optional<GuessedSizes>& sizes) {
+                       if (sizes) proposeFixed(*sizes);
+                     },
+                     keepUsual);
+    if (document_.request.sizes || ranges_.states.empty()) return;
+    guesser_.enqueue([model = document_.model](const std::stop_token&) { return working_ranges(*model); },
+                     [this](const std::optional<RememberedSizes>& sizes) {
+                       if (!sizes || std::exchange(ranges_, *sizes) == *sizes) return;
+                       if (!changed_ && vary_->isChecked()) fill(ranges_);
+                     },
+                     keepUsual);
   }
 
   // It is shown only until the user changes a field: the sizes fit only together.
@@ -95,7 +104,8 @@ class SizesDialog : public Dialog {
   }
 
   QCheckBox* makeVaryBox() {
-    QCheckBox* box = makeCheckBox("Propose ranges and state, so that one library serves every size", "varySizes", false);
+    QCheckBox* box =
+        makeCheckBox("Propose ranges and state, so that one library serves every size", "varySizes", false);
     box->setParent(this);
     box->setVisible(document_.model->imported && !document_.symbolic.empty());
     connect(box, &QCheckBox::clicked, this, [this](bool varies) { fill(varies ? ranges_ : fixed_); });
@@ -139,23 +149,28 @@ class SizesDialog : public Dialog {
       symbol.typical->setToolTip("Those that tuning weighs, such as 16, 128. By default, a spread over the range.");
       symbol.typical->setFixedWidth(120);
       symbol.typical->setEnabled(false);
+      connect(symbol.typical, &QLineEdit::textEdited, this, [this] { changed_ = true; });
       connect(symbol.high, &QSpinBox::valueChanged, this, [symbol](int high) { symbol.typical->setEnabled(high > 0); });
       auto* place = new ElidedLabel;
       place->setText("in " + qt(size.input + ": " + size.declared).left(200));
       setTone(place, Tone::Muted);
-      form->addRow(nameLabel(size.symbol), makeRow({symbol.low, makeLabel("to", Tone::Muted), symbol.high, symbol.typical, place}));
+      form->addRow(nameLabel(size.symbol),
+                   makeRow({symbol.low, makeLabel("to", Tone::Muted), symbol.high, symbol.typical, place}));
       symbols_[size.symbol] = symbol;
     }
   }
 
   void addState(QBoxLayout* column) {
     state_->setObjectName("state");
+    connect(state_, &QLineEdit::textEdited, this, [this] { changed_ = true; });
     state_->setParent(this);
     state_->setVisible(document_.model->imported.has_value());
     if (!document_.model->imported) return;
     const QString guessed = statesText({.states = guess_states(*document_.model)});
     state_->setPlaceholderText(guessed.isEmpty() ? "OUTPUT=INPUT, ..." : "none; its names suggest " + guessed);
-    state_->setToolTip("The library keeps each output, and feeds it to the input in the next run. One * on each side stands for the same text.");
+    state_->setToolTip(
+        "The library keeps each output, and feeds it to the input in the next run. One * on each side stands for the "
+        "same text.");
     addSection(column, "State")->addRow("Keep", state_);
   }
 
@@ -185,7 +200,8 @@ class SizesDialog : public Dialog {
     const Input input{new QLineEdit, new QLineEdit(file.path),
                       makeComboBox({"Fix it to", "Time trials on"}, "fileUse")};
     input.shape->setObjectName("shape");
-    input.shape->setToolTip("The whole shape, such as 1x3x224x224 or 1x3x32..960x32..960, or scalar. It overrides the named sizes.");
+    input.shape->setToolTip(
+        "The whole shape, such as 1x3x224x224 or 1x3x32..960x32..960, or scalar. It overrides the named sizes.");
     connect(input.shape, &QLineEdit::textEdited, this, [this] { changed_ = true; });
     input.use->setCurrentIndex(file.fixes ? 0 : 1);
     input.file->setObjectName("inputFile");

@@ -8,8 +8,8 @@
 #include <string_view>
 
 #include "inspect/timing.h"
-#include "theme/theme.h"
 #include "records/records.h"
+#include "theme/theme.h"
 
 namespace tilesmith::ui {
 
