@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(Tilesmith VERSION 0.1.0 LANGUAGES C CXX)
 
 option(TILESMITH_WORKBENCH "Build the Qt workbench" ON)
+option(TILESMITH_PYTHON "Build the Python package" ON)
 option(TILESMITH_TESTS "Build the tests and benchmarks" ON)
 set(TILESMITH_SANITIZERS "" CACHE STRING "The value of -fsanitize, such as address,undefined")
 

@@ -2,7 +2,10 @@
 
 #include <dlfcn.h>
 
+#include <filesystem>
+
 #include "base/error.h"
+#include "base/files.h"
 #include "target/affinity.h"
 
 namespace tilesmith {
@@ -10,7 +13,10 @@ namespace {
 
 Xgboost load() {
   const KeptAffinity affinity;
-  void* const library = dlopen(TILESMITH_XGBOOST, RTLD_NOW | RTLD_LOCAL);
+  const std::filesystem::path bundled = program_folder() / "libxgboost.so";  // as in the Python wheel
+  std::error_code ignored;
+  const bool is_bundled = std::filesystem::exists(bundled, ignored);
+  void* const library = dlopen(is_bundled ? bundled.c_str() : TILESMITH_XGBOOST, RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) fail("cannot load XGBoost, which the search needs: {}", dlerror());
   const auto find = [&]<typename Function>(Function& function, const char* name) {
     function = reinterpret_cast<Function>(dlsym(library, name));

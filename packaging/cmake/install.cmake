@@ -25,7 +25,12 @@ if(TARGET tilesmith-workbench)
 endif()
 
 include(packaging/cmake/library.cmake)
+if(TILESMITH_PYTHON)
+  include(packaging/cmake/wheel.cmake)
+endif()
 
+get_cmake_property(CPACK_COMPONENTS_ALL COMPONENTS)
+list(REMOVE_ITEM CPACK_COMPONENTS_ALL python)  # that one is the wheel
 set(CPACK_GENERATOR DEB)
 set(CPACK_SOURCE_GENERATOR TGZ)
 set(CPACK_VERBATIM_VARIABLES ON)

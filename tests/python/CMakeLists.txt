@@ -1,0 +1,11 @@
+# The package as the ordinary build leaves it, a test for each file. Python cannot load a sanitized extension.
+if(NOT TILESMITH_PYTHON OR TILESMITH_SANITIZERS)
+  return()
+endif()
+file(GLOB files CONFIGURE_DEPENDS test_*.py)
+foreach(file IN LISTS files)
+  cmake_path(GET file STEM name)
+  string(REPLACE test_ python. name ${name})
+  add_test(NAME ${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run ${PROJECT_BINARY_DIR} ${file})
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77)
+endforeach()

@@ -1,0 +1,78 @@
+"""Open sizes need no options."""
+
+import numpy as np
+import onnx
+import pytest
+from models import WEIGHTS, assert_close, dense, dense_answer, floats, parsed
+
+import tilesmith
+
+pytestmark = pytest.mark.filterwarnings("error::tilesmith.FixedSizesWarning")
+
+
+def opened(model):
+    return tilesmith.InferenceSession(model.SerializeToString())
+
+
+def test_one_export_serves_nearby_sizes_and_a_wider_one_serves_all(commands):
+    session = opened(dense())
+    for rows, exports in [(2, 1), (1, 1), (16, 1), (100, 2), (3, 2), (200, 2), (0, 3), (150, 3)]:
+        assert_close(session.run(None, {"x": floats(rows, 8)}), dense_answer(floats(rows, 8)))
+        assert commands.count("export") == exports, rows
+    commands.clear()
+    assert_close(opened(dense()).run(None, {"x": floats(77, 8)}), dense_answer(floats(77, 8)))
+    assert commands == []
+
+
+@pytest.mark.parametrize("declared", ["[?, ?]", "[n, n]", "[]"], ids=["unnamed", "one name", "no rank"])
+def test_sizes_vary_whatever_their_names(commands, declared):
+    session = opened(parsed(f"flip (float{declared} x) => (float[] y) {{ y = Transpose(x) }}"))
+    for shape in [(3, 3), (2, 9)]:
+        assert_close(session.run(None, {"x": floats(*shape)}), [floats(*shape).T])
+    assert commands.count("export") == 1
+
+
+def test_inputs_that_share_a_name_need_not_share_its_value(commands):
+    session = opened(parsed("join (float[n] a, float[n] b) => (float[?] y) { y = Concat<axis = 0>(a, b) }"))
+    for first, second in [(2, 2), (2, 3), (5, 4), (6, 6)]:
+        a, b = floats(first), floats(second)
+        assert_close(session.run(None, {"a": a, "b": b}), [np.concatenate([a, b])])
+    assert commands.count("export") == 2
+
+
+def test_shapes_that_the_model_does_not_take_are_named_and_compile_nothing(commands):
+    session = opened(parsed("add (float[n] a, float[n] b) => (float[n] y) { y = Add(a, b) }"))
+    assert_close(session.run(None, {"a": floats(3), "b": floats(3)}), [2 * floats(3)])
+    for length in (4, 4000):
+        with pytest.raises(tilesmith.InvalidArgument, match=rf"Add.*'a' is \[3\], 'b' is \[{length}\]"):
+            session.run(None, {"a": floats(3), "b": floats(length)})
+    assert commands.count("export") == 1
+
+
+def test_a_model_that_takes_no_range_is_compiled_for_each_shape(commands):
+    graph = """grid (float[n] x) => (float[?] y) {
+        n = Shape(x) real = Cast<to = 1>(n) root = Sqrt(real) count = Cast<to = 7>(root) y = Tile(x, count) }"""
+    session = opened(parsed(graph))
+    for length, count in [(9, 3), (10, 3), (17, 4)]:
+        with pytest.warns(tilesmith.FixedSizesWarning, match="Tile"):
+            assert_close(session.run(None, {"x": floats(length)}), [np.tile(floats(length), count)])
+    commands.clear()
+    for again in (session, opened(parsed(graph))):
+        assert_close(again.run(None, {"x": floats(9)}), [np.tile(floats(9), 3)])
+    assert commands == []
+
+
+def test_an_input_that_decides_a_shape_is_compiled_in_for_each_value(commands):
+    session = opened(parsed("fold (float[12] x, int64[2] to) => (float[?, ?] y) { y = Reshape(x, to) }"))
+    for shape in [(3, 4), (2, 6), (3, 4)]:
+        assert_close(session.run(None, {"x": floats(12), "to": np.array(shape)}), [floats(12).reshape(shape)])
+    assert commands.count("export") == 2
+
+
+def test_a_call_may_override_an_initializer():
+    model = dense(rows=2)
+    model.graph.input.append(onnx.helper.make_tensor_value_info("w", onnx.TensorProto.FLOAT, [8, 4]))
+    session, x = opened(model), floats(2, 8)
+    assert [each.name for each in session.get_inputs() + session.get_overridable_initializers()] == ["x", "w"]
+    assert_close(session.run(None, {"x": x, "w": -WEIGHTS}), dense_answer(x, -WEIGHTS))
+    assert_close(session.run(None, {"x": x}), dense_answer(x))
