@@ -5,10 +5,13 @@
  * 3. `run` converts and explains nothing. It answers None to any feed that the library does not take as it is. */
 #include <Python.h>
 #include <dlfcn.h>
+#include <pthread.h>
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
+#include <structmember.h>
 
 #include "runtime/status.h"
 
@@ -19,6 +22,7 @@ typedef struct Functions {
   int (*run_shaped)(void* model, const void* const* inputs, const int64_t* const* input_shapes, void* const* outputs,
                     int64_t* const* output_shapes);
   const char* (*bad_index)(const void* model, int64_t* index);
+  const char* (*bad_sizes)(const void* model);
   const char* (*status_text)(int status);
   void (*destroy)(void* model);
 } Functions;
@@ -34,6 +38,7 @@ typedef struct Port {
 
 typedef struct Instance {
   void* model;
+  int threads;
   bool busy;
 } Instance;
 
@@ -48,12 +53,17 @@ typedef struct Library {
   Instance* pool;
   Py_ssize_t instances;
   int threads, cores;
+  unsigned forks; /* when the pool was made */
+  PyObject* weak_references;
 } Library;
 
 _Static_assert(sizeof(Py_ssize_t) == sizeof(int64_t), "a buffer's shape is passed as it is");
 
 static PyObject* status_error; /* its arguments are the status and a sentence */
 static PyObject* dtype_word;
+static unsigned forks; /* that led to this process */
+
+static void count_fork(void) { ++forks; }
 
 static void raise_status(int status, PyObject* text) {
   PyObject* arguments = Py_BuildValue("iN", status, text);
@@ -66,7 +76,7 @@ static bool succeeded(const Library* self, int status) {
   return status == TS_OK;
 }
 
-static bool add_instance(Library* self, void* model) {
+static bool add_instance(Library* self, void* model, int threads) {
   Instance* pool = PyMem_Realloc(self->pool, (size_t)(self->instances + 1) * sizeof(Instance));
   if (pool == NULL) {
     self->call.destroy(model);
@@ -74,21 +84,41 @@ static bool add_instance(Library* self, void* model) {
     return false;
   }
   self->pool = pool;
-  pool[self->instances++] = (Instance){model, false};
+  pool[self->instances++] = (Instance){model, threads, false};
   return true;
 }
 
-/* The first idle instance, which has the most threads and the warmest memory, or -1. Once the instances' threads fill
- * the cores, a further caller brings only its own. */
+/* A child of fork inherits instances without their threads, some perhaps in the middle of a call. It keeps only the
+ * weights. */
+static bool renew_pool(Library* self) {
+  void* model = NULL;
+  if (!succeeded(self, self->call.share(self->pool[0].model, self->threads, &model))) return false;
+  while (self->instances > 0) self->call.destroy(self->pool[--self->instances].model);
+  self->pool[self->instances++] = (Instance){model, self->threads, false};
+  self->forks = forks;
+  return true;
+}
+
+/* A call gets all of its threads if there are cores for them. Otherwise it has only its own, so that a crowd of
+ * callers ends up with a core each. */
+static int threads_for_call(const Library* self) {
+  int working = 0;
+  for (Py_ssize_t i = 0; i < self->instances; ++i) working += self->pool[i].busy ? self->pool[i].threads : 0;
+  return working == 0 || working + self->threads <= self->cores ? self->threads : 1;
+}
+
+/* The first that suits, which has the warmest memory, or -1. */
 static Py_ssize_t take_instance(Library* self) {
+  if (self->forks != forks && !renew_pool(self)) return -1;
+  const int threads = threads_for_call(self);
   Py_ssize_t position = 0;
-  while (position < self->instances && self->pool[position].busy) ++position;
-  if (position == self->instances) {
-    const int threads = (position + 1) * self->threads <= self->cores ? self->threads : 1;
-    void* model = NULL;
-    if (!succeeded(self, self->call.share(self->pool[0].model, threads, &model)) || !add_instance(self, model)) {
-      return -1;
-    }
+  while (position < self->instances && (self->pool[position].busy || self->pool[position].threads != threads)) {
+    ++position;
+  }
+  void* model = NULL;
+  if (position == self->instances && !(succeeded(self, self->call.share(self->pool[0].model, threads, &model)) &&
+                                       add_instance(self, model, threads))) {
+    return -1;
   }
   self->pool[position].busy = true;
   return position;
@@ -141,6 +171,30 @@ static PyObject* new_array(const Library* self, const Port* port, const int64_t*
   return array;
 }
 
+/* Where data decides a size, an output's room is for the most, and the run fills only the start of it. */
+static bool shrink(const Library* self, PyObject* results, Py_ssize_t output, const void* data, const int64_t* shape) {
+  void* into = NULL;
+  PyObject* array = new_array(self, &self->ports[self->inputs + output], shape, &into);
+  Py_buffer view;
+  if (array == NULL || PyObject_GetBuffer(array, &view, PyBUF_WRITABLE) != 0) {
+    Py_XDECREF(array);
+    return false;
+  }
+  memcpy(into, data, (size_t)view.len);
+  PyBuffer_Release(&view);
+  return PyList_SetItem(results, output, array) == 0;
+}
+
+static void raise_run_status(const Library* self, const void* model, int status) {
+  int64_t index = 0;
+  const char* rule = status == TS_BAD_INDEX ? self->call.bad_index(model, &index) : NULL;
+  const char* detail = status > TS_BAD_SIZE ? self->call.bad_sizes(model) : NULL;
+  const char* text = self->call.status_text(status);
+  raise_status(status, rule != NULL     ? PyUnicode_FromFormat("%s, but is given %lld", rule, (long long)index)
+                       : detail != NULL ? PyUnicode_FromFormat("%s: %s", text, detail)
+                                        : PyUnicode_FromString(text));
+}
+
 static PyObject* run_on(const Library* self, void* model, const void* const* inputs, const int64_t* const* shapes) {
   const Port* ports = self->ports + self->inputs;
   int64_t dimensions[self->output_dimensions + 1];
@@ -157,17 +211,23 @@ static PyObject* run_on(const Library* self, void* model, const void* const* inp
   }
   if (results == NULL) return NULL;
 
+  int64_t room[self->output_dimensions + 1];
+  memcpy(room, dimensions, (size_t)self->output_dimensions * sizeof(int64_t));
   PyThreadState* thread = PyEval_SaveThread();
-  status = self->call.run_shaped(model, inputs, shapes, outputs, NULL);
+  status = self->call.run_shaped(model, inputs, shapes, outputs, output_shapes);
   PyEval_RestoreThread(thread);
-  if (status == TS_OK) return results;
-  Py_DECREF(results);
-  if (status == TS_BAD_SIZE) Py_RETURN_NONE;
-  int64_t index = 0;
-  const char* rule = status == TS_BAD_INDEX ? self->call.bad_index(model, &index) : NULL;
-  raise_status(status, rule != NULL ? PyUnicode_FromFormat("%s, but is given %lld", rule, (long long)index)
-                                    : PyUnicode_FromString(self->call.status_text(status)));
-  return NULL;
+  if (status != TS_OK) {
+    Py_DECREF(results);
+    if (status == TS_BAD_SIZE) Py_RETURN_NONE;
+    raise_run_status(self, model, status);
+    return NULL;
+  }
+  for (Py_ssize_t i = 0; results != NULL && i < self->outputs; ++i) {
+    const int64_t* shape = output_shapes[i];
+    const bool is_full = memcmp(shape, room + (shape - dimensions), (size_t)ports[i].rank * sizeof(int64_t)) == 0;
+    if (!is_full && !shrink(self, results, i, outputs[i], shape)) Py_CLEAR(results);
+  }
+  return results;
 }
 
 static PyObject* run_views(Library* self, const Py_buffer* views) {
@@ -236,6 +296,7 @@ static bool open_library(Library* self, const char* path, const char* prefix, co
       !find(self, prefix, "output_shapes", (void*)&call->output_shapes) ||
       !find(self, prefix, "run_shaped", (void*)&call->run_shaped) ||
       !find(self, prefix, "bad_index", (void*)&call->bad_index) ||
+      !find(self, prefix, "bad_sizes", (void*)&call->bad_sizes) ||
       !find(self, prefix, "status_text", (void*)&call->status_text) ||
       !find(self, prefix, "destroy", (void*)&call->destroy)) {
     return false;
@@ -244,7 +305,8 @@ static bool open_library(Library* self, const char* path, const char* prefix, co
   PyThreadState* thread = PyEval_SaveThread();
   const int status = call->create(weights, self->threads, &model);
   PyEval_RestoreThread(thread);
-  return succeeded(self, status) && add_instance(self, model);
+  self->forks = forks;
+  return succeeded(self, status) && add_instance(self, model, self->threads);
 }
 
 static PyObject* library_new(PyTypeObject* type, PyObject* arguments, PyObject* Py_UNUSED(keywords)) {
@@ -266,6 +328,7 @@ static PyObject* library_new(PyTypeObject* type, PyObject* arguments, PyObject* 
 /* A call holds a reference, so none is in progress. */
 static void library_free(PyObject* object) {
   Library* self = (Library*)object;
+  if (self->weak_references != NULL) PyObject_ClearWeakRefs(object);
   for (Py_ssize_t i = 0; i < self->instances; ++i) self->call.destroy(self->pool[i].model);
   if (self->handle != NULL) dlclose(self->handle);
   PyMem_Free(self->pool);
@@ -278,17 +341,24 @@ static void library_free(PyObject* object) {
 
 static PyMethodDef library_methods[] = {
     {"run", library_run, METH_O, "The outputs for a dict of dense arrays, or None if the library does not take it."},
-    {"instances", library_instances, METH_NOARGS, "How many instances the pool has made."},
+    {"instances", library_instances, METH_NOARGS, "How many instances the pool has."},
     {NULL, NULL, 0, NULL}};
 
-static PyType_Slot library_slots[] = {
-    {Py_tp_new, (void*)library_new}, {Py_tp_dealloc, (void*)library_free}, {Py_tp_methods, library_methods}, {0, NULL}};
+static PyMemberDef library_members[] = {
+    {"__weaklistoffset__", T_PYSSIZET, offsetof(Library, weak_references), READONLY, NULL}, {NULL, 0, 0, 0, NULL}};
+
+static PyType_Slot library_slots[] = {{Py_tp_new, (void*)library_new},
+                                      {Py_tp_dealloc, (void*)library_free},
+                                      {Py_tp_methods, library_methods},
+                                      {Py_tp_members, library_members},
+                                      {0, NULL}};
 
 static PyType_Spec library_spec = {"tilesmith._native.Library", sizeof(Library), 0, Py_TPFLAGS_DEFAULT, library_slots};
 
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "tilesmith._native", .m_size = -1};
 
 PyMODINIT_FUNC PyInit__native(void) { /* NOLINT(readability-identifier-naming, bugprone-reserved-identifier) */
+  if (pthread_atfork(NULL, NULL, count_fork) != 0) return PyErr_NoMemory();
   PyObject* module = PyModule_Create(&definition);
   PyObject* library = PyType_FromSpec(&library_spec);
   status_error = PyErr_NewException("tilesmith._native.StatusError", NULL, NULL);

@@ -1,5 +1,4 @@
 import pytest
-
 from tilesmith import _commands
 
 

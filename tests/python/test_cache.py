@@ -6,9 +6,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from models import WEIGHTS, assert_close, dense, dense_answer, floats, saved
-
 import tilesmith
+from models import WEIGHTS, assert_close, dense, dense_answer, floats, saved
 from tilesmith import _cache, _compiler
 
 X = floats(2, 8)

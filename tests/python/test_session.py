@@ -10,9 +10,8 @@ import ml_dtypes
 import numpy as np
 import onnxruntime
 import pytest
-from models import assert_close, dense, dense_answer, floats, parsed, saved
-
 import tilesmith
+from models import assert_close, dense, dense_answer, floats, parsed, saved
 
 
 @pytest.fixture(scope="module")

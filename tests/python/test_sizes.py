@@ -3,9 +3,8 @@
 import numpy as np
 import onnx
 import pytest
-from models import WEIGHTS, assert_close, dense, dense_answer, floats, parsed
-
 import tilesmith
+from models import WEIGHTS, assert_close, dense, dense_answer, floats, parsed
 
 pytestmark = pytest.mark.filterwarnings("error::tilesmith.FixedSizesWarning")
 

@@ -8,9 +8,8 @@ import time
 from pathlib import Path
 
 import pytest
-from models import assert_close, dense, dense_answer, floats, saved
-
 import tilesmith
+from models import assert_close, dense, dense_answer, floats, saved
 from tilesmith._options import seconds_of
 
 X = floats(2, 8)

@@ -6,6 +6,7 @@ import itertools
 import json
 import os
 import time
+import weakref
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,9 @@ from ._signature import numpy_type
 
 _CPU_FIELDS = ("vendor_id", "cpu family", "model", "model name", "cache size", "flags")
 _CPU_LIMITS = ("/sys/fs/cgroup/cpu.max", "/sys/fs/cgroup/cpu/cpu.cfs_quota_us")
+
+# Sessions of one export share its library, and so its weights.
+_loaded: weakref.WeakValueDictionary[tuple[Path, bool], _native.Library] = weakref.WeakValueDictionary()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,7 +57,9 @@ def _store_stamp(db: Path) -> list[list[int]]:
     return stamps
 
 
-def _load(folder: Path, plan: Plan, mapped: bool) -> _native.Library:
+def _load(folder: Path, plan: Plan, settings: Settings) -> _native.Library:
+    if library := _loaded.get((folder, settings.mapped)):
+        return library
     manifest = json.loads((folder / "manifest.json").read_bytes())
     inputs, outputs = (
         [(tensor["name"], numpy_type(tensor["dtype"]), len(tensor["shape"])) for tensor in manifest[side]]
@@ -63,17 +69,18 @@ def _load(folder: Path, plan: Plan, mapped: bool) -> _native.Library:
         (name, array.dtype, array.ndim, np.array(array.shape, np.int64).tobytes() + array.tobytes())
         for name, array in plan.constant_arrays().items()
     ]
-    return _native.Library(
+    library = _native.Library(
         os.fsencode(folder / manifest["library"]),
         manifest["name"],
         os.fsencode(folder / manifest["weights"]),
-        mapped,
+        settings.mapped,
         manifest["threads"],
-        len(os.sched_getaffinity(0)),
+        len(os.sched_getaffinity(0)) if settings.threads else manifest["threads"],  # which heeds a container's limit
         (*inputs, *constants),
         tuple(outputs),
         np.empty,
     )
+    return _loaded.setdefault((folder, settings.mapped), library)
 
 
 class Compiler:
@@ -87,8 +94,8 @@ class Compiler:
         for is_last in (False, True):
             entry = self._export(plan)
             try:
-                return _load(entry.folder / "export", plan, self._settings.mapped)
-            except (OSError, ValueError, _native.StatusError) as error:
+                return _load(entry.folder / "export", plan, self._settings)
+            except (OSError, ValueError, KeyError, _native.StatusError) as error:
                 is_sound = error.args[0] in (_native.NO_MEMORY, _native.NO_THREADS)
                 if is_sound or is_last:
                     raise Error(f"{self._model.label}: cannot load {entry.folder}: {error.args[-1]}") from None
@@ -112,7 +119,9 @@ class Compiler:
         schedules, borrows = self._schedules(plan, options) if stamp else ([], False)
         key = key_of(plan_key, schedules)
         options |= {"name": "model", "borrow": borrows}
-        entry = self._cache.obtain(key, lambda into: self._model.command("export", options | {"output": into / "export"}))
+        entry = self._cache.obtain(
+            key, lambda into: self._model.command("export", options | {"output": into / "export"})
+        )
         self._cache.write_note(note_key, {"store": stamp, "tuned": settings.tune_seconds, "entry": key})
         return entry
 

@@ -26,7 +26,7 @@ def deciding_inputs(causes: list[str], signature: Signature) -> set[str]:
 class Model:
     def __init__(self, source: PathLike | bytes | bytearray | memoryview, cache: Cache) -> None:
         self._cache = cache
-        self._engine = cache.digest(PROGRAM)
+        self._engine = [cache.digest(PROGRAM), cache.digest(PROGRAM.with_name("tilesmith-builder"))]
         if isinstance(source, bytes | bytearray | memoryview):
             self._open_bytes(bytes(source))
         elif isinstance(source, str | os.PathLike):

@@ -1,5 +1,5 @@
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self, TypeAlias
 
 version: str
 BAD_INDEX: int
@@ -7,7 +7,7 @@ NO_MEMORY: int
 NO_THREADS: int
 
 # A name, a NumPy type and a rank. An input that was compiled in adds its shape as int64s, followed by its elements.
-_Port = tuple[str, Any, int] | tuple[str, Any, int, bytes]
+_Port: TypeAlias = tuple[str, Any, int] | tuple[str, Any, int, bytes]
 
 class StatusError(Exception): ...
 
@@ -24,6 +24,6 @@ class Library:
         outputs: tuple[_Port, ...],
         empty: Callable[..., Any],
         /,
-    ) -> Library: ...
+    ) -> Self: ...
     def run(self, feed: object, /) -> list[Any] | None: ...
     def instances(self) -> int: ...

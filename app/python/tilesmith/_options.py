@@ -15,14 +15,27 @@ PathLike = str | os.PathLike[str]
 Size = int | tuple[int, int]  # a value, or the least and the most
 Range = tuple[int, int]
 
-_SECONDS = {"": 1, "ms": 0.001, "s": 1, "sec": 1, "second": 1, "m": 60, "min": 60, "minute": 60, "h": 3600, "hour": 3600}
+_SECONDS = {
+    "": 1,
+    "ms": 0.001,
+    "s": 1,
+    "sec": 1,
+    "second": 1,
+    "m": 60,
+    "min": 60,
+    "minute": 60,
+    "h": 3600,
+    "hour": 3600,
+}
 _TIME_PART = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*([a-z]*)\s*")
 
 
 def seconds_of(time: str | float) -> float:
     """Reads 90, "90s", "1h30m" or "2 minutes"."""
     text = time.lower() if isinstance(time, str) else f"{time:f}"
-    parts = [(number, unit if unit in _SECONDS else unit.removesuffix("s")) for number, unit in _TIME_PART.findall(text)]
+    parts = [
+        (number, unit if unit in _SECONDS else unit.removesuffix("s")) for number, unit in _TIME_PART.findall(text)
+    ]
     if isinstance(time, bool) or not parts or _TIME_PART.sub("", text) or any(u not in _SECONDS for _, u in parts):
         raise InvalidArgument(f"{time!r} is no time; write it as in 90, '90s' or '5m'")
     return sum(float(number) * _SECONDS[unit] for number, unit in parts)

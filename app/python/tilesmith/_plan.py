@@ -132,8 +132,10 @@ class Planner:
         """What the caller gave is passed on as it is, so that the tasks are those of a command with the same options."""
         if plan == self.given_plan():
             return {"dims": self.dims, "shapes": self.shapes}
-        is_open = {name: port.shape is None or not all(isinstance(size, int) for size in port.shape)
-                   for name, port in self._ports.items()}
+        is_open = {
+            name: port.shape is None or not all(isinstance(size, int) for size in port.shape)
+            for name, port in self._ports.items()
+        }
         shapes = {name: shape for name, shape in plan.shapes.items() if is_open[name]}
         return {"shapes": shapes, "typical": plan.typical, "constants": plan.constant_arrays()}
 

@@ -72,7 +72,9 @@ class Port:
             len(self.shape) == array.ndim
             and all(size == own for size, own in zip(array.shape, self.shape, strict=True) if isinstance(own, int))
         ):
-            raise InvalidArgument(f"the input {self.name!r} has the shape {self.shape}, but is given {list(array.shape)}")
+            raise InvalidArgument(
+                f"the input {self.name!r} has the shape {self.shape}, but is given {list(array.shape)}"
+            )
         is_dense = array.flags.c_contiguous and array.flags.aligned and array.dtype == dtype
         return array if is_dense else np.array(array, dtype, order="C")
 
@@ -134,7 +136,9 @@ def read_declarations(content: bytes, label: str) -> Json:
     except DecodeError as error:
         raise Error(f"{label} is no ONNX model: {error}") from None
     graph = model.graph
-    weights = {tensor.name for tensor in graph.initializer} | {tensor.values.name for tensor in graph.sparse_initializer}
+    weights = {tensor.name for tensor in graph.initializer} | {
+        tensor.values.name for tensor in graph.sparse_initializer
+    }
     metadata = ModelMetadata(
         model.producer_name,
         graph.name,
