@@ -53,9 +53,14 @@ class StageAnalysis {
   }
 
  private:
+  // Along an axis that varies, a loop may have room for more than the axis has.
+  static double trips(const Nest& nest, const Loop& loop) {
+    return static_cast<double>(std::min(loop.count, ceil_div(nest.extents[loop.ref.axis], loop.stride)));
+  }
+
   static double trips(const Nest& nest, size_t end) {
     double product = 1;
-    for (size_t i = 0; i < end; ++i) product *= static_cast<double>(nest.loops[i].count);
+    for (size_t i = 0; i < end; ++i) product *= trips(nest, nest.loops[i]);
     return product;
   }
 
@@ -271,7 +276,7 @@ class StageAnalysis {
       if (position < nest_.loops.size()) {
         const Loop& loop = nest_.loops[position];
         if (loop.count == 1) continue;
-        outer_trips /= static_cast<double>(loop.count);
+        outer_trips /= trips(nest_, loop);
         spans[loop.ref.axis] = std::min(spans[loop.ref.axis] * loop.count, nest_.extents[loop.ref.axis]);
         note_reuse(loop, bytes);
       }

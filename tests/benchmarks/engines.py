@@ -51,17 +51,22 @@ class Tilesmith:
         return self.results
 
 
+def compiled(name):
+    """The function of this name, from the C file of this name beside the script."""
+    with tempfile.TemporaryDirectory() as folder:
+        source, library = Path(__file__).with_name(f"{name}.c"), f"{folder}/{name}.so"
+        flags = ["-O2", "-march=native", "-ffp-contract=fast", "-shared", "-fPIC"]
+        subprocess.run(["cc", *flags, source, "-o", library], check=True)
+        return ctypes.CDLL(library)[name]
+
+
 class FmaLoop:
     """Its one output is the number of operations in a run."""
 
     ROUNDS = 6_000_000
 
     def __init__(self, _model, _inputs, threads, _setting):
-        with tempfile.TemporaryDirectory() as folder:
-            source, library = Path(__file__).with_name("fma_loop.c"), f"{folder}/fma_loop.so"
-            flags = ["-O2", "-march=native", "-ffp-contract=fast", "-shared", "-fPIC"]
-            subprocess.run(["cc", *flags, source, "-o", library], check=True)
-            self.loop = ctypes.CDLL(library).fma_loop
+        self.loop = compiled("fma_loop")
         self.loop.argtypes, self.loop.restype = [ctypes.c_long], ctypes.c_double
         self.threads, self.pool, self.operations = threads, ThreadPoolExecutor(threads), 0
 
@@ -70,6 +75,23 @@ class FmaLoop:
 
     def outputs(self):
         return [self.operations]
+
+
+class ReadLoop:
+    """Reads as many bytes as a file has, each thread its own part. NumPy puts large arrays on huge pages."""
+
+    def __init__(self, path, _inputs, threads, _setting):
+        self.loop, self.pool = compiled("read_loop"), ThreadPoolExecutor(threads)
+        self.loop.argtypes = [ctypes.c_void_p, ctypes.c_long]
+        self.parts = [aligned([path.stat().st_size // threads], np.uint8) for _ in range(threads)]
+        for part in self.parts:
+            part[...] = 1
+
+    def run(self):
+        list(self.pool.map(lambda part: self.loop(part.ctypes.data, part.size // 64), self.parts))
+
+    def outputs(self):
+        return []
 
 
 def memory_bytes(field):

@@ -1,7 +1,7 @@
 """Exports the benchmark's networks to ONNX: python networks.py FOLDER [NAME...].
 
 A NAME that is not listed here is one of torchvision's classifiers. NAME.FORM, such as resnet50.qdq, is a network
-quantised in one of the forms of quantizing.py.
+quantised in one of the forms of quantizing.py. NAME.varying has the open sizes batch, height and width.
 """
 
 import argparse
@@ -88,6 +88,7 @@ def export_network(name, folder, batch=1):
         return path
     folder.mkdir(parents=True, exist_ok=True)
     partial = path.with_suffix(".partial")
+    name, varies = name.removesuffix(".varying"), name.endswith(".varying")
     if "." in name:
         from quantizing import quantize
 
@@ -108,6 +109,7 @@ def export_network(name, folder, batch=1):
             str(partial),
             input_names=list(inputs),
             output_names=["output"],
+            dynamic_axes={"input": {0: "batch", 2: "height", 3: "width"}} if varies else None,
             opset_version=17,
             dynamo=False,
         )

@@ -18,7 +18,7 @@ import time
 from pathlib import Path
 
 import numpy as np
-from engines import Contestant, alternate
+from engines import Contestant, ReadLoop, alternate
 from peers import TILESMITH, error_in_tolerances, random_input
 
 FIRST_TOKEN = 100
@@ -189,16 +189,21 @@ def decode(options, manifest):
         entries["llama.cpp"] = (LlamaCppDecoder, options.gguf)
     with contextlib.ExitStack() as stack:
         engines = [stack.enter_context(Contestant(*entry, {}, options.threads, cache)) for entry in entries.values()]
+        reader = stack.enter_context(Contestant(ReadLoop, options.export / manifest["weights"], {}, options.threads, ""))
         for prompt in options.prompt:
-            rounds = [[engine.ask("generate", prompt, options.tokens) for engine in engines] for _ in range(options.rounds)]
+            rounds, reading = [], []
+            for _ in range(options.rounds):
+                reading.append(reader.ask("time", 0.2))
+                rounds.append([engine.ask("generate", prompt, options.tokens) for engine in engines])
             turns = list(zip(*rounds, strict=True))
             for part, what in enumerate([f"a prompt of {prompt}", "a token after it"]):
                 own, *times = [[turn[part] for turn in engine] for engine in turns]
-                others = "".join(f"  {name} {ratio_text(own, one)}" for name, one in zip(list(entries)[1:], times))
+                others = "".join(f"  {name} {ratio_text(own, one)}" for name, one in zip(list(entries)[1:], times, strict=True))
                 print(f"{what:20} {1e3 * statistics.median(own):9.3f} ms{others}", flush=True)
+            print(f"{'reading our weights':20} {ratio_text([turn[1] for turn in turns[0]], reading)}")
             ours, theirs = turns[0][0][2], turns[1][0][2]
             print(f"the last logits differ from onnxruntime's by {abs(ours - theirs).max() / abs(theirs).max():.1e}")
-        print("memory:", *(f"{name} {one.ask('memory')['running'] / 1e6:.0f} MB" for name, one in zip(entries, engines)))
+        print("memory:", *(f"{name} {one.ask('memory')['running'] / 1e6:.0f} MB" for name, one in zip(entries, engines, strict=True)))
 
 
 def main():

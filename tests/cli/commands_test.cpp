@@ -245,7 +245,7 @@ TEST_F(Commands, BashCompletesCommandsOptionsAndChoices) {
   };
   EXPECT_EQ(completed("t"), "tasks tune timeline trials");
   EXPECT_EQ(completed("records d"), "distill");
-  EXPECT_EQ(completed("export m.onnx --s"), "--strict --shape --start-at --stop-at --slurm --srun");
+  EXPECT_EQ(completed("export m.onnx --s"), "--strict --shape --state --start-at --stop-at --slurm --srun");
   EXPECT_EQ(completed("show 1 --view l"), "loops llvm");
 }
 
