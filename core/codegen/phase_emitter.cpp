@@ -13,6 +13,7 @@
 #include "codegen/held_lanes.h"
 #include "codegen/reducer.h"
 #include "codegen/sizes.h"
+#include "codegen/steady_guards.h"
 
 namespace tilesmith {
 namespace {
@@ -44,7 +45,8 @@ class PhaseEmitter {
     function_->setSubprogram(scope);
     b_.SetInsertPoint(new_block("entry"));
     mark(0);
-    for (size_t counter = 0; counter < phase_.sizes.size(); ++counter) counters_[counter] = size(phase_.sizes[counter]);
+    for (size_t counter = 0; counter < phase_.sizes.size(); ++counter)
+      counters_[counter] = opaque(size(phase_.sizes[counter]));
     std::vector<Value*> counts;
     for (const Size& count : phase_.parallel) counts.push_back(size(count));
     for (const ir::Memory& memory : phase_.memories) bases_.push_back(base_of(memory));
@@ -54,7 +56,8 @@ class PhaseEmitter {
     loop("item", function_->getArg(3), function_->getArg(4), [&](Value* item) {
       for (size_t level = counts.size(); level-- > 0;) {
         const size_t counter = phase_.sizes.size() + level;
-        counters_[counter] = level > 0 ? b_.CreateURem(item, counts[level], phase_.counter_names[counter]) : item;
+        counters_[counter] =
+            opaque(level > 0 ? b_.CreateURem(item, counts[level], phase_.counter_names[counter]) : item);
         if (level > 0) item = b_.CreateUDiv(item, counts[level]);
       }
       emit(phase_.body);
@@ -82,10 +85,13 @@ class PhaseEmitter {
 
   Value* size(const Size& formula) { return emit_size(b_, formula, function_->getArg(0), phase_.sizes_argument); }
 
+  // Loop strength reduction gives up on an address that depends on a division by a variable. This hides the division.
+  Value* opaque(Value* number) { return phase_.sizes_argument < 0 ? number : b_.CreateFreeze(number); }
+
   Value* base_of(const ir::Memory& memory) {
     switch (memory.scope) {
       case ir::Scope::Scratch:
-        return b_.CreateGEP(b_.getInt8Ty(), function_->getArg(1), size(memory.start()), memory.name);
+        return b_.CreateGEP(b_.getInt8Ty(), function_->getArg(1), opaque(size(memory.start())), memory.name);
       case ir::Scope::Local:
         return b_.CreateConstGEP1_64(b_.getInt8Ty(), function_->getArg(2), memory.place, memory.name);
       case ir::Scope::Table:
@@ -233,10 +239,22 @@ class PhaseEmitter {
       }
       if (clamp.extent != 2 * ir::kFar) end = extreme(true, end, steps_to(clamp.extent - clamp.origin, clamp.step));
     }
+    for (const SteadyRow& row : steady_rows(phase_, s)) choose_memory(row);
     loop(phase_.counter_names[s.counter], begin, end, [&](Value* counter) {
       counters_[s.counter] = counter;
       emit(s.body);
     });
+  }
+
+  void choose_memory(const SteadyRow& row) {
+    const DType dtype = phase_.memories[row.start.memory.index()].dtype;
+    const Place place = locate(row.start, 1);
+    // Rounded up, so that rows of about one length share their fill.
+    const int64_t count = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(row.elements)));
+    llvm::Constant* one = constant_value(context_, dtype == DType::Bool ? DType::UInt8 : dtype, row.fill, 1);
+    llvm::Constant* all = llvm::ConstantArray::get(llvm::ArrayType::get(place.element, count), std::vector(count, one));
+    Value* chosen = b_.CreateFreeze(b_.CreateSelect(place.condition, place.first, filler(all)));
+    for (const ir::Read* read : row.reads) steady_[read] = {chosen, read->address.offset - row.start.offset};
   }
 
   void emit(const ir::If& s) {
@@ -363,13 +381,25 @@ class PhaseEmitter {
                       llvm::Constant::getNullValue(type));
   }
 
+  Value* filler(llvm::Constant* fill) {
+    Value*& data = fillers_[fill];
+    if (data == nullptr) data = constant_data(fill, "fill");
+    return data;
+  }
+
+  Place source_of(const ir::Read& read, int lanes) {
+    const auto steady = steady_.find(&read);
+    if (steady == steady_.end()) return locate(read.address, lanes);
+    const auto& [start, offset] = steady->second;
+    const DType dtype = phase_.memories[read.address.memory.index()].dtype;
+    llvm::Type* type = stored_type(dtype, 1);
+    return {
+        .element = type, .first = b_.CreateGEP(type, start, value(offset)), .alignment = llvm::Align(byte_size(dtype))};
+  }
+
   // A failed guard redirects the load to a constant, so there is no branch.
   Value* load_or_fill(Value* pointer, llvm::Align alignment, Value* condition, llvm::Constant* fill) {
-    if (condition != nullptr) {
-      Value*& filler = fillers_[fill];
-      if (filler == nullptr) filler = constant_data(fill, "fill");
-      pointer = b_.CreateSelect(condition, pointer, filler);
-    }
+    if (condition != nullptr) pointer = b_.CreateSelect(condition, pointer, filler(fill));
     const auto* vector = llvm::dyn_cast<llvm::FixedVectorType>(fill->getType());
     const unsigned lanes = vector != nullptr ? vector->getNumElements() : 1;
     const unsigned whole = std::bit_ceil(lanes);
@@ -386,7 +416,7 @@ class PhaseEmitter {
   void emit(const ir::Read& s) {
     const auto [dtype, lanes, accumulator] = kind(s.result);
     const DType stored = dtype == DType::Bool ? DType::UInt8 : dtype;
-    const Place place = locate(s.address, lanes);
+    const Place place = source_of(s, lanes);
     llvm::Constant* fill = constant_value(context_, stored, s.fill, lanes);
     Value* result = fill;
     if (place.offsets != nullptr) {  // gather instructions are slower than this on many cores
@@ -444,6 +474,7 @@ class PhaseEmitter {
   std::vector<int> held_lanes_;
   std::map<std::vector<Affine::Term>, Value*> sums_;
   std::map<llvm::Constant*, Value*> fillers_;
+  std::map<const ir::Read*, std::pair<Value*, Affine>> steady_;  // the memory chosen for it, and its offset there
 };
 
 }  // namespace
