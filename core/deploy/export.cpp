@@ -1,6 +1,7 @@
 #include "deploy/export.h"
 
 #include <algorithm>
+#include <chrono>
 #include <fstream>
 
 #include "base/cancel.h"
@@ -19,6 +20,15 @@ void refuse_to_overwrite_foreign(const std::filesystem::path& file) {
   if (std::getline(std::ifstream(file), first_line) && first_line.find("Tilesmith") == std::string::npos) {
     fail("{} is not from an export, and would be overwritten; move it, or choose another folder", file.string());
   }
+}
+
+// Python takes its cached bytecode for a module of the same length and the same second, though the tensors may differ.
+void date_after(const std::filesystem::path& file, const std::filesystem::path& earlier) {
+  std::error_code error;
+  const auto before = std::filesystem::last_write_time(earlier, error);
+  if (error) return;
+  const auto least = before + std::chrono::seconds(1);
+  if (std::filesystem::last_write_time(file, error) < least) std::filesystem::last_write_time(file, least, error);
 }
 
 std::string notice_of(const ExportSummary& summary, const Target& target) {
@@ -66,7 +76,10 @@ ExportSummary export_program(const Program& program, const std::vector<ShippedSc
   const auto next_file = [&](const std::string& file) { return staging.path(files.emplace_back(file)); };
   write_file(next_file("lib" + summary.name + ".so"), library.shared_library);
   write_file(next_file("lib" + summary.name + ".a"), library.static_library);
-  for (const ExportText& source : sources) write_file(next_file(source.file), source.content);
+  for (const ExportText& source : sources) {
+    write_file(next_file(source.file), source.content);
+    if (source.file.ends_with(".py")) date_after(staging.path(source.file), folder / source.file);
+  }
   write_file(next_file("manifest.json"), manifest_text(program, schedules, summary, options.target));
   throw_if_stopped(options.stop);
   staging.commit(files);
