@@ -150,13 +150,14 @@ def test_threads_run_at_once_and_get_their_own_answers():
     assert 1 < session._latest.instances() <= 6
 
 
-def test_a_child_of_fork_runs_the_session(session):
-    x = floats(40, 8)
+def test_a_child_of_fork_runs_the_session_on_threads_of_its_own():
+    session, x = tilesmith.InferenceSession(dense(40).SerializeToString(), threads=3), floats(40, 8)
     expected = dense_answer(x)[0]
     session.run(None, {"x": x})
     if (child := os.fork()) == 0:
         try:
-            os._exit(0 if np.allclose(session.run(None, {"x": x})[0], expected, atol=1e-4) else 1)
+            is_right = np.allclose(session.run(None, {"x": x})[0], expected, atol=1e-4)
+            os._exit(len(os.listdir("/proc/self/task")) if is_right else 0)
         finally:
-            os._exit(2)
-    assert os.waitpid(child, 0)[1] == 0
+            os._exit(0)
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 3

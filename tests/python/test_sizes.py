@@ -66,6 +66,20 @@ def test_an_input_that_decides_a_shape_is_compiled_in_for_each_value(commands):
     for shape in [(3, 4), (2, 6), (3, 4)]:
         assert_close(session.run(None, {"x": floats(12), "to": np.array(shape)}), [floats(12).reshape(shape)])
     assert commands.count("export") == 2
+    with pytest.warns(tilesmith.FixedSizesWarning, match=r"each new value of \['to'\]"):
+        assert_close(session.run(None, {"x": floats(12), "to": np.array([6, 2])}), [floats(12).reshape(6, 2)])
+
+
+def test_outputs_are_described_even_if_the_file_leaves_that_out():
+    model = dense(rows=2)
+    model.graph.output[0].ClearField("type")
+    assert [(each.type, each.shape) for each in opened(model).get_outputs()] == [("tensor(float)", [2, 4])] * 2
+
+
+def test_data_is_never_compiled_in():
+    graph = """fold (float[12] x, int64[100] many) => (float[?] y) { to = ReduceMax(many) y = Reshape(x, to) }"""
+    with pytest.raises(tilesmith.Unsupported, match=r"depends on the data in \['many'\]"):
+        opened(parsed(graph))
 
 
 def test_a_call_may_override_an_initializer():

@@ -1,6 +1,9 @@
 """Tuning from a session, and the commands as functions."""
 
+import contextlib
 import json
+import os
+import select
 import signal
 import subprocess
 import sys
@@ -54,20 +57,59 @@ def test_the_export_follows_the_schedules_of_its_own_tasks(commands):
     assert "tuned" in schedules()
 
 
-def test_ctrl_c_ends_the_tuner_and_keeps_its_trials():
-    saved(dense(64), "a.onnx")
-    script = """import os, signal, tilesmith
+def test_a_session_with_an_open_batch_tunes_when_it_opens(commands):
+    session = tilesmith.InferenceSession(saved(dense(), "a.onnx"), tune=0.5, progress=False)
+    assert "tune" in commands
+    commands.clear()
+    assert_close(session.run(None, {"x": X}), dense_answer(X))
+    assert commands == []
+
+
+def test_a_session_borrows_from_other_ranges_of_its_own_layers(commands):
+    saved(dense(), "a.onnx")
+    tilesmith.tune("matmul(4,4,4)", trials=1, progress=False)
+    tilesmith.InferenceSession("a.onnx").run(None, {"x": X})
+    assert schedules() == {"default"}
+    tilesmith.tune("a.onnx", dims={"rows": (1, 9)}, trials=4, no_confirm=True, progress=False)
+    assert_close(tilesmith.InferenceSession("a.onnx").run(None, {"x": X}), dense_answer(X))
+    assert commands.count("export") == 2
+
+
+TUNING = """import os, signal, tilesmith
 signal.signal(signal.SIGINT, signal.default_int_handler)
 try:
     tilesmith.InferenceSession("a.onnx", tune="10m")
 except KeyboardInterrupt:
     print("children:", open(f"/proc/self/task/{os.getpid()}/children").read())"""
-    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, text=True) as process:
+
+
+@contextlib.contextmanager
+def python_that_tunes():
+    """Once the store has a trial."""
+    saved(dense(64), "a.onnx")
+    with subprocess.Popen(
+        [sys.executable, "-c", TUNING], stdout=subprocess.PIPE, text=True, process_group=0
+    ) as process:
         while process.poll() is None and not command("records", "export").stdout:
             time.sleep(0.2)
-        process.send_signal(signal.SIGINT)
+        yield process
+
+
+@pytest.mark.parametrize("send", [os.kill, os.killpg], ids=["notebook", "terminal"])
+def test_ctrl_c_ends_the_tuner_and_keeps_its_trials(send):
+    with python_that_tunes() as process:
+        send(process.pid, signal.SIGINT)
         assert process.communicate()[0].strip() == "children:"
     assert command("records", "export").stdout
+
+
+def test_the_tuner_ends_when_python_is_killed():
+    with python_that_tunes() as process:
+        (tuner,) = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
+        ending = os.pidfd_open(int(tuner))
+        process.kill()
+    assert select.select([ending], [], [], 120)[0], "it would have gone on for ten minutes"
+    os.close(ending)
 
 
 def test_the_functions_return_the_commands_json():

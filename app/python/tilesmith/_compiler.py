@@ -57,6 +57,11 @@ def _store_stamp(db: Path) -> list[list[int]]:
     return stamps
 
 
+def _layer_of(task: Json) -> str:
+    """A task's name, less the sizes that it is tuned at."""
+    return str(task["name"]).partition(" at ")[0]
+
+
 def _load(folder: Path, plan: Plan, settings: Settings) -> _native.Library:
     if library := _loaded.get((folder, settings.mapped)):
         return library
@@ -88,6 +93,7 @@ class Compiler:
         self._model, self._planner, self._cache, self._settings = model, planner, cache, settings
         self.key = key_of(model.key, planner.dims, planner.shapes, settings.options, _machine(settings.threads))
         self._tuning_key = key_of("tuning", self.key, str(settings.db))
+        self.tunes = settings.tune_seconds > 0
         self._has_tuned = False
 
     def library(self, plan: Plan) -> _native.Library:
@@ -125,30 +131,28 @@ class Compiler:
         self._cache.write_note(note_key, {"store": stamp, "tuned": settings.tune_seconds, "entry": key})
         return entry
 
-    def _timed_tasks(self, options: Json) -> tuple[list[Any], int]:
-        tasks = self._model.command("tasks", options | {"all": True})["tasks"]
-        return [[task["key"], task["trial"], task["estimated_ms"]] for task in tasks if task["trial"]], len(tasks)
-
     def _schedules(self, plan: Plan, options: Json) -> tuple[list[Any], bool]:
         """What tells this choice of schedules from any other, and whether it includes borrowed ones.
 
         Ranges are part of a task's key. So where the session chose them, what was tuned with others must be borrowed.
         """
-        timed, count = self._timed_tasks(options)
-        if plan == self._planner.given_plan() or 2 * len(timed) > count:
+        tasks = self._model.command("tasks", options | {"all": True})["tasks"]
+        timed = [[task["key"], task["trial"], task["estimated_ms"]] for task in tasks if task["trial"]]
+        if plan == self._planner.given_plan() or 2 * len(timed) > len(tasks):
             return timed, False
-        lenders = self._best_trials()
+        layers = {_layer_of(task) for task in tasks}
+        lenders = [[trial["task"], trial["id"]] for trial in self._best_trials() if _layer_of(trial) in layers]
         return timed + lenders, bool(lenders)
 
-    def _best_trials(self) -> list[Any]:
+    def _best_trials(self) -> list[Json]:
         """Of every task in the store."""
-        trials = run_command("trials", [], {"top": 1, "threads": self._settings.threads, "db": self._settings.db})
-        return [[trial["task"], trial["id"], trial["ms"]] for trial in trials["trials"]]
+        options = {"top": 1, "threads": self._settings.threads, "db": self._settings.db}
+        return list(run_command("trials", [], options)["trials"])
 
     def _tune(self, options: Json) -> None:
         """The budget is a total, over every start with this model, these options and this store."""
         settings = self._settings
-        if not settings.tune_seconds or self._has_tuned:
+        if not self.tunes or self._has_tuned:
             return
         with self._cache.lock(self._tuning_key):
             spent = self._cache.read_note(self._tuning_key) or 0

@@ -22,4 +22,4 @@ class Interrupted(Error):
 
 
 class FixedSizesWarning(UserWarning):
-    """No range of sizes serves a call, so the model is compiled for that call's shapes alone."""
+    """The model is compiled for one call's shapes or values alone, since no range serves it."""

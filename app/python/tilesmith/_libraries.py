@@ -17,6 +17,7 @@ from ._signature import Arrays
 
 _MOST_LOADED = 8  # each has its own weights
 _MOST_REMEMBERED = 256
+_USUAL_VALUES = 2  # of an input that is compiled in, such as a switch or a sample rate
 
 
 class Libraries:
@@ -29,15 +30,26 @@ class Libraries:
 
     def prepare(self) -> _native.Library | None:
         """Compiles at once if no call is needed to tell for what."""
-        plan = self._planner.given_plan()
-        if plan is None or self._model.deciding:
+        if self._model.deciding:
             return None
+        if (plan := self._planner.given_plan()) is None:
+            return self._tune_ahead() if self._compiler.tunes else None
         try:
             return self._load(plan)
         except Unsupported as error:
             if not plan.varies() and not deciding_inputs([str(error)], self._model.signature):
                 raise
             return None  # a call's own sizes or values may do
+
+    def _tune_ahead(self) -> _native.Library | None:
+        """Tuning is slow, so it is better done at the start than in a call. A fault is left for that call to meet."""
+        plan = next((plan for plan in self._remembered() if plan.varies()), None) or self._planner.guessed_plan()
+        try:
+            return self._load(plan) if plan else None
+        except Interrupted:
+            raise
+        except Error:
+            return None
 
     def candidates(self, arrays: Arrays) -> Generator[_native.Library, None, None]:
         """Libraries that may take the call, the cheapest first. Other calls go on meanwhile."""
@@ -54,8 +66,10 @@ class Libraries:
     def _checked_plan(self, arrays: Arrays) -> Plan:
         """The plan for this call alone. It imports the model, so that shapes which it does not take compile nothing."""
         signature = self._model.signature
-        constants = self._model.deciding | {port.name for port in signature.initializers if port.name in arrays}
+        overridden = {port.name for port in signature.initializers if port.name in arrays}
+        constants = self._model.deciding | overridden
         while True:
+            self._model.require_small({name: arrays[name].size for name in constants - overridden})
             plan = exact_plan(arrays, constants)
             try:
                 causes = self._model.command("inspect", self._planner.options(plan))["unsupported"]
@@ -71,8 +85,12 @@ class Libraries:
             constants |= more
 
     def _new_libraries(self, exact: Plan) -> Iterator[_native.Library]:
-        plans = [*(plan for plan, _ in self._loaded), *self._remembered()]
+        plans = [plan for plan, _ in self._loaded]
+        plans += [plan for plan in self._remembered() if plan not in plans]
         known = [plan for plan in plans if plan.varies() and plan.is_kin(exact)]
+        if exact.constants and sum(plan.constants not in ({}, exact.constants) for plan in plans) >= _USUAL_VALUES:
+            text = f"{self._model.label} is compiled again for each new value of {sorted(exact.constants)}"
+            warnings.warn(text, FixedSizesWarning, stacklevel=5)
         reasons: list[str] = []
         refusals: dict[str, str] = {}
         for plan in self._planner.ranged_plans(exact, next(iter(known), None)):

@@ -1,6 +1,7 @@
 """A model's copy in the cache. A session may compile long after it opens, when the caller's files are gone or new."""
 
 import hashlib
+import math
 import os
 import shutil
 from collections.abc import Callable, Mapping
@@ -15,6 +16,7 @@ from ._program import PROGRAM, Json
 from ._signature import Signature, read_declarations
 
 _NEEDS_VALUE = "depends on the value of "
+_MOST_DECIDING_ELEMENTS = 64  # a larger input is data, and would be compiled in again in every call
 
 
 def deciding_inputs(causes: list[str], signature: Signature) -> set[str]:
@@ -46,6 +48,11 @@ class Model:
 
     def refuse(self, causes: list[str]) -> Unsupported:
         return Unsupported("\n  ".join([f"{self.label} uses what Tilesmith does not support:", *causes]))
+
+    def require_small(self, elements: Mapping[str, int]) -> None:
+        """Of inputs whose values must be compiled in."""
+        if large := sorted(name for name, count in elements.items() if count > _MOST_DECIDING_ELEMENTS):
+            raise self.refuse([f"a shape or a branch depends on the data in {large}", *self._causes])
 
     def _open_bytes(self, content: bytes) -> None:
         self.label = "model.onnx"
@@ -99,10 +106,20 @@ class Model:
 
     def _require_supported(self) -> None:
         """As far as that can be told without sizes and values."""
-        key = key_of("unsupported", self.key)
-        if (causes := self._cache.read_note(key)) is None:
-            causes = self.command("inspect", {})["unsupported"]
-            self._cache.write_note(key, causes)
-        self.deciding = deciding_inputs(causes, self.signature)
-        if causes and not self.deciding:
-            raise self.refuse(causes)
+        key = key_of("inspection", self.key)
+        if (found := self._cache.read_note(key)) is None:
+            inspection = self.command("inspect", {})
+            found = {part: inspection[part] for part in ("unsupported", "outputs")}
+            self._cache.write_note(key, found)
+        self._causes: list[str] = found["unsupported"]
+        self.deciding = deciding_inputs(self._causes, self.signature)
+        if self._causes and not self.deciding:
+            raise self.refuse(self._causes)
+        self.require_small(
+            {
+                port.name: math.prod(size for size in port.shape or [] if isinstance(size, int))
+                for port in self.signature.inputs
+                if port.name in self.deciding
+            }
+        )
+        self.signature.complete_outputs(found["outputs"])

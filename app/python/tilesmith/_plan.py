@@ -23,7 +23,7 @@ class Plan:
 
     shapes: dict[str, list[list[int]]]  # the low and high end of each size of each input
     constants: dict[str, list[Any]] = dataclasses.field(default_factory=dict)  # a type, a shape and Base64
-    typical: dict[str, int] = dataclasses.field(default_factory=dict)
+    typical: dict[str, list[int]] = dataclasses.field(default_factory=dict)
 
     def varies(self) -> bool:
         return any(low != high for shape in self.shapes.values() for low, high in shape)
@@ -69,18 +69,28 @@ def _tight(value: int) -> Range:
     return (high // 2 + 1, high) if value > 0 else (0, 0)
 
 
-def _generous(port: Port, shape: list[int], axis: int, name: str) -> tuple[Range, bool]:
-    """A range by the kind of size, and whether to tune at this value and not over the whole range."""
-    value = shape[axis]
-    has_past = "past" in (port.name + name).lower() or "total" in name.lower()
+def _is_batch(rank: int, axis: int, name: str) -> bool:
+    return (axis == 0 and rank > 1 and "seq" not in name.lower()) or name.lower().startswith("batch")
+
+
+def _has_past(port: Port, name: str) -> bool:
+    return "past" in (port.name + name).lower() or "total" in name.lower()
+
+
+def _generous(port: Port, shape: list[int], axis: int, name: str) -> tuple[Range, list[int]]:
+    """A range by the kind of size, and the values to tune at. With none, the program spreads them over the range."""
+    value, has_past = shape[axis], _has_past(port, name)
     is_image = len(shape) >= 4 and not has_past
-    if (axis == 0 and len(shape) > 1 and "seq" not in name.lower()) or name.lower().startswith("batch"):
-        return (min(value, 1), max(_IMAGE_BATCH if is_image else _BATCH, _power_of_two(2 * value))), True
+    if _is_batch(len(shape), axis, name):
+        sizes = min(value, 1), max(_IMAGE_BATCH if is_image else _BATCH, _power_of_two(2 * value))
+        # One schedule serves any number of images, but not both one row and many.
+        is_rows = len(shape) <= 2 and all(isinstance(size, int) for size in (port.shape or [None] * 2)[1:])
+        return sizes, [value] if is_image else [1, value, sizes[1] // 2] if is_rows else [1, value]
     if is_image:
         least = _SIDE if len(shape) == 4 else 0
-        return (_LEAST_SIDE if value >= _LEAST_SIDE else min(value, 1), max(least, _power_of_two(2 * value))), True
+        return (_LEAST_SIDE if value >= _LEAST_SIDE else min(value, 1), max(least, _power_of_two(2 * value))), [value]
     low, usual = (0 if port.name.startswith("past") else min(value, 1)), _PAST if has_past else _LENGTH
-    return ((low, usual), False) if value <= usual else ((low, _power_of_two(2 * value)), True)
+    return ((low, usual), []) if value <= usual else ((low, _power_of_two(2 * value)), [value])
 
 
 class Planner:
@@ -107,6 +117,22 @@ class Planner:
             plan.shapes[port.name] = [list(each) for each in ranges if each]
         return plan
 
+    def guessed_plan(self) -> Plan | None:
+        """For tuning before any call. None unless each open size is a batch or the length of a text."""
+        least = Plan({})
+        for port in self._ports.values():
+            declared = self.shapes.get(port.name, port.shape)
+            if declared is None:
+                return None
+            least.shapes[port.name] = []
+            for axis in range(len(declared)):
+                given, name = self._given(port, axis), self._symbol(port, axis)
+                is_length = len(declared) == 2 and "seq" in name.lower() and not _has_past(port, name)
+                if not (given or is_length or _is_batch(len(declared), axis, name)):
+                    return None
+                least.shapes[port.name].append([given[0] if given else 1] * 2)
+        return self._ranged(least, None, True)
+
     def require_allowed(self, arrays: Arrays) -> None:
         for port in self._ports.values():
             shape = list(arrays[port.name].shape)
@@ -129,7 +155,7 @@ class Planner:
         return plans
 
     def options(self, plan: Plan) -> dict[str, Any]:
-        """What the caller gave is passed on as it is, so that the tasks are those of a command with the same options."""
+        """What the caller gave is passed on as it is, so the tasks are those of a command with the same options."""
         if plan == self.given_plan():
             return {"dims": self.dims, "shapes": self.shapes}
         is_open = {
@@ -163,19 +189,19 @@ class Planner:
                 if is_first_here and symbol in firsts and firsts[symbol][0] == value:
                     plan.shapes[name].append(list(firsts[symbol][1]))
                     continue
-                (low, high), is_typical = _generous(port, shape, axis, symbol)
+                (low, high), typical = _generous(port, shape, axis, symbol)
                 if not is_generous:
-                    (low, high), is_typical = _tight(value), True
+                    (low, high), typical = _tight(value), [value]
                 if earlier:
                     least, most = earlier.shapes[name][axis]
                     low, high = (least, most) if least <= value <= most else (min(low, least), max(high, most))
                 if given := self._given(port, axis):
-                    (low, high), is_typical = given, False
+                    (low, high), typical = given, []
                 elif symbol in firsts and firsts[symbol][1] == (low, high) and is_first_here:
                     high += 1  # its value shows that it is another size
                 plan.shapes[name].append([low, high])
                 variable = symbol if symbol and symbol not in firsts else f"{name}.{axis}"
                 firsts.setdefault(symbol, (value, (low, high)))
-                if is_typical and low != high and value > 0:
-                    plan.typical[variable] = value
+                if (typical := sorted({size for size in typical if max(low, 1) <= size <= high})) and low != high:
+                    plan.typical[variable] = typical
         return plan

@@ -1,4 +1,4 @@
-"""The names around onnxruntime.InferenceSession that scripts use, so that `import tilesmith as ort` keeps them working."""
+"""The names around onnxruntime.InferenceSession that scripts use, so that `import tilesmith as ort` works."""
 
 import enum
 from typing import Any

@@ -41,7 +41,8 @@ def numpy_type(name: str) -> np.dtype:
     if name.startswith(("bfloat", "float8")):
         import ml_dtypes
 
-        return np.dtype(getattr(ml_dtypes, name.replace("float8e", "float8_e")))
+        scalar: type[np.generic] = getattr(ml_dtypes, name.replace("float8e", "float8_e"))
+        return np.dtype(scalar)
     return np.dtype(_NUMPY_NAMES.get(name, name))
 
 
@@ -87,6 +88,17 @@ class Signature:
         self.metadata = ModelMetadata(**declared["metadata"])
         self.external_files: list[str] = declared["external_files"]
         self._ports = {port.name: port for port in self.inputs + self.initializers}
+
+    def complete_outputs(self, inferred: list[Json]) -> None:
+        """With what `inspect` has worked out. A file may leave out a type, and may name a size that is fixed."""
+        elements = {"float32": "float", "float64": "double"}
+        ports = {port.name: port for port in self.outputs}
+        for tensor in inferred:
+            port = ports[tensor["name"]]
+            if tensor["dtype"] and port.element == "undefined":
+                port.element = elements.get(tensor["dtype"], tensor["dtype"].replace("_", ""))
+            if tensor["shape"] is not None and "dims" not in tensor:
+                port.shape = tensor["shape"]
 
     def arrays(self, feed: Mapping[str, Any]) -> Arrays:
         """The feed as a library takes it, or an error that names what is wrong."""
