@@ -88,6 +88,14 @@ class PhaseEmitter {
   // Loop strength reduction gives up on an address that depends on a division by a variable. This hides the division.
   Value* opaque(Value* number) { return phase_.sizes_argument < 0 ? number : b_.CreateFreeze(number); }
 
+  Value* size_from_entry(const Size& formula) {
+    Value*& known = entry_sizes_[formula];
+    if (known != nullptr) return known;
+    const llvm::IRBuilderBase::InsertPointGuard guard(b_);
+    b_.SetInsertPoint(function_->getEntryBlock().getTerminator());
+    return known = opaque(size(formula));
+  }
+
   Value* base_of(const ir::Memory& memory) {
     switch (memory.scope) {
       case ir::Scope::Scratch:
@@ -328,9 +336,14 @@ class PhaseEmitter {
   }
 
   void emit(const ir::Prefetch& s) {
+    Value* place = element(s.memory, s.offset, s.scaled);
+    for (const auto& [step, index] : s.spread) {
+      place = b_.CreateGEP(stored_type(phase_.memories[s.memory.index()].dtype, 1), place,
+                           b_.CreateNSWMul(value(index), size_from_entry(step)));
+    }
     // For reading, into the second-level cache, as data.
     b_.CreateIntrinsic(llvm::Intrinsic::prefetch, {b_.getPtrTy()},
-                       {element(s.memory, s.offset, s.scaled), b_.getInt32(0), b_.getInt32(2), b_.getInt32(1)});
+                       {place, b_.getInt32(0), b_.getInt32(2), b_.getInt32(1)});
   }
 
   // An access's lanes in memory.
@@ -474,6 +487,7 @@ class PhaseEmitter {
   std::vector<int> held_lanes_;
   std::map<std::vector<Affine::Term>, Value*> sums_;
   std::map<llvm::Constant*, Value*> fillers_;
+  std::map<Size, Value*, Size::Before> entry_sizes_;
   std::map<const ir::Read*, std::pair<Value*, Affine>> steady_;  // the memory chosen for it, and its offset there
 };
 

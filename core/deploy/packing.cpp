@@ -84,8 +84,7 @@ class Recipe {
     put(a, b);
   }
   template <typename T>
-    requires kIsAny<T, ir::RegisterType, ir::SetIndex, ir::Compute, ir::ReduceLanes, ir::Read, ir::Prefetch,
-                    ir::For::Clamp, ir::If>
+    requires kIsAny<T, ir::RegisterType, ir::SetIndex, ir::Compute, ir::ReduceLanes, ir::Read, ir::For::Clamp, ir::If>
   void put(const T& whole) {
     const auto& [a, b, c] = whole;
     put(a, b, c);
@@ -96,6 +95,7 @@ class Recipe {
     const auto& [a, b, c, d] = whole;
     put(a, b, c, d);
   }
+  void put(const ir::Prefetch&) {}
   void put(const ir::Address& address) {
     const auto& [a, b, c, d, e, f] = address;
     put(a, b, c, d, e, f);

@@ -122,6 +122,7 @@ struct Prefetch {  // may point anywhere
   MemoryId memory;
   Affine offset;
   std::vector<Scaled> scaled = {};
+  std::vector<std::pair<Size, Affine>> spread = {};  // like `scaled`, for sizes that have no counter
 };
 struct Fence {};  // what was read before is read again, not kept in registers
 // The counter runs from 0 to count - 1, but skips the iterations in which counter * step + origin is outside

@@ -64,6 +64,7 @@ class PhaseBuilder {
   Register read(ir::Address address, int lanes, Scalar fill);
   void write(ir::Address address, Register source, int lanes);
   void prefetch(const ir::Address& place) { emit({ir::Prefetch{place.memory, place.offset, place.scaled}}); }
+  void prefetch(ir::Prefetch statement) { emit({std::move(statement)}); }
 
   Register accumulator(DType dtype, int lanes) { return add_register({dtype, lanes, true}); }
   void assign(Register accumulator, Register source, std::optional<Scalar> fill = std::nullopt);

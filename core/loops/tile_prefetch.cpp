@@ -13,6 +13,12 @@ namespace {
 
 constexpr int64_t kLine = 64;
 constexpr int64_t kMostPrefetchedLines = 8;  // in one step of the innermost loop, which bounds its code
+constexpr int64_t kShareAtSmallerSizes = 2;  // times the typical share: fewer iterations must each fetch more
+
+Size trips(const NestWalk& walk, const Loop& loop) {
+  const Axis& axis = walk.stage.axes[loop.ref.axis];
+  return axis.varies() ? min(loop.count, ceil_div(axis.varying, loop.stride)) : loop.count;
+}
 
 const step::Prefetch* prefetch_of(const NestWalk& walk, const Access& access, PrefetchKind kind) {
   const auto found = std::ranges::find_if(
@@ -35,17 +41,26 @@ void prefetch_packed(const NestWalk& walk, size_t position) {
   for (const step::Prefetch& step : walk.nest.prefetches) {
     const PackedView& copy = walk.context.storage.packed({walk.id, step.tensor});
     const size_t first = *walk.nest.position(step.loop);
-    int64_t share = copy.offset.coefficient(loops[first].counter);
+    Size share = copy.offset.coefficient(loops[first].counter);
     if (share == 0 || first > position) continue;
-    Affine offset = copy.offset + share * step.distance;
+    Affine offset = copy.offset + share.fixed() * step.distance;
+    std::vector<std::pair<Size, Affine>> spread;
     for (size_t p = first + 1; p < loops.size(); ++p) {
       const Affine counter = Affine::variable(loops[p].counter);
       offset.add(counter, -copy.offset.coefficient(loops[p].counter));
-      if (p <= position && loops[p].count > 1) offset.add(counter, share = ceil_div(share, loops[p].count));
+      if (p > position || loops[p].count == 1) continue;
+      share = ceil_div(share, trips(walk, loops[p]));
+      if (share.is_fixed()) {
+        offset.add(counter, share.fixed());
+      } else {
+        spread.emplace_back(share, counter.substitute(walk.context.counters));
+      }
     }
     const int64_t line = kLine / byte_size(copy.memory.dtype);
-    for (int64_t part = 0; part < std::min(share, kMostPrefetchedLines * line); part += line) {
-      walk.builder.prefetch({walk.builder.memory(copy.memory), offset.substitute(walk.context.counters) + part});
+    const int64_t end = std::min({share.high(), kShareAtSmallerSizes * share.typical(), kMostPrefetchedLines * line});
+    for (int64_t part = 0; part < end; part += line) {
+      walk.builder.prefetch(
+          ir::Prefetch{walk.builder.memory(copy.memory), offset.substitute(walk.context.counters) + part, {}, spread});
     }
   }
 }
