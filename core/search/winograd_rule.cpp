@@ -1,6 +1,6 @@
 // Offers a convolution the Winograd tiles that should be about as fast as the best way to compute it.
 #include <algorithm>
-#include <optional>
+#include <cmath>
 #include <vector>
 
 #include "cost/machine_model.h"
@@ -18,6 +18,7 @@ constexpr double kWorstOffered = 1.6;   // times the preferred algorithm's cycle
 // Winograd's weights are up to eight times a layer's own, and the export holds them for as long as it runs.
 constexpr double kBulkyWeightBytes = 48 << 20;
 constexpr double kGainForBulk = 1.4;
+constexpr double kPlacesInRange[] = {0.4, 0.65, 0.9};  // on a logarithmic scale; a batch goes half as far
 
 struct Variant {
   int64_t option;     // the decision's value, which stores hold
@@ -101,6 +102,8 @@ struct Convolution {
   }
 };
 
+using Convolutions = std::vector<Convolution>;  // one layer, at several sizes
+
 // The share of a window's positions and taps that lie inside the input.
 double unpadded_share(const StageProfile& profile, const Window& window) {
   const int64_t positions = profile.extents[window.position], taps = profile.extents[window.tap];
@@ -116,18 +119,7 @@ double unpadded_share(const StageProfile& profile, const Window& window) {
   return 1;
 }
 
-std::optional<Convolution> as_convolution(const State& state, StageId id) {
-  const std::vector<Window> windows = winograd_windows(state, id);
-  if (windows.empty()) return std::nullopt;
-  const StageProfile profile(state, id);
-  if (profile.panels < 0) return std::nullopt;
-  // The tasks that share weights must agree on their transform, so they all choose it for the middle of the range.
-  Spans extents = profile.extents;
-  for (const int axis : profile.shares_panels ? profile.rows : std::vector<int>()) {
-    const Size size = profile.stage.axes[axis].size();
-    extents[axis] =
-        std::llround(std::sqrt(std::max(1.0, static_cast<double>(size.low())) * static_cast<double>(size.high())));
-  }
+Convolution as_convolution(const StageProfile& profile, const std::vector<Window>& windows, const Spans& extents) {
   const auto product = [&](const std::vector<int>& axes) {
     double size = 1;
     for (const int axis : axes) size *= static_cast<double>(extents[axis]);
@@ -147,6 +139,34 @@ std::optional<Convolution> as_convolution(const State& state, StageId id) {
   return conv;
 }
 
+// The tasks that share weights must agree on their transform. So each weighs the same few images, and not its own size.
+Convolutions at_deciding_sizes(const State& state, StageId id) {
+  const std::vector<Window> windows = winograd_windows(state, id);
+  if (windows.empty()) return {};
+  const StageProfile profile(state, id);
+  if (profile.panels < 0) return {};
+  if (!profile.shares_panels) return {as_convolution(profile, windows, profile.extents)};
+  Convolutions all;
+  for (const double place : kPlacesInRange) {
+    Spans extents = profile.extents;
+    for (const int axis : profile.rows) {
+      const Size size = profile.stage.axes[axis].size();
+      const double low = std::max(1.0, static_cast<double>(size.low()));
+      const bool slides = std::ranges::count(windows, axis, &Window::position) > 0;
+      extents[axis] = std::llround(low * std::pow(static_cast<double>(size.high()) / low, slides ? place : place / 2));
+    }
+    all.push_back(as_convolution(profile, windows, extents));
+  }
+  return all;
+}
+
+template <typename Cycles>
+double geometric_mean(const Convolutions& sizes, Cycles cycles) {
+  double product = 1;
+  for (const Convolution& conv : sizes) product *= cycles(conv);
+  return std::pow(product, 1.0 / static_cast<double>(sizes.size()));
+}
+
 template <typename Cycles>
 void choose_variant(Sketch& sketch, StageId id, const Convolution& conv, const std::vector<Variant>& variants,
                     Cycles cycles) {
@@ -162,13 +182,16 @@ void choose_variant(Sketch& sketch, StageId id, const Convolution& conv, const s
   if (!chosen->is_direct()) sketch.apply(winograd_step(id, chosen->tile));
 }
 
-void choose_for_floats(Sketch& sketch, StageId id, const Convolution& conv) {
+void choose_for_floats(Sketch& sketch, StageId id, const Convolutions& sizes) {
+  const Convolution& conv = sizes.front();
   std::vector<Variant> variants{kDirect};
   for (const Variant& variant : conv.taps.size() == 1 ? kForOneWindow : kForMoreWindows) {
     if (conv.suits(variant.tile.outputs)) variants.push_back(variant);
   }
   const MachineModel machine(sketch.target());
-  const auto cycles = [&](const Variant& variant) { return conv.cycles(variant.tile.outputs, machine); };
+  const auto cycles = [&](const Variant& variant) {
+    return geometric_mean(sizes, [&](const Convolution& one) { return one.cycles(variant.tile.outputs, machine); });
+  };
   const auto is_bulky = [&](const Variant& variant) {
     return !variant.is_direct() && conv.weight_bytes(variant.tile.outputs) > kBulkyWeightBytes;
   };
@@ -179,7 +202,8 @@ void choose_for_floats(Sketch& sketch, StageId id, const Convolution& conv) {
 }
 
 // The products are of int16, which costs nothing more where bytes would be widened anyway.
-void choose_for_bytes(Sketch& sketch, StageId id, const Convolution& conv) {
+void choose_for_bytes(Sketch& sketch, StageId id, const Convolutions& sizes) {
+  const Convolution& conv = sizes[sizes.size() / 2];
   const DotProduct* direct = best_dot_product(sketch.target(), DType::UInt8, DType::Int8);
   const DotProduct* wide = best_dot_product(sketch.target(), DType::Int16, DType::Int16);
   if (direct == nullptr || wide == nullptr) return;
@@ -194,15 +218,17 @@ void choose_for_bytes(Sketch& sketch, StageId id, const Convolution& conv) {
   const MachineModel machine(sketch.target());
   choose_variant(sketch, id, conv, variants, [&](const Variant& variant) {
     const DotProduct& dot = variant.is_direct() ? *direct : *wide;
-    return conv.integer_cycles(variant.tile.outputs, machine, MachineModel::instructions(dot) / dot.steps);
+    return geometric_mean(sizes, [&](const Convolution& one) {
+      return one.integer_cycles(variant.tile.outputs, machine, MachineModel::instructions(dot) / dot.steps);
+    });
   });
 }
 
 void choose_winograd(Sketch& sketch, StageId id) {
-  const std::optional<Convolution> conv = as_convolution(sketch.state(), id);
-  if (!conv || std::min(conv->channels, conv->filters) < kFewestChannels) return;
-  is_integer(sketch.state().stage(id).body.dtype()) ? choose_for_bytes(sketch, id, *conv)
-                                                    : choose_for_floats(sketch, id, *conv);
+  const Convolutions sizes = at_deciding_sizes(sketch.state(), id);
+  if (sizes.empty() || std::min(sizes.front().channels, sizes.front().filters) < kFewestChannels) return;
+  is_integer(sketch.state().stage(id).body.dtype()) ? choose_for_bytes(sketch, id, sizes)
+                                                    : choose_for_floats(sketch, id, sizes);
 }
 
 }  // namespace
