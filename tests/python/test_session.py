@@ -146,8 +146,26 @@ def test_threads_run_at_once_and_get_their_own_answers():
 
     with ThreadPoolExecutor(6) as pool:
         list(pool.map(serve, range(6)))
-    # A second instance is made only while the first is in a call, and so only if that call has released the GIL.
-    assert 1 < session._latest.instances() <= 6
+
+
+def test_a_call_releases_the_gil(session):
+    """A second instance is made only while the first is in a call, and no thread is made to give way here."""
+    feed, library, interval = {"x": floats(64, 8)}, session._latest, sys.getswitchinterval()
+
+    def call(_):
+        for _ in range(2_000_000):
+            if library.instances() > 1:
+                break
+            session.run(None, feed)
+
+    assert library.instances() == 1
+    sys.setswitchinterval(1000)
+    try:
+        with ThreadPoolExecutor(2) as pool:
+            list(pool.map(call, range(2)))
+    finally:
+        sys.setswitchinterval(interval)
+    assert library.instances() == 2
 
 
 def test_a_child_of_fork_runs_the_session_on_threads_of_its_own():
