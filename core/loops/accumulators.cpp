@@ -148,6 +148,7 @@ class ReductionTile {
     const bool may_drop_nan = is_softmax_peak(walk_.context.state.dag, stage_);
     for_each_copy(walk_, at, first, loops_.size(), [&](const Cursor& inner) {
       const Sum& sum = sum_at(inner);
+      prefetch_rows(walk_, inner);
       Point point = walk_.point(inner);
       for (size_t i = 0; i < invariants_.size(); ++i) point.assume(invariants_[i], sum.invariants[i]);
       point.accumulate(sum.partial, reducer_, stage_.body, may_drop_nan);

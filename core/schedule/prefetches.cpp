@@ -22,14 +22,15 @@ bool has_like(const std::vector<step::Prefetch>& prefetches, const step::Prefetc
       prefetches, [&](const step::Prefetch& other) { return other.tensor == one.tensor && other.kind == one.kind; });
 }
 
-// What a tile touches once its sums are done.
-std::vector<const Access*> result_accesses(const Stage& stage) {
-  std::vector<const Access*> accesses{&stage.store};
-  visit(stage.epilogue, [&](const Expr& part) {
+std::vector<const Access*> with_reads(std::vector<const Access*> accesses, const Expr& expr) {
+  visit(expr, [&](const Expr& part) {
     if (const auto* load = part.as<Load>()) accesses.push_back(&load->access);
   });
   return accesses;
 }
+
+// What a tile touches once its sums are done.
+std::vector<const Access*> result_accesses(const Stage& stage) { return with_reads({&stage.store}, stage.epilogue); }
 
 // Whether the loops take whole vectors from a tensor that may lie beyond the core's caches.
 bool streams_from_afar(const State& state, const std::vector<Loop>& loops, const Access& access) {
@@ -66,10 +67,8 @@ Fault require_target(const State& state, const step::Prefetch& step) {
       return refuse("{} can prefetch only a tensor that it packs whole", stage.name);
     case PrefetchKind::Rows:
       if (std::ranges::count(packs, step.tensor, &step::Pack::tensor) > 0) return std::nullopt;
-      if (!stage.reducer &&
-          std::ranges::any_of(stage.loads(), is_target, [](const Load* load) { return &load->access; }))
-        return std::nullopt;
-      return refuse("{} can prefetch rows only of a tensor that it packs, or reads with no reduction", stage.name);
+      if (std::ranges::any_of(with_reads({}, stage.body), is_target)) return std::nullopt;
+      return refuse("{} can prefetch rows only of a tensor that it packs, or that its body reads", stage.name);
     case PrefetchKind::Results: break;
   }
   if (stage.reducer && std::ranges::any_of(result_accesses(stage), is_target)) return std::nullopt;

@@ -64,6 +64,20 @@ class PackRule {
     if (!loop && is_shared) prefetch(operand);
   }
 
+  // Weights that lie in panels already have no pack to fetch ahead. One row leaves the core waiting for them.
+  void prefetch_next_panel() {
+    const auto is_over_panels = [&](const Loop& loop) {
+      return loop.count > 1 && !loop.in_registers() && std::ranges::count(profile_.columns, loop.ref.axis) > 0;
+    };
+    const auto loop = std::find_if(nest_.loops.rbegin(), nest_.loops.rend(), is_over_panels);
+    if (loop == nest_.loops.rend() || reuse(profile_.body[profile_.panels], profile_.extents) > 1) return;
+    const int64_t distance = sketch_.decide({profile_.id, DecisionKind::Prefetch}, {0, 1, 2}, 1);
+    for (const Operand& operand : profile_.body) {
+      if (distance > 0 && operand.constant)
+        sketch_.apply(step::Prefetch{profile_.id, operand.access.tensor, loop->ref, distance, PrefetchKind::Rows});
+    }
+  }
+
  private:
   bool is_panels(const Operand& operand) const {
     return profile_.panels >= 0 && &operand == &profile_.body[profile_.panels];
@@ -141,6 +155,7 @@ void choose_packs(Sketch& sketch, const StageProfile& profile, const PackSite& s
   for (const Operand& operand : profile.body) {
     if (operand.packable) operand.constant ? rule.pack_constant(operand) : rule.pack_input(operand);
   }
+  if (profile.nibble_dots > 0) rule.prefetch_next_panel();
   for (const Operand& operand : profile.epilogue) {
     if (operand.packable && operand.constant) rule.pack_constant(operand);
   }

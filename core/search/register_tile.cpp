@@ -127,6 +127,8 @@ class TileModel {
       // Several rows share the unpacked weights, which then wait in registers.
       const double vectors = distinct(profile_.body[profile_.panels], tile_.unroll);
       const double held = profile_.nibble_dots * (vectors < size ? vectors : 1);
+      // One row waits on memory, which serves one panel at a time much faster than several.
+      if (vectors == size && (tile_.vector_axis < 0 || copies > tile_.unroll[tile_.vector_axis])) return false;
       return size * profile_.body_ops <= kMostNibbleInstructions &&
              size + held + kMostTemporaries <= machine_.vector_registers;
     }
