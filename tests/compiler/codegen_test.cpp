@@ -7,7 +7,9 @@
 
 #include "codegen/compile.h"
 #include "compiler/harness.h"
+#include "compiler/varying_dags.h"
 #include "compute/evaluator.h"
+#include "compute/varying.h"
 #include "loops/lower.h"
 #include "search/space.h"
 
@@ -100,6 +102,7 @@ TEST(Operations, ThePolynomialsAreWithinAMillionth) {
 struct HotLoop {
   int fmas = 0;
   int spills = 0;
+  int address_work = 0;  // multiplications and selections of integers
 };
 
 // The basic block with the most FMAs on whole vectors.
@@ -111,6 +114,7 @@ HotLoop hot_loop(const std::string& assembly, const char* fma, const char* vecto
     if (line.starts_with(".LBB") || has("%bb.")) block = {};
     block.fmas += has(fma) && has(vector);
     block.spills += has("Spill") || has("Reload");
+    block.address_work += has("imul") || has("cmov");
     if (block.fmas > 0 && block.fmas >= best.fmas) best = block;
   }
   return best;
@@ -144,6 +148,27 @@ TEST(MachineCode, ATileThatFillsTheRegistersDoesNotSpill) {
         EXPECT_EQ(loop.spills, 0) << cpu << ' ' << workload << ' ' << vectors;
       }
     }
+  }
+}
+
+TEST(MachineCode, AddressesAndGuardsStayOutOfTheSumsWhereSizesVary) {
+  const Dag open = varying_dag(
+      "input X[{3}, {0}, {1}, 128]\nconst W[256, 128, 3, 3]\n"
+      "Y[n, h < {0}, w < {1}, f] = sum(c, r, s) pad(X[n, h + r - 1, w + s - 1, c], 0) * W[f, c, r, s]",
+      {60, 60, 1, 4});
+  const Dag dag = tuned_at(open, SizeValues{16, 48, 1, 1});
+  for (const char* cpu : {"haswell", "znver5"}) {
+    Target target = parse_target(cpu);
+    target.threads = 2;
+    const Candidate direct = Space(dag, target, {}, false).default_candidate();
+    const std::string assembly = kernel_assembly(*lower(dag, direct.steps), target);
+    int sums = 0;
+    for (size_t at = 0; (at = assembly.find("# %for.c", at)) != std::string::npos; ++at) {
+      const HotLoop loop = hot_loop(assembly.substr(at, assembly.find("\n\tj", at) - at), "vfmadd", "");
+      sums += loop.fmas > 0;
+      EXPECT_EQ(loop.address_work, 0) << cpu;
+    }
+    EXPECT_GE(sums, 3) << cpu;  // the interior, the border and a short tile
   }
 }
 

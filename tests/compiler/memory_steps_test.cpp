@@ -82,7 +82,7 @@ TEST(Prefetches, WithNothingToFetchAreRefused) {
     return state ? "accepted" : state.reason();
   };
   const step::Prefetch results{kFirst, kResult, {}, 1, PrefetchKind::Results};
-  EXPECT_THAT(refusal({step::Prefetch{kFirst, kInput, {0, 0}, 1, PrefetchKind::Rows}}), HasSubstr("that it packs"));
+  EXPECT_THAT(refusal({step::Prefetch{kFirst, kResult, {0, 0}, 1, PrefetchKind::Rows}}), HasSubstr("body reads"));
   EXPECT_THAT(refusal({step::Prefetch{kFirst, kInput, {}, 1, PrefetchKind::Results}}), HasSubstr("epilogue reads"));
   EXPECT_THAT(refusal({step::Prefetch{kFirst, kResult, {}, 2, PrefetchKind::Results}}), HasSubstr("0 for none"));
   EXPECT_THAT(refusal({results, results}), HasSubstr("already"));
