@@ -78,12 +78,12 @@ class FmaLoop:
 
 
 class ReadLoop:
-    """Reads as many bytes as a file has, each thread its own part. NumPy puts large arrays on huge pages."""
+    """Reads this many bytes, each thread its own part. NumPy puts large arrays on huge pages."""
 
-    def __init__(self, path, _inputs, threads, _setting):
+    def __init__(self, size, _inputs, threads, _setting):
         self.loop, self.pool = compiled("read_loop"), ThreadPoolExecutor(threads)
         self.loop.argtypes = [ctypes.c_void_p, ctypes.c_long]
-        self.parts = [aligned([path.stat().st_size // threads], np.uint8) for _ in range(threads)]
+        self.parts = [aligned([size // threads], np.uint8) for _ in range(threads)]
         for part in self.parts:
             part[...] = 1
 

@@ -167,7 +167,10 @@ def sweep(options, manifest, export):
         inputs = inputs_at(manifest, sizes)
         rivals = {"onnxruntime": (OnnxRuntime, options.model)}
         if options.fixed:
-            rivals["fixed export"] = (Export, export(text, [f"--dim={pair}" for pair in text.split(",")], options.fixed))
+            rivals["fixed export"] = (
+                Export,
+                export(text, [f"--dim={pair}" for pair in text.split(",")], options.fixed),
+            )
         with contextlib.ExitStack() as stack:
             entries = [(Export, options.export), *rivals.values()]
             ours, *others = [stack.enter_context(Contestant(*entry, inputs, options.threads, "")) for entry in entries]
@@ -189,7 +192,7 @@ def decode(options, manifest):
         entries["llama.cpp"] = (LlamaCppDecoder, options.gguf)
     with contextlib.ExitStack() as stack:
         engines = [stack.enter_context(Contestant(*entry, {}, options.threads, cache)) for entry in entries.values()]
-        reader = stack.enter_context(Contestant(ReadLoop, options.export / manifest["weights"], {}, options.threads, ""))
+        reader = stack.enter_context(Contestant(ReadLoop, options.file_bytes, {}, options.threads, ""))
         for prompt in options.prompt:
             rounds, reading = [], []
             for _ in range(options.rounds):
@@ -198,20 +201,32 @@ def decode(options, manifest):
             turns = list(zip(*rounds, strict=True))
             for part, what in enumerate([f"a prompt of {prompt}", "a token after it"]):
                 own, *times = [[turn[part] for turn in engine] for engine in turns]
-                others = "".join(f"  {name} {ratio_text(own, one)}" for name, one in zip(list(entries)[1:], times, strict=True))
+                others = "".join(
+                    f"  {name} {ratio_text(own, one)}" for name, one in zip(list(entries)[1:], times, strict=True)
+                )
                 print(f"{what:20} {1e3 * statistics.median(own):9.3f} ms{others}", flush=True)
-            print(f"{'reading our weights':20} {ratio_text([turn[1] for turn in turns[0]], reading)}")
+            print(f"{'reading as much as the file':20} {ratio_text([turn[1] for turn in turns[0]], reading)}")
             ours, theirs = turns[0][0][2], turns[1][0][2]
             print(f"the last logits differ from onnxruntime's by {abs(ours - theirs).max() / abs(theirs).max():.1e}")
-        print("memory:", *(f"{name} {one.ask('memory')['running'] / 1e6:.0f} MB" for name, one in zip(entries, engines, strict=True)))
+        print(
+            "memory:",
+            *(
+                f"{name} {one.ask('memory')['running'] / 1e6:.0f} MB"
+                for name, one in zip(entries, engines, strict=True)
+            ),
+        )
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter, allow_abbrev=False)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter, allow_abbrev=False
+    )
     parser.add_argument("model", type=Path)
     parser.add_argument("--tune", metavar="TIME", help="default: no tuning")
     parser.add_argument("--at", action="append", default=[], metavar="NAME=N,NAME=N")
-    parser.add_argument("--fixed", metavar="TIME", help="also time an export for each size alone, tuned this long; 0 for none")
+    parser.add_argument(
+        "--fixed", metavar="TIME", help="also time an export for each size alone, tuned this long; 0 for none"
+    )
     parser.add_argument("--prompt", action="append", default=[], type=int, metavar="TOKENS")
     parser.add_argument("--tokens", type=int, default=48, help="after each prompt")
     parser.add_argument("--gguf", type=Path, help="the same decoder for llama-cpp-python")
@@ -224,17 +239,27 @@ def main():
 
         def export(name, sizes, tune):
             folder = Path(scratch) / name
-            common = [options.model, *sizes, "--db", options.db or f"{scratch}/records.db", f"--threads={options.threads}"]
+            common = [
+                options.model,
+                *sizes,
+                "--db",
+                options.db or f"{scratch}/records.db",
+                f"--threads={options.threads}",
+            ]
             for command in [*([["tune", "--time", tune]] if tune not in (None, "0") else []), ["export", "-o", folder]]:
-                done = subprocess.run([options.tilesmith, *command, *common], capture_output=True, text=True, check=False)
+                done = subprocess.run(
+                    [options.tilesmith, *command, *common], capture_output=True, text=True, check=False
+                )
                 if done.returncode != 0:
                     raise RuntimeError(f"tilesmith {command[0]} failed: {done.stderr[-2000:]}")
             return folder
 
         options.export = export("varying", bindings, options.tune)
         manifest = json.loads((options.export / "manifest.json").read_text())
-        file_bytes = sum(path.stat().st_size for path in options.model.parent.glob(f"{options.model.name}*"))
-        print(f"the weights are {(options.export / manifest['weights']).stat().st_size / file_bytes:.2f}x the file")
+        options.file_bytes = sum(path.stat().st_size for path in options.model.parent.glob(f"{options.model.name}*"))
+        print(
+            f"the weights are {(options.export / manifest['weights']).stat().st_size / options.file_bytes:.2f}x the file"
+        )
         if options.at:
             sweep(options, manifest, export)
         if options.prompt:
