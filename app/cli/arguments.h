@@ -34,6 +34,7 @@ struct Arguments {
   Words shapes;
   Words dims;
   Words typical;
+  Words bounds;
   Words states;
   Words at;
   Words constants;

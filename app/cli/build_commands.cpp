@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/npy.h"
+#include "base/shell_word.h"
 #include "base/whole_file.h"
 #include "commands.h"
 #include "inspect/narrow_types.h"
@@ -17,6 +18,7 @@
 #include "session/precision.h"
 #include "session/size_options.h"
 #include "substitutes.h"
+#include "tasks/control_plan.h"
 #include "terminal.h"
 
 namespace tilesmith::cli {
@@ -83,6 +85,7 @@ Json json_of(const ExportReport& report, const Model& model, const fs::path& fol
   for (const auto& [reason, example, text] : summary.refused) {
     refused.push_back({{"reason", reason}, {"example", named_sizes(model.program, example)}, {"text", text}});
   }
+  const std::optional<InnerVariable> driving = driving_size(model.program);
   return {{"name", summary.name},
           {"folder", folder.string()},
           {"files", files},
@@ -93,6 +96,7 @@ Json json_of(const ExportReport& report, const Model& model, const fs::path& fol
           {"notice", summary.notice},
           {"weights_bytes", summary.weights_bytes},
           {"workspace_bytes", summary.workspace_bytes},
+          {"driving_size", driving ? Json{{"name", driving->variable.name}, {"high", driving->variable.high}} : Json()},
           {"state_bytes", summary.state_bytes},
           {"refused_sizes", refused},
           {"cached_kernels", summary.cached_kernels},
@@ -118,12 +122,19 @@ void print_export(const ExportReport& report, const Model& model, const fs::path
     sizes.push_back(fmt::format("{}={}", size.name, range_text({size.low, size.high})));
   }
   if (model.varies()) table.add({"  Sizes", fmt::to_string(fmt::join(sizes, ", "))});
+  const std::optional<InnerVariable> driving = driving_size(model.program);
   table.add({"  Memory", fmt::format("{} of weights, {} of workspace{}{}", size_text(summary.weights_bytes),
                                      size_text(summary.workspace_bytes),
                                      summary.state_bytes > 0 ? ", " + size_text(summary.state_bytes) + " of state" : "",
-                                     model.varies() ? ", at the largest sizes" : "")});
-  table.add({"  Checked", summary.checked
-                              ? "yes: reloaded, and it matches the reference evaluator"
+                                     model.varies() || driving ? ", at the largest sizes" : "")});
+  if (driving) {
+    const SizeVariable& size = driving->variable;
+    table.add({"  Driven by", fmt::format("a size of '{}' that data decides, up to {}; --bound {} changes that",
+                                          size.name, size.high, shell_word(size.name + "=N"))});
+  }
+  table.add({"  Checked", summary.checked ? "yes: reloaded, and it matches the reference evaluator"
+                          : !summary.obstacle.empty()
+                              ? "no: --input gives it a sample to check with"
                               : "no: this machine cannot run the target; --runner checks it on one that can"});
   table.print();
 }
@@ -190,7 +201,7 @@ void print_checks(const CheckReport& whole) {
 
 int export_model_command(const Arguments& arguments) {
   const Session session(arguments.settings);
-  const ModelWithData opened = open_with_data(arguments);
+  const ModelWithData opened = open_with_data(arguments, true);
   const ModelPtr& model = opened.model;
   notice_missing_store(arguments);
   const ExportRequest request{arguments.output, arguments.name, arguments.strict, arguments.borrow, opened.data.inputs};
@@ -201,6 +212,7 @@ int export_model_command(const Arguments& arguments) {
   explain_caveats(arguments, report.selections);
   explain_substitutes(arguments, *model, report.selections);
   for (const RefusedSizes& refused : report.summary.refused) print_message(refused.text);
+  if (!report.summary.obstacle.empty()) print_message("The check was stopped: " + report.summary.obstacle);
   if (!report.summary.notice.empty()) print_message(report.summary.notice);
   if (arguments.json) {
     print_json(json_of(report, *model, request.folder));

@@ -9,6 +9,7 @@ namespace tilesmith::cli {
 namespace {
 
 constexpr const char* kAtHelp = "The values of the varying sizes at which to time it [the middle typical ones]";
+constexpr const char* kSampleHelp = "A sample of an input, to time loops, branches and sizes from data on";
 
 void add_inspect(const Command& program, Arguments& a) {
   const Command inspect = program.add("inspect", "Describe an ONNX file, its nodes and its weights", inspect_command);
@@ -98,6 +99,7 @@ void add_builds(const Command& program, Arguments& a) {
   bench.flag("--best-setting", "Give each of them the fastest of its settings", a.peers.best_setting);
   bench.borrow();
   bench.at(kAtHelp);
+  bench.list("--input", "NAME=FILE", kSampleHelp, a.inputs);
   bench.bindings();
   bench.workers();
   bench.common();
@@ -111,6 +113,7 @@ void add_explain(const Command& program, Arguments& a) {
   explain.text("--try", "KIND", "Record as trials the edits that findings of this kind offer, or all", a.try_edits);
   explain.partial();
   explain.at(kAtHelp);
+  explain.list("--input", "NAME=FILE", kSampleHelp, a.inputs);
   explain.bindings();
   explain.workers();
   explain.common();
@@ -122,6 +125,7 @@ void add_explain(const Command& program, Arguments& a) {
   timeline.flag("--all", "Print every name scope", a.all);
   timeline.text("-o,--output", "FILE", "Also write the run as trace events, for Perfetto", a.output);
   timeline.at(kAtHelp);
+  timeline.list("--input", "NAME=FILE", kSampleHelp, a.inputs);
   timeline.bindings();
   timeline.runners();
   timeline.common();
@@ -132,6 +136,7 @@ void add_explain(const Command& program, Arguments& a) {
   report.time("--time", "How long to time the builds [2s]", a.tuning.seconds);
   report.peers();
   report.at(kAtHelp);
+  report.list("--input", "NAME=FILE", kSampleHelp, a.inputs);
   report.bindings();
   report.workers();
   report.common();
@@ -232,6 +237,7 @@ void Command::bindings() const {
        a_.typical);
   list("--state", "OUTPUT=INPUT", "Keep an output for an input of the next run; * stands for the same text in both",
        a_.states);
+  list("--bound", "N|TENSOR=N", "The most that a size can be where data decides it [4096]", a_.bounds);
   list("--const", "NAME=FILE", "Fix an input's value, from a .npy or .pb file", a_.constants);
   list("--start-at", "TENSOR", "Cut the graph, so that this tensor is an input", a_.start_at);
   list("--stop-at", "TENSOR", "Cut the graph, so that these tensors are its outputs", a_.stop_at);

@@ -12,6 +12,7 @@
 #include "open_sizes.h"
 #include "session/cut_offers.h"
 #include "session/precision.h"
+#include "session/samples.h"
 #include "session/size_options.h"
 #include "session/typed_value.h"
 #include "terminal.h"
@@ -120,12 +121,28 @@ RememberedSizes given_sizes(const Arguments& arguments) {
   return sizes;
 }
 
+Bounds bounds_of(const Words& words) {
+  Choices<int64_t> given("--bound");
+  for (const std::string& word : words) {
+    const size_t sign = word.rfind('=');
+    const Result<Interval> value = parse_size_range(std::string_view(word).substr(sign + 1));
+    if (!value || value->low != value->high || value->low < 1 || value->low > kLargestSizeVariable || sign == 0) {
+      misuse("--bound {}: give a whole number from 1 to {}, as in --bound 1000 or --bound boxes=1000", word,
+             kLargestSizeVariable);
+    }
+    given.set(sign == std::string::npos ? "" : word.substr(0, sign), value->low, word);
+  }
+  const auto general = given.all.extract("");
+  return {general ? general.mapped() : kDefaultBound, given.all};
+}
+
 OpenOptions options_of(const Arguments& arguments) {
   OpenOptions options{with_sizes({}, given_sizes(arguments))};
   for (const auto& [name, value] : sizes_of(arguments.at, parse_size_range, "--at", "length=64")) {
     if (value.low != value.high) misuse("--at {}={}: give one value", name, range_text(value));
     options.at[name] = value.low;
   }
+  options.bindings.bounds = bounds_of(arguments.bounds);
   options.bindings.start_at = arguments.start_at;
   options.bindings.stop_at = arguments.stop_at;
   rank_sizes_by_position(arguments, options.bindings);
@@ -204,7 +221,13 @@ std::vector<ModelPtr> open_all(const Arguments& arguments) {
   OpenOptions options = options_of(arguments);
   const auto names = [&] { return input_names(*opened(arguments, {arguments.models.front()}, options).front()); };
   options.bindings.values = tensors_of(arguments.inputs, "--input", names);
-  return carrying_inputs(admitted(arguments, options), options.bindings.values);
+  options.bindings.values_are_samples = true;
+  std::vector<ModelPtr> models = carrying_inputs(admitted(arguments, options), options.bindings.values);
+  for (ModelPtr& model : models) {
+    if (!model->program.control || options.bindings.values.empty()) continue;
+    model = observed_on(Session(arguments.settings), model, options.bindings.values);
+  }
+  return models;
 }
 
 ModelPtr open_as_it_is(const Arguments& arguments) {
@@ -213,8 +236,9 @@ ModelPtr open_as_it_is(const Arguments& arguments) {
   return model;
 }
 
-ModelWithData open_with_data(const Arguments& arguments) {
+ModelWithData open_with_data(const Arguments& arguments, bool is_sample) {
   OpenOptions options = options_of(arguments);
+  options.bindings.values_are_samples = is_sample;
   ModelPtr unbound;  // opened only if its names are needed
   const auto named = [&]() -> const Model& {
     return *(unbound ? unbound : unbound = opened(arguments, arguments.models, options).front());

@@ -27,7 +27,7 @@ struct ModelWithData {
 };
 
 // Reads --input, --expect and --data, and opens the one model with the inputs' sizes.
-ModelWithData open_with_data(const Arguments& arguments);
+ModelWithData open_with_data(const Arguments& arguments, bool is_sample = false);
 
 // Whether the text is the start of the key, or else a part of the name.
 bool names_task(const std::string& text, const std::string& key, const std::string& name);

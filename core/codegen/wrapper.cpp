@@ -88,6 +88,7 @@ Wrapper compile_wrapper(const ModelPlan& plan, const std::string& prefix, const 
   define_records(*module, "ts_export_states", std::span(plan.states));
   define_records(*module, "ts_export_conditions", std::span(plan.conditions));
   define_records(*module, "ts_export_cases", std::span(plan.cases));
+  define_records(*module, "ts_export_blocks", std::span(plan.blocks));
   define_records(*module, "ts_export_texts", std::span(plan.texts));
   define_kernels(*module, plan.kernel_symbols);
   std::vector<std::string> functions = publish_entries(*module, prefix);

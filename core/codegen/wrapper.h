@@ -22,6 +22,7 @@ struct ModelPlan {
   std::vector<ts_state_plan> states;
   std::vector<ts_condition> conditions;
   std::vector<ts_case> cases;
+  std::vector<ts_block> blocks;
   std::string texts;  // each ends with a zero
   std::vector<std::string> kernel_symbols;
 };

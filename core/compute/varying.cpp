@@ -131,6 +131,13 @@ Size step_along(const Tensor& tensor, const Access& access, int axis) {
   return step;
 }
 
+Dag with_variables(Dag dag, const std::function<Size(const SizeVariable&)>& value) {
+  return renumbered(std::move(dag), [&](const Size& size) {
+    const Size changed = size.substitute(value);
+    return std::pair(changed, changed.high());
+  });
+}
+
 Dag at_bound(Dag dag) {
   return renumbered(std::move(dag), [](const Size& size) { return std::pair(size, size.high()); });
 }

@@ -23,7 +23,8 @@ std::string typical_text(const Dag& dag);
 Size step_along(const Tensor& tensor, const Access& access, int axis);
 
 // Each takes any numbers, and leaves a DAG of fixed sizes as it is.
-Dag at_bound(Dag dag);                                   // the numbers become the bounds
+Dag with_variables(Dag dag, const std::function<Size(const SizeVariable&)>& value);  // the numbers become the bounds
+Dag at_bound(Dag dag);                                                               // the numbers become the bounds
 Dag at_typical(Dag dag);                                 // they become those of the typical sizes
 Dag tuned_at(Dag dag, std::span<const int64_t> values);  // these become the typical sizes, and give the numbers
 Dag fixed_at(Dag dag, std::span<const int64_t> values);  // likewise, but no formula is left

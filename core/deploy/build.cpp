@@ -10,6 +10,7 @@
 #include "deploy/model_plan.h"
 #include "deploy/size_survey.h"
 #include "runner/worker.h"
+#include "tasks/control_plan.h"
 #include "tasks/sized_program.h"
 
 namespace tilesmith {
@@ -32,25 +33,27 @@ int64_t room_of(const Program& program, const ProgramCase& part, BufferId id, co
 
 // Nothing checks an access once the model runs, so a call that does not fit its buffers must stop here.
 void check_call(const Program& program, const ProgramCase& part, const Call& call, const SizeValues& sizes) {
-  const auto fits = [&](const Argument& argument, const Dims& shape, const Dims& strides) {
+  const auto fits = [&](const Argument& argument, const Dims& shape, const Dims& strides, const SizeValues& values) {
+    if (count_of(shape).at(values) <= 0 && program.control) return true;
     const int64_t start = argument.start().at(sizes),
-                  span = element_span(shape_at(shape, sizes), shape_at(strides, sizes));
+                  span = element_span(shape_at(shape, values), shape_at(strides, values));
     return start >= 0 && start + span <= room_of(program, part, argument.buffer, sizes);
   };
+  const SizeValues own = sizes_for_task(program, call, sizes);
   const Dag& dag = program.task(call.task).dag;
   const std::vector<TensorId> tensors = dag.arguments();
   check(call.arguments.size() == tensors.size(), "a call has its task's arguments");
   for (size_t position = 0; position < tensors.size(); ++position) {
     const Tensor& tensor = dag.tensor(tensors[position]);
     const Buffer& buffer = program.buffer(call.arguments[position].buffer);
-    check(tensor.dtype == buffer.dtype && fits(call.arguments[position], tensor.dims(), tensor.steps()),
+    check(tensor.dtype == buffer.dtype && fits(call.arguments[position], tensor.dims(), tensor.steps(), own),
           "an argument fits its buffer");
     check(tensor.role != Role::Constant || buffer.kind == Buffer::Kind::Constant, "a constant has a value");
   }
   for (const IndexCheck& indices : call.checks) {
     const DType dtype = program.buffer(indices.indices.buffer).dtype;
     const CheckedView view = view_of(indices);
-    check((dtype == DType::Int32 || dtype == DType::Int64) && fits(indices.indices, view.shape, view.strides) &&
+    check((dtype == DType::Int32 || dtype == DType::Int64) && fits(indices.indices, view.shape, view.strides, sizes) &&
               view.shape.size() <= TS_MOST_DIMENSIONS,
           "checked indices fit their buffer");
   }
@@ -61,7 +64,7 @@ void check_calls(const Program& program) {
   for (const SizeValues& sizes : telling_sizes(program)) {
     for (const Call& call : program.calls) {
       const ProgramCase& part = cases.at(call.size_case);
-      if (part.when.at(sizes) != 0 && call.when.at(sizes) != 0) check_call(program, part, call, sizes);
+      if (part.when.at(sizes) != 0 && times_called(program, call, sizes) > 0) check_call(program, part, call, sizes);
     }
   }
 }
@@ -125,8 +128,9 @@ BuiltLibrary build_library(const Program& program, const std::vector<Steps>& sch
   return library;
 }
 
-BuiltLibrary library_at(BuiltLibrary library, const Program& program, const SizeValues& sizes) {
-  if (program.variables.empty()) return library;
+BuiltLibrary library_at(BuiltLibrary library, const Program& program, const SizeValues& given) {
+  if (program.variables.empty() && !program.control) return library;
+  const SizeValues sizes = with_inner_sizes(program, given);
   const Result<int> part = case_at(program, sizes);
   if (!part) fail("{}", part.reason());
   const CaseMemory memory(program, *part, library.scratch_bytes);
@@ -135,7 +139,8 @@ BuiltLibrary library_at(BuiltLibrary library, const Program& program, const Size
   library.peak_live_bytes = plan.peak_live_bytes;
   library.live_bytes.clear();
   for (size_t call = 0; call < memory.calls().size(); ++call) {
-    if (program.calls[memory.calls()[call]].when.at(sizes) != 0) library.live_bytes.push_back(plan.live_bytes[call]);
+    if (times_called(program, program.calls[memory.calls()[call]], sizes) > 0)
+      library.live_bytes.push_back(plan.live_bytes[call]);
   }
   return library;
 }

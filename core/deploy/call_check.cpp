@@ -24,8 +24,7 @@ bool holds_nan(const Tensor& tensor, ByteView bytes) {
 
 }  // namespace
 
-std::string difference_in(const Program& program, const Call& call, const std::vector<Bytes>& fetched) {
-  const Dag& dag = program.task(call.task).dag;
+std::string difference_in(const Program& program, const Call& call, const Dag& dag, const std::vector<Bytes>& fetched) {
   const std::vector<TensorId> tensors = dag.arguments();
   std::vector<TensorData> constants;
   std::vector<const void*> inputs;

@@ -8,8 +8,8 @@
 
 namespace tilesmith {
 
-// The program's sizes are fixed. `fetched` has each argument as it was after the call, except for those that are
-// constant buffers. Returns the first difference in words, or nothing.
-std::string difference_in(const Program& program, const Call& call, const std::vector<Bytes>& fetched);
+// `dag` is the call's task, at the fixed sizes of that run. `fetched` has each argument as it was after the call,
+// except for those that are constant buffers. Returns the first difference in words, or nothing.
+std::string difference_in(const Program& program, const Call& call, const Dag& dag, const std::vector<Bytes>& fetched);
 
 }  // namespace tilesmith

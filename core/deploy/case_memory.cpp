@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "tasks/control_plan.h"
+
 namespace tilesmith {
 namespace {
 
@@ -9,6 +11,38 @@ constexpr int64_t kMostBlockBytes = int64_t{1} << 44;
 
 void require_addressable(int64_t bytes, const std::string& name) {
   if (bytes > kMostBlockBytes) fail("'{}' takes {} bytes at its largest, which no machine can reserve", name, bytes);
+}
+
+// An action lies between two calls, and counts as a part of both. What outlives a block in a loop lives for all the
+// loop.
+void add_lives_in_blocks(const Program& program, int size_case, const std::vector<int64_t>& calls,
+                         std::map<BufferId, Lifetime>& lives) {
+  const std::vector<ProgramBlock>& blocks = program.control->cases.at(size_case).blocks;
+  const auto calls_before = [&](int block) {
+    return std::ranges::lower_bound(calls, block, {}, [&](int64_t call) { return program.calls[call].block; }) -
+           calls.begin();
+  };
+  const auto include = [](Lifetime& life, int64_t first, int64_t last) {
+    life = {life.bytes, std::min(life.first_call, std::max<int64_t>(first, 0)), std::max(life.last_call, last)};
+  };
+  for (int b = 0; b < std::ssize(blocks); ++b) {
+    const int64_t next = calls_before(b + 1);
+    for (const Argument& argument : blocks[b].action_tensors()) {
+      const Buffer& buffer = program.buffer(argument.buffer);
+      if (buffer.kind != Buffer::Kind::Temporary) continue;
+      include(lives.try_emplace(argument.buffer, Lifetime{buffer.bytes(), next}).first->second, next - 1, next);
+    }
+  }
+  const std::map<BufferId, Lifetime> touched = lives;
+  for (int b = 0; b < std::ssize(blocks); ++b) {
+    const auto* jump = std::get_if<action::Jump>(&blocks[b].action);
+    if (jump == nullptr || jump->target > b) continue;
+    const int64_t first = calls_before(jump->target), end = calls_before(b + 1);
+    for (const auto& [id, life] : touched) {
+      const bool is_inside = life.last_call >= first && life.first_call < std::max(end, first + 1);
+      if (is_inside && program.control->kept.contains(id)) include(lives.at(id), first - 1, end);
+    }
+  }
 }
 
 }  // namespace
@@ -28,19 +62,25 @@ CaseMemory::CaseMemory(const Program& program, int size_case, const std::vector<
     }
     calls_.push_back(position);
   }
+  if (program.control) add_lives_in_blocks(program, size_case, calls_, found);
+  // Blocks are placed before a run starts, so what data decides has room for its most.
+  const auto at_start = [&](const Size& size) { return has_inner_variable(program, size) ? size.high() : size; };
   for (const auto& [id, lifetime] : found) {
     const Buffer& buffer = program.buffer(id);
     require_addressable(lifetime.bytes, buffer.name);
     temporaries_[id] = lifetimes_.size();
     lifetimes_.push_back(lifetime);
-    uses_.push_back({round_up(count_of(buffer.dims()) * byte_size(buffer.dtype), Size(int64_t{TS_ALIGNMENT}))});
+    Dims shape = buffer.dims();
+    for (Size& size : shape) size = at_start(size);
+    const Size bytes = count_of(shape) * byte_size(buffer.dtype);
+    uses_.push_back({round_up(bytes, Size(int64_t{TS_ALIGNMENT}))});
   }
   for (int64_t now = 0; now < std::ssize(calls_); ++now) {
     const Call& call = program.calls[calls_[now]];
     const Size& bytes = scratch_bytes[call.task.index()];
     require_addressable(bytes.high(), program.task(call.task).name);
     lifetimes_.push_back({bytes.high(), now, now});
-    uses_.push_back({round_up(bytes, Size(int64_t{TS_ALIGNMENT})), bytes == 0 ? 1 : call.when});
+    uses_.push_back({round_up(at_start(bytes), Size(int64_t{TS_ALIGNMENT})), bytes == 0 ? 1 : at_start(call.when)});
   }
   plan_ = plan_workspace(lifetimes_);
 }

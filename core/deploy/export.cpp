@@ -33,6 +33,10 @@ void date_after(const std::filesystem::path& file, const std::filesystem::path& 
 
 std::string notice_of(const ExportSummary& summary, const Target& target) {
   if (summary.timed && summary.checked) return {};
+  if (!summary.obstacle.empty()) {
+    return fmt::format("This export was never {} on its target, {}: the inputs that were tried gave no complete run.",
+                       summary.timed ? "checked" : "timed or checked", target.name());
+  }
   return fmt::format("This export was never {} on its target, {}.",
                      summary.checked ? "timed"
                      : summary.timed ? "checked"
@@ -60,13 +64,20 @@ ExportSummary export_program(const Program& program, const std::vector<ShippedSc
   summary.checked = !options.runner.empty() || host_can_run(options.target);
   summary.notice = notice_of(summary, options.target);
   summary.refused = refused_sizes(program);
-  const std::vector<ExportText> sources = source_texts(program, summary, options.target);
+  std::vector<ExportText> sources = source_texts(program, summary, options.target);
   for (const ExportText& source : sources) refuse_to_overwrite_foreign(folder / source.file);
 
   Staging staging(folder);
   std::vector<std::string> files{summary.name + ".weights"};
   const BuiltLibrary library = build_library(program, steps, summary.name, staging.path(files.front()), options);
-  if (summary.checked) LoadedModel(program, library, staging.path(files.front()), options).check();
+  if (summary.checked) {
+    summary.obstacle = LoadedModel(program, library, staging.path(files.front()), options).check().value_or("");
+  }
+  if (!summary.obstacle.empty()) {
+    summary.checked = false;
+    summary.notice = notice_of(summary, options.target);
+    sources = source_texts(program, summary, options.target);
+  }
   summary.weights_bytes = library.weights_bytes;
   summary.workspace_bytes = library.workspace_bytes;
   summary.state_bytes = library.state_bytes;

@@ -29,11 +29,12 @@ struct ExportSummary {
   int64_t workspace_bytes = 0;  // at the bound, if sizes vary
   int64_t peak_live_bytes = 0;
   int cached_kernels = 0;
-  bool checked = false;                    // false only if this machine cannot run the target and no runner was given
+  bool checked = false;                    // false if this machine cannot run the target and no runner was given
   bool timed = false;                      // whether any schedule was timed on the target
   std::string notice;                      // unless both hold, a sentence that says so
   int64_t state_bytes = 0;                 // at the bound
   std::vector<RefusedSizes> refused = {};  // sizes within the ranges that get status 10
+  std::string obstacle = {};  // `checked` is also false if data stopped each run that would have checked it: why
 };
 
 // A C identifier made from any text, such as a model's name: "resnet-18" gives "resnet_18".

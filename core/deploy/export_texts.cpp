@@ -10,6 +10,7 @@
 #include "compute/varying.h"
 #include "deploy/export_names.h"
 #include "deploy/size_names.h"
+#include "tasks/control_plan.h"
 
 extern "C" {
 extern const char ts_template_header[], ts_template_example[], ts_template_cmake[], ts_template_python[];
@@ -115,12 +116,19 @@ void describe_sizes(const Program& program, const SizeNames& names, const Export
     list += fmt::format(" *   {}: {} to {}\n", c_string(variable.name), variable.low, variable.high);
     entries.push_back(fmt::format("{}: ({}, {})", json_text(variable.name), variable.low, variable.high));
   }
+  const bool is_open = data_decides_outputs(program);
+  fields["python_data_decides"] = is_open ? "True" : "False";
+  if (is_open) {
+    list +=
+        fmt::format(" * Data decides the outputs' sizes. Their BYTES are the most, and {}_run_shaped reports them.\n",
+                    fields["name"]);
+  }
   if (!summary.refused.empty())
     list += " * Some sizes in these ranges get status 10: see \"refused\" in manifest.json.\n";
   fields["python_sizes"] = fmt::format("{{{}}}", fmt::join(entries, ", "));
   fields["shapes"] = "";
   fields["run"] = fields["name"] + "_run(model, (const void* const*)inputs, outputs)";
-  if (program.variables.empty()) return;
+  if (program.variables.empty() && !is_open) return;
   std::string inputs, outputs;
   for (const BufferId id : program.inputs) {
     const Shape shape = shape_at(program.buffer(id).dims(), names.first_run);
@@ -150,7 +158,7 @@ std::string system_header_lines(const std::string& name) {
 Json tensor_json(const Program& program, const SizeNames& names, BufferId id) {
   const Buffer& buffer = program.buffer(id);
   Json tensor = {{"name", buffer.name}, {"dtype", to_string(buffer.dtype)}, {"shape", buffer.shape}};
-  if (program.variables.empty()) return tensor;
+  if (names.ranges.empty()) return tensor;
   tensor["dims"] = Json::array();
   for (const std::string& name : names.dims.at(id)) tensor["dims"].push_back(name.empty() ? Json() : Json(name));
   return tensor;
@@ -171,10 +179,11 @@ void add_sizes_and_states(const Program& program, const SizeNames& names, const 
     manifest["states"].push_back(std::move(entry));
   }
   if (!program.states.empty()) manifest["state_bytes"] = summary.state_bytes;
-  if (program.variables.empty()) return;
+  if (names.ranges.empty()) return;
   for (const SizeNames::Range& range : names.ranges) {
     manifest["sizes"].push_back(
         {{"name", range.name}, {"low", range.low}, {"high", range.high}, {"derived", range.derived}});
+    if (range.from_data) manifest["sizes"].back()["from_data"] = true;
   }
   manifest["refused"] = Json::array();
   for (const RefusedSizes& refused : summary.refused) {

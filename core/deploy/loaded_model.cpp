@@ -13,6 +13,7 @@
 #include "deploy/staging.h"
 #include "runner/statistics.h"
 #include "runner/worker.h"
+#include "tasks/control_plan.h"
 #include "tasks/sized_program.h"
 
 namespace tilesmith {
@@ -24,12 +25,18 @@ constexpr double kTurnAmongRivalsSeconds = 0.01;  // the machine's speed changes
 constexpr size_t kFewestTurns = 5;
 constexpr double kMostCheckedFlops = 3e10;
 constexpr double kMostCheckedBytes = 256 << 20;
+constexpr double kPatienceWithLoops = 10;  // seconds, in the place of a minute, where random values may never end one
 constexpr uint64_t kSeedsOfStates = 1 << 20;  // so that they are none of the inputs'
 
 // Generous enough for a small board, or an emulator.
 double deadline_of(const Program& program) {
   double flops = 0;
-  for (const Task& task : program.tasks) flops += at_bound(task.dag).flops() * static_cast<double>(task.weight);
+  for (const Task& task : program.tasks) {
+    // A loop that only data ends gets no time for its bounds, which would be as good as for ever.
+    const bool is_open = program.control && program.control->may_not_end;
+    flops += is_open ? task.dag.flops() * task.runs()
+                     : at_bound(task.dag).flops() * std::max(static_cast<double>(task.weight), task.runs());
+  }
   return 60 + flops / 2e7;
 }
 
@@ -39,14 +46,32 @@ void require_sizes(const Program& program, const SizeValues& sizes) {
 }
 
 // The positions of the calls that run. Unlike program_at(), it is quick enough to do between two turns.
-std::vector<int64_t> calls_at(const Program& program, const SizeValues& sizes) {
+std::vector<int64_t> calls_at(const Program& program, const SizeValues& given) {
+  const SizeValues sizes = with_inner_sizes(program, given);
   const int part = program.variables.empty() ? 0 : *case_at(program, sizes);
   std::vector<int64_t> calls;
   for (int64_t position = 0; position < std::ssize(program.calls); ++position) {
     const Call& call = program.calls[position];
-    if (call.size_case == part && call.when.at(sizes) != 0) calls.push_back(position);
+    if (call.size_case == part && times_called(program, call, sizes) > 0) calls.push_back(position);
   }
   return calls;
+}
+
+// Where data decides the sizes, a run may have taken another regime than the one that was guessed. Those are adjacent.
+double seconds_in_any_regime(const Program& program, const std::vector<double>& seconds, int64_t position) {
+  const Call& call = program.calls[position];
+  const std::string& family = program.task(call.task).family;
+  const auto is_sibling = [&](int64_t other) {
+    if (!program.control || family.empty() || other < 0 || other >= std::ssize(program.calls)) return false;
+    const Argument &own = call.arguments.back(), &theirs = program.calls[other].arguments.back();
+    return program.task(program.calls[other].task).family == family && own.buffer == theirs.buffer &&
+           own.start() == theirs.start();
+  };
+  double sum = seconds[position];
+  for (const int step : {-1, 1}) {
+    for (int64_t other = position + step; is_sibling(other); other += step) sum += seconds[other];
+  }
+  return sum;
 }
 
 // Whether a check at these sizes would take more than a few seconds.
@@ -114,7 +139,7 @@ void LoadedModel::load(const BuiltLibrary& library, const std::filesystem::path&
   for (const BufferId output : program_.outputs) {
     begin.outputs.push_back({std::ssize(program_.buffer(output).shape), byte_size(program_.buffer(output).dtype)});
   }
-  if (!program_.variables.empty()) {
+  if (!program_.variables.empty() || program_.control) {
     begin.reserved_bytes =
         library.workspace_bytes + library.state_bytes + options_.target.threads * library.local_bytes;
   }
@@ -190,7 +215,8 @@ void LoadedModel::reset() {
 std::vector<TensorData> LoadedModel::run(const std::vector<TensorData>& inputs) {
   set_inputs(inputs);
   has_inputs_ = program_.states.empty();
-  auto [contents, fault, shapes] = ask(message::RunModel{number_});
+  auto [contents, fault, shapes, sizes, is_skipped] = ask(message::RunModel{number_});
+  last_sizes_ = std::move(sizes);
   bad_index_ = std::move(fault);
   std::vector<TensorData> outputs;
   for (const BufferId id : program_.outputs) {
@@ -205,6 +231,7 @@ RunTrace LoadedModel::trace(double seconds) {
   if (!has_inputs_) set_random_inputs(sizes_, 0);
   RunTrace trace = ask(message::TraceModel{number_, seconds}, seconds + 3 * deadline_);
   const std::vector<int64_t> calls = calls_at(program_, sizes_);
+  std::erase_if(trace.spans, [&](const ThreadSpan& span) { return !std::ranges::binary_search(calls, span.call); });
   for (ThreadSpan& span : trace.spans) span.call = std::ranges::lower_bound(calls, span.call) - calls.begin();
   return trace;
 }
@@ -215,11 +242,14 @@ ModelTiming LoadedModel::take_turn(double seconds) {
   tilesmith::check(times.call_seconds.size() == program_.calls.size(), "each call is timed");
   ModelTiming timing{
       .seconds = median(times.samples), .samples = std::move(times.samples), .contention = times.contention};
-  for (const int64_t call : calls_at(program_, sizes_)) timing.call_seconds.push_back(times.call_seconds[call]);
+  for (const int64_t call : calls_at(program_, sizes_)) {
+    timing.call_seconds.push_back(seconds_in_any_regime(program_, times.call_seconds, call));
+  }
   return timing;
 }
 
-void LoadedModel::check() {
+std::optional<std::string> LoadedModel::check() {
+  if (program_.control) return check_walks();
   std::vector<bool> is_checked(program_.tasks.size());
   for (const SizeValues& sizes : telling_sizes(program_)) {
     bool reaches_more = false;
@@ -229,6 +259,37 @@ void LoadedModel::check() {
     }
     if (reaches_more || !is_large(program_, sizes)) check(sizes);
   }
+  return std::nullopt;
+}
+
+std::optional<std::string> LoadedModel::check_walks() {
+  const ControlPlan& plan = *program_.control;
+  std::vector<SizeValues> points;
+  if (!plan.sample.empty()) {
+    std::vector<Shape> shapes;
+    for (const TensorData& input : plan.sample) shapes.push_back(input.shape());
+    if (const Result<SizeValues> sizes = sizes_of_inputs(program_, shapes)) points.push_back(*sizes);
+  }
+  if (plan.may_not_end) deadline_ -= 60 - kPatienceWithLoops;
+  if (points.empty() || (!plan.may_not_end && !program_.variables.empty())) {
+    for (const SizeValues& sizes : telling_sizes(program_)) {
+      if (points.empty() || !is_large(program_, sizes)) points.push_back(sizes);
+    }
+  }
+  std::optional<std::string> obstacle;
+  bool is_checked = false;
+  for (const SizeValues& sizes : points) {
+    try {
+      check(sizes);
+      is_checked = true;
+    } catch (const WorkerFault& fault) {
+      const bool is_endless = fault.cause() == WorkerFault::Cause::TimedOut && plan.may_not_end;
+      if (!is_endless && fault.cause() != WorkerFault::Cause::Refused) throw;
+      if (!obstacle) obstacle = is_endless ? fmt::format("a loop did not end in {:.0f} s", deadline_) : fault.what();
+      if (is_endless) break;
+    }
+  }
+  return is_checked ? std::nullopt : obstacle;
 }
 
 void LoadedModel::check(const SizeValues& sizes) {
@@ -247,6 +308,7 @@ void LoadedModel::check(const SizeValues& sizes) {
 }
 
 std::map<TaskId, std::string> LoadedModel::differing_tasks(const SizeValues& sizes, uint64_t seed) {
+  if (program_.control) return differing_tasks_on_a_walk(sizes, seed);
   const SizedProgram sized = program_at(program_, sizes);
   const Program& program = sized.program;
   set_random_inputs(sizes, seed);
@@ -260,22 +322,48 @@ std::map<TaskId, std::string> LoadedModel::differing_tasks(const SizeValues& siz
     const Call& call = program.calls[position];
     if (seen[call.task.index()]) continue;
     seen[call.task.index()] = true;
-    const Dag& dag = program.task(call.task).dag;
     const int64_t end = sized.calls[position] + 1;
-    message::RunCalls request{number_, std::exchange(begin, end), end};
-    for (const TensorId tensor : dag.arguments()) {
-      const Buffer& buffer = program.buffer(call.arguments[request.argument_bytes.size()].buffer);
-      request.argument_bytes.push_back(buffer.kind == Buffer::Kind::Constant ? 0 : dag.tensor(tensor).span_bytes());
-    }
-    const std::vector<Bytes> fetched = ask(request).tensors;
-    tilesmith::check(std::ranges::equal(fetched, request.argument_bytes, {}, std::ranges::ssize),
-                     "arguments are whole");
-    if (std::string difference = difference_in(program, call, fetched); !difference.empty()) {
-      differences[call.task] = std::move(difference);
-    }
+    std::string difference = difference_after(call, program.task(call.task).dag, std::exchange(begin, end), end);
+    if (!difference.empty()) differences[call.task] = std::move(difference);
     if (options_.progress) options_.progress("checking", ++checked, total);
   }
   return differences;
+}
+
+// Only the run itself tells which calls it makes, and at which sizes. Each is checked in its first trip.
+std::map<TaskId, std::string> LoadedModel::differing_tasks_on_a_walk(const SizeValues& sizes, uint64_t seed) {
+  const bool has_sample = !program_.control->sample.empty();
+  set_random_inputs(sizes, has_sample ? 0 : seed);
+  ask(message::RunModel{number_});
+  if (!program_.states.empty()) set_random_inputs(sizes, has_sample ? 0 : seed);
+  const int size_case = *case_at(program_, sizes);
+  std::map<TaskId, std::string> differences;
+  std::vector<bool> seen(program_.tasks.size());
+  for (int64_t position = 0, begin = 0; position < std::ssize(program_.calls); ++position) {
+    const Call& call = program_.calls[position];
+    if (call.size_case != size_case || seen[call.task.index()]) continue;
+    const message::Tensors reached = ask(message::RunCalls{number_, std::exchange(begin, position + 1), position + 1});
+    if (options_.progress) options_.progress("checking", position + 1, std::ssize(program_.calls));
+    if (reached.is_skipped) continue;
+    seen[call.task.index()] = true;
+    Call now = call;
+    for (Argument& argument : now.arguments) argument = {argument.buffer, argument.start().at(reached.sizes)};
+    const Dag dag = fixed_at(program_.task(call.task).dag, sizes_for_task(program_, call, reached.sizes));
+    std::string difference = difference_after(now, dag, position, position + 1);
+    if (!difference.empty()) differences[call.task] = std::move(difference);
+  }
+  return differences;
+}
+
+std::string LoadedModel::difference_after(const Call& call, const Dag& dag, int64_t begin, int64_t end) {
+  message::RunCalls request{number_, begin, end};
+  for (const TensorId tensor : dag.arguments()) {
+    const Buffer& buffer = program_.buffer(call.arguments[request.argument_bytes.size()].buffer);
+    request.argument_bytes.push_back(buffer.kind == Buffer::Kind::Constant ? 0 : dag.tensor(tensor).span_bytes());
+  }
+  const std::vector<Bytes> fetched = ask(request).tensors;
+  tilesmith::check(std::ranges::equal(fetched, request.argument_bytes, {}, std::ranges::ssize), "arguments are whole");
+  return difference_in(program_, call, dag, fetched);
 }
 
 std::vector<ModelTiming> time_alternately(const std::vector<LoadedModel*>& models, double seconds,
@@ -324,7 +412,10 @@ std::vector<TensorData> random_inputs(const Program& program, uint64_t seed, con
     inputs.push_back(is_mask(program, buffer) ? ones(buffer.dtype, shape)
                                               : random_tensor(buffer.dtype, shape, seed * 1009 + inputs.size()));
   }
-  return inputs;
+  const bool has_sample =
+      seed == 0 && program.control &&
+      std::ranges::equal(inputs, program.control->sample, {}, &TensorData::shape, &TensorData::shape);
+  return has_sample ? program.control->sample : inputs;
 }
 
 std::vector<TensorData> random_states(const Program& program, uint64_t seed, const SizeValues& sizes) {

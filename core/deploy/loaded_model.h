@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -46,6 +47,8 @@ class LoadedModel {
   std::vector<TensorData> run(const std::vector<TensorData>& inputs);
   // Of the last run(), in words: an index from data that was out of range, and so clamped. Empty if there was none.
   const std::string& bad_index() const { return bad_index_; }
+  // Likewise: what it left in each size variable, the inner ones too.
+  const SizeValues& last_sizes() const { return last_sizes_; }
 
   // Takes the state back to its start.
   void reset();
@@ -65,7 +68,9 @@ class LoadedModel {
   // Runs call by call, and compares each task with the reference evaluator at sampled points, on the values that
   // it meets in the model. Throws UserError that names the first task to differ. It resets the state.
   // Where sizes vary it does so at telling_sizes(), less the very large ones that would reach no further task.
-  void check();
+  // With control it checks the calls that the sample, or else random inputs, lead to. If all those runs get a status or
+  // do not end, it returns why, and the model may be of no further use.
+  std::optional<std::string> check();
   void check(const SizeValues& sizes);
 
  private:
@@ -80,6 +85,9 @@ class LoadedModel {
   void set_random_inputs(const SizeValues& sizes, uint64_t seed);
   ModelTiming take_turn(double seconds);
   std::map<TaskId, std::string> differing_tasks(const SizeValues& sizes, uint64_t seed);
+  std::map<TaskId, std::string> differing_tasks_on_a_walk(const SizeValues& sizes, uint64_t seed);
+  std::optional<std::string> check_walks();
+  std::string difference_after(const Call& call, const Dag& dag, int64_t begin, int64_t end);
 
   const Program& program_;
   BuildOptions options_;
@@ -90,13 +98,15 @@ class LoadedModel {
   SizeValues sizes_;
   bool has_inputs_ = false;
   std::string bad_index_;
+  SizeValues last_sizes_;
 };
 
 // Times the models in short alternating turns, for about `seconds` in all, so that drift treats them alike.
 std::vector<ModelTiming> time_alternately(const std::vector<LoadedModel*>& models, double seconds,
                                           const std::vector<RivalTurn>& rivals = {});
 
-// Floats in [-1, 1), and small whole numbers. With no `sizes`, they are at usual_sizes().
+// Floats in [-1, 1), and small whole numbers. With no `sizes`, they are at usual_sizes(). With a seed of 0, a
+// ControlPlan::sample of the same shapes takes their place.
 std::vector<TensorData> random_inputs(const Program& program, uint64_t seed, const SizeValues& sizes = {});
 // Likewise for each of Program::states, at the shape of its `past`.
 std::vector<TensorData> random_states(const Program& program, uint64_t seed, const SizeValues& sizes = {});

@@ -3,6 +3,10 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/overloaded.h"
+#include "runtime/status.h"
+#include "tasks/control_plan.h"
+
 namespace tilesmith {
 namespace {
 
@@ -25,10 +29,22 @@ std::vector<std::pair<Size, Size>> merged_dimensions(const CheckedView& view) {
   return merged;
 }
 
+// The dimensions of the outputs, and then of the states after a run.
+Dims final_sizes(const ProgramCase& part) {
+  Dims sizes;
+  for (const auto* shapes : {&part.output_shapes, &part.state_shapes}) {
+    for (const Dims& shape : *shapes) sizes.insert(sizes.end(), shape.begin(), shape.end());
+  }
+  return sizes;
+}
+
 class Planner {
  public:
   Planner(const Program& program, const std::vector<ModelKernel>& kernels, const PackedWeights& weights)
-      : program_(program), kernels_(kernels), weights_(weights), table_(std::ssize(program.variables)) {}
+      : program_(program),
+        kernels_(kernels),
+        weights_(weights),
+        table_(std::ssize(program.variables) + inner_count()) {}
 
   ModelPlan plan(const std::vector<CaseMemory>& memories) && {
     add_tensors();
@@ -40,11 +56,14 @@ class Planner {
     plan_.calls.resize(program_.calls.size());
     for (size_t part = 0; part < memories.size(); ++part) {
       table_.forget_from(totals.shape_formula_count);
-      add_calls(memories[part], plan_.cases[part]);
+      add_work(static_cast<int>(part), memories[part]);
     }
     for (const ModelKernel& kernel : kernels_) plan_.kernel_symbols.push_back(kernel.symbol);
     plan_.formulas = table_.formulas();
     totals.variable_count = std::ssize(plan_.variables);
+    totals.inner_count = inner_count();
+    totals.block_count = std::ssize(plan_.blocks);
+    totals.data_has_a_say = data_decides_outputs(program_);
     totals.formula_count = std::ssize(plan_.formulas);
     totals.case_count = std::ssize(plan_.cases);
     totals.call_count = std::ssize(plan_.calls);
@@ -55,6 +74,8 @@ class Planner {
   }
 
  private:
+  int64_t inner_count() const { return program_.control ? program_.control->inner_count : 0; }
+
   int64_t add_text(const std::string& text) {
     const auto [known, is_new] = texts_.try_emplace(text, std::ssize(plan_.texts));
     if (is_new) plan_.texts.append(text).push_back('\0');
@@ -130,18 +151,19 @@ class Planner {
     ts_case& entry = plan_.cases.emplace_back(
         ts_case{.when = table_.add(part.when), .first_condition = std::ssize(plan_.conditions)});
     for (const SizeCheck& condition : part.checks) {
-      plan_.conditions.push_back({table_.add(condition.holds), add_text(condition.text)});
+      plan_.conditions.push_back({table_.add(condition.holds), add_text(condition.text), TS_BAD_SIZE});
     }
     entry.end_condition = std::ssize(plan_.conditions);
-    entry.first_shape = std::ssize(plan_.sizes);
+    entry.first_shape = entry.first_true_shape = std::ssize(plan_.sizes);
     if (std::ranges::any_of(part.checks, never, &SizeCheck::holds)) return;
-    for (const Dims& shape : part.output_shapes) add_sizes(shape);
-    for (const Dims& shape : part.state_shapes) add_sizes(shape);
+    const int number = static_cast<int>(plan_.cases.size()) - 1;
+    for (const Size& size : final_sizes(part)) add_sizes({most_of(program_, number, size)});
     check(std::ssize(plan_.sizes) - entry.first_shape == plan_.totals.output_dimensions + plan_.totals.state_dimensions,
           "outputs and states have the same ranks in each case");
   }
 
-  void add_calls(const CaseMemory& memory, ts_case& entry) {
+  void add_work(int number, const CaseMemory& memory) {
+    ts_case& entry = plan_.cases[number];
     entry.first_formula = std::ssize(table_.formulas());
     const Restacked workspace = memory.in_any_run(table_);
     entry.workspace_bytes = workspace.bytes;
@@ -149,30 +171,102 @@ class Planner {
     const std::vector<int64_t>& calls = memory.calls();
     if (!calls.empty()) std::tie(entry.first_call, entry.end_call) = std::pair(calls.front(), calls.back() + 1);
     check(entry.end_call - entry.first_call == std::ssize(calls), "the calls of a case are adjacent");
-    for (size_t position = 0; position < calls.size(); ++position) {
-      const Call& call = program_.calls[calls[position]];
-      ts_call& planned = plan_.calls[calls[position]];
-      planned = {.kernel = call.task.value,
-                 .when = table_.add(call.when),
-                 .first_check = std::ssize(plan_.checks),
-                 .scratch_offset = workspace.offsets[memory.scratch_of(position)],
-                 .keeps_subnormals = call.keeps_subnormals};
-      const auto place = [&](const Argument& argument) { return place_of(argument, memory, workspace); };
-      const ir::Kernel& kernel = kernels_[call.task.index()].loops;
-      check(call.checks.empty() || !kernel.run.phases.empty(), "a check has a phase to run in");
-      for (const IndexCheck& indices : call.checks) add_check(indices, place(indices.indices));
-      planned.end_check = std::ssize(plan_.checks);
-      planned.first_items = std::ssize(plan_.sizes);
-      for (const ir::Phase& phase : kernel.run.phases) add_sizes({phase.items()});
-      planned.first_place = std::ssize(plan_.places);
-      for (size_t argument = 0; argument < call.arguments.size(); ++argument) {
-        plan_.places.push_back(kernel.run_uses[argument] ? place(call.arguments[argument]) : ts_place{TS_NOWHERE});
-      }
-      for (const int64_t offset : weights_.prepared(calls[position])) plan_.places.push_back({TS_WEIGHTS, 0, {offset}});
-      if (kernel.takes_sizes) plan_.places.push_back({TS_VARIABLES});
-      planned.end_place = std::ssize(plan_.places);
+    for (size_t position = 0; !program_.control && position < calls.size(); ++position) {
+      add_call(position, memory, workspace);
     }
     entry.end_formula = std::ssize(table_.formulas());
+    if (program_.control) add_blocks(number, memory, workspace);
+  }
+
+  void add_call(size_t position, const CaseMemory& memory, const Restacked& workspace) {
+    const int64_t number = memory.calls()[position];
+    const Call& call = program_.calls[number];
+    ts_call& planned = plan_.calls[number];
+    planned = {.kernel = call.task.value,
+               .when = table_.add(call.when),
+               .first_check = std::ssize(plan_.checks),
+               .scratch_offset = workspace.offsets[memory.scratch_of(position)],
+               .keeps_subnormals = call.keeps_subnormals};
+    const auto place = [&](const Argument& argument) { return place_of(argument, memory, workspace); };
+    const auto own_variable = [&](SizeVariable variable) {
+      variable.number += call.shift;
+      return Size::of(variable);
+    };
+    const ir::Kernel& kernel = kernels_[call.task.index()].loops;
+    check(call.checks.empty() || !kernel.run.phases.empty(), "a check has a phase to run in");
+    for (const IndexCheck& indices : call.checks) add_check(indices, place(indices.indices));
+    planned.end_check = std::ssize(plan_.checks);
+    planned.first_items = std::ssize(plan_.sizes);
+    for (const ir::Phase& phase : kernel.run.phases) {
+      add_sizes({call.shift == 0 ? phase.items() : phase.items().substitute(own_variable)});
+    }
+    planned.first_place = std::ssize(plan_.places);
+    for (size_t argument = 0; argument < call.arguments.size(); ++argument) {
+      plan_.places.push_back(kernel.run_uses[argument] ? place(call.arguments[argument]) : ts_place{TS_NOWHERE});
+    }
+    for (const int64_t offset : weights_.prepared(number)) plan_.places.push_back({TS_WEIGHTS, 0, {offset}});
+    if (kernel.takes_sizes) plan_.places.push_back({TS_VARIABLES, call.shift});
+    planned.end_place = std::ssize(plan_.places);
+  }
+
+  // A block shares no formula with another, which a run may have skipped or evaluated with other values.
+  void add_blocks(int number, const CaseMemory& memory, const Restacked& workspace) {
+    ts_case& entry = plan_.cases[number];
+    const std::vector<ProgramBlock>& blocks = program_.control->cases[number].blocks;
+    entry.first_block = std::ssize(plan_.blocks);
+    size_t position = 0;
+    for (int b = 0; b < std::ssize(blocks); ++b) {
+      table_.forget_from(entry.end_formula);
+      ts_block block{.first_formula = std::ssize(table_.formulas()),
+                     .first_condition = std::ssize(plan_.conditions),
+                     .first_call = entry.first_call + static_cast<int64_t>(position)};
+      for (const Need& need : blocks[b].needs) {
+        plan_.conditions.push_back(
+            {table_.add(need.holds), add_text(need.text), need.is_bound ? TS_OVER_BOUND : TS_BAD_SIZE});
+      }
+      block.end_condition = std::ssize(plan_.conditions);
+      while (position < memory.calls().size() && program_.calls[memory.calls()[position]].block == b) {
+        add_call(position++, memory, workspace);
+      }
+      block.end_call = entry.first_call + static_cast<int64_t>(position);
+      block.first_place = std::ssize(plan_.places);
+      for (const Argument& tensor : blocks[b].action_tensors())
+        plan_.places.push_back(place_of(tensor, memory, workspace));
+      block.end_place = std::ssize(plan_.places);
+      add_action(number, blocks[b], block);
+      if (b + 1 == std::ssize(blocks)) entry.first_true_shape = add_sizes(final_sizes(cases_of(program_)[number]));
+      block.end_formula = std::ssize(table_.formulas());
+      plan_.blocks.push_back(block);
+    }
+    check(position == memory.calls().size(), "calls are in the order of their blocks");
+    entry.end_block = std::ssize(plan_.blocks);
+  }
+
+  void add_action(int number, const ProgramBlock& source, ts_block& block) {
+    const auto end_with = [&](ts_ending ending, int64_t target, const Dims& sizes) {
+      block.ending = ending;
+      block.target = target;
+      block.first_size = add_sizes(sizes);
+      block.end_size = std::ssize(plan_.sizes);
+    };
+    match(
+        source.action, [](std::monostate) {},
+        [&](const action::Read& read) {
+          const InnerVariable& inner = inner_variable(program_, number, read.variable);
+          plan_.conditions.push_back({{inner.variable.low}, add_text(read.too_small), TS_BAD_SIZE});
+          plan_.conditions.push_back(
+              {{inner.variable.high}, add_text(read.too_large), inner.is_bounded ? TS_OVER_BOUND : TS_BAD_SIZE});
+          end_with(TS_READ, read.variable, {});
+        },
+        [&](const action::Set& set) {
+          Dims pairs;
+          for (const auto& [variable, value] : set.values) pairs.insert(pairs.end(), {variable, value});
+          end_with(TS_SET, 0, pairs);
+        },
+        [&](const action::Jump& jump) {
+          end_with(TS_JUMP, plan_.cases[number].first_block + jump.target, {jump.unless});
+        },
+        [&](const action::Routine& routine) { end_with(TS_ROUTINE, routine.kind, routine.sizes); });
   }
 
   ts_place place_of(const Argument& argument, const CaseMemory& memory, const Restacked& workspace) {

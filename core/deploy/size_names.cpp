@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "deploy/model_plan.h"
 #include "deploy/size_survey.h"
+#include "tasks/control_plan.h"
 #include "tasks/sized_program.h"
 
 namespace tilesmith {
@@ -19,15 +21,18 @@ std::string named(SizeNames& names, SizeNames::Range range) {
 SizeNames::Range output_range(const Program& program, const std::vector<SizeValues>& points, size_t output, size_t d) {
   const Buffer& buffer = program.buffer(program.outputs[output]);
   SizeNames::Range range{fmt::format("{}.{}", buffer.name, d), buffer.shape[d], buffer.shape[d], true};
-  for (const ProgramCase& part : program.cases) {
+  const std::vector<ProgramCase> cases = cases_of(program);
+  for (const ProgramCase& part : cases) {
     if (std::ranges::any_of(part.checks, never, &SizeCheck::holds)) continue;
     const Size& size = part.output_shapes[output][d];
     range.low = std::clamp<int64_t>(size.low(), 0, range.low);
+    range.from_data |= has_inner_variable(program, size);
     const auto agrees = [&](const SizeValues& sizes) {
-      return size.at(sizes) == program.cases[*case_at(program, sizes)].output_shapes[output][d].at(sizes);
+      return size.at(sizes) == cases[*case_at(program, sizes)].output_shapes[output][d].at(sizes);
     };
-    if (!size.is_fixed() && std::ranges::all_of(points, agrees)) range.name = size.text();
+    if (!size.is_fixed() && !range.from_data && std::ranges::all_of(points, agrees)) range.name = size.text();
   }
+  if (range.from_data) range = {fmt::format("{}.{}", buffer.name, d), range.low, range.high, true, true};
   return range;
 }
 

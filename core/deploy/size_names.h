@@ -14,7 +14,8 @@ struct SizeNames {
     std::string name;
     int64_t low = 0;
     int64_t high = 0;
-    bool derived = false;  // it follows from the variables
+    bool derived = false;    // it follows from the variables
+    bool from_data = false;  // or from data too, so that only a run tells it
   };
 
   // Of each input, output and state's past: a variable, a formula, TENSOR.AXIS where no one formula serves all cases,

@@ -9,6 +9,7 @@
 #include <set>
 
 #include "compute/varying.h"
+#include "tasks/control_plan.h"
 #include "tasks/sized_program.h"
 
 namespace tilesmith {
@@ -147,9 +148,25 @@ std::string taken_text(const Program& program, const SizeVariable& variable) {
                      last < variable.high ? fmt::format(" (of the values up to {})", last) : "");
 }
 
+// All of a program with control that the inputs' sizes decide.
+Program without_inner_sizes(const Program& program) {
+  Program outer{.variables = program.variables, .cases = program.cases, .typical = program.typical};
+  for (SizeValues& sizes : outer.typical) sizes.resize(program.variables.size());
+  for (const Call& call : program.calls) {
+    outer.calls.push_back(
+        {.size_case = call.size_case, .when = has_inner_variable(program, call.when) ? 1 : call.when});
+  }
+  return outer;
+}
+
 }  // namespace
 
 std::vector<SizeValues> telling_sizes(const Program& program) {
+  if (program.control) {
+    std::vector<SizeValues> found = telling_sizes(without_inner_sizes(program));
+    for (SizeValues& sizes : found) sizes = with_inner_sizes(program, sizes);
+    return found;
+  }
   if (program.variables.empty()) return {SizeValues()};
   const Candidates candidates = candidates_of(program);
   std::vector<std::pair<SizeValues, int>> taken;
@@ -176,6 +193,7 @@ std::vector<SizeValues> telling_sizes(const Program& program) {
 }
 
 std::vector<RefusedSizes> refused_sizes(const Program& program) {
+  if (program.control) return refused_sizes(without_inner_sizes(program));
   if (program.variables.empty()) return {};
   std::vector<RefusedSizes> refused;
   std::map<int, std::string> taken;

@@ -7,16 +7,19 @@
 #include <string_view>
 #include <utility>
 
+#include "graph/control_builder.h"
+#include "graph/emptiness.h"
 #include "graph/folding.h"
 #include "graph/size_values.h"
 
 namespace tilesmith {
 namespace {
 
-// Far above any real layer, and low enough that no index arithmetic overflows.
-constexpr double kMostPoints = 0x1p50;
 // Passes walk from a view to its base, so a longer chain is cut by a copy.
 constexpr int kLongestViewChain = 24;
+constexpr int64_t kMaxBytesAtBounds = int64_t{1} << 35;
+// Of the variables in a concatenation's length, where data decides it.
+constexpr size_t kMostJoinedVariables = 3;
 
 std::string axis_name(size_t rank, size_t dimension) {
   constexpr std::array<std::string_view, 6> kNames = {"", "i", "ij", "bij", "nchw", "ncdhw"};
@@ -39,42 +42,20 @@ Indices without_unit_dimensions(Indices indices, const Dims& shape) {
   return indices;
 }
 
-bool is_empty(const FlowTensor& tensor) { return std::ranges::find(tensor.shape, 0) != tensor.shape.end(); }
-
-void check_limits(const FlowTensor& tensor) {
+void check_limits(const FlowBuilder& builder, const FlowTensor& tensor) {
   if (tensor.rank() > kMaxRank) fail("a tensor has {} dimensions, and the limit is {}", tensor.rank(), kMaxRank);
+  const bool has_data = std::ranges::any_of(tensor.shape, [&](const Size& size) { return builder.is_from_data(size); });
   const auto check_bytes = [&](Shape shape, int64_t limit, std::string_view where) {
     std::erase(shape, 0);
     if (element_count(shape) <= limit / byte_size(tensor.dtype)) return;
-    fail("a tensor of shape {} is over the limit of {} GiB{}", dims_text(tensor.shape), limit >> 30, where);
+    throw UserError(
+        fmt::format("a tensor of shape {} is over the limit of {} GiB{}", dims_text(tensor.shape), limit >> 30, where),
+        has_data ? UserError::Kind::Unsupported : UserError::Kind::Failed);
   };
   if (is_fixed(tensor.shape)) return check_bytes(fixed_shape(tensor.shape), kMaxTensorBytes, "");
-  check_bytes(bound_shape(tensor.shape), kMaxReservedBytes, " at the high ends of the ranges");
-}
-
-// Keeps the rule that a tensor is empty in every run, with a size that is the constant 0, or in none.
-void decide_emptiness(FlowBuilder& builder, Dims& shape) {
-  for (const Size& size : shape) {
-    if (size.is_fixed() || size.low() >= 0) continue;
-    builder.require(
-        at_most(0, size), [&] { return fmt::format("needs {} to be at least 0", size); },
-        [&] { return fmt::format("the shape {} has a negative size", dims_text(shape)); });
-  }
-  const bool is_empty = std::ranges::find(shape, 0) != shape.end();
-  for (Size& size : shape) {
-    if (size.is_fixed() || size.low() > 0) continue;
-    if (is_empty ? !builder.holds(less(size, 1)) : !builder.decide(less(size, 1))) continue;
-    size = 0;
-    if (!is_empty) return decide_emptiness(builder, shape);
-  }
-}
-
-void decide_empty_axes(const FlowBuilder& builder, std::vector<Stage>& stages) {
-  for (Stage& stage : stages) {
-    for (Axis& axis : stage.axes) {
-      if (axis.varies() && builder.decide(less(axis.size(), 1))) axis.resize(0);
-    }
-  }
+  // Such a tensor has all its room in every run, and so has the caller's buffer for it.
+  check_bytes(bound_shape(tensor.shape), has_data ? kMaxBytesAtBounds : kMaxReservedBytes,
+              has_data ? " at the bounds of its sizes; lower them with --bound" : " at the high ends of the ranges");
 }
 
 // With the constant 1 for each size that is 1 in every run, as broadcasting needs.
@@ -83,33 +64,6 @@ Dims with_plain_ones(const FlowBuilder& builder, Dims shape) {
     if (!size.is_fixed() && size.low() <= 1 && builder.holds(equal(size, 1))) size = 1;
   }
   return shape;
-}
-
-// A reduction over nothing gives its identity, and all that is read of an empty tensor is padding.
-void remove_empty_parts(const Dataflow& flow, std::vector<Stage>& stages) {
-  const auto has_empty_axis = [](const Stage& stage, bool reduction) {
-    return std::ranges::any_of(stage.axes,
-                               [&](const Axis& axis) { return axis.extent < 1 && axis.reduction == reduction; });
-  };
-  const auto fill_empty = [&](const Expr& part) {
-    const auto* load = part.as<Load>();
-    const bool empty = load != nullptr && load->access.tensor.valid() && is_empty(flow[load->access.tensor]);
-    return empty ? literal(part.dtype(), load->fill) : part;
-  };
-  std::erase_if(stages, [&](const Stage& stage) { return has_empty_axis(stage, false); });
-  for (Stage& stage : stages) {
-    if (has_empty_axis(stage, true)) {
-      stage.body = literal(stage.body.dtype(), identity_of(stage.reducer.value(), stage.body.dtype()));
-      for (Axis& axis : stage.axes) {
-        if (axis.reduction) axis.resize(1);
-      }
-    }
-    stage.body = transform(stage.body, fill_empty);
-    stage.epilogue = transform(stage.epilogue, fill_empty);
-    double points = 1;
-    for (const Axis& axis : stage.axes) points *= static_cast<double>(axis.extent);
-    if (points > kMostPoints) fail("it takes {:.0e} steps, and the limit is {:.0e}", points, kMostPoints);
-  }
 }
 
 // What `outer` shows of the source of `inner`, which it reads.
@@ -334,7 +288,7 @@ Array FlowBuilder::slice(const Array& x, int axis, const Size& start, const Size
   if (shape[axis] != 0) {
     const Size last = start + (count - 1) * step;
     // A tensor that is empty on another axis leaves it open whether this slice takes anything.
-    const Size takes_none = count_of(shape) == 0 ? less(count, 1) : 0;
+    const Size takes_none = count_of(shape) == 0 || is_from_data(count) ? less(count, 1) : 0;
     require_fit(max(takes_none, at_most(0, step > 0 ? start : last)));
     require_fit(max(takes_none, less(step > 0 ? last : start, x.shape[axis])));
   }
@@ -373,6 +327,9 @@ Array FlowBuilder::concat(const std::vector<Array>& parts, int axis) {
     joined.parts.push_back(part.id);
   }
   shape[axis] = length;
+  if (is_from_data(length) && length.variables().size() > kMostJoinedVariables) {
+    return ControlBuilder(*this).gather_parts(parts, axis, std::move(shape));
+  }
   return add({"concat", first.dtype, std::move(shape), std::move(joined)});
 }
 
@@ -395,15 +352,19 @@ void FlowBuilder::check_in_each_run(const Array& indices, const Size& low, const
 Array FlowBuilder::add(FlowTensor tensor) {
   const bool is_importing = !flow_.sizes.settled;
   if (is_importing) decide_emptiness(*this, tensor.shape);
-  check_limits(tensor);
+  check_limits(*this, tensor);
   if (tensor.origins.empty()) tensor.origins = origins_;
   if (is_empty(tensor)) {
     const TensorData value(tensor.dtype, bound_shape(tensor.shape), Bytes());
     tensor.definition = flow::Fixed{[value] { return value; }};
   }
   if (auto* computed = std::get_if<flow::Computed>(&tensor.definition)) {
+    if (const std::optional<Size> size = is_importing ? size_that_may_vanish(*this, tensor) : std::nullopt) {
+      const auto as_it_is_there = [&] { return std::vector{add(tensor)}; };
+      return ControlBuilder(*this).choose(less(0, *size), as_it_is_there, as_it_is_there).front();
+    }
     if (is_importing) decide_empty_axes(*this, computed->stages);
-    remove_empty_parts(flow_, computed->stages);
+    remove_empty_parts(*this, computed->stages);
   }
   if (const TensorId same = simplify_view(flow_, tensor); same.valid()) return array(same);
   if (view_depth(flow_, tensor) > kLongestViewChain) {

@@ -60,7 +60,10 @@ class FlowBuilder {
   const FlowTensor& definition(const Array& array) const { return flow_[array.id]; }
 
   // Whether a condition on sizes holds in the runs that this dataflow serves. Each open one doubles the import.
+  // One that data decides gets its typical answer, and runs that would need the other are refused.
   bool decide(const Size& condition) const;
+  // Whether data has a say in it. Such a size may be 0 in one run and not in the next.
+  bool is_from_data(const Size& size) const { return flow_.control.has_inner_variable(size); }
   // Whether it is proved to hold in all of them. This never splits the import.
   bool holds(const Size& condition) const;
   // As min() and max(), but one of the two where holds() can tell which.
@@ -122,6 +125,8 @@ class FlowBuilder {
   Array add(FlowTensor tensor);
 
  private:
+  friend class ControlBuilder;
+
   Dataflow& flow_;
   std::vector<int> origins_;
 };

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <tuple>
 
-#include "graph/builder.h"
+#include "graph/control_builder.h"
 #include "graph/size_search.h"
 
 namespace tilesmith {
@@ -28,6 +28,7 @@ bool is_stretched(const FlowBuilder& builder, const Size& size, const Size& othe
   if (size.is_fixed()) return size == 1;
   const FlowSizes& known = builder.flow().sizes;
   const Size is_one = equal(size, 1);
+  if (builder.is_from_data(size)) return false;
   if (known.settled || builder.holds(at_most(is_one, equal(other, 1))) || !builder.decide(is_one)) return false;
   // Array::broadcast needs the constant 1, which a tensor is sure to get only if this is known from the start.
   if (std::ranges::find(known.assumed, is_one) == known.assumed.end()) throw Undecided{is_one};
@@ -42,13 +43,19 @@ bool FlowBuilder::holds(const Size& condition) const {
   if (const auto found = known.proved.find(condition); found != known.proved.end()) return found->second;
   std::vector<Size> facts = known.assumed;
   for (const SizeCheck& check : known.required) facts.push_back(check.holds);
+  std::ranges::copy(flow_.control.blocks.back().facts, std::back_inserter(facts));
   return known.proved[condition] = follows(condition, facts);
 }
 
 bool FlowBuilder::decide(const Size& condition) const {
   if (holds(condition)) return true;
   if (holds(1 - condition)) return false;
-  throw Undecided{condition};
+  if (!is_from_data(condition)) throw Undecided{condition};
+  const bool is_usual = condition.typical() != 0;
+  FlowBuilder own = *this;
+  ControlBuilder(own).add_need({is_usual ? condition : 1 - condition,
+                                flow_.control.node + " is not supported at the sizes that this data gives it"});
+  return is_usual;
 }
 
 Size FlowBuilder::least(const Size& a, const Size& b) const {
@@ -63,6 +70,9 @@ void FlowBuilder::require(const Size& condition, const std::function<std::string
                           const std::function<std::string()>& otherwise) {
   if (holds(condition)) return;
   if (holds(1 - condition)) fail("{}", otherwise());
+  if (flow_.control.depth > 0 || is_from_data(condition)) {
+    return ControlBuilder(*this).add_need({condition, flow_.control.node + " " + need()});
+  }
   // Over a narrower range, formulas are simpler and bounds tighter. The import fails on the rest, and so refuses it.
   if (!flow_.sizes.settled && is_a_range(condition)) throw Undecided{condition};
   flow_.sizes.required.push_back({condition, need()});

@@ -8,6 +8,7 @@
 //     others may vary: its value then has their bounds.
 //  5. Any other tensor has elements in every run that the dataflow serves, and a Fixed one has a fixed shape. Sizes at
 //     which that would not hold, or which need other tensors, have a dataflow of their own: see ImportedModel::cases.
+//     A size that data decides is the exception, under the rules of graph/control.h.
 #pragma once
 
 #include <functional>
@@ -17,13 +18,14 @@
 #include <vector>
 
 #include "compute/dag.h"
+#include "graph/control.h"
 #include "graph/title.h"
 
 namespace tilesmith {
 
 namespace flow {
 
-// An input of the model, or the result of a node that could not be lowered.
+// An input of the model, what a cell holds, or the result of a node that could not be lowered.
 struct Given {};
 
 // Known before the model runs. Large values are computed on each call, so that they need not stay in memory.
@@ -120,6 +122,7 @@ struct Dataflow {
   std::map<int, std::string> fallbacks;  // by node of the imported graph: why a quantised product runs in float32
   FlowSizes sizes = {};
   std::vector<FlowState> states = {};
+  FlowControl control = {};  // passes never see one: they take a dataflow block by block
 
   const FlowTensor& operator[](TensorId id) const { return tensors.at(id.index()); }
 };

@@ -26,9 +26,12 @@ struct GraphNode {
   std::vector<ValueId> inputs;  // invalid where an optional one is omitted; outputs likewise
   std::vector<ValueId> outputs;
   std::string unsupported;  // why it cannot be computed, if it cannot
+  // Of a Loop, a Scan, or an If that a run decides: so many nodes just before it are those of its graphs.
+  int body_nodes = 0;
+  int block = -1;  // of those too: where the dataflow enters the first of its graphs
 };
 
-// Functions and the chosen branches of If are inlined. A node's position is what `origins` hold elsewhere.
+// Functions and subgraphs are inlined. A node's position is what `origins` hold elsewhere.
 struct Graph {
   std::vector<GraphValue> values;
   std::vector<GraphNode> nodes;  // each after those that it reads

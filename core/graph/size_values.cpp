@@ -212,6 +212,16 @@ std::optional<Dims> find_size_values(const FlowBuilder& builder, const FlowTenso
   return values;
 }
 
+std::optional<Size> find_size_value(const FlowBuilder& builder, const FlowTensor& tensor, int64_t position) {
+  try {
+    return Interpreter(builder).element(tensor, indices_at(position, tensor.shape)).whole();
+  } catch (const NoFormula&) {
+    return std::nullopt;
+  } catch (const UserError&) {
+    return std::nullopt;
+  }
+}
+
 void define_by_size_values(FlowTensor& tensor) {
   const Shape shape = fixed_shape(tensor.shape);
   tensor.is_of_sizes = !is_fixed(tensor.size_values);

@@ -19,6 +19,9 @@ bool is_of_sizes(const Dataflow& flow, const FlowTensor& tensor);
 // Its elements in row-major order, if they are few and each is a whole number that a formula gives exactly.
 std::optional<Dims> find_size_values(const FlowBuilder& builder, const FlowTensor& tensor);
 
+// One of them, by its row-major position. Data may decide the others.
+std::optional<Size> find_size_value(const FlowBuilder& builder, const FlowTensor& tensor, int64_t position);
+
 // What gives a tensor its size_values and reads no other: a constant if all are fixed, or else one stage.
 void define_by_size_values(FlowTensor& tensor);
 

@@ -59,6 +59,7 @@ StoredBenchmark record_of(const std::vector<ModelTiming>& timings, const std::ve
 
 // The typical ones and `own`, with the least work first.
 std::vector<SizeValues> timed_sizes(const Program& program, const SizeValues& own) {
+  if (program.variables.empty()) return {own};
   std::vector<SizeValues> all = program.typical;
   if (std::ranges::count(all, own) > 0) return all;
   const auto is_more = [&](const SizeValues& other) { return flops_at(program, other) > flops_at(program, own); };
@@ -102,7 +103,7 @@ Profile profile_program(const Program& program, const std::vector<Selection>& se
   Profile profile{BenchmarkResult(std::move(whole))};
   profile.call_ms = in_ms(timings.back().call_seconds);
 
-  const Program sized = program_at(program, sizes).program;
+  const auto [sized, positions, task_sizes] = program_at(program, sizes);
   const bool cold_weights = weights_are_cold(program, measurer.target());
   double timed_then = 0;
   double timed_now = 0;
@@ -114,7 +115,7 @@ Profile profile_program(const Program& program, const std::vector<Selection>& se
     kernel.default_time = measured_time(before, profile.whole.time.when);
     kernel.time = measured_time(after, profile.whole.time.when);
     if (chosen[task] != defaults[task]) std::tie(kernel.default_turns_ms, kernel.turns_ms) = std::tie(before, after);
-    const Task called = task_at(program.tasks[task], sizes);
+    const Task called = task_at(program.tasks[task], task_sizes[task]);
     kernel.roofline = time_roofline({called, defaults[task], cold_weights}, chosen[task], measurer, stop);
     kernel.alone_time = kernel.roofline.time;
     const auto weight = static_cast<double>(kernel.weight);

@@ -254,6 +254,13 @@ class Cutter {
         continue;
       }
       Dims shape = before->flow[tensor].shape;
+      const auto is_from_data = [&](const Size& size) { return before->flow.control.has_inner_variable(size); };
+      if (std::ranges::any_of(shape, is_from_data)) {
+        TypeProto& type = *ports[i].mutable_type() =
+            declared_.contains(starts[i]) ? *declared_.at(starts[i]) : TypeProto();
+        type.mutable_tensor_type()->set_elem_type(traits_of(before->flow[tensor].dtype).onnx);
+        continue;
+      }
       const auto over_whole_range = [&](const SizeVariable& own) { return Size::of(before->variables[own.number]); };
       for (Size& size : shape) size = size.substitute(over_whole_range);
       *ports[i].mutable_type() = tensor_type(starts[i], before->flow[tensor].dtype, shape);

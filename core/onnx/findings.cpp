@@ -1,6 +1,7 @@
 #include "onnx/findings.h"
 
 #include <set>
+#include <tuple>
 
 #include "onnx/unsupported_list.h"
 
@@ -38,8 +39,11 @@ std::vector<std::string> Findings::conclude(ImportedModel& model) const {
   const Needed needed = needed_parts(model.graph, dependences_);
   UnsupportedList unsupported;
   UnsupportedList left_out;
+  std::set<std::tuple<std::string, std::string, bool>> seen;
   for (const auto& [finding, node, value] : entries_) {
     const bool counts = node >= 0 ? needed.nodes[node] : !value.valid() || needed.values[value.index()];
+    // A body that is lowered in part is surveyed too.
+    if (!seen.emplace(finding.cause, finding.place, counts).second && finding.is_surveyed) continue;
     if (counts) unsupported.add(finding.cause, finding.place);
     if (!counts) left_out.add("unsupported parts that no output needs are left out", finding.place);
   }

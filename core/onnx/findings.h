@@ -12,6 +12,7 @@ namespace tilesmith {
 struct ImportFinding {
   std::string cause;
   std::string place;  // the node or value that has it
+  bool is_surveyed = false;
 };
 
 class Findings {

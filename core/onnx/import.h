@@ -36,6 +36,10 @@ struct ImportOptions {
   std::map<std::string, std::vector<Interval>> shape_ranges = {};  // --shape with a range; low == high where fixed
   std::map<std::string, std::vector<int64_t>> typical = {};        // --typical, by variable; INPUT.AXIS if unnamed
   std::vector<std::pair<std::string, std::string>> states = {};    // --state OUTPUT=INPUT, with a * in each or in none
+
+  Bounds bounds = {};
+  // If so, one of `values` is fixed only where no run could take it: the program is to serve other values too.
+  bool values_are_samples = false;
 };
 
 // Called while constants are folded, once that is slow enough to notice. It may throw to end the import.

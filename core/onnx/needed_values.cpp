@@ -43,9 +43,11 @@ std::optional<Lack> NeededValues::obtain(TensorId tensor, std::string_view what)
   if (names.size() < plan.given.size() || !is_affordable) return lack;
   if (std::ranges::all_of(names, [&](const std::string& name) { return options_.values.contains(name); })) {
     lack.inputs_to_fix = names;
+    lack.is_light = plan.work <= kLayersWork;
   }
   // A network with every input fixed has nothing left to compute.
   if (names.size() == flow_.inputs.size() && plan.work > kLayersWork) return lack;
+  lack.has_advice = true;
   lack.reason = fmt::format("{} that depends on the value of '{}'; fix it with {}", what, fmt::join(names, "' and '"),
                             fmt::join(advice, " "));
   return lack;

@@ -13,6 +13,8 @@ namespace tilesmith {
 struct Lack {
   std::string reason;
   std::vector<std::string> inputs_to_fix;  // whose values the options hold, and would make it known
+  bool has_advice = false;                 // the reason names --const options
+  bool is_light = false;                   // it would then take no more than arithmetic on shapes does
 };
 
 class NeededValues {

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <variant>
 
-#include "ops/operator.h"
+#include "onnx/control_nodes.h"
 
 namespace tilesmith {
 namespace {
@@ -26,8 +26,8 @@ std::string qualified_name(const NodeProto& node) {
 std::string unsupported_form(const GraphNode& node, const Operator* op, int64_t opset) {
   if (op == nullptr) return "this operator is not supported";
   if (opset < op->since) return fmt::format("its form in opset {} (it is supported from {})", opset, op->since);
-  // The importer inlines the graphs of the first two, and has no need of the type that the third names.
-  const bool takes_opaque = node.op == "If" || node.op == "SequenceMap" || node.op == "Optional";
+  // The importer reads these nodes' graphs itself, and has no need of the type that an Optional names.
+  const bool takes_opaque = is_control_node(node.op) || node.op == "SequenceMap" || node.op == "Optional";
   for (const auto& [name, value] : node.attributes) {
     if (name == "consumed_inputs" && opset < 6) continue;  // a hint about memory
     if (!op->takes(name)) return fmt::format("the attribute {}", name);

@@ -4,6 +4,7 @@
 #include <set>
 #include <string_view>
 
+#include "onnx/control_nodes.h"
 #include "ops/casts.h"
 
 namespace tilesmith {
@@ -11,7 +12,8 @@ namespace {
 
 // These need the types themselves, or only pass a value on.
 bool takes_storage_types(const GraphNode& node) {
-  return node.op == "Cast" || node.op == "CastLike" || node.op == "BitCast" || node.op == "Identity";
+  return node.op == "Cast" || node.op == "CastLike" || node.op == "BitCast" || node.op == "Identity" ||
+         is_control_node(node.op);
 }
 
 // The 4-bit integers and 8-bit floats reach the operators that quantise, and those that only move elements, as they

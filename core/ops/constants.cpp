@@ -1,6 +1,7 @@
 // Operators whose results follow from constants and sizes alone.
 #include <algorithm>
 
+#include "ops/data_operands.h"
 #include "ops/families.h"
 
 namespace tilesmith {
@@ -24,7 +25,7 @@ void constant(OpContext& op) { op.set_output(op.constant(constant_value(op))); }
 
 void constant_of_shape(OpContext& op) {
   const TensorData zero = TensorData::of(DType::Float32, {}, std::vector{0.0F});
-  op.set_output(op.filled(op.get<TensorData>("value", zero), op.input_sizes(0)));
+  op.set_output(op.filled(op.get<TensorData>("value", zero), sizes_from(op, 0)));
 }
 
 void shape(OpContext& op) {
@@ -40,13 +41,17 @@ void shape(OpContext& op) {
 
 void size(OpContext& op) { op.set_output(op.sizes({}, {op.input(0).size()})); }
 
-// The importer inlines the branch that is taken. This entry lists the operator, and is reached in no other way.
-void branch(OpContext&) { broken("the importer inlines If"); }
+// These entries list the operators and their attributes, and are reached in no other way.
+void with_graphs(OpContext&) { broken("the importer lowers the nodes that have graphs"); }
 
 constexpr Operator kOperators[] = {
     {"Constant", 1, constant, "sparse_value value value_float value_floats value_int value_ints", "no strings"},
     {"ConstantOfShape", 9, constant_of_shape, "value"},
-    {"If", 1, branch, "else_branch then_branch", "the condition follows from sizes, constants and --const inputs"},
+    {"If", 1, with_graphs, "else_branch then_branch", "where a run decides, both branches give one type and rank"},
+    {"Loop", 1, with_graphs, "body", "a carried value keeps its rank; with sequences, the trips are constant"},
+    {"Scan", 8, with_graphs,
+     "body directions num_scan_inputs scan_input_axes scan_input_directions scan_output_axes scan_output_directions",
+     "no `sequence_lens`"},
     {"Shape", 1, shape, "end start"},
     {"Size", 1, size},
 };

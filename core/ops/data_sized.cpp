@@ -1,5 +1,4 @@
-#include "ops/data_sized.h"
-
+// Operators whose output's size is decided by values. Where those are known at import, so is the result.
 #include <algorithm>
 #include <bit>
 #include <cmath>
@@ -11,6 +10,7 @@
 #include "graph/folding.h"
 #include "ops/families.h"
 #include "ops/operands.h"
+#include "ops/routines.h"
 
 namespace tilesmith {
 namespace {
@@ -19,6 +19,12 @@ using Positions = std::vector<int64_t>;
 
 constexpr int64_t kMostElements = 1 << 24;
 constexpr int64_t kMostOverlaps = 1 << 28;
+
+bool is_known(const OpContext& op, int position) {
+  if (!op.has_input(position)) return true;
+  const Array& input = op.input(position);
+  return is_fixed(input.shape) && !op.input_is_data(position) && op.definition(input).size_values.empty();
+}
 
 // As OpContext::input_value, for data, which is larger than a setting.
 TensorData known_data(const OpContext& op, int position) {
@@ -47,12 +53,35 @@ std::pair<Array, int> sliced_input(OpContext& op) {
   return {op.reshape(x, {x.size()}), 0};
 }
 
+Array slices_at(OpContext& op, const Array& x, int axis, const Array& positions) {
+  if (positions.size() == 0) return op.slice(x, axis, 0, 0);
+  return op.call("Gather", {x, positions}, {{"axis", int64_t{axis}}});
+}
+
 Array slices_at(OpContext& op, const Array& x, int axis, const Positions& positions) {
-  if (positions.empty()) return op.slice(x, axis, 0, 0);
-  return op.call("Gather", {x, integer_constant(op, {std::ssize(positions)}, positions)}, {{"axis", int64_t{axis}}});
+  return slices_at(op, x, axis, integer_constant(op, {std::ssize(positions)}, positions));
+}
+
+// rank x count, from row-major positions.
+Array coordinates_of(OpContext& op, const Array& positions, const Dims& shape) {
+  const Dims result = {std::ssize(shape), positions.size()};
+  if (shape.size() == 1) return op.reshape(positions, result);
+  const Dims strides = row_major_steps(shape);
+  return op.compute("coordinates", result, [&](Stage&, const Indices& at) {
+    Expr coordinate = size_value(0);
+    for (int64_t d = 0; d < std::ssize(shape); ++d) {
+      if (shape[d] == 1) continue;
+      const Expr own = compute(Op::Rem, {positions.at({at[1]}) / size_value(strides[d]), size_value(shape[d])});
+      coordinate = select(compute(Op::Equal, {axis_value(at[0]), size_value(d)}), own, coordinate);
+    }
+    return coordinate;
+  });
 }
 
 void non_zero(OpContext& op) {
+  const Array& input = op.input(0);
+  if (input.size() == 0) return op.set_output(integer_constant(op, {input.rank(), 0}, {}));
+  if (!is_known(op, 0)) return op.set_output(coordinates_of(op, nonzero_positions_in_run(op, input), input.shape));
   const TensorData x = known_data(op, 0);
   const Positions positions = nonzero_positions(x);
   const Strides strides = row_major_strides(x.shape());
@@ -66,6 +95,10 @@ void non_zero(OpContext& op) {
 void compress(OpContext& op) {
   const auto [x, axis] = sliced_input(op);
   require_rank(op.input(1), 1, 1, "the condition");
+  if (!is_known(op, 1) || op.is_from_data(x.shape[axis])) {
+    const Array flags = op.slice(op.input(1), 0, 0, op.least(op.input(1).size(), x.shape[axis]));
+    return op.set_output(slices_at(op, x, axis, nonzero_positions_in_run(op, flags)));
+  }
   Positions kept = nonzero_positions(known_data(op, 1));
   std::erase_if(kept, [&, length = x.shape[axis]](int64_t position) { return op.decide(at_most(length, position)); });
   op.set_output(slices_at(op, x, axis, kept));
@@ -106,6 +139,14 @@ Positions first_equal_slices(const TensorData& data, int axis, Positions& ascend
 
 void unique(OpContext& op) {
   const auto [x, axis] = sliced_input(op);
+  if (!is_known(op, 0)) {
+    const auto [firsts, inverse, counts] = distinct_slices_in_run(op, x, axis, op.flag("sorted", true));
+    op.set_output(slices_at(op, x, axis, firsts));
+    op.set_output(1, firsts);
+    op.set_output(2, inverse);
+    op.set_output(3, counts);
+    return;
+  }
   if (x.shape[axis].low() > kMostElements) unsupported("an axis of more than {} elements", kMostElements);
   Positions kept;
   const TensorData data = known_data(op, 0);
@@ -174,6 +215,9 @@ void non_max_suppression(OpContext& op) {
   }
   require_rank(op.input(1), 3, 3, "the scores");
   require_shape(op, op.input(0), {op.input(1).shape[0], op.input(1).shape[2], 4}, "the boxes");
+  if (!std::ranges::all_of(axis_range(0, 5), [&](int position) { return is_known(op, position); })) {
+    return op.set_output(kept_boxes_in_run(op));
+  }
   const std::vector<Box> boxes = boxes_of(known_data(op, 0).values<float>(), op.flag("center_point_box"));
   const TensorData scores = known_data(op, 1);
   const Shape& shape = scores.shape();
@@ -203,17 +247,13 @@ void non_max_suppression(OpContext& op) {
 }
 
 constexpr Operator kOperators[] = {
-    {"Compress", 9, compress, "axis", "the condition is constant"},
-    {"NonMaxSuppression", 10, non_max_suppression, "center_point_box", "all inputs are constant"},
-    {"NonZero", 9, non_zero, "", "the input is constant"},
-    {"Unique", 11, unique, "axis sorted", "the input is constant; all NaNs are one value, which sorts last"},
+    {"Compress", 9, compress, "axis"},
+    {"NonMaxSuppression", 10, non_max_suppression, "center_point_box", "runs on one thread"},
+    {"NonZero", 9, non_zero, "", "runs on one thread"},
+    {"Unique", 11, unique, "axis sorted", "runs on one thread; all NaNs are one value, which sorts last"},
 };
 
 }  // namespace
-
-bool decides_output_size(std::string_view op, int input) {
-  return std::ranges::count(kOperators, op, &Operator::name) > 0 && (op != "Compress" || input == 1);
-}
 
 std::span<const Operator> data_sized_operators() { return kOperators; }
 

@@ -12,6 +12,7 @@ std::span<const OperatorFamily> operator_families() {
       {"Constants and control", constant_operators()},
       {"Sequences and optionals", sequence_operators()},
       {"Sizes that values decide", data_sized_operators()},
+      {"Random values", random_operators()},
       {"Softmax", softmax_operators()},
       {"Arithmetic, comparison and logic", arithmetic_operators()},
       {"Activations", activation_operators()},

@@ -33,6 +33,7 @@ std::span<const Operator> signal_operators();
 std::span<const Operator> bit_operators();
 std::span<const Operator> loss_operators();
 std::span<const Operator> data_sized_operators();
+std::span<const Operator> random_operators();
 std::span<const Operator> sequence_operators();
 std::span<const Operator> quantize_operators();
 std::span<const Operator> quantized_product_operators();

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "graph/folding.h"
+#include "ops/data_operands.h"
 #include "ops/families.h"
 #include "ops/formulas.h"
 #include "ops/operands.h"
@@ -12,17 +12,31 @@ namespace {
 
 using namespace formula;
 
+Array numbers_from(OpContext& op, const std::vector<Array>& bounds, const Size& count) {
+  return op.compute("range", {count}, [&](Stage&, const Indices& at) {
+    return bounds[0].at({}) + cast(bounds[0].dtype, axis_value(at[0])) * bounds[2].at({});
+  });
+}
+
+// A run counts the elements. A delta of 0 gives a count that it refuses.
+Array range_in_run(OpContext& op, const std::vector<Array>& bounds) {
+  const bool is_real = is_float(bounds[0].dtype);
+  const auto bound = [&](int i) { return is_real ? bounds[i].at({}) : cast(DType::Int64, bounds[i].at({})); };
+  const Expr delta = bound(2), span = bound(1) - bound(0);
+  const Expr steps = compute(Op::Ceil, {cast(DType::Float64, span) / cast(DType::Float64, delta)});
+  const Expr count = maximum(cast(DType::Int64, steps), size_value(0));
+  return numbers_from(op, bounds, size_from(op, select(is_zero(delta), size_value(-1), count), {}));
+}
+
 // Where a bound is a formula of the sizes that vary.
 Array varying_range(OpContext& op, const std::vector<Array>& bounds) {
   Dims values;
   for (const Array& bound : bounds) {
     const std::optional<Dims> value = op.known_sizes(bound);
-    if (!value && op.is_constant(bound) && is_at_hand(op.definition(bound))) {
-      unsupported("a range of fractions whose length varies with the sizes");
-    }
-    if (!value) throw ValueNeeded{bound.id};
+    if (!value) return range_in_run(op, bounds);
     values.push_back(value->front());
   }
+  if (op.is_from_data(values[2])) return range_in_run(op, bounds);
   const Size &start = values[0], &delta = values[2];
   if (op.decide(equal(delta, 0))) fail("delta is zero");
   const int64_t sign = op.decide(less(0, delta)) ? 1 : -1;
@@ -34,9 +48,11 @@ Array varying_range(OpContext& op, const std::vector<Array>& bounds) {
 }
 
 void range(OpContext& op) {
+  const bool has_data = op.input_is_data(0) || op.input_is_data(1) || op.input_is_data(2);
   const std::vector<Array> bounds = {scalar_input(op, 0), scalar_input(op, 1), scalar_input(op, 2)};
   require_same_type(bounds);
   const DType dtype = number_input(op, 0).dtype;
+  if (has_data) return op.set_output(range_in_run(op, bounds));
   const auto varies = [&](const Array& bound) { return !op.definition(bound).size_values.empty(); };
   if (std::ranges::any_of(bounds, varies)) return op.set_output(varying_range(op, bounds));
   // A long double holds every int64.
@@ -52,9 +68,7 @@ void range(OpContext& op) {
                                 ? std::ceil(static_cast<double>(span) / static_cast<double>(value(2)))
                                 : std::ceil(span / value(2));
   if (!(count < kMaxTensorBytes)) fail("the range is too long");
-  op.set_output(op.compute("range", {static_cast<int64_t>(std::max(count, 0.0L))}, [&](Stage&, const Indices& at) {
-    return bounds[0].at({}) + cast(dtype, axis_value(at[0])) * bounds[2].at({});
-  }));
+  op.set_output(numbers_from(op, bounds, static_cast<int64_t>(std::max(count, 0.0L))));
 }
 
 // How far above the main diagonal of the last two dimensions a point is.
@@ -111,7 +125,7 @@ void one_hot(OpContext& op) {
 }
 
 constexpr Operator kOperators[] = {
-    {"Range", 11, range, "stash_type", "all inputs are constant, or follow from sizes"},
+    {"Range", 11, range, "stash_type"},
     {"EyeLike", 9, eye_like, "dtype k"},
     {"Trilu", 14, trilu, "upper"},
     {"OneHot", 9, one_hot, "axis", "`depth` is constant, or follows from sizes"},

@@ -91,6 +91,14 @@ Dims OpContext::input_sizes(int position) const {
   return sizes.empty() || is_float(array.dtype) ? dims_of(input_integers(position)) : sizes;
 }
 
+bool OpContext::input_is_data(int position) const {
+  if (!has_input(position)) return false;
+  const Array& array = input(position);
+  if (is_at_hand(definition(array)) || !definition(array).size_values.empty()) return false;
+  if (is_called_ || std::ranges::count(data_, array.id) > 0) return true;
+  throw ValueNeeded{array.id, true};
+}
+
 int64_t OpContext::integer(std::string_view name, std::optional<int64_t> fallback) const {
   return get<int64_t>(name, fallback);
 }

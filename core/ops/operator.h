@@ -23,6 +23,7 @@ template <typename... Args>
 // Thrown when a tensor that decides a shape is not a constant.
 struct ValueNeeded {
   TensorId tensor;
+  bool may_be_data = false;  // if the importer finds that it is, it lowers the node again, and says so
 };
 
 using OptionalArrays = std::vector<std::optional<Array>>;
@@ -49,6 +50,10 @@ class OpContext : public FlowBuilder {
   std::vector<float> input_reals(int position) const;
   // Integers that may also be formulas of the sizes that vary, as a Shape node's are.
   Dims input_sizes(int position) const;
+  // For an input that the operator can also take from data: whether it must. If not, it is known now or has
+  // size_values.
+  bool input_is_data(int position) const;
+  void set_data(std::vector<TensorId> tensors) { data_ = std::move(tensors); }
 
   // An attribute with no fallback is required. T is an alternative of Attribute.
   bool has(std::string_view name) const { return attributes_.contains(name); }
@@ -92,6 +97,7 @@ class OpContext : public FlowBuilder {
   std::vector<bool> wanted_outputs_;
   OptionalArrays outputs_;
   bool is_called_ = false;
+  std::vector<TensorId> data_;
 };
 
 // A dimension of a tensor of `rank`; a negative one counts from the end.

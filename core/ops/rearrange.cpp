@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "ops/borders.h"
+#include "ops/data_operands.h"
 #include "ops/families.h"
 #include "ops/formulas.h"
 #include "ops/operands.h"
@@ -79,7 +80,8 @@ Array padded(OpContext& op, Array x, const std::vector<int>& axes, const Dims& p
     require_at_most(op, 0, shape[d], "the pads remove more than the {} elements of axis {}", x.shape[d], d);
     before[d] = op.greatest(low, 0);
     const Size kept = op.greatest(x.shape[d] + op.least(low, 0) + op.least(high, 0), 0);
-    if (kept != x.shape[d]) x = op.slice(x, d, op.decide(at_most(kept, 0)) ? 0 : before[d] - low, kept);
+    if (kept != x.shape[d])
+      x = op.slice(x, d, !op.is_from_data(kept) && op.decide(at_most(kept, 0)) ? 0 : before[d] - low, kept);
   }
   if (shape == x.shape) return x;
   if (mode != "constant") return pad_with_elements(op, x, shape, before, mode);
@@ -87,15 +89,55 @@ Array padded(OpContext& op, Array x, const std::vector<int>& axes, const Dims& p
                     [&](const Dims& larger, const Shape& most) { return pad_with_value(op, x, larger, most, value); });
 }
 
+// The element that stands at `position` of an axis that continues both ways, where a run decides its `size`.
+Expr continued_in_run(std::string_view mode, const Expr& position, const Expr& size) {
+  const Expr last = size - 1;
+  if (mode == "edge") return maximum(minimum(position, last), like(last, 0));
+  if (mode == "wrap") return modulo(position, size);
+  return last - magnitude(last - compute(Op::Rem, {magnitude(position), maximum(last * 2, like(last, 1))}));
+}
+
+// One axis, by amounts that data gives. Negative ones are cut off first.
+Array padded_in_run(OpContext& op, const Array& x, int axis, const SizeOperand& first, const SizeOperand& second,
+                    std::string_view mode, const Array& value) {
+  const Expr before = clamped(first.element(), -0x1p40, 0x1p40), after = clamped(second.element(), -0x1p40, 0x1p40);
+  const Expr zero = size_value(0), size = size_value(x.shape[axis]);
+  const Expr cut = -minimum(before, zero), kept = size - cut + minimum(after, zero), length = size + before + after;
+  const Expr lacks_elements = both(at_most(kept, zero), less(zero, length));
+  Dims shape = x.shape;
+  shape[axis] = size_from(op, mode == "constant" ? length : select(lacks_elements, size_value(-1), length),
+                          {.beyond = x.shape[axis].high()});
+  return op.compute("pad", shape, [&](Stage&, const Indices& at) {
+    std::vector<Index> source(at.begin(), at.end());
+    const Expr position = axis_value(at[axis]) - before;
+    source[axis] = Index(0, mode == "constant" ? position : cut + continued_in_run(mode, position - cut, kept));
+    if (mode != "constant") return x.gather(source);
+    return select(within(position, x.shape[axis]), x.gather(source), value.at({}));
+  });
+}
+
 void pad(OpContext& op) {
-  const Array& x = op.input(0);
-  const std::optional<Dims> pads = op.attribute_or_sizes("pads", 1);
-  if (!pads) fail("the pads are missing");
+  Array x = op.input(0);
+  if (!op.has("pads") && !op.has_input(1)) fail("the pads are missing");
   const bool has_value = op.has_input(2) && op.input(2).size() != 0;
   const Array value = has_value ? scalar_input(op, 2) : op.scalar(x.dtype, op.real("value", 0));
   require_same_type({x, value});
-  op.set_output(padded(op, x, listed_axes(op.attribute_or_input("axes", 3), x.rank()), *pads,
-                       op.choice("mode", {"constant", "reflect", "edge", "wrap"}), value));
+  const std::vector<int> axes = listed_axes(op.attribute_or_input("axes", 3), x.rank());
+  const std::string mode = op.choice("mode", {"constant", "reflect", "edge", "wrap"});
+  if (op.has("pads")) return op.set_output(padded(op, x, axes, dims_of(op.integers("pads")), mode, value));
+  const std::vector<SizeOperand> amounts = size_operands(op, 1);
+  if (amounts.size() != 2 * axes.size()) fail("there are {} pads for {} axes", amounts.size(), axes.size());
+  Dims known(amounts.size());
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const SizeOperand &before = amounts[i], &after = amounts[i + axes.size()];
+    if (before.known && after.known) {
+      known[i] = *before.known;
+      known[i + axes.size()] = *after.known;
+    } else {
+      x = padded_in_run(op, x, axes[i], before, after, mode, value);
+    }
+  }
+  op.set_output(padded(op, x, axes, known, mode, value));
 }
 
 // An odd difference puts the extra element at the end.
@@ -115,7 +157,7 @@ void center_crop_pad(OpContext& op) {
 
 void tile(OpContext& op) {
   const Array& x = op.input(0);
-  const Dims repeats = op.input_sizes(1);
+  const Dims repeats = sizes_from(op, 1);
   if (std::ssize(repeats) != x.rank()) fail("there are {} repeats for {} axes", repeats.size(), x.rank());
   Dims once;
   Dims repeated;
@@ -204,9 +246,9 @@ void col2im(OpContext& op) {
 }
 
 constexpr Operator kOperators[] = {
-    {"Pad", 2, pad, "mode pads value", "`axes` is constant; `pads` is constant or follows from shapes"},
+    {"Pad", 2, pad, "mode pads value", "`axes` is constant"},
     {"CenterCropPad", 18, center_crop_pad, "axes", "`shape` is constant or follows from shapes"},
-    {"Tile", 6, tile, "", "`repeats` is constant or follows from shapes"},
+    {"Tile", 6, tile},
     {"DepthToSpace", 1, depth_to_space, "blocksize mode"},
     {"SpaceToDepth", 1, space_to_depth, "blocksize mode"},
     {"Col2Im", 18, col2im, "dilations pads strides",

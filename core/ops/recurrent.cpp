@@ -1,11 +1,10 @@
 // RNN, GRU and LSTM. One product applies the input weights to every time step. Each step is then a product with the
-// state and an element-wise cell, which are the same tasks at other offsets, so the code does not grow with the
-// sequence.
+// state and an element-wise cell. Those are the body of a loop, so nothing grows with the sequence.
 #include <algorithm>
 
+#include "graph/control_builder.h"
 #include "graph/quantization.h"
 #include "ops/activations.h"
-#include "ops/borders.h"
 #include "ops/families.h"
 #include "ops/formulas.h"
 #include "ops/operands.h"
@@ -18,10 +17,10 @@ namespace {
 using namespace formula;
 using Formula = std::function<Expr(const Expr&)>;
 using State = std::vector<Array>;  // the hidden state, then an LSTM's cell state; each is batch x hidden
-using Step = std::function<State(int64_t time, const State&)>;
+using Step = std::function<State(const Size& time, const State&)>;
 
-// Each step adds a few calls to the program, and about a millisecond to the import.
-constexpr int64_t kMaxSteps = 32768;
+// So few steps are written out, as calls of the same tasks at other offsets, and leave the model straight.
+constexpr int64_t kMostWrittenSteps = 64;
 
 enum Input {
   kSequence,
@@ -41,7 +40,7 @@ bool is_quantized(const OpContext& op) { return is_integer(op.input(kStateWeight
 int64_t hidden_size(const OpContext& op) { return op.input(kStateWeights).shape[is_quantized(op) ? 1 : 2].fixed(); }
 
 // `x` without its first dimension, at `position` there.
-Array entry(OpContext& op, const Array& x, int64_t position) {
+Array entry(OpContext& op, const Array& x, const Size& position) {
   return op.reshape(op.slice(x, 0, position, 1), Dims(x.shape.begin() + 1, x.shape.end()));
 }
 
@@ -113,7 +112,7 @@ class Direction {
 };
 
 Step rnn_step(OpContext& op, const Direction& layer) {
-  return [&, inputs = layer.projected(), weights = layer.state_weights(0, 1)](int64_t time, const State& state) {
+  return [&, inputs = layer.projected(), weights = layer.state_weights(0, 1)](const Size& time, const State& state) {
     const Array sums = layer.recur(state[0], weights, entry(op, inputs, time));
     return State{op.map("rnn", {sums}, [&](const Elements& e) { return layer.gate(0, e[0]); })};
   };
@@ -130,7 +129,7 @@ Step gru_step(OpContext& op, const Direction& layer) {
   const Array inputs = layer.projected();
   const Array gate_weights = layer.state_weights(0, 2);
   const Array candidate_weights = layer.state_weights(2, 1);
-  return [=, &op, &layer](int64_t time, const State& state) {
+  return [=, &op, &layer](const Size& time, const State& state) {
     const Array now = entry(op, inputs, time);
     const Array sums = layer.recur(state[0], gate_weights, op.slice(now, 1, 0, 2 * hidden));
     const Array reset =
@@ -147,7 +146,7 @@ Step gru_step_with_late_reset(OpContext& op, const Direction& layer) {
   const Array inputs = layer.projected(op.scalar(op.input(kSequence).dtype, 0));
   const Array weights = layer.state_weights(0, 3);
   const Array biases = layer.biases(3, 3);
-  return [=, &op, &layer](int64_t time, const State& state) {
+  return [=, &op, &layer](const Size& time, const State& state) {
     const Array now = entry(op, inputs, time);
     const Array sums = layer.recur(state[0], weights, biases);
     return State{layer.cell("gru", [&](const auto& read) {
@@ -163,7 +162,7 @@ Step lstm_step(OpContext& op, const Direction& layer) {
   const Array weights = layer.state_weights(0, 4);
   const std::optional<Array> peepholes =
       op.has_input(kPeepholes) ? std::optional(layer.parameter(kPeepholes)) : std::nullopt;
-  return [=, &op, &layer](int64_t time, const State& state) {
+  return [=, &op, &layer](const Size& time, const State& state) {
     const Array sums = layer.recur(state[0], weights, entry(op, inputs, time));
     const auto gate = [&](const Direction::GateReader& read, int number, const Expr& memory) {
       return layer.gate(0, peepholes ? read(sums, number) + read(*peepholes, number) * memory : read(sums, number));
@@ -228,8 +227,6 @@ void check_byte_weights(OpContext& op, int position, int scale, const Dims& shap
 }
 
 void check_parameters(OpContext& op, const LayerKind& kind, const Array& sequence, int64_t directions) {
-  const int64_t steps = sequence.shape[0].high();
-  if (steps > kMaxSteps) unsupported("{} time steps, where the limit is {}", steps, kMaxSteps);
   require_rank(kind.has_byte_weights ? op.input(kStateWeights) : op.float_input(kStateWeights), 3, 3, "R");
   const int64_t hidden = hidden_size(op);
   if (hidden < 1 || op.integer("hidden_size", hidden) != hidden) fail("hidden_size does not match the shape of R");
@@ -246,39 +243,57 @@ void check_parameters(OpContext& op, const LayerKind& kind, const Array& sequenc
   if (op.has_input(kPeepholes)) require_shape(op, op.float_input(kPeepholes), {directions, 3 * hidden}, "P");
 }
 
-// time x batch x 1, up to the most steps that there can be: whether a step is within its sequence's length. Nothing if
-// all are.
+// time x batch x 1: whether a step is within its sequence's length. Nothing if all are.
 std::optional<Array> running_steps(OpContext& op, const Array& sequence) {
-  const Size& steps = sequence.shape[0];
-  if (!op.has_input(kLengths) && steps.is_fixed()) return std::nullopt;
-  const Array running = op.compute("running", {steps.high(), sequence.shape[1], 1}, [&](Stage&, const Indices& at) {
-    if (!op.has_input(kLengths)) return less(axis_value(at[0]), size_value(steps));
-    const Expr length = cast(DType::Int64, op.input(kLengths).at({at[1]}));
-    return less(axis_value(at[0]), steps.is_fixed() ? length : minimum(length, size_value(steps)));
-  });
+  if (!op.has_input(kLengths)) return std::nullopt;
+  const Array running =
+      op.compute("running", {sequence.shape[0], sequence.shape[1], 1}, [&](Stage&, const Indices& at) {
+        return less(axis_value(at[0]), cast(DType::Int64, op.input(kLengths).at({at[1]})));
+      });
   const std::optional<TensorData> known = op.known(running);
   if (known && std::ranges::count(known->values<uint8_t>(), 0) == 0) return std::nullopt;
   return running;
 }
 
-// Gives the hidden state after each step, as time x 1 x batch x hidden, and leaves the last state in `state`.
-// Past a sequence's length its state stays as it is, and its output is zero.
-Array unroll(OpContext& op, const Step& step, State& state, int64_t steps, bool reverse,
-             const std::optional<Array>& running) {
+// Each of these gives the hidden state after each step, as time x 1 x batch x hidden, and leaves the last in `state`.
+Array written_out(OpContext& op, const Step& step, State& state, int64_t steps, bool reverse) {
   const Dims shape = {1, 1, state[0].shape[0], state[0].shape[1]};
   if (steps == 0) return op.slice(op.reshape(state[0], shape), 0, 0, 0);
   std::vector<Array> outputs(steps);
   for (int64_t i = 0; i < steps; ++i) {
     const int64_t time = reverse ? steps - 1 - i : i;
-    const State next = step(time, state);
-    for (size_t s = 0; s < state.size(); ++s) {
-      state[s] = running ? op.call("Where", {entry(op, *running, time), next[s], state[s]}) : next[s];
-    }
+    state = step(time, state);
     outputs[time] = op.reshape(state[0], shape);
   }
-  const Array joined = op.concat(outputs, 0);
-  if (!running) return joined;
-  return op.call("Where", {op.reshape(*running, {steps, 1, shape[2], 1}), joined, op.scalar(joined.dtype, 0)});
+  return op.concat(outputs, 0);
+}
+
+Array repeated(OpContext& op, const Step& step, State& state, const Size& steps, bool reverse) {
+  const LoopForm form{steps, {}, state, {reverse}};
+  state = ControlBuilder(op).repeat(form, [&](const Size& trip, const State& before) {
+    const State next = step(reverse ? steps - 1 - trip : trip, before);
+    return Trip{{}, next, {next[0]}};
+  });
+  const Array all = state.back();
+  state.pop_back();
+  return op.reshape(all, {all.shape[0], 1, all.shape[1], all.shape[2]});
+}
+
+// Past a sequence's length its state stays as it is, and its output is zero.
+Array take_steps(OpContext& op, const Step& plain, State& state, const Size& steps, bool reverse,
+                 const std::optional<Array>& running) {
+  const Step step = [&](const Size& time, const State& before) {
+    State next = plain(time, before);
+    for (size_t s = 0; running && s < next.size(); ++s) {
+      next[s] = op.call("Where", {entry(op, *running, time), next[s], before[s]});
+    }
+    return next;
+  };
+  const Array all = steps.is_fixed() && steps.fixed() <= kMostWrittenSteps
+                        ? written_out(op, step, state, steps.fixed(), reverse)
+                        : repeated(op, step, state, steps, reverse);
+  if (!running) return all;
+  return op.call("Where", {op.reshape(*running, {steps, 1, all.shape[2], 1}), all, op.scalar(all.dtype, 0)});
 }
 
 void recurrent_layer(OpContext& op, const LayerKind& kind) {
@@ -296,9 +311,6 @@ void recurrent_layer(OpContext& op, const LayerKind& kind) {
   const std::vector<std::vector<Formula>> activations = read_activations(op, kind, directions);
   const std::optional<Array> running = running_steps(op, sequence);
   const Dims states_shape = {directions, sequence.shape[1], hidden_size(op)};
-  // The steps are written out, so a length that varies takes them all, and those past its end change nothing.
-  const int64_t steps = sequence.shape[0].high();
-  const Array longest = lengthened(op, sequence, 0, steps);
 
   std::vector<Array> outputs;
   std::vector<std::vector<Array>> last_states(kind.states);
@@ -310,12 +322,13 @@ void recurrent_layer(OpContext& op, const LayerKind& kind) {
       require_shape(op, initial, states_shape, "an initial state");
       state.push_back(entry(op, initial, d));
     }
-    const Direction layer(op, longest, d, activations[d]);
-    outputs.push_back(unroll(op, kind.make_step(op, layer), state, steps, d == 1 || direction == "reverse", running));
+    const Direction layer(op, sequence, d, activations[d]);
+    outputs.push_back(
+        take_steps(op, kind.make_step(op, layer), state, sequence.shape[0], d == 1 || direction == "reverse", running));
     for (int s = 0; s < kind.states; ++s)
       last_states[s].push_back(op.reshape(state[s], {1, states_shape[1], states_shape[2]}));
   }
-  const Array y = op.slice(op.concat(outputs, 1), 0, 0, sequence.shape[0]);
+  const Array y = op.concat(outputs, 1);
   op.set_output(layout == 1 ? op.transpose(y, {2, 0, 1, 3}) : y);
   for (int s = 0; s < kind.states; ++s) op.set_output(1 + s, turned(op.concat(last_states[s], 0)));
 }
@@ -331,21 +344,16 @@ void lstm(OpContext& op) { recurrent_layer(op, {4, 2, {"Sigmoid", "Tanh", "Tanh"
 
 void quantized_lstm(OpContext& op) { recurrent_layer(op, {4, 2, {"Sigmoid", "Tanh", "Tanh"}, lstm_step, true}); }
 
-constexpr std::string_view kLimit = "at most 32,768 time steps; a length that varies takes as long as its longest";
-
 // output_sequence, before opset 7, only says whether the node lists its first output.
 constexpr Operator kOperators[] = {
-    {"RNN", 1, rnn, "activation_alpha activation_beta activations clip direction hidden_size layout output_sequence",
-     kLimit},
+    {"RNN", 1, rnn, "activation_alpha activation_beta activations clip direction hidden_size layout output_sequence"},
     {"GRU", 1, gru,
      "activation_alpha activation_beta activations clip direction hidden_size layout linear_before_reset "
-     "output_sequence",
-     kLimit},
+     "output_sequence"},
     {"LSTM", 1, lstm,
-     "activation_alpha activation_beta activations clip direction hidden_size input_forget layout output_sequence",
-     kLimit},
+     "activation_alpha activation_beta activations clip direction hidden_size input_forget layout output_sequence"},
     {"com.microsoft.DynamicQuantizeLSTM", 1, quantized_lstm,
-     "activation_alpha activation_beta activations clip direction hidden_size input_forget", kLimit},
+     "activation_alpha activation_beta activations clip direction hidden_size input_forget"},
 };
 
 }  // namespace

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/data_operands.h"
 #include "ops/families.h"
 #include "ops/formulas.h"
 #include "ops/operands.h"
@@ -223,7 +224,7 @@ void resize(OpContext& op) {
   const auto given = [&](int position) { return op.has_input(position) && op.input(position).size() != 0; };
   if (given(2) == given(3)) fail("exactly one of scales and sizes must be given");
   if (given(2)) geometry.set_scales(op.input_reals(2));
-  if (given(3)) geometry.set_sizes(op.input_sizes(3), policy);
+  if (given(3)) geometry.set_sizes(sizes_from(op, 3), policy);
   if (given(1) && rule.coordinates == ResampleRule::Coordinates::TfCropAndResize)
     geometry.set_region(op.input_reals(1));
   lower(op, rule, geometry);
@@ -234,7 +235,7 @@ constexpr Operator kOperators[] = {
      "mode coordinate_transformation_mode nearest_mode cubic_coeff_a exclude_outside extrapolation_value antialias "
      "axes "
      "keep_aspect_ratio_policy",
-     "`roi` and `scales` are constant; `sizes` is constant or follows from shapes; linear and cubic take float32; "
+     "`roi` and `scales` are constant; linear and cubic take float32; "
      "`keep_aspect_ratio_policy` needs fixed sizes"},
     {"Upsample", 1, upsample, "mode scales height_scale width_scale", "`scales` is constant"},
 };

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "ops/casts.h"
+#include "ops/data_operands.h"
 #include "ops/families.h"
 #include "ops/formulas.h"
 #include "ops/index_range.h"
@@ -221,28 +222,47 @@ void roi_align(OpContext& op) {
   const bool shifted = op.opset() >= 16 &&
                        op.choice("coordinate_transformation_mode", {"half_pixel", "output_half_pixel"}) == "half_pixel";
   const int64_t ratio = op.integer("sampling_ratio", 0);
-  if (ratio <= 0) unsupported("sampling_ratio = {}, with which data decides the number of samples", ratio);
   const Dims shape = {images.size(), image.shape[1], op.integer("output_height", 1), op.integer("output_width", 1)};
-  const auto samples = static_cast<double>(ratio);
+  const auto edge = [&](const Affine& region, int column) {
+    return regions.at({region, column}) * op.real("spatial_scale", 1) - (shifted ? 0.5 : 0);
+  };
+  const auto bin_of = [&](const Affine& region, int d) {
+    const Expr extent = edge(region, 5 - d) - edge(region, 3 - d);
+    return (shifted ? extent : maximum(extent, like(extent, 1))) / size_as(image.dtype, shape[d]);
+  };
+  const auto samples_in = [&](const Expr& bin) {
+    return ratio > 0 ? like(bin, static_cast<double>(ratio)) : maximum(compute(Op::Ceil, {bin}), like(bin, 0));
+  };
+  // With no ratio, each region has a sample for each pixel of a bin. All go through as many as the largest has.
+  const auto most_samples = [&](int d) -> Size {
+    if (ratio > 0) return ratio;
+    const Array most = op.compute("samples", {}, [&](Stage& stage, const Indices&) {
+      stage.reducer = Op::Max;
+      return cast(DType::Int64, samples_in(bin_of(stage.add_reduction("region", images.size()), d)));
+    });
+    return size_from(op, maximum(most.at({}), size_value(1)), {.low = 1});
+  };
+  const Dims steps = {most_samples(2), most_samples(3)};
   const Array y = op.compute("roi_align", shape, [&](Stage& stage, const Indices& at) {
     std::vector<Taps> axes;
+    Expr is_sample = literal(DType::Bool, 1.0);
     for (const int d : {2, 3}) {
-      const auto edge = [&](int column) {
-        return regions.at({at[0], column}) * op.real("spatial_scale", 1) - (shifted ? 0.5 : 0);
-      };
-      const Expr start = edge(3 - d);
-      const Expr extent = edge(5 - d) - start;
-      const Expr bin = (shifted ? extent : maximum(extent, like(extent, 1))) / size_as(image.dtype, shape[d]);
-      const Expr step = cast(image.dtype, axis_value(stage.add_reduction(d == 2 ? "sh" : "sw", ratio))) + 0.5;
-      const Expr place = start + cast(image.dtype, axis_value(at[d])) * bin + step * bin / samples;
+      const Expr start = edge(at[0], 3 - d);
+      const Expr bin = bin_of(at[0], d);
+      const Expr step = cast(image.dtype, axis_value(stage.add_reduction(d == 2 ? "sh" : "sw", steps[d - 2]))) + 0.5;
+      const Expr place = start + cast(image.dtype, axis_value(at[d])) * bin + step * bin / samples_in(bin);
+      if (ratio <= 0) is_sample = both(is_sample, less(step, samples_in(bin)));
       const Expr inside = minimum(maximum(place, like(place, 0)), size_as(image.dtype, image.shape[d] - 1));
       for (Tap& tap : axes.emplace_back(taps_around(inside, 2))) {
         tap.inside = both(at_most(like(place, -1), place), at_most(place, size_as(image.dtype, image.shape[d])));
       }
     }
     stage.reducer = combine;
-    if (combine == Op::Add) stage.epilogue = reduced(image.dtype) / (samples * samples);
-    return sample(image, {Index(0, cast(DType::Int64, images.at({at[0]}))), at[1]}, axes, combine);
+    const Expr count = samples_in(bin_of(at[0], 2)) * samples_in(bin_of(at[0], 3));
+    const Expr whole = combine == Op::Add ? reduced(image.dtype) / count : reduced(image.dtype);
+    if (combine == Op::Add || ratio <= 0) stage.epilogue = ratio > 0 ? whole : select(is_zero(count), count, whole);
+    const Expr value = sample(image, {Index(0, cast(DType::Int64, images.at({at[0]}))), at[1]}, axes, combine);
+    return ratio > 0 ? value : select(is_sample, value, literal(image.dtype, identity_of(combine, image.dtype)));
   });
   op.set_output(op.titled(y, {"roi align", dims_text(image.shape) + ">" + dims_text(shape)}));
 }
@@ -252,8 +272,7 @@ constexpr Operator kOperators[] = {
     {"AffineGrid", 20, affine_grid, "align_corners", "`size` is constant or follows from shapes"},
     {"DeformConv", 19, deformable_convolution, "dilations group kernel_shape offset_group pads strides"},
     {"RoiAlign", 10, roi_align,
-     "coordinate_transformation_mode mode output_height output_width sampling_ratio spatial_scale",
-     "`sampling_ratio` is positive"},
+     "coordinate_transformation_mode mode output_height output_width sampling_ratio spatial_scale"},
 };
 
 }  // namespace

@@ -5,6 +5,7 @@
 // a result: it takes the writes of a path that has already passed the root.
 #include <bit>
 
+#include "ops/data_operands.h"
 #include "ops/families.h"
 #include "ops/formulas.h"
 #include "ops/operands.h"
@@ -93,8 +94,9 @@ class Tournament {
 void top_k(OpContext& op) {
   const Array& x = number_input(op, 0);
   const int axis = resolve_axis(op.integer("axis", -1), x.rank());
-  const Size k = op.has("k") ? op.integer("k") : known_size(op, 1);
   const Size& n = x.shape[axis];
+  if (!op.has("k")) scalar_input(op, 1);
+  const Size k = op.has("k") ? op.integer("k") : sizes_from(op, 1, {0, n}).front();
   require_at_most(op, 0, k, "k is {}, but the axis has {} elements", k, n);
   require_at_most(op, k, n, "k is {}, but the axis has {} elements", k, n);
   std::vector<int> swap = axis_range(0, x.rank());
@@ -103,7 +105,7 @@ void top_k(OpContext& op) {
   Dims shape = turned.shape;
   shape.back() = k;
   Array positions;
-  if (x.size() == 0 || op.decide(at_most(k, 0))) {
+  if (x.size() == 0 || (op.is_from_data(k) ? op.holds(at_most(k, 0)) : op.decide(at_most(k, 0)))) {
     positions = op.expand(op.scalar(DType::Int64, 0), shape);
   } else {
     const Size rows = count_of({shape.begin(), shape.end() - 1});
@@ -116,7 +118,7 @@ void top_k(OpContext& op) {
 }
 
 constexpr Operator kOperators[] = {
-    {"TopK", 1, top_k, "axis k largest sorted", "`K` is constant or follows from shapes; runs on one thread"},
+    {"TopK", 1, top_k, "axis k largest sorted", "runs on one thread"},
 };
 
 }  // namespace

@@ -17,6 +17,8 @@ namespace {
 constexpr size_t kMaxTimedRuns = 500;
 constexpr size_t kMaxTracedRuns = 31;
 constexpr double kLongestWarmingSeconds = 0.04;  // a longer run gains too little from the caches that one more leaves
+// Where data decides an output's size, most of its room is never used. More than this is only reserved.
+constexpr int64_t kMostPoisonedBytes = 256 << 20;
 constexpr int kPipeBytes = 1 << 20;
 
 template <typename List>
@@ -76,7 +78,7 @@ void HostedModel::call(const char* name, Rest... rest) {
 void HostedModel::expect_success(int status) const {
   if (status == TS_OK) return;
   const char* text = reinterpret_cast<const char* (*)(int)>(library_.symbol(prefix_ + "_status_text"))(status);
-  if (status != TS_BAD_SIZE && status != TS_STATE_FULL) fail("{}", text);
+  if (status != TS_BAD_SIZE && status != TS_STATE_FULL && status != TS_OVER_BOUND) fail("{}", text);
   const char* reason = reinterpret_cast<const char* (*)(void*)>(library_.symbol(prefix_ + "_bad_sizes"))(model_);
   fail("{} (status {}): {}", text, status, reason);
 }
@@ -93,7 +95,8 @@ void HostedModel::set_inputs(const message::SetInputs& request) {
   input_shapes_ = request.inputs.shapes;
   output_shapes_ = std::move(shapes);
   for (size_t output = 0; output < outputs_.size(); ++output) {
-    outputs_[output].resize(element_count(output_shapes_[output]) * output_forms_[output].element_bytes);
+    const int64_t bytes = element_count(output_shapes_[output]) * output_forms_[output].element_bytes;
+    bytes > kMostPoisonedBytes ? outputs_[output].reserve(bytes) : outputs_[output].resize(bytes);
     output_pointers_[output] = outputs_[output].data();
   }
   inputs_.clear();
@@ -106,10 +109,19 @@ void HostedModel::set_inputs(const message::SetInputs& request) {
   }
 }
 
+std::vector<int64_t> HostedModel::last_sizes() const {
+  const int64_t* values = nullptr;
+  const int64_t count =
+      reinterpret_cast<int64_t (*)(void*, const int64_t**)>(library_.symbol(prefix_ + "_last_sizes"))(model_, &values);
+  return {values, values + count};
+}
+
 void HostedModel::reset() { invoke("_reset"); }
 
 message::Tensors HostedModel::run() {
-  for (GuardedBuffer& output : outputs_) output.poison();
+  for (GuardedBuffer& output : outputs_) {
+    if (std::ssize(output.bytes()) <= kMostPoisonedBytes) output.poison();
+  }
   message::Tensors result{.shapes = output_shapes_};
   invoke("_run_shaped", input_pointers_.data(), pointers_to(input_shapes_).data(), output_pointers_.data(),
          pointers_to(result.shapes).data());
@@ -118,15 +130,20 @@ message::Tensors HostedModel::run() {
   if (const char* rule = bad_index(model_, &index)) result.bad_index = fmt::format("{}, but is given {}", rule, index);
   for (const GuardedBuffer& output : outputs_) {
     if (output.underrun()) fail("the library wrote before the start of an output");
-    result.tensors.push_back(to_bytes(output.bytes()));
+    const size_t number = result.tensors.size();
+    const int64_t bytes = element_count(result.shapes[number]) * output_forms_[number].element_bytes;
+    if (bytes > std::ssize(output.bytes())) fail("the library gave an output more elements than it said it could");
+    result.tensors.push_back(to_bytes(output.bytes().first(bytes)));
   }
+  result.sizes = last_sizes();
   return result;
 }
 
 message::Tensors HostedModel::run_calls(const message::RunCalls& request) {
   void* const* arguments = nullptr;
   call("_run_part", request.begin, request.end, &arguments);
-  message::Tensors result;
+  if (arguments == nullptr) return {.is_skipped = true};
+  message::Tensors result{.sizes = last_sizes()};
   for (const int64_t bytes : request.argument_bytes) {
     const auto* data = static_cast<const std::byte*>(*arguments++);
     result.tensors.push_back(data == nullptr ? Bytes(bytes) : Bytes(data, data + bytes));

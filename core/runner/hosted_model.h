@@ -34,6 +34,7 @@ class HostedModel {
   template <typename... Rest>
   void call(const char* name, Rest... rest);
   void expect_success(int status) const;
+  std::vector<int64_t> last_sizes() const;
 
   SharedLibrary library_;
   std::string prefix_;

@@ -14,7 +14,7 @@
 namespace tilesmith::message {
 
 // Raised whenever a message, or what runtime/kernel.h describes, changes.
-constexpr int64_t kProtocolVersion = 4;
+constexpr int64_t kProtocolVersion = 5;
 
 struct Nothing {
   static auto fields() { return std::tie(); }
@@ -196,9 +196,11 @@ struct FinishModel {
 
 struct Tensors {
   std::vector<Bytes> tensors;
-  std::string bad_index;           // of a whole run: in words, the first index from data that was out of range
-  std::vector<Shape> shapes = {};  // of whole inputs, states and outputs
-  auto fields() { return std::tie(tensors, bad_index, shapes); }
+  std::string bad_index;            // of a whole run: in words, the first index from data that was out of range
+  std::vector<Shape> shapes = {};   // of whole inputs, states and outputs
+  std::vector<int64_t> sizes = {};  // after a run or a part of one: the value of each size variable
+  bool is_skipped = false;          // the run did not make the call that was asked for
+  auto fields() { return std::tie(tensors, bad_index, shapes, sizes, is_skipped); }
 };
 
 // Shapes that the model refuses change nothing but the state, if that is given.

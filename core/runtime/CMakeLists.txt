@@ -1,5 +1,5 @@
 set(shared_sources cpu.c pages.c plan.c pool.c)
-set(export_sources index_check.c instance.c model.c sizes.c state.c trace.c weights.c)
+set(export_sources index_check.c instance.c model.c routines.c sizes.c state.c trace.c walk.c weights.c)
 
 add_library(tilesmith_runtime STATIC ${shared_sources})
 target_include_directories(tilesmith_runtime PUBLIC ${PROJECT_SOURCE_DIR}/core)

@@ -13,6 +13,7 @@ extern const ts_tensor ts_export_tensors[];
 extern const ts_state_plan ts_export_states[];
 extern const ts_condition ts_export_conditions[];
 extern const ts_case ts_export_cases[];
+extern const ts_block ts_export_blocks[];
 extern const ts_call ts_export_calls[];
 extern const ts_place ts_export_places[];
 extern const ts_check ts_export_checks[];

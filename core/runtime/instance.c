@@ -36,7 +36,8 @@ static bool allocate_lists(ts_instance* self, int64_t step_count) {
 }
 
 static bool map_memory(ts_instance* self, int64_t local_bytes) {
-  const bool varies = ts_export_plan.variable_count > 0, is_sparse = varies && local_bytes > kMostDenseLocalBytes;
+  const bool varies = ts_export_plan.variable_count + ts_export_plan.inner_count > 0;
+  const bool is_sparse = varies && local_bytes > kMostDenseLocalBytes;
   const int64_t start = is_sparse ? 0 : self->threads * local_bytes, bytes = start + ts_export_plan.workspace_bytes;
   self->workspace = varies ? ts_reserve_pages(bytes, false) : ts_map_pages(bytes);
   if (is_sparse) self->sparse_locals = ts_reserve_pages(self->threads * local_bytes, true);
@@ -103,7 +104,7 @@ static void lay_out_place(ts_instance* self, int64_t position) {
     case TS_NOWHERE: break;
     case TS_WEIGHTS: self->args[position] = self->weights->memory.data + ts_value(place->offset, self->slots); break;
     case TS_WORKSPACE: self->args[position] = self->temporaries + ts_value(place->offset, self->slots); break;
-    case TS_VARIABLES: self->args[position] = self->slots + TS_FIRST_VARIABLE; break;
+    case TS_VARIABLES: self->args[position] = self->slots + TS_FIRST_VARIABLE + place->index; break;
     default: self->rebound[self->rebound_count++] = position;
   }
 }
@@ -146,6 +147,24 @@ static void lay_out_call(ts_instance* self, int64_t position) {
   self->first_steps[self->active_count] = count;
 }
 
+static void lay_out_calls(ts_instance* self, int64_t first_call, int64_t end_call) {
+  self->rebound_count = self->active_count = 0;
+  for (int64_t call = first_call; call < end_call; ++call) {
+    if (ts_value(ts_export_calls[call].when, self->slots) != 0) lay_out_call(self, call);
+  }
+}
+
+void ts_lay_out_block(ts_instance* self, const ts_block* block) {
+  lay_out_calls(self, block->first_call, block->end_call);
+  for (int64_t place = block->first_place; place < block->end_place; ++place) lay_out_place(self, place);
+}
+
+int64_t ts_active_before(const ts_instance* self, int64_t call) {
+  int64_t count = 0;
+  while (count < self->active_count && self->active[count] < call) ++count;
+  return count;
+}
+
 ts_verdict ts_judge_inputs(ts_instance* self, const int64_t* const* shapes, int64_t* dimensions, int64_t* slots) {
   const ts_plan* plan = &ts_export_plan;
   for (int64_t d = shapes != NULL ? plan->input_dimensions : 0; d < ts_given_dimensions(); ++d) {
@@ -186,10 +205,8 @@ int ts_lay_out(ts_instance* self, const int64_t* const* shapes) {
   }
   memcpy(self->dimensions, dimensions, (size_t)ts_given_dimensions() * sizeof(int64_t));
   self->chosen = verdict.chosen;
-  self->rebound_count = self->active_count = 0;
-  for (int64_t call = self->chosen->first_call; call < self->chosen->end_call; ++call) {
-    if (ts_value(ts_export_calls[call].when, self->slots) != 0) lay_out_call(self, call);
-  }
+  self->block = self->chosen->end_block;
+  lay_out_calls(self, self->chosen->first_call, ts_export_plan.block_count > 0 ? 0 : self->chosen->end_call);
   return TS_OK;
 }
 

@@ -3,6 +3,7 @@
 
 #include "runtime/index_check.h"
 #include "runtime/pool.h"
+#include "runtime/routines.h"
 #include "runtime/sizes.h"
 #include "runtime/state.h"
 #include "runtime/weights.h"
@@ -30,6 +31,11 @@ typedef struct ts_instance {
   int64_t* first_steps; /* for each active call, and then the number of steps */
   ts_checker* checkers; /* follows ts_export_checks */
 
+  /* Where a walk is. The lists of calls and steps above are then those of its block. */
+  int64_t block;
+  int64_t calls_done; /* of the active ones; -1 before the block is entered */
+  ts_random random, random_in_run;
+
   int64_t* times;
   ts_fault fault;              /* of the last run */
   atomic_bool busy;            /* whoever sets it may use all the above */
@@ -51,6 +57,12 @@ ts_verdict ts_judge_inputs(ts_instance* self, const int64_t* const* shapes, int6
 
 /* Makes the layout hold for these shapes, or returns why not. It does nothing if the layout holds already. */
 int ts_lay_out(ts_instance* self, const int64_t* const* shapes);
+
+/* Of a model that has blocks, ts_lay_out leaves the calls to this. The block's formulas have their values. */
+void ts_lay_out_block(ts_instance* self, const ts_block* block);
+
+/* How many of the active calls come before this one of the plan. */
+int64_t ts_active_before(const ts_instance* self, int64_t call);
 
 /* Points the layout at the tensors of a run. Returns a status. */
 int ts_bind_tensors(ts_instance* self, const void* const* inputs, void* const* outputs);

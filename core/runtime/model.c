@@ -5,6 +5,7 @@
 #include "runtime/instance.h"
 #include "runtime/status.h"
 #include "runtime/trace.h"
+#include "runtime/walk.h"
 
 const char* ts_entry_status_text(int status) {
   switch (status) {
@@ -20,6 +21,7 @@ const char* ts_entry_status_text(int status) {
     case TS_BUSY: return "the instance is busy: another thread is inside it";
     case TS_BAD_SIZE: return "a size is outside its range, or the sizes do not fit each other";
     case TS_STATE_FULL: return "the state is full";
+    case TS_OVER_BOUND: return "data exceeded a bound";
     default: return "unknown status";
   }
 }
@@ -90,37 +92,51 @@ static int take_shapes(ts_instance* self, const int64_t* const* shapes) {
 static int begin_run(ts_instance* self, const void* const* inputs, void* const* outputs) {
   ts_clear_fault(&self->fault);
   int status = ts_lay_out(self, NULL);
-  if (status == TS_OK) status = ts_bind_tensors(self, inputs, outputs);
+  if (status == TS_OK && ts_export_plan.block_count == 0) status = ts_bind_tensors(self, inputs, outputs);
   if (status == TS_OK && self->state.is_fresh) ts_zero_state(&self->state, self->dimensions);
   return status;
 }
 
-static int status_of_run(ts_instance* self) { return atomic_load(&self->fault.check) != NULL ? TS_BAD_INDEX : TS_OK; }
+static int status_of_run(ts_instance* self, int status) {
+  return status == TS_OK && atomic_load(&self->fault.check) != NULL ? TS_BAD_INDEX : status;
+}
 
-/* `begin` and `end` count the active calls. */
-static int run_calls(ts_instance* self, int64_t begin, int64_t end, int64_t* times) {
+/* The context is null, or the times to fill. */
+static int run_calls(ts_instance* self, int64_t begin, int64_t end, void* times) {
   const int64_t first = self->first_steps[begin];
   ts_pool_run(self->pool, self->steps + first, self->first_steps[end] - first, self->locals, times);
-  return status_of_run(self);
+  return TS_OK;
+}
+
+/* Gives `work` all the calls of a run: at once, or block by block. */
+static int run_all(ts_instance* self, const void* const* inputs, void* const* outputs, ts_work work, void* context) {
+  const int status = begin_run(self, inputs, outputs);
+  if (status != TS_OK) return status;
+  if (ts_export_plan.block_count == 0) return status_of_run(self, work(self, 0, self->active_count, context));
+  ts_start_walk(self);
+  return status_of_run(self, ts_walk(self, inputs, outputs, INT64_MAX, work, context));
 }
 
 static int run_and_advance(ts_instance* self, const void* const* inputs, void* const* outputs,
                            int64_t* const* output_shapes) {
-  int status = begin_run(self, inputs, outputs);
+  const int status = run_all(self, inputs, outputs, run_calls, NULL);
+  if (status != TS_OK && status != TS_BAD_INDEX) return status;
+  if (output_shapes != NULL) ts_write_output_shapes(self->chosen->first_true_shape, self->slots, output_shapes);
   if (status != TS_OK) return status;
-  status = run_calls(self, 0, self->active_count, NULL);
-  if (output_shapes != NULL) ts_write_output_shapes(self->chosen, self->slots, output_shapes);
-  if (status == TS_OK && ts_advance_state(&self->state, self->chosen, self->slots, self->dimensions)) {
-    self->chosen = NULL;
-  }
+  if (ts_export_plan.block_count > 0) self->random = self->random_in_run;
+  if (ts_advance_state(&self->state, self->chosen, self->slots, self->dimensions)) self->chosen = NULL;
   return status;
 }
 
 int ts_entry_run(ts_instance* self, const void* const* inputs, void* const* outputs) {
   const int status = enter(self);
   if (status != TS_OK) return status;
-  if (ts_export_plan.variable_count == 0) return leave(self, run_and_advance(self, inputs, outputs, NULL));
-  ts_note_refusal(self, "the model's sizes vary, so each run must be given its shapes");
+  if (ts_export_plan.variable_count == 0 && ts_export_plan.data_has_a_say == 0) {
+    return leave(self, run_and_advance(self, inputs, outputs, NULL));
+  }
+  ts_note_refusal(self, ts_export_plan.variable_count > 0
+                            ? "the model's sizes vary, so each run must be given its shapes"
+                            : "data decides the outputs' sizes, so each run must be one that reports their shapes");
   return leave(self, TS_BAD_SIZE);
 }
 
@@ -144,7 +160,7 @@ int ts_entry_output_shapes(const ts_instance* instance, const int64_t* const* in
   if (plan->state_count > 0 && enter(self) != TS_OK) return TS_BUSY;
   int64_t dimensions[ts_given_dimensions() + 1], slots[ts_slot_of_formula(plan->shape_formula_count)];
   const ts_verdict verdict = ts_judge_inputs(self, input_shapes, dimensions, slots);
-  if (verdict.status == TS_OK) ts_write_output_shapes(verdict.chosen, slots, output_shapes);
+  if (verdict.status == TS_OK) ts_write_output_shapes(verdict.chosen->first_shape, slots, output_shapes);
   return plan->state_count > 0 ? leave(self, verdict.status) : verdict.status;
 }
 
@@ -161,6 +177,13 @@ int ts_entry_reset(ts_instance* self) {
   return leave(self, TS_OK);
 }
 
+int ts_entry_seed(ts_instance* self, uint64_t seed) {
+  const int status = enter(self);
+  if (status != TS_OK) return status;
+  self->random = (ts_random){seed, 0};
+  return leave(self, TS_OK);
+}
+
 int ts_entry_set_state(ts_instance* self, const void* const* states, const int64_t* const* shapes) {
   int status = enter(self);
   if (status != TS_OK) return status;
@@ -171,53 +194,64 @@ int ts_entry_set_state(ts_instance* self, const void* const* states, const int64
   return leave(self, status);
 }
 
-static int profile_calls(ts_instance* self, double* call_seconds) {
-  const int status = run_calls(self, 0, self->active_count, self->times);
-  for (int64_t call = 0; call < ts_export_plan.call_count; ++call) call_seconds[call] = 0;
-  for (int64_t position = 0; position < self->active_count; ++position) {
+static int profile_calls(ts_instance* self, int64_t begin, int64_t end, void* context) {
+  double* call_seconds = context;
+  run_calls(self, begin, end, self->times);
+  for (int64_t position = begin; position < end; ++position) {
     const int64_t* steps = &self->first_steps[position];
-    call_seconds[self->active[position]] = 1e-9 * (double)(self->times[steps[1]] - self->times[steps[0]]);
+    call_seconds[self->active[position]] += 1e-9 * (double)(self->times[steps[1]] - self->times[steps[0]]);
   }
-  return status;
+  return TS_OK;
 }
 
 int ts_entry_profile(ts_instance* self, const void* const* inputs, void* const* outputs, double* call_seconds) {
-  int status = call_seconds != NULL ? enter(self) : TS_BAD_ARGUMENT;
+  const int status = call_seconds != NULL ? enter(self) : TS_BAD_ARGUMENT;
   if (status != TS_OK) return status;
-  status = begin_run(self, inputs, outputs);
-  return leave(self, status == TS_OK ? profile_calls(self, call_seconds) : status);
+  for (int64_t call = 0; call < ts_export_plan.call_count; ++call) call_seconds[call] = 0;
+  return leave(self, run_all(self, inputs, outputs, profile_calls, call_seconds));
 }
 
-static int trace_calls(ts_instance* self, ts_span_function note, void* context) {
-  const int64_t count = self->first_steps[self->active_count];
+typedef struct tracer {
+  ts_span_function note;
+  void* context;
+  int64_t elapsed; /* in the blocks so far, without the time that noting them took */
+} tracer;
+
+static int trace_calls(ts_instance* self, int64_t begin, int64_t end, void* context) {
+  tracer* own = context;
+  const int64_t count = self->first_steps[end];
   ts_span* spans = ts_trace_steps(self->pool, self->threads, self->steps, count, self->locals, self->times);
   if (spans == NULL) return TS_NO_MEMORY;
-  for (int64_t position = 0; position < self->active_count; ++position) {
+  for (int64_t position = begin; position < end; ++position) {
     const int64_t first = self->first_steps[position];
     for (int64_t step = first; step < self->first_steps[position + 1]; ++step) {
       for (int thread = 0; thread < self->threads; ++thread) {
         const ts_span span = spans[thread * count + step];
         if (span.end == 0) continue;
-        note(context, thread, self->active[position], step - first, 1e-9 * (double)span.begin, 1e-9 * (double)span.end);
+        own->note(own->context, thread, self->active[position], step - first,
+                  1e-9 * (double)(own->elapsed + span.begin), 1e-9 * (double)(own->elapsed + span.end));
       }
     }
   }
   free(spans);
-  return status_of_run(self);
+  own->elapsed += self->times[count] - self->times[0];
+  return TS_OK;
 }
 
 int ts_entry_trace(ts_instance* self, const void* const* inputs, void* const* outputs, ts_span_function note,
                    void* context) {
-  int status = note != NULL ? enter(self) : TS_BAD_ARGUMENT;
-  if (status != TS_OK) return status;
-  status = begin_run(self, inputs, outputs);
-  return leave(self, status == TS_OK ? trace_calls(self, note, context) : status);
+  const int status = note != NULL ? enter(self) : TS_BAD_ARGUMENT;
+  tracer own = {note, context, 0};
+  return status == TS_OK ? leave(self, run_all(self, inputs, outputs, trace_calls, &own)) : status;
 }
 
-static int64_t active_before(const ts_instance* self, int64_t call) {
-  int64_t count = 0;
-  while (count < self->active_count && self->active[count] < call) ++count;
-  return count;
+static int walk_part(ts_instance* self, const void* const* inputs, void* const* outputs, int64_t begin, int64_t end,
+                     void* const** arguments) {
+  if (begin == 0) ts_start_walk(self);
+  const int status = ts_walk(self, inputs, outputs, end, run_calls, NULL);
+  const bool is_there = self->block < self->chosen->end_block && self->calls_done > 0;
+  if (arguments != NULL && !(is_there && self->active[self->calls_done - 1] == end - 1)) *arguments = NULL;
+  return status;
 }
 
 int ts_entry_run_part(ts_instance* self, const void* const* inputs, void* const* outputs, int64_t begin, int64_t end,
@@ -225,9 +259,18 @@ int ts_entry_run_part(ts_instance* self, const void* const* inputs, void* const*
   if (self == NULL || begin < 0 || begin >= end || end > ts_export_plan.call_count) return TS_BAD_ARGUMENT;
   if (arguments != NULL) *arguments = self->args + ts_export_calls[end - 1].first_place;
   if (enter(self) != TS_OK) return TS_BUSY;
-  const int status = begin_run(self, inputs, outputs);
+  int status = begin_run(self, inputs, outputs);
   if (status != TS_OK) return leave(self, status);
-  return leave(self, run_calls(self, active_before(self, begin), active_before(self, end), NULL));
+  status = ts_export_plan.block_count > 0
+               ? walk_part(self, inputs, outputs, begin, end, arguments)
+               : run_calls(self, ts_active_before(self, begin), ts_active_before(self, end), NULL);
+  return leave(self, status_of_run(self, status));
+}
+
+int64_t ts_entry_last_sizes(const ts_instance* self, const int64_t** values) {
+  if (self == NULL || values == NULL) return 0;
+  *values = self->slots + TS_FIRST_VARIABLE;
+  return ts_export_plan.variable_count + ts_export_plan.inner_count;
 }
 
 const char* ts_entry_bad_index(const ts_instance* self, int64_t* index) {

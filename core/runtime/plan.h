@@ -11,7 +11,8 @@ extern "C" {
 enum { TS_ALIGNMENT = 64 };
 
 /* A run's sizes are worked out in a row of slots. The first holds 0. From TS_FIRST_VARIABLE on, which is aligned for
- * the kernels that read them, come the model's size variables, and then the value of each formula. */
+ * the kernels that read them, come the model's size variables, then the inner ones that a run sets on its way, and then
+ * the value of each formula. */
 enum { TS_FIRST_VARIABLE = TS_ALIGNMENT / sizeof(int64_t) };
 
 /* A number that may vary between runs: the constant plus what the slot holds. */
@@ -57,7 +58,30 @@ typedef struct ts_state_plan {
 typedef struct ts_condition {
   ts_size holds;
   int64_t text;
+  int64_t status;
 } ts_condition;
+
+typedef enum ts_ending {
+  TS_GO_ON,
+  /* The variable `target` takes the int64 at the place. The two conditions after the block's hold its least and its
+   * most value. */
+  TS_READ,
+  TS_SET,     /* the sizes are pairs: a variable, and its new value */
+  TS_JUMP,    /* to the block `target`, if the size is 0 */
+  TS_ROUTINE, /* `target` is the ts_routine, with its tensors in the places */
+} ts_ending;
+
+/* Calls that run one after the other, with no variable changing. A run evaluates the formulas, checks the conditions,
+ * makes the calls, and then does what the ending says. */
+typedef struct ts_block {
+  int64_t first_formula, end_formula;
+  int64_t first_condition, end_condition;
+  int64_t first_call, end_call;
+  int64_t ending;
+  int64_t target;
+  int64_t first_place, end_place;
+  int64_t first_size, end_size;
+} ts_block;
 
 /* The runs whose sizes meet `when`. A model of fixed sizes has one. Each pair is a range, without its end. */
 typedef struct ts_case {
@@ -67,6 +91,9 @@ typedef struct ts_case {
   int64_t first_formula, end_formula; /* those that only its calls need */
   int64_t first_call, end_call;
   ts_size workspace_bytes;
+  /* With blocks, `first_shape` has the most that each dimension can be, and this has what they are after the last. */
+  int64_t first_true_shape;
+  int64_t first_block, end_block;
 } ts_case;
 
 typedef enum ts_region { TS_NOWHERE, TS_INPUT, TS_OUTPUT, TS_WEIGHTS, TS_WORKSPACE, TS_STATE, TS_VARIABLES } ts_region;
@@ -74,7 +101,9 @@ typedef enum ts_region { TS_NOWHERE, TS_INPUT, TS_OUTPUT, TS_WEIGHTS, TS_WORKSPA
 /* Where one argument of a call lies. */
 typedef struct ts_place {
   int64_t region;
-  int64_t index;  /* which input or output; of a state, twice its number, and one more for its present */
+  /* Which input or output. Of a state, twice its number, and one more for its present. Of the variables, how many
+   * places further on the call finds those that its kernel reads. */
+  int64_t index;
   ts_size offset; /* in bytes */
 } ts_place;
 
@@ -111,6 +140,9 @@ typedef struct ts_plan {
   int64_t state_dimensions;
   int64_t output_dimensions;
   int64_t variable_count;
+  int64_t inner_count;
+  int64_t block_count;         /* 0 if every run is straight, and then the inputs' shapes decide all */
+  int64_t data_has_a_say;      /* in an output's shape */
   int64_t shape_formula_count; /* the first so many choose a case, check its conditions and give its shapes */
   int64_t formula_count;
   int64_t case_count;

@@ -81,10 +81,10 @@ ts_verdict ts_judge_shapes(int64_t* dimensions, bool is_fresh, int64_t* slots) {
   return tensor != NULL ? refusal(TS_BAD_SIZE, tensor->text) : choose_case(slots);
 }
 
-void ts_write_output_shapes(const ts_case* chosen, const int64_t* slots, int64_t* const* shapes) {
+void ts_write_output_shapes(int64_t first_shape, const int64_t* slots, int64_t* const* shapes) {
   for (int64_t output = 0; output < ts_export_plan.output_count; ++output) {
     const ts_tensor* tensor = ts_output_tensor(output);
-    const ts_size* sizes = &ts_export_sizes[chosen->first_shape + tensor->first_dimension];
+    const ts_size* sizes = &ts_export_sizes[first_shape + tensor->first_dimension];
     for (int64_t d = 0; d < tensor->rank && shapes[output] != NULL; ++d) shapes[output][d] = ts_value(sizes[d], slots);
   }
 }

@@ -10,7 +10,7 @@ static inline int64_t ts_value(ts_size size, const int64_t* slots) {
 }
 
 static inline int64_t ts_slot_of_formula(int64_t formula) {
-  return TS_FIRST_VARIABLE + ts_export_plan.variable_count + formula;
+  return TS_FIRST_VARIABLE + ts_export_plan.variable_count + ts_export_plan.inner_count + formula;
 }
 
 void ts_evaluate(int64_t first_formula, int64_t end_formula, int64_t* slots);
@@ -26,4 +26,4 @@ typedef struct ts_verdict {
 ts_verdict ts_judge_shapes(int64_t* dimensions, bool is_fresh, int64_t* slots);
 
 /* Skips the outputs whose pointers are null. */
-void ts_write_output_shapes(const ts_case* chosen, const int64_t* slots, int64_t* const* shapes);
+void ts_write_output_shapes(int64_t first_shape, const int64_t* slots, int64_t* const* shapes);

@@ -101,7 +101,7 @@ bool ts_advance_state(ts_state* state, const ts_case* chosen, const int64_t* slo
   state->is_fresh = false;
   bool changed = false;
   for (int64_t d = 0; d < plan->state_dimensions; ++d) {
-    const int64_t next = ts_value(ts_export_sizes[chosen->first_shape + plan->output_dimensions + d], slots);
+    const int64_t next = ts_value(ts_export_sizes[chosen->first_true_shape + plan->output_dimensions + d], slots);
     changed |= next != dimensions[plan->input_dimensions + d];
     dimensions[plan->input_dimensions + d] = next;
   }

@@ -14,4 +14,5 @@ typedef enum ts_status {
   TS_BUSY,
   TS_BAD_SIZE,
   TS_STATE_FULL,
+  TS_OVER_BOUND,
 } ts_status;

@@ -7,9 +7,11 @@
 #include <utility>
 
 #include "deploy/loaded_model.h"
+#include "runner/worker.h"
 #include "session/check.h"
 #include "session/precision.h"
 #include "session/rivals.h"
+#include "session/samples.h"
 
 namespace tilesmith {
 namespace {
@@ -72,11 +74,18 @@ ExportReport export_model(const Session& session, const Model& model, const Expo
   ExportReport report{{}, platform_of(options.target), plan_export(session, model, request.borrow)};
   if (request.strict) require_no_miss(model, report.selections, report.platform);
   if (!request.sample.empty() && (!options.runner.empty() || host_can_run(options.target))) {
-    check_sample(session, model, request, stop, progress);
+    try {
+      check_sample(session, model, request, stop, progress);
+    } catch (const WorkerFault& fault) {
+      // Data may get a status, or never end a loop. The export's own check meets the same, and says so.
+      const bool may_be_data =
+          fault.cause() == WorkerFault::Cause::Refused || fault.cause() == WorkerFault::Cause::TimedOut;
+      if (!model.program.control || !may_be_data) throw;
+    }
   }
   std::vector<ShippedSchedule> schedules;
   for (const Selection& selection : report.selections) schedules.push_back(shipped(selection));
-  report.summary = export_program(model.program, schedules, request.folder, request.name, options);
+  report.summary = export_program(with_sample(model, request.sample), schedules, request.folder, request.name, options);
   return report;
 }
 

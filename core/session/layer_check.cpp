@@ -7,6 +7,7 @@
 
 #include "base/conversion.h"
 #include "graph/builder.h"
+#include "graph/control_builder.h"
 #include "tasks/extract.h"
 
 namespace tilesmith {
@@ -35,8 +36,12 @@ bool dequantizes(const GraphNode& node) { return node.op.ends_with("DequantizeLi
 // In the graph's order.
 std::vector<ValueId> ends_of(const ImportedModel& model) {
   const Graph& graph = model.graph;
+  const std::vector<bool> is_outside = outside_bodies(model.flow);
   const auto is_computed = [&](ValueId id) {
-    return id.valid() && graph[id].tensor.valid() && graph[id].producer >= 0 && !model.is_constant(id);
+    if (!id.valid() || !graph[id].tensor.valid() || !is_outside[graph[id].tensor.index()]) return false;
+    const auto is_from_data = [&](const Size& size) { return model.flow.control.has_inner_variable(size); };
+    return graph[id].producer >= 0 && !model.is_constant(id) &&
+           std::ranges::none_of(model.flow[graph[id].tensor].shape, is_from_data);
   };
   const auto is_rounded = [&](ValueId id) { return is_computed(id) && is_integer(model.flow[graph[id].tensor].dtype); };
   const auto is_real = [&](ValueId id) {
@@ -95,13 +100,17 @@ ImportedModel cut_at(const ImportedModel& model, const std::vector<ValueId>& end
   const Array inner_shift = builder.add({"input", DType::Float32, {}, flow::Given{}});
   std::vector<TensorId> computed;
   std::vector<TensorId> read;
+  std::vector<size_t> starts;
   for (const FlowTensor& old : model.flow.tensors) {
+    starts.push_back(flow.tensors.size());
     FlowTensor tensor = with_operands(old, [&](TensorId id) { return read[id.index()]; });
     const bool rounds = std::ranges::any_of(old.origins, [&](int node) { return rounding.contains(node); });
     computed.push_back(builder.add(with_shifted_rounding(std::move(tensor), rounds ? shift : inner_shift)).id);
     const bool is_cut = cut.contains(TensorId(read.size()));
     read.push_back(is_cut ? builder.add({"input", old.dtype, old.shape, flow::Given{}}).id : computed.back());
   }
+  starts.push_back(flow.tensors.size());
+  flow.control = with_tensors(std::move(flow.control), computed, starts);
   for (FlowPort& port : flow.inputs) port.tensor = computed[port.tensor.index()];
   for (FlowPort& port : flow.outputs) port.tensor = computed[port.tensor.index()];
   flow.inputs.push_back({"shift", shift.id});

@@ -103,6 +103,19 @@ ModelPtr open_onnx(const std::string& source, const OpenOptions& options, const 
   return std::make_shared<const Model>(std::move(model));
 }
 
+// A size that a bound limits has the name of a tensor.
+void require_bounded(const std::vector<ModelPtr>& models, const Bounds& bounds) {
+  for (const auto& entry : bounds.by_tensor) {
+    const auto has_it = [&](const ModelPtr& model) {
+      return model->imported && std::ranges::count(model->imported->graph.values, entry.first, &GraphValue::name) > 0;
+    };
+    const auto is_open = [](const ModelPtr& model) { return model->imported && !model->imported->unbound.empty(); };
+    if (std::ranges::any_of(models, has_it) || std::ranges::any_of(models, is_open)) continue;
+    throw UserError(fmt::format("--bound {0}={1}: there is no tensor '{0}'", entry.first, entry.second),
+                    UserError::Kind::Usage);
+  }
+}
+
 const std::string& name_of(const std::string& tensor) { return tensor; }
 template <typename Name, typename Value>
 const std::string& name_of(const std::pair<Name, Value>& binding) {
@@ -183,7 +196,11 @@ ModelPtr open_workload_text(std::string_view text, const std::string& name, cons
 
 std::vector<ModelPtr> open_models(const std::vector<std::string>& sources, const OpenOptions& options,
                                   const ImportProgress& progress) {
-  if (sources.size() == 1) return {open_model(sources.front(), options, progress)};
+  if (sources.size() == 1) {
+    const std::vector<ModelPtr> only = {open_model(sources.front(), options, progress)};
+    require_bounded(only, options.bindings.bounds);
+    return only;
+  }
   std::set<std::string> dims;
   std::set<std::string> inputs;
   std::set<std::string> tensors;
@@ -193,6 +210,8 @@ std::vector<ModelPtr> open_models(const std::vector<std::string>& sources, const
   for (const std::string& source : sources) {
     OpenOptions own;
     own.fuse = options.fuse;
+    own.bindings.bounds = options.bindings.bounds;
+    own.bindings.values_are_samples = options.bindings.values_are_samples;
     own.precision = options.precision;
     own.bindings.dim_outranks_shape = options.bindings.dim_outranks_shape;
     take_known(source, options, &ImportOptions::stop_at, own, tensors);
@@ -207,6 +226,7 @@ std::vector<ModelPtr> open_models(const std::vector<std::string>& sources, const
     take_known(source, options, &ImportOptions::typical, own, varying, true);
     models.push_back(open_model(source, own, progress));
   }
+  require_bounded(models, options.bindings.bounds);
   require_taken(options.bindings.stop_at, tensors, "tensor");
   require_taken(options.bindings.start_at, tensors, "tensor");
   require_taken(options.bindings.dims, dims, "symbolic size");

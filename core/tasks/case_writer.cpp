@@ -12,6 +12,7 @@
 #include "compute/varying.h"
 #include "passes/patterns.h"
 #include "passes/sensitivity.h"
+#include "tasks/control_plan.h"
 
 namespace tilesmith {
 namespace {
@@ -86,10 +87,12 @@ std::string family_key(const Dag& dag) {
 
 }  // namespace
 
-std::vector<BufferId> CaseWriter::write(int size_case, const Graph& graph, const PlannedFlow& planned) {
+std::vector<BufferId> CaseWriter::write(int size_case, const Graph& graph, const PlannedFlow& planned,
+                                        BlockPorts* ports) {
   const Dataflow& flow = planned.flow;
-  current_ = {size_case, &graph, &planned, nodes_in(main_, graph),
-              std::vector<BufferId>(planned.layout.storages.size())};
+  const size_t storages = planned.layout.storages.size();
+  if (&graph != current_.graph) main_nodes_ = nodes_in(main_, graph);
+  current_ = {size_case, &graph, &planned, ports, std::vector<BufferId>(storages), Dims(storages)};
   for (const FlowPort& port : flow.watched) current_.names.try_emplace(port.tensor, port.name);
   // A branch's initializers come after the nodes of its condition, and may have the names of another branch's.
   for (const GraphValue& value : graph.values) {
@@ -97,10 +100,13 @@ std::vector<BufferId> CaseWriter::write(int size_case, const Graph& graph, const
     weights_.try_emplace(value.name);
   }
   for (size_t i = 0; i < flow.inputs.size(); ++i) {
-    current_.buffers[planned.layout.locations[flow.inputs[i].tensor.index()].storage.index()] = BufferId(i);
+    bind(planned.layout.locations[flow.inputs[i].tensor.index()].storage,
+         ports != nullptr ? ports->inputs[i] : Argument{BufferId(i)});
   }
   // Second, since the past of a state that grows lies in its output.
-  for (size_t i = 0; i < flow.outputs.size(); ++i) current_.buffers[i] = BufferId(flow.inputs.size() + i);
+  for (size_t i = 0; i < flow.outputs.size(); ++i) {
+    bind(StorageId(i), ports != nullptr ? ports->outputs[i] : Argument{BufferId(flow.inputs.size() + i)});
+  }
 
   const size_t earlier_calls = program_.calls.size();
   add_calls();
@@ -108,12 +114,17 @@ std::vector<BufferId> CaseWriter::write(int size_case, const Graph& graph, const
     std::ranges::move(current_.waiting_checks, std::back_inserter(program_.calls.back().checks));
   }
   for (const auto& [own, reason] : flow.fallbacks) {
-    const int node = current_.main_nodes.at(own);
+    const int node = main_nodes_.at(own);
     if (node >= 0 && std::ranges::count(program_.fallbacks, node, &Fallback::node) == 0) {
       program_.fallbacks.push_back({node, reason});
     }
   }
   return std::move(current_.buffers);
+}
+
+void CaseWriter::bind(StorageId storage, const Argument& place) {
+  current_.buffers[storage.index()] = place.buffer;
+  current_.starts[storage.index()] = place.start();
 }
 
 void CaseWriter::add_calls() {
@@ -166,7 +177,7 @@ BufferId CaseWriter::buffer(StorageId storage) {
 }
 
 Argument CaseWriter::argument(const Location& location) {
-  const Size& start = location.placement.offset;
+  const Size start = location.placement.offset + current_.starts.at(location.storage.index());
   return start.is_fixed() ? Argument{buffer(location.storage), start.fixed()}
                           : Argument{buffer(location.storage), 0, start};
 }
@@ -192,9 +203,36 @@ void CaseWriter::add_check(const FlowCheck& indices) {
   current_.waiting_checks.push_back(std::move(added));
 }
 
-TaskId CaseWriter::task_for(GroupTask& group) {
+// A run skips a call whose result data leaves empty. By the rules of graph/control.h no other axis is empty then, but a
+// kernel would not survive a pass that broke them, so runs make sure.
+Size CaseWriter::has_work(const Dag& dag) {
+  const auto may_vanish = [&](const Size& size) { return size.low() < 1 && has_inner_variable(program_, size); };
+  const Dims result = dag.tensor(dag.arguments().back()).dims();
+  Size when = 1;
+  for (const Size& size : result) when = may_vanish(size) ? min(when, less(0, size)) : when;
+  for (const Stage& stage : dag.stages) {
+    for (const Axis& axis : stage.axes) {
+      if (!may_vanish(axis.size()) || std::ranges::count(result, axis.size()) > 0) continue;
+      const Size holds = at_most(when, less(0, axis.size()));
+      if (std::ranges::count(current_.ports->needs, holds, &Need::holds) > 0) continue;
+      current_.ports->needs.push_back({holds, fmt::format("{} needs {} to be at least 1", stage.name, axis.size())});
+    }
+  }
+  return when;
+}
+
+// Layers that differ only in which inner variable sizes them share a task, which keeps the first one's variable.
+TaskId CaseWriter::task_for(GroupTask& group, int& shift) {
   std::string key = family_key(group.dag);
-  const auto [known, is_new] = tasks_.try_emplace(key, program_.tasks.size());
+  const std::vector<SizeVariable> variables = current_.ports ? size_variables(group.dag) : std::vector<SizeVariable>();
+  const bool may_shift = variables.size() == 1 && has_inner_variable(program_, Size::of(variables[0]));
+  const auto as_first = [](SizeVariable variable) {
+    variable.number = 0;
+    return Size::of(variable);
+  };
+  const auto [known, is_new] = tasks_.try_emplace(
+      may_shift ? "inner " + family_key(with_variables(group.dag, as_first)) : key, program_.tasks.size());
+  if (!is_new && may_shift) shift = variables[0].number - size_variables(program_.task(known->second).dag)[0].number;
   if (!is_new) return known->second;
   const int namesakes = ++name_counts_[group.name];
   Task task{std::move(key), namesakes == 1 ? group.name : fmt::format("{} ({})", group.name, namesakes),
@@ -205,10 +243,15 @@ TaskId CaseWriter::task_for(GroupTask& group) {
 }
 
 void CaseWriter::add_call(GroupTask group) {
-  Call call{.task = task_for(group), .size_case = current_.number};
+  Call call{.size_case = current_.number};
+  if (current_.ports != nullptr) {
+    call.when = has_work(group.dag);
+    call.block = current_.ports->block;
+  }
+  call.task = task_for(group, call.shift);
   ++program_.tasks[call.task.index()].weight;
   for (const int node : group.origins) {
-    if (current_.main_nodes.at(node) >= 0) call.origins.push_back(current_.main_nodes[node]);
+    if (main_nodes_.at(node) >= 0) call.origins.push_back(main_nodes_[node]);
   }
   for (const Location& location : group.arguments) call.arguments.push_back(argument(location));
   std::erase_if(current_.waiting_checks, [&](const IndexCheck& waiting) {

@@ -9,8 +9,10 @@
 #include <unordered_map>
 #include <utility>
 
+#include "graph/control_builder.h"
+#include "passes/patterns.h"
 #include "passes/views.h"
-#include "tasks/case_writer.h"
+#include "tasks/block_writer.h"
 #include "tasks/exposed.h"
 #include "tasks/regimes.h"
 #include "tasks/typical_runs.h"
@@ -108,12 +110,29 @@ Buffer output_buffer(const std::vector<Source>& sources, size_t position) {
   return buffer;
 }
 
+// Of a dataflow with control: the results of its products and convolutions that every run computes once.
+std::vector<std::string> values_outside_bodies(const Dataflow& flow) {
+  const std::vector<bool> is_outside = outside_bodies(flow);
+  std::vector<std::string> names;
+  for (const FlowPort& port : flow.watched) {
+    const FlowTensor& tensor = flow[port.tensor];
+    if (!is_outside[port.tensor.index()] || tensor.as<flow::Computed>() == nullptr || !is_contraction(tensor)) continue;
+    if (std::ranges::count(flow.outputs, port.name, &FlowPort::name) == 0) names.push_back(port.name);
+  }
+  return names;
+}
+
 // Holds the cases while their calls join one program.
 class Extraction {
  public:
   Extraction(const ImportedModel& model, const ExtractOptions& options)
       : model_(model), options_(options), sources_(sources_of(model, options.extra_outputs)), program_{model.name} {
     program_.variables = model.variables;
+    const auto has_control = [](const Source& source) { return !source.flow.control.is_straight(); };
+    if (std::ranges::any_of(sources_, has_control)) {
+      program_.control = control_ = std::make_shared<ControlPlan>();
+      control_->cases.resize(sources_.size());
+    }
     add_ports();
     for (size_t number = 0; number < model.cases.size(); ++number) add_case(number);
   }
@@ -125,6 +144,11 @@ class Extraction {
     for (size_t number = 0; number < sources_.size(); ++number) {
       Source& source = sources_[number];
       if (!source.refusal.empty()) continue;
+      if (control_) {
+        write_blocks(program_, *control_, writer, static_cast<int>(number), *source.graph, source.flow,
+                     [&](Dataflow block) { return plan_flow(std::move(block), options_.fuse, options_.precision); });
+        continue;
+      }
       std::map<std::string, DType> types;
       for (const FlowPort& port : source.flow.watched) {
         if (std::ranges::count(names, port.name) > 0) types.emplace(port.name, source.flow[port.tensor].dtype);
@@ -133,10 +157,11 @@ class Extraction {
       const std::vector<BufferId> buffers = writer.write(static_cast<int>(number), *source.graph, planned);
       if (number == case_serving(model_, sizes)) exposed.values = expose(number, planned, buffers, types, sizes);
     }
-    if (!program_.variables.empty()) {
+    if (!program_.variables.empty() || control_) {
       std::vector<SizeValues> examples;
       for (const SizeCase& one : model_.cases) examples.push_back(one.example);
       program_.typical = typical_runs(program_, model_.typical, examples);
+      if (control_) program_.typical = with_typical_inner_sizes(program_, program_.typical);
       choose_regimes(program_, examples);
     }
     for (const Task& task : program_.tasks) {
@@ -168,8 +193,9 @@ class Extraction {
   void add_state(const FlowState& ports) {
     ProgramState state{program_.inputs.at(ports.input), program_.outputs.at(ports.output)};
     const GrowingState growing{ports, program_.buffer(state.present).shape};
-    state.in_place = std::ranges::all_of(
-        sources_, [&](const Source& source) { return !source.refusal.empty() || only_appends(source.flow, growing); });
+    state.in_place = !control_ && std::ranges::all_of(sources_, [&](const Source& source) {
+      return !source.refusal.empty() || only_appends(source.flow, growing);
+    });
     if (state.in_place) growing_.push_back(growing);
     program_.buffers[state.past.index()].kind = program_.buffers[state.present.index()].kind = Buffer::Kind::State;
     program_.states.push_back(state);
@@ -220,6 +246,7 @@ class Extraction {
   std::vector<Source> sources_;
   std::vector<GrowingState> growing_;
   Program program_;
+  std::shared_ptr<ControlPlan> control_;  // the program's
 };
 
 }  // namespace
@@ -234,7 +261,9 @@ ExposedProgram extract_exposed(const ImportedModel& model, const ExtractOptions&
 }
 
 std::vector<std::string> observable_values(const ImportedModel& model, std::span<const int64_t> sizes) {
-  const PlannedFlow planned = plan_flow(source_of(model, case_serving(model, sizes), {}).flow, true);
+  Dataflow flow = source_of(model, case_serving(model, sizes), {}).flow;
+  if (!flow.control.is_straight()) return values_outside_bodies(flow);
+  const PlannedFlow planned = plan_flow(std::move(flow), true);
   std::set<std::string_view> outputs;
   for (const FlowPort& port : planned.flow.outputs) outputs.insert(port.name);
   std::vector<std::string> names;

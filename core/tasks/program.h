@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -11,6 +12,7 @@ namespace tilesmith {
 
 using TaskId = Id<struct TaskTag>;
 using BufferId = Id<struct BufferTag>;
+struct ControlPlan;
 
 // One distinct fused subgraph.
 struct Task {
@@ -77,6 +79,8 @@ struct Call {
   std::vector<IndexCheck> checks;   // made before it runs
   int size_case = 0;                // it runs in this one of Program::cases, if there are any,
   Size when = 1;                    // and there at the sizes that meet this condition: those of its regime
+  int block = 0;                    // of its case, if there is a Program::control
+  int shift = 0;                    // it gives its task's only variable the value of the one so many places further on
 };
 
 // A node that reads quantised operands, and multiplies them in float32.
@@ -117,6 +121,9 @@ struct Program {
   std::vector<ProgramCase> cases = {};
   std::vector<SizeValues> typical = {};   // the runs that tuning weighs, least work first; the program takes each
   std::vector<ProgramState> states = {};  // a model of fixed sizes may have these too
+  // Null unless a run has branches, loops, random values or sizes that data decides. Formulas may then have further
+  // variables, which a run sets on its way, and each of `typical` has values for those too.
+  std::shared_ptr<const ControlPlan> control = {};
 
   const Task& task(TaskId id) const { return tasks.at(id.index()); }
   const Buffer& buffer(BufferId id) const { return buffers.at(id.index()); }

@@ -13,6 +13,8 @@
 #include "compute/nibble_product.h"
 #include "compute/product.h"
 #include "compute/varying.h"
+#include "graph/size_search.h"
+#include "tasks/control_plan.h"
 #include "tasks/sized_program.h"
 
 namespace tilesmith {
@@ -28,6 +30,9 @@ constexpr int64_t kMostRowsAsOne = 8;  // such as the heads that share their key
 constexpr double kCostOfByte = 4;
 constexpr double kCostOfCall = 1 << 15;
 constexpr double kUntypicalWeight = 1e-3;
+// What the guessed sizes still count for beside an observed run. They also stand for inputs of other sizes.
+constexpr double kGuessedWeight = 0.05;
+constexpr double kGuessedWeightOfRanges = 0.5;
 
 struct Run {
   SizeValues sizes;
@@ -65,24 +70,49 @@ double cost_at(const Dag& formula, const SizeValues& sizes) {
   return dag.flops() + kCostOfByte * bytes + kCostOfCall;
 }
 
-// The typical runs, and an example of each other case.
+void add_costs(const Program& program, Run& run) {
+  run.costs.resize(program.tasks.size());
+  for (const Call& call : program.calls) {
+    const int64_t times = call.size_case == run.size_case ? times_called(program, call, run.sizes) : 0;
+    double& cost = run.costs[call.task.index()];
+    if (times > 0 && cost == 0 && call.shift == 0) cost = cost_at(program.task(call.task).dag, run.sizes);
+    run.total += cost * static_cast<double>(times);
+  }
+}
+
+// Sizes near `near` at which a run makes the call, such as those that leave a tensor empty.
+SizeValues sizes_reaching(const Program& program, const Call& call, const SizeValues& near) {
+  std::vector<Size> conditions;
+  if (!program.cases.empty()) {
+    conditions.push_back(program.cases[call.size_case].when);
+    for (const SizeCheck& needed : program.cases[call.size_case].checks) conditions.push_back(needed.holds);
+  }
+  std::ranges::copy(program.control->cases[call.size_case].blocks[call.block].facts, std::back_inserter(conditions));
+  conditions.push_back(call.when);
+  std::erase_if(conditions, always);
+  const std::optional<SizeValues> found = find_sizes(conditions, near);
+  if (found) return *found;
+  throw UserError(fmt::format("{}: no sizes were found at which {} runs", program.name, program.task(call.task).name),
+                  UserError::Kind::Unsupported);
+}
+
+// The typical runs, an example of each other case, and one for each formula that none of those calls.
 std::vector<Run> runs_of(const Program& program, const std::vector<SizeValues>& examples) {
   std::vector<Run> runs;
   for (const SizeValues& sizes : program.typical) runs.push_back({sizes, *case_at(program, sizes)});
   for (const Call& call : program.calls) {
     if (std::ranges::count(runs, call.size_case, &Run::size_case) > 0) continue;
-    runs.push_back({examples.at(call.size_case), call.size_case, false});
+    runs.push_back({with_inner_sizes(program, examples.at(call.size_case)), call.size_case, false});
+  }
+  for (Run& run : runs) add_costs(program, run);
+  for (const Call& call : program.calls) {
+    if (std::ranges::any_of(runs, [&](const Run& run) { return run.costs[call.task.index()] > 0; })) continue;
+    const SizeValues near = std::ranges::find(runs, call.size_case, &Run::size_case)->sizes;
+    add_costs(program, runs.emplace_back(Run{sizes_reaching(program, call, near), call.size_case, false}));
   }
   double log_sum = 0;
   int counted = 0;
-  for (Run& run : runs) {
-    run.costs.resize(program.tasks.size());
-    for (const Call& call : program.calls) {
-      if (call.size_case != run.size_case) continue;
-      double& cost = run.costs[call.task.index()];
-      if (cost == 0) cost = cost_at(program.task(call.task).dag, run.sizes);
-      run.total += cost;
-    }
+  for (const Run& run : runs) {
     if (!run.is_typical || run.total == 0) continue;
     log_sum += std::log(run.total);
     ++counted;
@@ -244,6 +274,21 @@ Runs runs_calling(const std::vector<Run>& runs, size_t formula) {
   return calling;
 }
 
+// A call in a loop counts once for each trip at these sizes, if they are of its case. Task::runs() stays as it is.
+void count_trips(Program& program, const SizeValues& sizes) {
+  const int size_case = *case_at(program, sizes);
+  std::vector<int64_t> weights(program.tasks.size());
+  for (const Call& call : program.calls) {
+    const Size& trips = program.control->cases[call.size_case].blocks[call.block].trips;
+    weights[call.task.index()] += std::max<int64_t>(call.size_case == size_case ? trips.at(sizes) : trips.typical(), 1);
+  }
+  for (size_t t = 0; t < weights.size(); ++t) {
+    Task& task = program.tasks[t];
+    task.share = task.runs() / static_cast<double>(weights[t]);
+    task.weight = weights[t];
+  }
+}
+
 }  // namespace
 
 void choose_regimes(Program& program, const std::vector<SizeValues>& examples) {
@@ -271,19 +316,52 @@ void choose_regimes(Program& program, const std::vector<SizeValues>& examples) {
     }
   }
 
-  for (Call call : std::exchange(program.calls, {})) {
-    const size_t formula = call.task.index();
+  for (const Call& whole : std::exchange(program.calls, {})) {
+    const size_t formula = whole.task.index();
+    const auto own_variable = [&](const SizeVariable& variable) {
+      return Size::of(inner_variable(program, whole.size_case, variable.number + whole.shift).variable);
+    };
     for (const auto& [id, when, own_cost] : choices[formula]) {
+      Call& call = program.calls.emplace_back(whole);
       call.task = id;
-      call.when = when;
-      program.calls.push_back(call);
+      call.when = whole.when * (whole.shift == 0 ? when : when.substitute(own_variable));
       Task& task = program.tasks[id.index()];
       for (const Run& run : runs) {
-        if (run.size_case != call.size_case || when.at(run.sizes) == 0) continue;
-        task.share += run.weight * run.costs[formula] / own_cost / static_cast<double>(task.weight);
+        if (run.size_case != call.size_case) continue;
+        const auto times = static_cast<double>(times_called(program, call, run.sizes));
+        task.share += times * run.weight * run.costs[formula] / own_cost / static_cast<double>(task.weight);
       }
     }
   }
+  if (program.control && !program.typical.empty()) count_trips(program, usual_sizes(program));
+}
+
+void weigh_by_observed_run(Program& program) {
+  const SizeValues& sizes = program.control->observed;
+  const int size_case = *case_at(program, sizes);
+  std::vector<double> costs(program.tasks.size());  // of all its calls in that run
+  for (const Call& call : program.calls) {
+    const int64_t times = call.size_case == size_case ? times_called(program, call, sizes) : 0;
+    if (times == 0) continue;
+    const double cost = cost_at(program.task(call.task).dag, sizes_for_task(program, call, sizes));
+    costs[call.task.index()] += cost * static_cast<double>(times);
+  }
+  std::vector<double> own_costs;
+  double guessed = 0, observed = 0;
+  for (const Task& task : program.tasks) {
+    observed += costs[own_costs.size()];
+    guessed += task.runs() * own_costs.emplace_back(cost_at(task.dag, own_sizes(program, task.dag)));
+  }
+  if (observed == 0 || guessed == 0) return;
+  const double kept = program.variables.empty() ? kGuessedWeight : kGuessedWeightOfRanges;
+  for (size_t t = 0; t < costs.size(); ++t) {
+    Task& task = program.tasks[t];
+    const double share = costs[t] / own_costs[t] / static_cast<double>(task.weight);
+    const bool is_settled = share > 0 && program.variables.empty();
+    task.share = is_settled ? share : kept * task.share * observed / guessed + (1 - kept) * share;
+  }
+  count_trips(program, sizes);
+  program.typical = {sizes};
 }
 
 }  // namespace tilesmith

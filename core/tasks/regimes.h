@@ -15,4 +15,7 @@ namespace tilesmith {
 // one of `examples`, and counts for little.
 void choose_regimes(Program& program, const std::vector<SizeValues>& examples);
 
+// Moves the tasks' shares towards the run in ControlPlan::observed, which becomes the only typical one.
+void weigh_by_observed_run(Program& program);
+
 }  // namespace tilesmith

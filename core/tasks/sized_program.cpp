@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "compute/varying.h"
+#include "tasks/control_plan.h"
 
 namespace tilesmith {
 namespace {
@@ -22,6 +23,7 @@ Argument argument_at(const Argument& argument, std::span<const int64_t> values) 
 Call call_at(Call call, std::span<const int64_t> values) {
   call.size_case = 0;
   call.when = 1;
+  call.block = call.shift = 0;
   for (Argument& argument : call.arguments) argument = argument_at(argument, values);
   for (IndexCheck& indices : call.checks) {
     indices.indices = argument_at(indices.indices, values);
@@ -43,14 +45,8 @@ Dag dag_at(Dag dag, std::span<const int64_t> values) {
   return fixed_at(std::move(dag), values);
 }
 
-SizeValues own_sizes(const Program& program, const Dag& dag) {
-  SizeValues values(program.variables.size());
-  for (const SizeVariable& variable : size_variables(dag)) values.at(variable.number) = variable.typical;
-  return values;
-}
-
 // The program has the calls of one run, and still has its formulas.
-void size_buffers(Program& program, const ProgramCase& own, std::span<const int64_t> values) {
+void size_buffers(Program& program, const ProgramCase* own, std::span<const int64_t> values) {
   std::vector<bool> used(program.buffers.size());
   for (const Call& call : program.calls) {
     for (const Argument& argument : call.arguments) used[argument.buffer.index()] = true;
@@ -60,13 +56,17 @@ void size_buffers(Program& program, const ProgramCase& own, std::span<const int6
     const bool is_idle = buffer.kind == Buffer::Kind::Temporary && !used[shapes.size()];
     shapes.push_back(is_idle ? Dims{0} : buffer.dims());
   }
-  for (size_t i = 0; i < program.outputs.size(); ++i) shapes[program.outputs[i].index()] = own.output_shapes[i];
-  for (size_t i = 0; i < program.states.size(); ++i) {
+  for (size_t i = 0; own != nullptr && i < program.outputs.size(); ++i) {
+    shapes[program.outputs[i].index()] = own->output_shapes[i];
+  }
+  for (size_t i = 0; own != nullptr && i < program.states.size(); ++i) {
     const ProgramState& state = program.states[i];
-    shapes[state.present.index()] = state.in_place ? dims_of(program.buffer(state.present).shape) : own.state_shapes[i];
+    shapes[state.present.index()] =
+        state.in_place ? dims_of(program.buffer(state.present).shape) : own->state_shapes[i];
   }
   for (size_t b = 0; b < shapes.size(); ++b) {
     program.buffers[b].shape = shape_at(shapes[b], values);
+    for (int64_t& size : program.buffers[b].shape) size = std::max<int64_t>(size, 0);
     program.buffers[b].varying = {};
   }
 }
@@ -75,7 +75,7 @@ void size_buffers(Program& program, const ProgramCase& own, std::span<const int6
 
 Result<int> case_at(const Program& program, std::span<const int64_t> values) {
   if (program.variables.empty()) return 0;
-  if (values.size() != program.variables.size()) {
+  if (values.size() < program.variables.size() || (values.size() > program.variables.size() && !program.control)) {
     return refuse("{} sizes vary, and {} are given", program.variables.size(), values.size());
   }
   for (const SizeVariable& variable : program.variables) {
@@ -116,33 +116,46 @@ Result<SizeValues> sizes_of_inputs(const Program& program, const std::vector<Sha
                   shape_text(shapes[i]));
   }
   if (const Result<int> found = case_at(program, values); !found) return found.refusal();
-  return values;
+  return with_inner_sizes(program, values);
 }
 
-SizedProgram program_at(const Program& program, std::span<const int64_t> values) {
-  const int number = *case_at(program, values);
-  SizedProgram sized{program};
+SizedProgram program_at(const Program& program, std::span<const int64_t> given) {
+  const int number = *case_at(program, given);
+  const SizeValues values = with_inner_sizes(program, given);
+  SizedProgram sized{program, {}, std::vector(program.tasks.size(), values)};
   Program& run = sized.program;
   run.calls.clear();
+  std::vector<int64_t> weights(program.tasks.size());
   for (int64_t c = 0; c < std::ssize(program.calls); ++c) {
     const Call& call = program.calls[c];
-    if (call.size_case != number || call.when.at(values) == 0) continue;
+    const int64_t times = call.size_case == number ? times_called(program, call, values) : 0;
+    if (times == 0) continue;
+    if (weights[call.task.index()] == 0) sized.task_sizes[call.task.index()] = sizes_for_task(program, call, values);
+    weights[call.task.index()] += times;
     run.calls.push_back(call_at(call, values));
     sized.calls.push_back(c);
   }
-  if (program.variables.empty()) return sized;
+  if (program.variables.empty() && !program.control) return sized;
 
-  for (Task& task : run.tasks) task.weight = 0;
-  for (const Call& call : run.calls) ++run.tasks[call.task.index()].weight;
-  for (Task& task : run.tasks) {
-    task.dag = task.weight > 0 ? dag_at(std::move(task.dag), values) : fixed_at(task.dag, own_sizes(program, task.dag));
+  for (size_t t = 0; t < weights.size(); ++t) {
+    Task& task = run.tasks[t];
+    task.weight = weights[t];
+    task.dag = task.weight > 0 ? dag_at(std::move(task.dag), sized.task_sizes[t])
+                               : fixed_at(task.dag, own_sizes(program, task.dag));
     task.share = 1;
   }
-  size_buffers(run, program.cases[number], values);
+  size_buffers(run, program.cases.empty() ? nullptr : &program.cases[number], values);
+  run.control = nullptr;
   run.variables = {};
   run.cases = {};
   run.typical = {};
   return sized;
+}
+
+SizeValues own_sizes(const Program& program, const Dag& dag) {
+  SizeValues values(program.variables.size() + (program.control ? program.control->inner_count : 0));
+  for (const SizeVariable& variable : size_variables(dag)) values.at(variable.number) = variable.typical;
+  return values;
 }
 
 SizeValues usual_sizes(const Program& program) {

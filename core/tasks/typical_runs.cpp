@@ -88,6 +88,7 @@ std::optional<SizeValues> nearest_taken(const Program& program, std::optional<Si
 
 std::vector<SizeValues> typical_runs(const Program& program, const Choices& values,
                                      const std::vector<SizeValues>& examples) {
+  if (program.variables.empty()) return {SizeValues()};
   Choices choices;
   for (const SizeVariable& variable : program.variables) {
     std::set<int64_t> own;

@@ -18,8 +18,8 @@ constexpr double kPackedBytesPerSecond = 1.5e8;
 constexpr size_t kMostHearings = 4;
 constexpr double kFewestRuns = 6;  // of each variant, for a verdict
 
-// A single call runs just as it did in its trials.
-bool is_worth_timing(const Program& program) { return program.calls.size() > 1; }
+// A single call runs just as it did in its trials. With control, data decides what a run calls, and whether it ends.
+bool is_worth_timing(const Program& program) { return program.calls.size() > 1 && !program.control; }
 
 // A finalist's time over all of its task's calls.
 struct InModels {

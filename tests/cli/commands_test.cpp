@@ -192,7 +192,7 @@ TEST_F(Commands, ATerminalGetsABarAndALiveTable) {
 
 TEST_F(Commands, EachKindOfFaultHasItsStatusAndNamesItsCause) {
   ModelBuilder model;
-  model.output(model.node("NonZero", {model.node("MatMul", {model.input("x", {2, 2}), "x"})}));
+  model.output(model.node("MaxRoiPool", {model.node("MatMul", {model.input("x", {2, 2}), "x"})}));
   model.output(model.node("Strange", {"x"}));
   write_file(path("odd.onnx"), model.bytes());
   write_file(path("page.onnx"), "<!DOCTYPE html><html></html>");
@@ -225,7 +225,7 @@ TEST_F(Commands, EachKindOfFaultHasItsStatusAndNamesItsCause) {
       {"tasks bad.workload", 1, "bad.workload:2:8: Z is not defined"},
       {"tasks 'matmul(2,2,2)' --db page.onnx", 1, "page.onnx: not a Tilesmith store"},
       {"run 'my model.onnx' --input in:0=page.onnx -o out", 1, "page.onnx: this is not a .npy file"},
-      {"tasks odd.onnx", 3, "NonZero"},
+      {"tasks odd.onnx", 3, "MaxRoiPool"},
       {"export odd.onnx -o out", 3, "Strange"}};
   for (const auto& [words, status, cause] : cases) {
     const Outcome outcome = run("tilesmith " + words);

@@ -97,10 +97,10 @@ TEST_F(Options, EachOpenSizeIsNamedOnceWithACommandThatWorks) {
   EXPECT_FALSE(nlohmann::json::parse(output(command))["tasks"].empty());
   EXPECT_THAT(run("tilesmith run m.onnx -o out").err, HasSubstr("--input NAME=FILE"));
 
-  model.output(model.node("Reshape", {"tokens", model.input("shape", {1}, DType::Int64)}));
+  model.output(model.node("Unsqueeze", {"tokens", model.input("axes", {1}, DType::Int64)}));
   write_file(path("my model.onnx"), model.bytes());
   EXPECT_THAT(run("tilesmith tasks 'my model.onnx'").err,
-              AllOf(HasSubstr("--const shape=FILE"), Not(HasSubstr("It opens"))));
+              AllOf(HasSubstr("--const axes=FILE"), Not(HasSubstr("It opens"))));
 }
 
 TEST_F(Options, AFileOfAnotherKindIsCalledWhatItIs) {

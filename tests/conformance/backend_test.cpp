@@ -77,7 +77,11 @@ TEST_P(BackendShard, CasesInScopePassAndOthersPassOrAreRefused) {
       // These files hold bfloat16 as uint16, which does not fit their models. The current release's are sound.
       if (stored.name().find("BFLOAT16") != std::string::npos) continue;
       const std::optional<Program> program = open_case(stored);
-      if (!program) continue;
+      if (!program || stored.is_random()) continue;
+      if (program->control) {
+        expect_stored_answer(stored, run_compiled(*program, stored.inputs(*program)));
+        continue;
+      }
       batch.add(*program, stored.inputs(*program));
       accepted.push_back(stored);
     }

@@ -93,7 +93,8 @@ void RangedModel::check(bool compiled) const {
   imported.require_complete();
   const Program program = extract_program(imported);
   std::optional<LoadedModel> loaded;
-  if (compiled) loaded.emplace(program, default_schedules(program), BuildOptions{.target = test_target()});
+  if (compiled || program.control)
+    loaded.emplace(program, default_schedules(program), BuildOptions{.target = test_target()});
 
   int accepted = 0;
   for (const Sizes& sizes : samples()) {

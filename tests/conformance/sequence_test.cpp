@@ -133,7 +133,7 @@ TEST(Recurrent, EachDirectionHasItsOwnActivation) {
   cases.check();
 }
 
-TEST(Recurrent, ALongerSequenceAddsCallsButNoTasks) {
+TEST(Recurrent, ALongerSequenceAddsNoTasksAndNoCalls) {
   for (const auto& [op, gates] : std::vector<std::pair<std::string, int64_t>>{{"RNN", 1}, {"GRU", 3}, {"LSTM", 4}}) {
     const auto program_for = [&](int64_t steps) {
       ModelBuilder model;
@@ -142,10 +142,10 @@ TEST(Recurrent, ALongerSequenceAddsCallsButNoTasks) {
           {{"direction", "bidirectional"}}));
       return extract_program(model.import());
     };
-    const Program brief = program_for(8);
-    const Program longer = program_for(200);
+    const Program brief = program_for(80);
+    const Program longer = program_for(2000);
     EXPECT_EQ(longer.tasks.size(), brief.tasks.size()) << op;
-    EXPECT_GE(longer.calls.size(), 400U) << op;
+    EXPECT_EQ(longer.calls.size(), brief.calls.size()) << op;
   }
 }
 

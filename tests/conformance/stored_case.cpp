@@ -56,6 +56,11 @@ std::filesystem::path StoredCase::stored_file(std::string_view kind, size_t numb
   return folder_ / "test_data_set_0" / fmt::format("{}_{}.pb", kind, number);
 }
 
+bool StoredCase::is_random() const {
+  const auto draws = [](const std::string& op) { return op.starts_with("Random") || op == "Bernoulli"; };
+  return std::ranges::any_of(operators_, draws);
+}
+
 ImportOptions StoredCase::bindings() const {
   ImportOptions options;
   // A stored sequence is not a tensor file, so such a model is opened without its values.

@@ -20,6 +20,7 @@ class StoredCase {
   // These two go by the file alone, not by what the importer makes of it.
   bool has_only_core_types() const { return core_types_; }  // float32, int32, int64 and bool, in and out
   const std::vector<std::string>& operators() const { return operators_; }
+  bool is_random() const;  // so that no other generator gives its stored answer
 
   // These throw UserError if the case is refused.
   ImportOptions bindings() const;  // the stored inputs, as `tilesmith run` gives them

@@ -254,7 +254,6 @@ TEST(Refusals, AnAttributeOrValueThatIsNotImplementedIsNamed) {
                  "mode = \"area\"");
   expect_refused(refusal_of("LpNormalization", {x}, {{"p", number(3)}}), kind, "p = 3");
   expect_refused(refusal_of("RNN", {x, x, x}, {{"activations", std::vector<std::string>{"Gelu"}}}), kind, "Gelu");
-  expect_refused(refusal_of("RNN", {counting({32769, 1, 1}), x, x}), kind, "the limit is 32768");
   expect_refused(refusal_of("Cast", {x}, {{"to", number(8)}}), kind, "string");
 }
 

@@ -69,7 +69,7 @@ TEST(Diagram, NestedConcatenationsTakeAFewWiresEach) {
 }
 
 TEST(Diagram, MarksAnUnsupportedNode) {
-  const ImportedModel model = product_and_relu("NonZero");
+  const ImportedModel model = product_and_relu("MaxRoiPool");
   const Diagram diagram = imported_diagram(model, extract_program(model));
   EXPECT_EQ(diagram.nodes.at(1).unsupported, "");
   EXPECT_NE(diagram.nodes.at(2).unsupported, "");

@@ -78,8 +78,9 @@ TEST(Sizes, ShapeArithmeticFoldsAwayAndDeclaredOutputsAreDistrusted) {
 TEST(Sizes, AnInputIsFixedOnlyWhenItsValueDecidesAShape) {
   ModelBuilder model;
   model.output(model.node("Reshape", {model.input("x", {-1}), model.input("shape", {2}, DType::Int64)}));
-  EXPECT_THAT(refusal(model, {.dims = {{"batch", 4}}}), AllOf(StartsWith("3 "), HasSubstr("--const shape=FILE")));
   const TensorData x = floats({4}, {1, 2, 3, 4});
+  const ImportOptions samples{.values = {{"x", x}, {"shape", integers({2, 2})}}, .values_are_samples = true};
+  EXPECT_EQ(model.import(samples).flow.inputs.size(), 2);
   EXPECT_EQ(run(model.import({.values = {{"x", x}, {"shape", integers({2, 2})}}}), {x}), x.reshaped({2, 2}));
   EXPECT_EQ(run(model.import({.constants = {{"x", x}, {"shape", integers({1, 4})}}}), {}), x.reshaped({1, 4}));
 }
@@ -108,7 +109,7 @@ TEST(Unsupported, EverythingMissingIsInOneListAndTheRestCanBeTuned) {
   model.node("Strange", {product}, {"declared"}, {});
   model.node("Strange", {product}, {"undeclared"}, {});
   model.output(model.node("Exp", {"declared"}));
-  model.output(model.node("NonZero", {model.node("Tanh", {"undeclared"})}));
+  model.output(model.node("MaxRoiPool", {model.node("Tanh", {"undeclared"})}));
   model.output(model.node("Relu", {"x"}, {{"slope", 1.0F}}));
   model.output(model.node("Identity", {model.constant(integers({1}), "wide")}));
   graph_of(model).mutable_initializer(1)->set_data_type(TensorProto::COMPLEX64);
@@ -117,9 +118,9 @@ TEST(Unsupported, EverythingMissingIsInOneListAndTheRestCanBeTuned) {
 
   EXPECT_THAT(refusal(model), StartsWith("3 test.onnx"));
   const ImportedModel imported = model.import();
-  EXPECT_THAT(imported.unsupported,
-              ElementsAre("Strange: this operator is not supported ('declared', 'undeclared')", StartsWith("NonZero: "),
-                          StartsWith("Relu: the attribute slope"), "weights of the type complex64 ('wide')"));
+  EXPECT_THAT(imported.unsupported, ElementsAre("Strange: this operator is not supported ('declared', 'undeclared')",
+                                                StartsWith("MaxRoiPool: "), StartsWith("Relu: the attribute slope"),
+                                                "weights of the type complex64 ('wide')"));
   EXPECT_EQ(std::ranges::count(imported.graph.nodes, "", &GraphNode::unsupported), 4);
   std::vector<std::string> names;
   for (const Task& task : extract_program(imported).tasks) names.push_back(task.name);
@@ -156,7 +157,7 @@ TEST(Structure, AnIfBecomesTheBranchThatItTakes) {
   *graph_of(model).mutable_node(0)->mutable_attribute(0)->mutable_g() = graph_of(else_branch);
   *graph_of(model).mutable_node(0)->mutable_attribute(1)->mutable_g() = graph_of(then_branch);
 
-  EXPECT_THAT(refusal(model), AllOf(StartsWith("3 "), HasSubstr("If: a condition"), HasSubstr("--const flag=FILE")));
+  EXPECT_FALSE(model.import().flow.control.is_straight());
   for (const uint8_t flag : {0, 1}) {
     const ImportedModel imported =
         model.import({.constants = {{"flag", TensorData::of(DType::Bool, {}, std::vector{flag})}}});

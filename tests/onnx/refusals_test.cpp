@@ -80,11 +80,9 @@ TEST(Unsupported, TheListHasWhatBodiesAndBranchesNeed) {
   add_with_graphs(model, "If", {model.input("flag", {}, DType::Bool)}, "y",
                   {{"then_branch", &then_branch}, {"else_branch", &else_branch}});
   model.output("y");
-  EXPECT_THAT(
-      model.import().unsupported,
-      UnorderedElementsAre(HasSubstr("Outer: "), HasSubstr("If: "), HasSubstr("Relu: the attribute slope ('bent')"),
-                           HasSubstr("Loop: "), HasSubstr("Scan: "), HasSubstr("Deepest: "),
-                           "NonZero: an output size that is known only when the model runs ('of_data')"));
+  EXPECT_THAT(model.import().unsupported,
+              UnorderedElementsAre(HasSubstr("Outer: "), HasSubstr("--const flag=FILE"),
+                                   HasSubstr("Relu: the attribute slope ('bent')"), HasSubstr("Deepest: ")));
 }
 
 TEST(Unsupported, OpenSizesAreAskedForBeforeWhatTheyWouldMakeConstant) {
@@ -143,7 +141,6 @@ TEST(DataSized, GivenValuesAreFixedForNonMaxSuppression) {
   // The second covers half of the first, which is not too much. The third is the first, by its other corners.
   const TensorData boxes = floats({1, 4, 4}, {0, 0, 2, 2, 0, 0, 2, 1, 2, 2, 0, 0, 5, 5, 6, 6});
   const TensorData scores = floats({1, 2, 4}, {0.9F, 0.5, 0.9F, 0.25, 0.3F, 0.1F, 0.4F, 0.8F});
-  EXPECT_THAT(refusal(model), has_status(3, "--const boxes=FILE"));
   const ImportedModel imported = model.import({.values = {{"boxes", boxes}, {"scores", scores}}});
   imported.require_complete();
   EXPECT_EQ(evaluate_program(extract_program(imported), {})[0],
@@ -182,28 +179,28 @@ TEST(Sparse, WeightsAndConstantsTakePositionsOrCoordinates) {
   EXPECT_THAT(with_indices(integers({1, 2, 3})), has_status(1, "has 2 values"));
 }
 
-// The length of a Range, which is 3, comes out of products of `x`, whose rows hold 256 ones.
-void add_deep_range(ModelBuilder& model, std::string x, int products) {
+// The depth of a OneHot, which is 3, comes out of products of `x`, whose rows hold 256 ones.
+void add_deep_code(ModelBuilder& model, std::string x, int products) {
   const std::string mean = model.constant(floats({256, 256}, std::vector(256 * 256, 1.0F / 256)));
   for (int i = 0; i < products; ++i) x = model.node("MatMul", {x, mean});
   const std::string one = model.node("ReduceMax", {x}, {{"keepdims", int64_t{0}}});
   const std::string three = model.node("Mul", {one, model.constant(floats({}, {3}))});
-  model.output(model.node("Range", {model.constant(floats({}, {0})), three, model.constant(floats({}, {1}))}));
+  model.output(model.node("OneHot", {scalar(model, 1), three, model.constant(floats({2}, {0, 2}))}));
 }
 
 TensorData ones(int64_t rows) { return floats({rows, 256}, std::vector(rows * 256, 1.0F)); }
 
 TEST(Folding, FixingAnInputIsAdvisedOnlyWhereItWorks) {
   ModelBuilder model;
-  add_deep_range(model, model.input("x", {-1, 256}), 4);
-  EXPECT_THAT(refusal(model, {.dims = {{"batch", 2}}}), AllOf(has_status(3, "Range"), Not(HasSubstr("--const"))))
+  add_deep_code(model, model.input("x", {-1, 256}), 4);
+  EXPECT_THAT(refusal(model, {.dims = {{"batch", 2}}}), AllOf(has_status(3, "OneHot"), Not(HasSubstr("--const"))))
       << "it would leave nothing to compute";
   model.output(model.node("Relu", {model.input("other", {1})}));
   EXPECT_THAT(refusal(model, {.dims = {{"batch", 2}}}), has_status(3, "--const x=FILE"));
   const ImportedModel fixed = model.import({.constants = {{"x", ones(2)}}});
-  EXPECT_EQ(evaluate_program(extract_program(fixed), {floats({1}, {1})})[0], floats({3}, {0, 1, 2}));
+  EXPECT_EQ(evaluate_program(extract_program(fixed), {floats({1}, {1})})[0], floats({3}, {0, 2, 0}));
 
-  EXPECT_THAT(refusal(model, {.dims = {{"batch", 4096}}}), AllOf(has_status(3, "Range"), Not(HasSubstr("--const"))));
+  EXPECT_THAT(refusal(model, {.dims = {{"batch", 4096}}}), AllOf(has_status(3, "OneHot"), Not(HasSubstr("--const"))));
   EXPECT_THAT(refusal(model, {.values = {{"x", ones(4096)}}}), has_status(3, "known only when the model runs"));
   EXPECT_THAT(refusal(model, {.constants = {{"x", ones(4096)}}}), has_status(3, "takes too long to compute at import"));
 }
@@ -227,7 +224,7 @@ TEST(Folding, SlowWorkReportsProgressAndCanBeStopped) {
     throw Stopped();
   };
   ModelBuilder model;
-  add_deep_range(model, model.input("x", {-1, 256}), 1);
+  add_deep_code(model, model.input("x", {-1, 256}), 1);
   EXPECT_TRUE(import_onnx(model.bytes(), "quick", {.constants = {{"x", ones(1)}}}, stop).is_complete());
   EXPECT_THROW(import_onnx(model.bytes(), "slow", {.constants = {{"x", ones(512)}}}, stop), Stopped);
 }

@@ -78,11 +78,13 @@ TEST(ShapeArithmetic, SizesPassThroughFloatsWhereThatIsExact) {
   }
 }
 
-TEST(ShapeArithmetic, AShapeWithNoFormulaIsUnsupported) {
+TEST(ShapeArithmetic, AShapeWithNoFormulaIsWorkedOutInEachRun) {
   ModelBuilder model;
   const std::string size = cast_to(model, model.node("Shape", {input(model, "x", {"n"})}), DType::Float32);
   model.output(model.node("ConstantOfShape", {cast_to(model, model.node("Sqrt", {size}), DType::Int64)}));
-  EXPECT_THAT(refusal(model, {.dim_ranges = {{"n", {1, 99}}}}), has_status(3, "varies with the sizes"));
+  const ImportedModel imported = model.import({.dim_ranges = {{"n", {1, 99}}}});
+  ASSERT_TRUE(imported.is_complete());
+  EXPECT_TRUE(imported.flow.control.has_inner_variable(imported.flow[imported.flow.outputs[0].tensor].shape[0]));
 }
 
 TEST(ShapeArithmetic, ASettingThatVariesIsUnsupported) {
