@@ -1,7 +1,7 @@
 // Fourier transforms, and the windows and mel filters that go with them.
 //
-// A transform is a product with a constant matrix. It is summed in doubles, because a weak frequency beside a strong
-// one is a small difference of large terms.
+// A short transform is a product with a constant matrix, and a longer one an FFT. Either is summed in doubles, because
+// a weak frequency beside a strong one is a small difference of large terms.
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -12,6 +12,7 @@
 #include "ops/casts.h"
 #include "ops/families.h"
 #include "ops/formulas.h"
+#include "ops/fourier.h"
 #include "ops/operands.h"
 #include "ops/size_needs.h"
 
@@ -22,6 +23,7 @@ using namespace formula;
 
 constexpr double kTurn = 2 * std::numbers::pi;
 constexpr int64_t kLargestMatrix = int64_t{1} << 25;
+constexpr int64_t kLongestDenseTransform = 64;
 
 int64_t positive_input(OpContext& op, int position, std::string_view name) {
   const int64_t value = known_integer(op, position);
@@ -89,13 +91,6 @@ struct Transform {
   int64_t output_parts() const { return inverse ? 1 : 2; }
 };
 
-// The cosine and sine of step / length turns, exact at each quarter.
-std::array<double, 2> unit_root(int64_t step, int64_t length) {
-  const double angle = kTurn * static_cast<double>(step) / static_cast<double>(length);
-  if (4 * step % length == 0) return {std::round(std::cos(angle)), std::round(std::sin(angle))};
-  return {std::cos(angle), std::sin(angle)};
-}
-
 // A row for each part, real or imaginary, of each input, and likewise a column for each of an output.
 TensorData fourier_matrix(const Transform& transform, int64_t inputs, int64_t parts) {
   std::vector<std::array<double, 2>> roots;
@@ -116,23 +111,44 @@ TensorData fourier_matrix(const Transform& transform, int64_t inputs, int64_t pa
   return TensorData::of(DType::Float64, {inputs * parts, transform.outputs() * transform.output_parts()}, entries);
 }
 
+// `rows` is signals x inputs x parts, with as many inputs as the transform takes. So is the result, with its outputs.
+Array by_fast_transform(OpContext& op, const Array& rows, const Transform& transform) {
+  const int64_t length = transform.length;
+  const Array whole = op.compute("signals", {rows.shape[2], length, rows.shape[0]}, [&](Stage&, const Indices& at) {
+    if (!transform.inverse) return cast(DType::Float64, rows.at({at[2], at[1], at[0]}));
+    // The half that is left out mirrors the other, with its imaginary parts negated.
+    const Expr place = axis_value(at[1]), mirrored = axis_value(Affine(length) - at[1]);
+    const Expr value = cast(DType::Float64, rows.gather({at[2], Index(0, minimum(place, mirrored)), at[0]}));
+    const Expr is_negated = both(less(mirrored, place), opposite(is_zero(axis_value(at[0]))));
+    return select(is_negated, -value, value) / static_cast<double>(length);
+  });
+  const Array spectrum = op.transpose(fast_fourier(op, whole, transform.inverse), {2, 0, 1});
+  return op.slice(op.slice(spectrum, 1, 0, transform.outputs()), 2, 0, transform.output_parts());
+}
+
 // Along the last dimension but one. A short signal counts as padded with zeros, and a long one is cut.
 Array transformed(OpContext& op, const Array& x, const Transform& transform) {
   const int axis = x.rank() - 2;
-  const int64_t inputs = std::min(x.shape[axis].high(), transform.most_inputs());
+  const bool is_fast = transform.length > kLongestDenseTransform;
+  const int64_t inputs = is_fast ? transform.most_inputs() : std::min(x.shape[axis].high(), transform.most_inputs());
   const int64_t parts = x.shape.back().fixed();
   if (parts != 1 && parts != 2) fail("the last dimension must be 1 or 2, for real or complex values");
   if (transform.one_sided && parts != (transform.inverse ? 2 : 1)) fail("onesided is for real signals alone");
-  const int64_t columns = transform.outputs() * transform.output_parts();
-  if (inputs * parts > kLargestMatrix / columns) unsupported("a transform of length {}", transform.length);
-  const Array matrix = op.deferred_constant(DType::Float64, {inputs * parts, columns},
-                                            [=] { return fourier_matrix(transform, inputs, parts); });
+  if (transform.length > kLongestTransform) unsupported("a transform of length {}", transform.length);
   Dims shape(x.shape.begin(), x.shape.end() - 2);
+  const Size signals = count_of(shape);
+  shape.insert(shape.end(), {transform.outputs(), transform.output_parts()});
   const Array signal = lengthened(op, op.slice(x, axis, 0, min(x.shape[axis], inputs)), axis, inputs);
-  const Array rows = op.reshape(signal, {count_of(shape), inputs * parts});
+  if (is_fast) {
+    const Array result = by_fast_transform(op, op.reshape(signal, {signals, inputs, parts}), transform);
+    return op.reshape(cast_array(op, result, op.input(0).dtype), shape);
+  }
+  const Array matrix =
+      op.deferred_constant(DType::Float64, {inputs * parts, transform.outputs() * transform.output_parts()},
+                           [=] { return fourier_matrix(transform, inputs, parts); });
+  const Array rows = op.reshape(signal, {signals, inputs * parts});
   const Array product = op.call("MatMul", {cast_array(op, rows, DType::Float64), matrix});
   op.titled(product, {"dft", fmt::format("{} of {}", rows.shape[0], transform.length)});
-  shape.insert(shape.end(), {transform.outputs(), transform.output_parts()});
   return op.reshape(cast_array(op, product, op.input(0).dtype), shape);
 }
 
@@ -153,8 +169,10 @@ void dft(OpContext& op) {
 }
 
 void stft(OpContext& op) {
-  const Array& x = op.float_input(0);
-  require_rank(x, 3, 3, "the signal");
+  const Array& given = op.float_input(0);
+  require_rank(given, 2, 3, "the signal");
+  // ONNX Runtime takes a real signal without its last dimension, and exporters write one.
+  const Array x = given.rank() == 2 ? op.reshape(given, {given.shape[0], given.shape[1], 1}) : given;
   const int64_t step = positive_input(op, 1, "frame_step");
   const Size whole = op.has_input(2) ? op.float_input(2).size() : x.shape[1];
   const int64_t length = op.has_input(3) ? positive_input(op, 3, "frame_length") : whole.fixed();
@@ -174,9 +192,8 @@ constexpr std::string_view kSize = "`size` is constant";
 
 constexpr Operator kOperators[] = {
     {"DFT", 17, dft, "axis inverse onesided",
-     "`dft_length` and `axis` are constant; an axis that varies needs `dft_length`; `inverse` needs `onesided`; a "
-     "dense product, for lengths up to 2,896, or "
-     "5,791 if one-sided"},
+     "`dft_length` and `axis` are constant; an axis that varies needs `dft_length`; `inverse` needs `onesided`; "
+     "lengths up to 524,288"},
     {"STFT", 17, stft, "onesided", "`frame_step` and `frame_length` are constant; frames as long as DFT takes"},
     {"HannWindow", 17, [](OpContext& op) { cosine_window(op, 0.5, 0.5, 0); }, kWindow, kSize},
     {"HammingWindow", 17, hamming_window, "alpha beta output_datatype periodic", kSize},
