@@ -42,6 +42,20 @@ bool is_folded(const ImportedModel& model, const GraphNode& node) {
          std::ranges::all_of(node.outputs, [&](ValueId value) { return !value.valid() || model.is_constant(value); });
 }
 
+// Empty for a branch.
+std::string trips_text(const FlowControl& control, const GraphNode& node, const SizeValues& sizes) {
+  for (int block = node.block - 1; block >= 0; --block) {
+    const auto* entry = std::get_if<ending::Enter>(&control.blocks[block].ending);
+    if (entry == nullptr) continue;
+    if (!entry->trips) return "";
+    const Size& trips = *entry->trips;
+    const bool has_values = trips.is_fixed() || trips.variables().back().number < std::ssize(sizes);
+    const int64_t count = has_values ? trips.at(sizes) : trips.typical();
+    return fmt::format("{}{} trip{}", control.has_inner_variable(trips) ? "about " : "", count, count == 1 ? "" : "s");
+  }
+  return "";
+}
+
 void link_calls(Diagram& diagram, const Program& program, const std::map<int, int>& positions) {
   for (size_t call = 0; call < program.calls.size(); ++call) {
     const std::string& key = program.task(program.calls[call].task).key;
@@ -79,7 +93,7 @@ Diagram::Node node_of(const Tensor& tensor, Kind kind) {
 
 }  // namespace
 
-Diagram imported_diagram(const ImportedModel& model, const Program& program) {
+Diagram imported_diagram(const ImportedModel& model, const Program& program, const SizeValues& sizes) {
   const Graph& graph = model.graph;
   Diagram diagram;
   std::map<ValueId, int> sources;
@@ -101,6 +115,11 @@ Diagram imported_diagram(const ImportedModel& model, const Program& program) {
     for (const ValueId output : node.outputs) {
       if (output.valid()) sources[output] = position;
     }
+    const int first = positions.lower_bound(static_cast<int>(index) - node.body_nodes)->second;
+    if (first == position) continue;
+    const std::string trips = trips_text(model.flow.control, node, sizes);
+    if (!trips.empty()) diagram.nodes[position].attributes.push_back({"Runs", trips});
+    diagram.bodies.push_back({first, position + 1, trips.empty() ? node.op : node.op + ", " + trips});
   }
   for (const ValueId output : graph.outputs) {
     connect(output, add(diagram, {Kind::Output, graph[output].name, model.type_text(output)}));

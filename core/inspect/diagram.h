@@ -30,13 +30,21 @@ struct Diagram {
     int to = 0;
     std::string label;  // the tensor's type and shape
   };
+  // A Loop, a Scan or an If that runs decide, which is its last node, with the nodes of its graphs.
+  struct Body {
+    int first = 0;
+    int end = 0;
+    std::string title;  // "Loop, 12 trips"
+  };
 
   std::vector<Node> nodes;  // each after those that it reads
   std::vector<Edge> edges;
+  std::vector<Body> bodies = {};  // each after those inside it
 };
 
 // The nodes as the file has them. Weights, and nodes that only compute constants, are attributes of their readers.
-Diagram imported_diagram(const ImportedModel& model, const Program& program);
+// Loops have their trips at `sizes`, or else typical ones.
+Diagram imported_diagram(const ImportedModel& model, const Program& program, const SizeValues& sizes = {});
 
 // A node for each call, and one where a call reads a buffer that several have written. Where sizes vary, give
 // both of these one run, from program_at().

@@ -9,6 +9,7 @@
 #include <QXmlStreamReader>
 #include <algorithm>
 
+#include "support/text_model.h"
 #include "ui/fixture.h"
 #include "widgets/graph_view.h"
 
@@ -124,9 +125,9 @@ TEST_F(Opening, SymbolicSizesAreAskedForOnce) {
 TEST_F(Opening, UnsupportedNodesAreMarkedAndTheRestCanBeTuned) {
   testing::ModelBuilder model;
   const std::string product = model.node("MatMul", {model.input("x", {8, 16}), model.weights({16, 16})});
-  model.output(model.node("NonZero", {product}));
+  model.output(model.node("MaxRoiPool", {product}));
   open(save(model, "partial.onnx"));
-  EXPECT_THAT(cells("problems"), Holds("NonZero"));
+  EXPECT_THAT(cells("problems"), Holds("MaxRoiPool"));
   EXPECT_EQ(boxes([](const BoxLook& look) { return look.unsupported; }), 1);
   tune(3);
   EXPECT_GE(records().count_trials(), 3);
@@ -228,6 +229,23 @@ TEST_F(Opening, ALargeGraphCollapsesAndSearchOpensIt) {
   const GraphBox& found = box([](const GraphBox& each) { return each.title == "Tanh"; });
   EXPECT_TRUE(QRectF(graph().rect()).contains(graph().positionOf(found.area.center())));
   EXPECT_EQ(count(GraphBox::Kind::Group), groups - 1);
+}
+
+TEST_F(Opening, ALoopIsAGroupWithItsTripsAndTimeThatOpens) {
+  write_file(toPath(path("loop.onnx")), testing::text_model(R"((float[32, 32] x) => (float[32, 32] y) <int64 n = {12}> {
+    y = Loop(n, none, x) <body = step(int64 i, bool on, float[32, 32] v) => (bool more, float[32, 32] next) {
+      more = Identity(on)
+      product = MatMul(v, x)
+      next = Tanh(product) }> })"));
+  open(path("loop.onnx"));
+  tune(3);
+  press("Ctrl+1");
+  const GraphBox& group = box([](const GraphBox& each) { return each.kind == GraphBox::Kind::Group; });
+  EXPECT_EQ(group.title, "Loop, 12 trips");
+  EXPECT_EQ(boxes([](const BoxLook& look) { return look.ms > 0; }), 1);
+  QTest::mouseDClick(&graph(), Qt::LeftButton, {}, placeOf(group));
+  waitUntil("the body",
+            [&] { return std::ranges::count(graph().graph().layout.boxes, "MatMul", &GraphBox::title) > 0; });
 }
 
 TEST_F(Opening, TheWorkloadEditorPointsAtFaultsAndOpensTheText) {

@@ -7,6 +7,7 @@
 
 #include "base/cancel.h"
 #include "base/error.h"
+#include "session/samples.h"
 #include "session/size_options.h"
 #include "session/tensor_files.h"
 #include "session/typed_value.h"
@@ -41,8 +42,9 @@ ModelPtr openAs(const OpenRequest& request, const OpenOptions& options, const Im
 }
 
 Document loadDocument(const Session& session, const OpenRequest& request, OpenOptions options,
-                      const ImportProgress& progress) {
+                      const ImportProgress& progress, const std::stop_token& stop) {
   options.bindings = request.cut.applied_to({});
+  options.bindings.bounds.general = request.bound;
   Document document{request, openAs(request, options, progress)};
   if (document.model->imported) document.symbolic = document.model->imported->unbound;
   if (!request.sizes) {
@@ -66,7 +68,9 @@ Document loadDocument(const Session& session, const OpenRequest& request, OpenOp
   for (const UnboundSize& size : document.model->imported ? document.model->imported->unbound : asked) {
     if (std::ranges::count(asked, size.input, &UnboundSize::input) == 0) document.symbolic.push_back(size);
   }
-  if (!timedOn.empty()) document.model = carrying_inputs({document.model}, timedOn).front();
+  if (!timedOn.empty()) {
+    document.model = observed_on(session, carrying_inputs({document.model}, timedOn).front(), timedOn, stop);
+  }
   return document;
 }
 
@@ -199,7 +203,7 @@ void Workspace::load(std::vector<OpenRequest> requests, std::function<void(std::
         const ImportProgress progress = openingProgress(stop);
         std::vector<Document> loaded;
         for (const OpenRequest& request : requests)
-          loaded.push_back(withSizedRun(loadDocument(*session, request, options, progress)));
+          loaded.push_back(withSizedRun(loadDocument(*session, request, options, progress, stop)));
         return loaded;
       },
       [this, place = std::move(place)](std::vector<Document> loaded) {

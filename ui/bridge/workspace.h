@@ -29,6 +29,7 @@ struct OpenRequest {
   std::optional<RememberedSizes> sizes;    // without them, those that were given last time
   std::map<std::string, InputFile> files;  // by input
   Cut cut = {};
+  int64_t bound = kDefaultBound;  // of the sizes that data decides
 
   OpenRequest withCut(const Cut& other) const;  // and without what it said of the starts that are gone
 };

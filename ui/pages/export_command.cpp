@@ -21,6 +21,7 @@ std::string exportCommand(const Settings& settings, const Model& model, const Ex
   add("--name", request.name);
   const ImportOptions& bindings = model.options.bindings;
   for (const std::string& word : size_words(sizes_in(bindings))) words.push_back(shell_word(word));
+  if (bindings.bounds.general != kDefaultBound) add("--bound", std::to_string(bindings.bounds.general));
   for (const auto& constant : bindings.constants) add("--const", constant.first + "=FILE");
   for (const std::string& word : Cut::of(bindings).words()) words.push_back(shell_word(word));
   if (settings.store != default_store_path()) add("--db", settings.store.string());

@@ -136,7 +136,8 @@ class ModelPage : public Page {
   void draw() {
     if (!shown_) return;
     graph_->setSource([model = shown_, sized = sized_, imported = forms_->currentIndex() == 0] {
-      return imported && model->imported ? imported_diagram(*model->imported, *sized) : fused_diagram(*sized);
+      return imported && model->imported ? imported_diagram(*model->imported, *sized, model->sizes)
+                                         : fused_diagram(*sized);
     });
   }
 
@@ -193,9 +194,11 @@ class ModelPage : public Page {
     if (workspace.benchmarkIsCurrent()) return workspace.benchmark()->profile.call_ms;
     std::vector<double> taskMs, callMs;
     const Program& program = *document.sized;
+    std::vector<double> calls(program.tasks.size());  // fewer than a task's weight, if that counts trips
+    for (const Call& call : program.calls) ++calls[call.task.index()];
     for (const Task& task : program.tasks) {
       const TaskRow* row = workspace.snapshot().task(task.key);
-      const double runsOfACall = document.runs.at(taskMs.size()) / std::max(static_cast<double>(task.weight), 1.0);
+      const double runsOfACall = document.runs.at(taskMs.size()) / std::max(calls[taskMs.size()], 1.0);
       taskMs.push_back(row != nullptr ? runsOfACall * row->standing.chosen_ms() : 0);
     }
     for (const Call& call : program.calls) callMs.push_back(taskMs[call.task.index()]);

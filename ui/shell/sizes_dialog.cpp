@@ -54,6 +54,7 @@ class SizesDialog : public Dialog {
     column->setSpacing(14);
     addSymbols(column);
     addState(column);
+    addBound(column);
     addInputs(column);
     column->addStretch();
     auto* scroll = new QScrollArea;
@@ -174,6 +175,17 @@ class SizesDialog : public Dialog {
     addSection(column, "State")->addRow("Keep", state_);
   }
 
+  void addBound(QBoxLayout* column) {
+    bound_->setParent(this);
+    bound_->setValue(static_cast<int>(document_.request.bound));
+    const bool applies = document_.model->program.control || !document_.model->is_complete();
+    bound_->setVisible(applies && document_.model->imported);
+    if (!applies || !document_.model->imported) return;
+    bound_->setFixedWidth(90);
+    bound_->setToolTip("The most that a size can be where data decides it and nothing else limits it");
+    addSection(column, "Sizes that data decides")->addRow("Bound", bound_);
+  }
+
   void addInputs(QBoxLayout* column) {
     QFormLayout* form = addSection(column, "Inputs");
     for (const std::string& name : input_names(*document_.model)) addInput(form, name);
@@ -255,6 +267,7 @@ class SizesDialog : public Dialog {
 
   bool apply() override {
     OpenRequest request{document_.request.source, document_.request.text, RememberedSizes(), {}, document_.request.cut};
+    request.bound = bound_->value();
     if (!takeInputs(request) || !takeStates(*request.sizes)) return false;
     // A whole shape or a file of values overrides the named sizes in it.
     for (const UnboundSize& size : document_.symbolic) {
@@ -292,6 +305,7 @@ class SizesDialog : public Dialog {
   RememberedSizes fixed_, ranges_;  // the two proposals
   QCheckBox* vary_ = makeVaryBox();
   QLineEdit* state_ = new QLineEdit;
+  QSpinBox* bound_ = makeSpinBox("bound", 1, std::numeric_limits<int>::max(), {});
   std::map<std::string, Symbol> symbols_;
   std::map<std::string, Input> inputs_;
   bool changed_ = false;

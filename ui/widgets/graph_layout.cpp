@@ -49,12 +49,28 @@ class Folder {
       --crossings_[static_cast<size_t>(lastReader[i]) + 1];
     }
     for (size_t i = 1; i < crossings_.size(); ++i) crossings_[i] += crossings_[i - 1];
+    // So that no cut goes through a body, if it can be helped.
+    for (const Diagram::Body& body : diagram_.bodies) {
+      for (int i = body.first + 1; i < body.end; ++i) crossings_[static_cast<size_t>(i)] += mostUnfolded;
+    }
+  }
+
+  // The outermost that starts with this node, and ends within the range.
+  const Diagram::Body* closedBody(int first, int end) const {
+    const auto found = std::find_if(diagram_.bodies.rbegin(), diagram_.bodies.rend(), [&](const Diagram::Body& body) {
+      return body.first == first && body.end <= end && !opened_.contains({body.first, body.end});
+    });
+    return found != diagram_.bodies.rend() ? &*found : nullptr;
   }
 
   void fold(NodeRange range) {
     const auto [begin, end] = range;
     if (end - begin <= mostUnfolded) {
-      for (int i = begin; i < end; ++i) addNode(i);
+      for (int i = begin; i < end;) {
+        const Diagram::Body* body = closedBody(i, end);
+        body != nullptr ? addGroup({i, body->end}, qt(body->title)) : addNode(i);
+        i = body != nullptr ? body->end : i + 1;
+      }
       return;
     }
     const int size = std::max(leastGroup, (end - begin) / groupsWanted);
@@ -76,7 +92,7 @@ class Folder {
     layout_.boxes.push_back(std::move(box));
   }
 
-  void addGroup(NodeRange range) {
+  void addGroup(NodeRange range, const QString& title = {}) {
     std::map<std::string, int> counts;
     int total = 0;
     for (int i = range.first; i < range.second; ++i) {
@@ -90,10 +106,13 @@ class Folder {
     }
     if (total == 0) return;
     std::multimap<int, std::string, std::greater<>> commonest;
-    for (const auto& [title, count] : counts) commonest.emplace(count, title);
+    for (const auto& [kind, count] : counts) commonest.emplace(count, kind);
     QStringList parts;
-    for (const auto& [count, title] : commonest) parts << QString::number(count) + ' ' + qt(title);
-    layout_.boxes.push_back({GraphBox::Kind::Group, range, plural(total, "node"), {parts.join(", ").simplified()}});
+    for (const auto& [count, kind] : commonest) parts << QString::number(count) + ' ' + qt(kind);
+    layout_.boxes.push_back({GraphBox::Kind::Group,
+                             range,
+                             title.isEmpty() ? plural(total, "node") : title,
+                             {parts.join(", ").simplified()}});
   }
 
   void addWires() {

@@ -53,7 +53,7 @@ struct GraphFonts {
 
 constexpr double boxPadding = 10, boxLineHeight = 16;
 
-// A large graph is cut into groups where few wires cross, and those in `opened` show what they hold.
+// A large graph is cut into groups where few wires cross, and each body is one. Those in `opened` show what they hold.
 GraphLayout foldGraph(const Diagram& diagram, const std::set<NodeRange>& opened);
 
 // Runs dot, and blocks. Throws Cancelled if stopped, and UserError if dot fails.
