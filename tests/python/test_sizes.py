@@ -50,24 +50,35 @@ def test_shapes_that_the_model_does_not_take_are_named_and_compile_nothing(comma
 
 def test_a_model_that_takes_no_range_is_compiled_for_each_shape(commands):
     graph = """grid (float[n] x) => (float[?] y) {
-        n = Shape(x) real = Cast<to = 1>(n) root = Sqrt(real) count = Cast<to = 7>(root) y = Tile(x, count) }"""
+        n = Shape(x) real = Cast<to = 1>(n) root = Sqrt(real) y = Resize(x, "", root) }"""
     session = opened(parsed(graph))
-    for length, count in [(9, 3), (10, 3), (17, 4)]:
-        with pytest.warns(tilesmith.FixedSizesWarning, match="Tile"):
-            assert_close(session.run(None, {"x": floats(length)}), [np.tile(floats(length), count)])
+    for length, count in [(9, 3), (16, 4), (25, 5)]:
+        with pytest.warns(tilesmith.FixedSizesWarning, match="Resize"):
+            assert_close(session.run(None, {"x": floats(length)}), [np.repeat(floats(length), count)])
     commands.clear()
     for again in (session, opened(parsed(graph))):
-        assert_close(again.run(None, {"x": floats(9)}), [np.tile(floats(9), 3)])
+        assert_close(again.run(None, {"x": floats(9)}), [np.repeat(floats(9), 3)])
     assert commands == []
 
 
-def test_an_input_that_decides_a_shape_is_compiled_in_for_each_value(commands):
-    session = opened(parsed("fold (float[12] x, int64[2] to) => (float[?, ?] y) { y = Reshape(x, to) }"))
-    for shape in [(3, 4), (2, 6), (3, 4)]:
-        assert_close(session.run(None, {"x": floats(12), "to": np.array(shape)}), [floats(12).reshape(shape)])
+def test_an_input_that_decides_a_setting_is_compiled_in_for_each_value(commands):
+    session = opened(parsed("total (float[2, 3, 4] x, int64[1] axes) => (float[?, ?, ?] y) { y = ReduceSum(x, axes) }"))
+    x = floats(2, 3, 4)
+    for axis in [0, 1, 0]:
+        assert_close(session.run(None, {"x": x, "axes": np.array([axis])}), [x.sum(axis, keepdims=True)])
     assert commands.count("export") == 2
-    with pytest.warns(tilesmith.FixedSizesWarning, match=r"each new value of \['to'\]"):
-        assert_close(session.run(None, {"x": floats(12), "to": np.array([6, 2])}), [floats(12).reshape(6, 2)])
+    with pytest.warns(tilesmith.FixedSizesWarning, match=r"each new value of \['axes'\]"):
+        assert_close(session.run(None, {"x": x, "axes": np.array([2])}), [x.sum(2, keepdims=True)])
+
+
+def test_one_export_serves_each_size_that_data_decides_up_to_the_bound(commands):
+    model = parsed("repeat (float[3] x, int64[1] times) => (float[?] y) { y = Tile(x, times) }")
+    session = tilesmith.InferenceSession(model.SerializeToString(), bound=5)
+    with pytest.raises(tilesmith.Error, match="Tile.*bound of 5"):
+        session.run(None, {"x": floats(3), "times": np.array([6])})
+    for times in [2, 0, 5]:
+        assert_close(session.run(None, {"x": floats(3), "times": np.array([times])}), [np.tile(floats(3), times)])
+    assert commands.count("export") == 1
 
 
 def test_outputs_are_described_even_if_the_file_leaves_that_out():
@@ -77,7 +88,7 @@ def test_outputs_are_described_even_if_the_file_leaves_that_out():
 
 
 def test_data_is_never_compiled_in():
-    graph = """fold (float[12] x, int64[100] many) => (float[?] y) { to = ReduceMax(many) y = Reshape(x, to) }"""
+    graph = """fold (float[12] x, int64[100] many) => (float[?] y) { to = ReduceMax(many) y = Unsqueeze(x, to) }"""
     with pytest.raises(tilesmith.Unsupported, match=r"depends on the data in \['many'\]"):
         opened(parsed(graph))
 

@@ -43,6 +43,7 @@ class InferenceSession:
         threads: The threads of one call. By default, all that the process may use.
         dims: For a named size, its value or (low, high). A call outside it is an error.
         shapes: The same for each size of an input, named or not.
+        bound: The most that a size can be where data decides it and nothing else limits it. By default, 4096.
         tune: How long to tune, such as "60s". It is a total over all starts, so a second start does not tune again.
         db: The store of trials. By default, that of the command and the workbench.
         precision: With "bfloat16", products may round their operands.
@@ -63,6 +64,7 @@ class InferenceSession:
         threads: int | None = None,
         dims: Mapping[str, Size] | None = None,
         shapes: Mapping[str, Sequence[Size]] | None = None,
+        bound: int | None = None,
         tune: str | float | None = None,
         db: PathLike | None = None,
         precision: Literal["float32", "bfloat16"] = "float32",
@@ -79,7 +81,7 @@ class InferenceSession:
         settings = Settings(
             threads=_threads(threads, sess_options),
             db=Path(os.path.realpath(db or xdg_folder("XDG_DATA_HOME", ".local/share") / "records.db")),
-            options={"precision": precision, "no_winograd": not winograd},
+            options={"precision": precision, "no_winograd": not winograd, "bound": bound},
             tune_seconds=seconds_of(tune or 0),
             progress=progress,
             mapped=mapped,
