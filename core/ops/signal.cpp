@@ -83,12 +83,13 @@ void mel_weight_matrix(OpContext& op) {
 
 struct Transform {
   int64_t length = 1;
-  bool inverse = false;    // from a one-sided spectrum to a real signal
-  bool one_sided = false;  // the spectrum leaves out its mirrored half
+  bool inverse = false;
+  bool one_sided = false;  // the signal is real, and the spectrum leaves out its mirrored half
 
-  int64_t most_inputs() const { return inverse ? length / 2 + 1 : length; }
+  bool gives_reals() const { return inverse && one_sided; }
+  int64_t most_inputs() const { return gives_reals() ? length / 2 + 1 : length; }
   int64_t outputs() const { return one_sided && !inverse ? length / 2 + 1 : length; }
-  int64_t output_parts() const { return inverse ? 1 : 2; }
+  int64_t output_parts() const { return gives_reals() ? 1 : 2; }
 };
 
 // A row for each part, real or imaginary, of each input, and likewise a column for each of an output.
@@ -98,7 +99,7 @@ TensorData fourier_matrix(const Transform& transform, int64_t inputs, int64_t pa
   std::vector<double> entries;
   for (int64_t row = 0; row < inputs * parts; ++row) {
     const int64_t input = row / parts;
-    const bool stands_for_two = 2 * input % transform.length != 0;
+    const bool stands_for_two = transform.one_sided && 2 * input % transform.length != 0;
     const double scale = transform.inverse ? (stands_for_two ? 2.0 : 1.0) / static_cast<double>(transform.length) : 1;
     for (int64_t output = 0; output < transform.outputs(); ++output) {
       const std::array<double, 2>& root = roots[input * output % transform.length];
@@ -115,7 +116,10 @@ TensorData fourier_matrix(const Transform& transform, int64_t inputs, int64_t pa
 Array by_fast_transform(OpContext& op, const Array& rows, const Transform& transform) {
   const int64_t length = transform.length;
   const Array whole = op.compute("signals", {rows.shape[2], length, rows.shape[0]}, [&](Stage&, const Indices& at) {
-    if (!transform.inverse) return cast(DType::Float64, rows.at({at[2], at[1], at[0]}));
+    if (!transform.gives_reals()) {
+      const Expr given = cast(DType::Float64, rows.at({at[2], at[1], at[0]}));
+      return transform.inverse ? given / static_cast<double>(length) : given;
+    }
     // The half that is left out mirrors the other, with its imaginary parts negated.
     const Expr place = axis_value(at[1]), mirrored = axis_value(Affine(length) - at[1]);
     const Expr value = cast(DType::Float64, rows.gather({at[2], Index(0, minimum(place, mirrored)), at[0]}));
@@ -159,8 +163,7 @@ void dft(OpContext& op) {
   const int axis = resolve_axis(asked, x.rank());
   if (axis == x.rank() - 1) fail("the last dimension holds the parts of a number, and cannot be the axis");
   Transform transform{1, op.flag("inverse"), op.flag("onesided")};
-  if (transform.inverse && !transform.one_sided) unsupported("inverse = 1 without onesided");
-  const Size whole = transform.inverse ? 2 * (x.shape[axis] - 1) : x.shape[axis];
+  const Size whole = transform.gives_reals() ? 2 * (x.shape[axis] - 1) : x.shape[axis];
   transform.length = op.has_input(1) ? positive_input(op, 1, "dft_length") : whole.fixed();
   if (transform.length < 1) fail("the signal is too short");
   std::vector<int> swap = axis_range(0, x.rank());
@@ -192,7 +195,7 @@ constexpr std::string_view kSize = "`size` is constant";
 
 constexpr Operator kOperators[] = {
     {"DFT", 17, dft, "axis inverse onesided",
-     "`dft_length` and `axis` are constant; an axis that varies needs `dft_length`; `inverse` needs `onesided`; "
+     "`dft_length` and `axis` are constant; an axis that varies needs `dft_length`; "
      "lengths up to 524,288"},
     {"STFT", 17, stft, "onesided", "`frame_step` and `frame_length` are constant; frames as long as DFT takes"},
     {"HannWindow", 17, [](OpContext& op) { cosine_window(op, 0.5, 0.5, 0); }, kWindow, kSize},

@@ -22,13 +22,14 @@ TensorData defined_transform(const TensorData& x, int64_t outputs) {
   return floats({x.shape()[0], outputs, 2}, values);
 }
 
-TEST(Fourier, APowerOfTwoAMixedLengthAndAPrimeAreRightBothWays) {
-  for (const int64_t length : {128, 330, 101}) {
+TEST(Fourier, AShortLengthAPowerOfTwoAMixedOneAndAPrimeAreRightBothWays) {
+  for (const int64_t length : {10, 128, 330, 101}) {
     BuiltModel model(
         fmt::format(R"((float[3, {0}, 1] x, float[2, {0}, 2] z) => (float[3, N, 2] half, float[2, {0}, 2] all,
-                                     float[3, {0}, 1] back) <int64 length = {{{0}}}> {{
+                                     float[3, {0}, 1] back, float[2, {0}, 2] whole) <int64 length = {{{0}}}> {{
       half = DFT<onesided = 1>(x)
       all = DFT(z)
+      whole = DFT<inverse = 1>(all)
       back = DFT<onesided = 1, inverse = 1>(half, length) }})",
                     length));
     const TensorData x = random_floats({3, length, 1}, 1), z = random_floats({2, length, 2}, 2);
@@ -36,6 +37,7 @@ TEST(Fourier, APowerOfTwoAMixedLengthAndAPrimeAreRightBothWays) {
     EXPECT_EQ(mismatch(y[0], defined_transform(x, length / 2 + 1)), "") << length;
     EXPECT_EQ(mismatch(y[1], defined_transform(z, length)), "") << length;
     EXPECT_EQ(mismatch(y[2], x), "") << length;
+    EXPECT_EQ(mismatch(y[3], z), "") << length;
   }
 }
 

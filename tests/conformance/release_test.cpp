@@ -35,7 +35,7 @@ TEST_F(ReleaseCases, AsManyAreAcceptedAsTheManualSaysAndTheRestAreUnsupported) {
     }
   }
   EXPECT_EQ(folders_.size(), 2199U);
-  EXPECT_EQ(accepted, 2071);
+  EXPECT_EQ(accepted, 2073);
 }
 
 TEST_P(ReleaseCases, NoneIsWrong) {
@@ -62,7 +62,10 @@ TEST_P(ReleaseCases, NoneIsWrong) {
   const auto outputs = batch.split(run_compiled(batch.program(), batch.inputs(), &bad_index));
   EXPECT_EQ(bad_index, "");
   for (size_t i = 0; i < accepted.size(); ++i) {
-    EXPECT_EQ(element_mismatch(outputs[i], accepted[i].expected()), "") << accepted[i].name();
+    // These store a float32 transform's rounding noise where the exact value is 0.
+    const auto compare =
+        accepted[i].name().find("dft_inverse") != std::string::npos ? model_mismatch : element_mismatch;
+    EXPECT_EQ(compare(outputs[i], accepted[i].expected()), "") << accepted[i].name();
   }
 }
 
