@@ -215,12 +215,8 @@ std::vector<ModelPtr> admitted(const Arguments& arguments, const OpenOptions& op
   return models;
 }
 
-}  // namespace
-
-std::vector<ModelPtr> open_all(const Arguments& arguments) {
-  OpenOptions options = options_of(arguments);
-  const auto names = [&] { return input_names(*opened(arguments, {arguments.models.front()}, options).front()); };
-  options.bindings.values = tensors_of(arguments.inputs, "--input", names);
+// With the inputs' values as samples, so that the tasks serve other values too.
+std::vector<ModelPtr> observed(const Arguments& arguments, OpenOptions options) {
   options.bindings.values_are_samples = true;
   std::vector<ModelPtr> models = carrying_inputs(admitted(arguments, options), options.bindings.values);
   for (ModelPtr& model : models) {
@@ -228,6 +224,27 @@ std::vector<ModelPtr> open_all(const Arguments& arguments) {
     model = observed_on(Session(arguments.settings), model, options.bindings.values);
   }
   return models;
+}
+
+}  // namespace
+
+std::vector<ModelPtr> open_all(const Arguments& arguments) {
+  OpenOptions options = options_of(arguments);
+  const auto names = [&] { return input_names(*opened(arguments, {arguments.models.front()}, options).front()); };
+  options.bindings.values = tensors_of(arguments.inputs, "--input", names);
+  try {
+    return observed(arguments, options);
+  } catch (const UserError& error) {
+    // Fixing the inputs that decide shapes, as `run` does, needs no bounds.
+    const auto is_plain = [](const ModelPtr& model) { return model->is_complete() && !model->program.control; };
+    if (options.bindings.values.empty() || !arguments.bounds.empty() ||
+        !std::ranges::all_of(opened(arguments, arguments.models, options), is_plain)) {
+      throw;
+    }
+    const std::vector<ModelPtr> models = carrying_inputs(admitted(arguments, options), options.bindings.values);
+    print_notice(arguments, fmt::format("The inputs that decide shapes are fixed. As data: {}", error.what()));
+    return models;
+  }
 }
 
 ModelPtr open_as_it_is(const Arguments& arguments) {

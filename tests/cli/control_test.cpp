@@ -32,6 +32,18 @@ class Control : public Shell {
   }
 };
 
+TEST_F(Control, AShapeThatNoDefaultBoundHoldsIsFixedForTuning) {
+  write_file(path("sums.onnx"), text_model(R"((float[1] x, int64[1] n) => (float[N] y) {
+    wide = Expand(x, n)
+    y = Softmax(wide) })"));
+  save("many.npy", {1}, 5000);
+  const Outcome outcome = run("tilesmith tasks sums.onnx --input n=many.npy");
+  EXPECT_EQ(outcome.status, 0);
+  EXPECT_THAT(outcome.out, HasSubstr("softmax 5000"));
+  EXPECT_THAT(outcome.err, AllOf(HasSubstr("are fixed"), HasSubstr("--bound")));
+  EXPECT_EQ(run("tilesmith tasks sums.onnx --input n=many.npy --bound 100").status, 1);
+}
+
 TEST_F(Control, AnExportReportsShapesAndBoundsAndRestartsItsRandomValues) {
   save("three.npy", {1}, 3);
   EXPECT_THAT(output("tilesmith export noise.onnx --bound 10 --input n=three.npy --name net -o net"),
