@@ -1,6 +1,7 @@
 // The text is read with a marker for each extent, and the numbers that follow from a marker are then recognised.
 #include "compiler/varying_dags.h"
 
+#include <algorithm>
 #include <map>
 
 #include "compiler/harness.h"
