@@ -1,4 +1,6 @@
 // Formulas of sizes that vary, and the kernels and packings that follow from them.
+#include <nlohmann/json.hpp>
+#include <numeric>
 #include <random>
 
 #include "compiler/harness.h"
