@@ -42,6 +42,7 @@ struct Arguments {
   Words stop_at;
   bool no_fuse = false;
   DType precision = DType::Float32;
+  std::optional<int64_t> weight_budget;
   bool partial = false;
 
   Words inputs;

@@ -148,6 +148,7 @@ OpenOptions options_of(const Arguments& arguments) {
   rank_sizes_by_position(arguments, options.bindings);
   options.fuse = !arguments.no_fuse;
   options.precision = arguments.precision;
+  options.weight_budget = arguments.weight_budget;
   options.bindings.constants = constants_of(arguments, options);
   return options;
 }

@@ -21,7 +21,6 @@ bool is_steady(const ir::Address& address, int lanes, int counter) {
 
 std::vector<SteadyRow> steady_rows(const ir::Phase& phase, const ir::For& loop) {
   std::vector<SteadyRow> rows;
-  if (phase.sizes.empty()) return rows;
   for (const ir::Statement& statement : loop.body) {
     if (std::holds_alternative<ir::For>(statement.content)) return {};
     const auto* read = std::get_if<ir::Read>(&statement.content);

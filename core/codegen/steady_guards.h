@@ -1,7 +1,7 @@
 // Guards that keep their outcome throughout an innermost loop, as a window's do while its channels are summed.
 //
-// Where sizes vary, much of a small image runs in the versions of a tile that test guards. So such reads choose their
-// memory once, before the loop: their own, or as long a row of their fill.
+// Much of a small image runs in the versions of a tile that test guards. So such reads choose their memory
+// once, before the loop: their own, or as long a row of their fill.
 #pragma once
 
 #include <vector>

@@ -91,6 +91,8 @@ struct Stage {
 struct Dag {
   std::vector<Tensor> tensors;
   std::vector<Stage> stages;
+  // Its part of its model's budget: the bytes that the rules' algorithms may add to its constants. No key includes it.
+  std::optional<double> spare_bytes = {};
 
   TensorId add_tensor(Tensor tensor);
   const Tensor& tensor(TensorId id) const { return tensors.at(id.index()); }

@@ -166,8 +166,12 @@ void apply_real_op(Op op, const Scalar* a, const Scalar* b, const Scalar* c, std
   };
   if (op == Op::MulAdd) {
     each([&](T x, T y, size_t i) { return std::fma(x, y, value_of<T>(c[i])); });
-  } else if (op == Op::Mul) {  // the commonest, spared the dispatch on each element
+  } else if (op == Op::Mul) {  // these are the commonest, and are spared the dispatch on each element
     each([](T x, T y, size_t) { return x * y; });
+  } else if (op == Op::Add) {
+    each([](T x, T y, size_t) { return x + y; });
+  } else if (op == Op::Sub) {
+    each([](T x, T y, size_t) { return x - y; });
   } else {
     each([&](T x, T y, size_t) { return real_op(op, x, y); });
   }
@@ -232,6 +236,13 @@ void apply_op(Op op, DType operand_type, DType result_type, std::span<const Scal
   };
   if (op == Op::Cast) {
     each([&](size_t i) { return convert(operand_type, result_type, a[i]); });
+  } else if (op == Op::BitCast && operand_type == DType::Float32 && result_type == DType::Int32) {
+    // These three find the scale of each weight, and so are spared the dispatch too.
+    each([&](size_t i) { return scalar_of(std::bit_cast<int32_t>(a[i].real)); });
+  } else if (op == Op::And && operand_type == DType::Int32) {
+    each([&](size_t i) { return scalar_of(a[i].integer & b[i].integer); });
+  } else if (op == Op::Max && operand_type == DType::Int32) {
+    each([&](size_t i) { return scalar_of(std::max(a[i].integer, b[i].integer)); });
   } else if (op == Op::BitCast) {
     each([&](size_t i) { return same_bits(operand_type, result_type, a[i]); });
   } else if (op == Op::Quantize) {

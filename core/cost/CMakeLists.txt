@@ -1,4 +1,4 @@
-tilesmith_library(cost USES schedule target PRIVATE ${CMAKE_DL_LIBS})
+tilesmith_library(cost USES loops schedule target PRIVATE ${CMAKE_DL_LIBS})
 
 # xgboost.h says why it is loaded and not linked. libxgboost.so is a link, in the package for developers, to its soname.
 set(xgboost ${XGBOOST_LIBRARY})

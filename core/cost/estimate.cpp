@@ -5,8 +5,10 @@
 #include <utility>
 
 #include "compute/narrow_product.h"
+#include "compute/paired_product.h"
 #include "compute/product.h"
 #include "cost/machine_model.h"
+#include "loops/transposes.h"
 #include "schedule/invariants.h"
 #include "schedule/widening_pack.h"
 
@@ -172,6 +174,7 @@ class StageAnalysis {
       cost_.flops += points_;
     }
     if (dot_ != nullptr) body_instructions_ = MachineModel::instructions(*dot_);
+    if (paired_) body_instructions_ = machine_.paired_instructions();
     cost_.flops *= density_;
     body_instructions_ *= density_;
     if (dot_ == nullptr) share_widenings();
@@ -203,6 +206,16 @@ class StageAnalysis {
     return !factors_.empty() && std::ranges::count(factors_, operand.access) == 0;
   }
 
+  bool is_transposed(const Operand& operand) const {
+    const int64_t step = operand.offset.coefficient(vector_axis_);
+    const auto fills_block = [&](const Affine::Term& term) {
+      return term.coefficient == 1 && tile_[term.variable] >= static_cast<double>(transposed_count(step));
+    };
+    return operand.access->is_affine() && operand.access->guards.empty() &&
+           may_transpose(state_.dag.tensor(operand.access->tensor).dtype, static_cast<int64_t>(lanes_), step) &&
+           std::ranges::any_of(operand.offset.terms(), fills_block);
+  }
+
   void count_instructions() {
     double body_loads = 0;
     double end_accesses = 0;  // when a block ends
@@ -213,17 +226,22 @@ class StageAnalysis {
       for (int axis = 0; axis < std::ssize(tile_); ++axis) distinct *= operand.moves_with(axis) ? tile_[axis] : 1;
       const bool gathers = vector_axis_ >= 0 && operand.moves_with(vector_axis_) && !operand.packed &&
                            operand.offset.coefficient(vector_axis_) != 1;
-      const double count = distinct * (gathers ? machine_.gather_loads_per_lane * lanes_ : 1);
+      const bool in_blocks = gathers && is_transposed(operand);
+      const double count =
+          distinct *
+          (gathers ? machine_.gather_loads_per_lane * lanes_ * (in_blocks ? machine_.transposed_share : 1) : 1);
       const double times = passes_ / (operand.in_epilogue ? cost_.block_trips : 1);
       (operand.in_epilogue ? end_accesses : body_loads) += count;
       (operand.is_store ? cost_.stores : cost_.loads) += count * times;
-      if (gathers) cost_.gathers += count * times;
+      if (gathers && !in_blocks) cost_.gathers += count * times;
       if (!operand.access->guards.empty() && !operand.packed) cost_.guarded_loads += count * times;
       if (operand.in_epilogue || is_parameter(operand)) continue;
       held += distinct / cost_.reduction_unroll;
       streamed = std::max(streamed, distinct / cost_.reduction_unroll);
     }
     cost_.registers = stage_.reducer ? accumulators() + std::max(0.0, held - streamed) + 1 : 1;
+    // Two of one operand wait for each of its places, and two of the other are added to them.
+    if (paired_) cost_.registers = accumulators() + 2 * std::min(cost_.rows, std::max(1.0, cost_.vectors)) + 4;
     if (dot_ != nullptr) cost_.registers += dot_->instructions - 1;
     const double spills = std::max(0.0, cost_.registers - machine_.vector_registers) * cost_.reduction_unroll;
     const double arithmetic = body_instructions_ * tile_steps();
@@ -309,6 +327,12 @@ class StageAnalysis {
     if (loop.kind == LoopKind::Parallel) cost_.shared_bytes = shared;
   }
 
+  std::vector<int64_t> whole_axes() const {
+    std::vector<int64_t> extents;
+    for (const Axis& axis : stage_.axes) extents.push_back(axis.extent);
+    return extents;
+  }
+
   void count_copies() {
     for (const step::Pack& pack : nest_.packs) {
       const auto operand = std::ranges::find_if(operands_, [&](auto& o) { return o.access->tensor == pack.tensor; });
@@ -319,7 +343,8 @@ class StageAnalysis {
         bytes = sizeof(float);
         for (const Loop& loop : packed_loops(state_, pack)) bytes *= static_cast<double>(loop.count);
       }
-      cost_.packed_bytes += cost_.invocations * trips(nest_, first) * bytes;
+      cost_.packed_bytes +=
+          pack.shared ? footprint(*operand, whole_axes()) : cost_.invocations * trips(nest_, first) * bytes;
     }
     for (const step::Prefetch& prefetch : nest_.prefetches) {
       cost_.prefetches += cost_.invocations * trips(nest_, nest_.position(prefetch.loop).value_or(0) + 1);
@@ -345,6 +370,7 @@ class StageAnalysis {
   const Nest& nest_;
   const MachineModel& machine_;
   const DotProduct* dot_ = nullptr;  // what the Dot loop becomes
+  const bool paired_ = match_paired_product(stage_).has_value();
   StageCost cost_;
 
   std::vector<Operand> operands_;

@@ -22,6 +22,7 @@ MachineModel::MachineModel(const Target& target)
       l1_bytes(static_cast<double>(target.l1_bytes)),
       l2_bytes(static_cast<double>(target.l2_bytes)),
       l3_bytes(static_cast<double>(target.l3_bytes)),
+      has_spare_adders(target.cpu.starts_with("znver") && target.cpu >= "znver3"),
       early_load_registers(target.isa == Isa::Neon ? kNeonEarlyLoads : 0),
       l3_bytes_per_cycle(target.l3_bytes_per_cycle()) {}
 

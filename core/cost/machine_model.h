@@ -33,6 +33,7 @@ struct MachineModel {
   // The core.
   double cycles_per_ms = 3.2e6;       // assumed
   double arithmetic_ports = 2;        // instructions a cycle; assumed
+  bool has_spare_adders;              // as many again, which only add; target: AMD's cores from Zen 3
   double load_ports = 2;              // loads a cycle; assumed
   double store_cycles = 1;            // assumed
   double broadcasts_per_cycle = 1.4;  // loads of one element into every lane; fitted
@@ -53,6 +54,7 @@ struct MachineModel {
   double call_cycles = 50;               // of a kernel; assumed
   double gather_loads_per_lane = 2;      // where a vector's lanes lie apart; assumed
   double scatter_cycles_per_lane = 3;    // likewise for a store; fitted
+  double transposed_share = 0.15;        // of either, for each of several vectors that move as one block; fitted
   double lane_sum_cycles = 5;            // to combine the lanes of a vector; fitted
   double loaded_index_instructions = 8;  // to clamp an index and load through it; assumed
   double widening_instructions = 0.5;    // of a vector of bytes, on ports that only in part multiply; assumed
@@ -77,6 +79,15 @@ struct MachineModel {
   double weight_transform_cycles = 3;      // for each vector of integer weights that a run makes, and reads back
   double transform_cycles_per_window = 2;  // for each vector that is transformed
   double transform_move_cycles = 2;        // to load and store that vector
+  double large_transform_factor = 1.7;     // times the first of those, with over six points
+  double strided_transform_factor = 0.6;   // and with a stride, whose matrices are mostly zeros
+
+  // Products with fewer multiplications. All are fitted.
+  double paired_share = 0.75;         // of a plain product's time, with spare adders
+  double paired_input_cycles = 6;     // to scale a vector of the input, and add up its pairs
+  double paired_result_cycles = 2;    // to correct a vector of the result
+  double strassen_vector_cycles = 4;  // to combine a vector of the input or of the result with its likes
+  double across_groups_share = 0.75;  // of the time, that is left for the sums beside the copy and the stores
 
   // Transfers, in bytes a cycle.
   double l2_bytes_per_cycle = 32;     // assumed
@@ -117,6 +128,8 @@ struct MachineModel {
   static double instructions(Op op);
   // Of a dot product. An addition that it needs runs mostly on ports that do not multiply.
   static double instructions(const DotProduct& dot);
+  // Of the three terms of a paired product: two multiply-adds, and two additions unless those run beside them.
+  double paired_instructions() const { return has_spare_adders ? 2 : 4; }
   // Of an operation on `used` lanes. It is less for a function that is called once for each lane.
   double instructions(Op op, double used) const;
 

@@ -6,6 +6,7 @@
 
 #include "inspect/rearrangement.h"
 #include "inspect/schedule_choices.h"
+#include "schedule/algorithms.h"
 #include "schedule/operand_rewrites.h"
 #include "schedule/winograd.h"
 #include "search/dag_rules.h"
@@ -20,17 +21,19 @@ constexpr int64_t kMostPartsPerThread = 64;
 constexpr int64_t kShortestSplit = 256;  // terms: a shorter reduction is not offered parts
 
 // The order in which the rules take them. A Copy step inlines a stage that a rewrite of operands has added.
-enum class Phase { Inline, Winograd, Operands, Copy, Parts };
+enum class Phase { Inline, Algorithm, Pairs, Operands, Copy, Parts };
 
-struct Algorithm {
+struct DagSteps {
   Dag dag;
   Target target;
   Steps steps;  // those that change the DAG
 
   bool is_added(StageId id) const { return id.index() >= dag.stages.size(); }
   Phase phase_of(const Step& step) const {
-    if (std::holds_alternative<step::Rewrite>(step))
-      return uses_winograd({&step, 1}) ? Phase::Winograd : Phase::Operands;
+    if (const auto* rewrite = std::get_if<step::Rewrite>(&step)) {
+      if (operand_rewrite_named(rewrite->algorithm)) return Phase::Operands;
+      return *rewrite == algorithm_step(rewrite->stage, Algorithm::Pairs) ? Phase::Pairs : Phase::Algorithm;
+    }
     if (std::holds_alternative<step::Inline>(step)) return is_added(stage_of(step)) ? Phase::Copy : Phase::Inline;
     return Phase::Parts;
   }
@@ -66,9 +69,9 @@ class AlgorithmChoices {
  public:
   AlgorithmChoices(const Dag& dag, const Target& target, const Steps& steps)
       : whole_(std::make_shared<const Steps>(steps)) {
-    Algorithm algorithm{dag, target, steps};
+    DagSteps algorithm{dag, target, steps};
     std::erase_if(algorithm.steps, [](const Step& step) { return !changes_dag(step); });
-    algorithm_ = std::make_shared<const Algorithm>(std::move(algorithm));
+    algorithm_ = std::make_shared<const DagSteps>(std::move(algorithm));
   }
 
   std::vector<EditableChoice> run(bool winograd) && {
@@ -80,9 +83,16 @@ class AlgorithmChoices {
             const bool is_settled = old && std::ranges::count(merged.steps(), *old) > 0;
             return is_settled ? Alternatives() : inlinings(state, id);
           });
-    offer(Phase::Winograd, "algorithm of", "Winograd's larger tiles take fewer products, and lose more digits.",
+    offer(Phase::Algorithm, "algorithm of",
+          "Winograd's and Strassen's take fewer products, and lose digits: the more, the larger the tile.",
           [&](const State& state, StageId id, const Maybe& old) {
-            return winograd || old ? winograd_tiles(state, id) : Alternatives();
+            return algorithm_->is_added(id) ? Alternatives() : algorithms(state, id, winograd || old);
+          });
+    offer(Phase::Pairs, "terms of", "In pairs, additions take the place of a third of the multiplications.",
+          [&](const State& state, StageId id, const Maybe& old) {
+            const step::Rewrite pairs = algorithm_step(id, Algorithm::Pairs);
+            if (!old && !(winograd && accepts(state, pairs))) return Alternatives();
+            return Alternatives{{"one by one", std::nullopt}, {"in pairs", pairs}};
           });
     offer(Phase::Operands, "operands of", "A copy of the activations in the form that a dot instruction takes.",
           [](const State& state, StageId id, const Maybe&) { return operand_forms(state, id); });
@@ -112,19 +122,20 @@ class AlgorithmChoices {
     return all;
   }
 
-  static Alternatives winograd_tiles(const State& state, StageId id) {
-    const std::vector<WinogradTile> tiles{{{2}},    {{3}},    {{4}},    {{5}},       {{2, 2}},    {{2, 4}},
-                                          {{3, 3}}, {{4, 4}}, {{5, 5}}, {{2, 2, 2}}, {{2, 4, 4}}, {{4, 4, 4}}};
-    const std::vector<Window> windows = winograd_windows(state, id);
-    const auto suits = [&](int64_t size, const Window& window) {
-      return size + state.stage(id).axes[window.tap].extent - 1 <= kMostWinogradPoints;
-    };
+  static Alternatives algorithms(const State& state, StageId id, bool winograd) {
+    const std::vector<WinogradTile> tiles{{{2}},    {{3}},       {{4}},       {{5}},      {{6}},
+                                          {{2, 2}}, {{2, 4}},    {{3, 3}},    {{4, 4}},   {{5, 5}},
+                                          {{6, 6}}, {{2, 2, 2}}, {{2, 4, 4}}, {{4, 4, 4}}};
     Alternatives all{{"direct", std::nullopt}};
+    const auto add = [&](const step::Rewrite& rewrite) {
+      const Step step = rewrite;
+      if (winograd || !uses_winograd({&step, 1})) all.emplace_back(rewrite.algorithm, step);
+    };
     for (const WinogradTile& tile : tiles) {
-      const std::vector<int64_t>& sizes = tile.outputs;
-      if (sizes.size() > windows.size() || !std::equal(sizes.rbegin(), sizes.rend(), windows.rbegin(), suits)) continue;
-      const step::Rewrite rewrite = winograd_step(id, tile);
-      all.emplace_back(rewrite.algorithm, rewrite);
+      if (const Result<step::Rewrite> rewrite = fitting_winograd_step(state, id, tile)) add(*rewrite);
+    }
+    for (const Algorithm named : {Algorithm::Strassen, Algorithm::AcrossGroups, Algorithm::NormaliseLast}) {
+      if (accepts(state, algorithm_step(id, named))) add(algorithm_step(id, named));
     }
     return all;
   }
@@ -179,7 +190,7 @@ class AlgorithmChoices {
   }
 
   std::shared_ptr<const Steps> whole_;
-  std::shared_ptr<const Algorithm> algorithm_;
+  std::shared_ptr<const DagSteps> algorithm_;
   std::vector<EditableChoice> choices_;
 };
 

@@ -50,6 +50,9 @@ std::string words_for(const DecisionKey& key, const State& state) {
     case DecisionKind::PrefetchResults: return "prefetch";
     case DecisionKind::Padding: return "padding of its rows";
     case DecisionKind::Widen: return "widening of its weights";
+    case DecisionKind::AcrossGroups: return "lanes across its groups";
+    case DecisionKind::Strassen: return "Strassen";
+    case DecisionKind::Pairs: return "terms in pairs";
     case DecisionKind::Labelled: break;
   }
   const std::string name = to_text(key);

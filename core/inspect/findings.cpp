@@ -74,7 +74,7 @@ class Edits {
 };
 
 std::optional<Finding> winograd(const Analysis& own, const Setting& setting, Edits& edits) {
-  const auto has_windows = [&](StageId id) { return !winograd_windows(own.state, id).empty(); };
+  const auto has_windows = [&](StageId id) { return !all_windows(own.state, id).empty(); };
   if (!setting.examined.winograd || uses_winograd(own.steps) || std::ranges::none_of(own.state.order, has_windows)) {
     return std::nullopt;
   }

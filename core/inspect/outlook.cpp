@@ -9,6 +9,7 @@
 #include "measure/measurer.h"
 #include "runner/statistics.h"
 #include "search/space.h"
+#include "tune/budget.h"
 #include "tune/selection.h"
 
 namespace tilesmith {
@@ -75,7 +76,7 @@ void set_recent_gain(Outlook& outlook, const std::vector<TaskProgress>& tasks, c
 std::optional<double> time_room(std::span<const Program> programs, const TuneProgress& progress, const Store& store,
                                 Measurer& measurer, const std::stop_token& stop) {
   if (stop.stop_requested()) return std::nullopt;
-  const double seconds = std::clamp(0.03 * progress.seconds, 0.2, 2.0);
+  const double seconds = verdict_seconds(progress.seconds);
   double covered_ms = 0;
   double room_ms = 0;
   try {

@@ -83,6 +83,7 @@ void add_loops(const StageFacts& stage) {
   for (const step::Pack& pack : nest.packs) {
     stage.add("packs " + stage.tensor(pack.tensor), pack.loop ? "in " + loop_name(state, stage.id, *pack.loop)
                                                     : state.is_constant(pack.tensor) ? "ahead of time"
+                                                    : pack.shared                    ? "once for all regions"
                                                                                      : "once");
   }
   for (const step::Prefetch& prefetch : nest.prefetches) {

@@ -198,6 +198,8 @@ class StageChoices {
     if (!old && !accepts(step::Pack{id_, tensor})) return;
     Alternatives places{{"no", std::nullopt},
                         {state_.is_constant(tensor) ? "ahead of time" : "once", step::Pack{id_, tensor}}};
+    if (state_.nest(id_).attachment && state_.dag.tensor(tensor).role == Role::Input)
+      places.emplace_back("once for all regions", step::Pack{.stage = id_, .tensor = tensor, .shared = true});
     for (const LoopRef loop : holding_loops(state_, id_))
       places.emplace_back(at_text(loop), step::Pack{id_, tensor, loop});
     add({"pack " + name_of(tensor), "Copies what the stage reads of it into the order in which it reads it"},

@@ -26,6 +26,7 @@
 #include <utility>
 #include <vector>
 
+#include "compute/paired_product.h"
 #include "loops/loop_regions.h"
 #include "loops/register_block.h"
 #include "loops/softmax_peak.h"
@@ -122,7 +123,8 @@ class ReductionTile {
   }
 
   void add_terms(const Cursor& at, size_t first) {
-    if (first == loops_.size() || loops_.back().kind != LoopKind::Dot) return add_each_term(at, first);
+    if (const std::optional<PairedProduct> paired = match_paired_product(stage_)) return add_pairs(at, first, *paired);
+    if (first == loops_.size() || loops_.back().kind != LoopKind::Dot) return add_each_term(at, first, stage_.body);
     const NarrowOperands operands = narrow_operands(stage_).value();
     const int axis = loops_.back().ref.axis;
     const Continuation word = [&](const Cursor& placed) { add_word(placed, operands); };
@@ -140,18 +142,30 @@ class ReductionTile {
     const bool is_whole = valid.low <= at.offsets[axis] && at.offsets[axis] + loop.count - 1 <= valid.high;
     const Lanes steps{static_cast<int>(loop.count), axis, loop.counter};
     if (!is_whole || !walk_.point(at).add_dot(sum_at(at).partial, operands, steps)) {
-      add_each_term(at, loops_.size() - 1);
+      add_each_term(at, loops_.size() - 1, stage_.body);
     }
   }
 
-  void add_each_term(const Cursor& at, size_t first) {
+  // All of the tile's pairs come before its third terms, so that the operands of only one wait in registers.
+  void add_pairs(const Cursor& at, size_t first, const PairedProduct& paired) {
+    size_t results = loops_.size();
+    while (results > first && !walk_.is_reduction(loops_[results - 1])) --results;
+    for_each_copy(walk_, at, first, results, [&](const Cursor& step) {
+      for (const Expr& addend : paired.addends) {
+        add_each_term(step, results, addend);
+        builder_.fence();
+      }
+    });
+  }
+
+  void add_each_term(const Cursor& at, size_t first, const Expr& term) {
     const bool may_drop_nan = is_softmax_peak(walk_.context.state.dag, stage_);
     for_each_copy(walk_, at, first, loops_.size(), [&](const Cursor& inner) {
       const Sum& sum = sum_at(inner);
       prefetch_rows(walk_, inner);
       Point point = walk_.point(inner);
       for (size_t i = 0; i < invariants_.size(); ++i) point.assume(invariants_[i], sum.invariants[i]);
-      point.accumulate(sum.partial, reducer_, stage_.body, may_drop_nan);
+      point.accumulate(sum.partial, reducer_, term, may_drop_nan);
     });
   }
 

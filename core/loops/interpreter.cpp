@@ -59,7 +59,8 @@ class Interpreter {
         rows[i] = broadcasts_[i].data();
       }
     }
-    if (phase_.registers[s.result.index()].accumulator && (s.op == Op::Min || s.op == Op::Max)) {
+    const ir::RegisterType& type = phase_.registers[s.result.index()];
+    if (type.accumulator && (s.op == Op::Min || s.op == Op::Max) && is_float(type.dtype)) {
       for (size_t i = 0; i < result.size(); ++i) result[i] = combine(s.op, dtype(s.result), rows[0][i], rows[1][i]);
       return;
     }
@@ -103,6 +104,13 @@ class Interpreter {
     for (const ir::Scaled& part : address.scaled) first += counters_[part.size] * part.index.evaluate(counters_);
     with_element_type(memory.dtype, [&]<typename T>(T) {
       const int64_t elements = std::min<int64_t>(memory.elements, bytes.size() / sizeof(T));
+      const int64_t step = address.lane_step, last = first + (lanes - 1) * step;
+      if (address.guards.empty() && !address.loaded.valid() && std::min(first, last) >= 0 &&
+          std::max(first, last) < elements) {  // as nearly all do that pack weights
+        T* const start = reinterpret_cast<T*>(bytes.data()) + first;
+        for (int64_t lane = 0; lane < lanes; ++lane) touch(lane, start[lane * step]);
+        return;
+      }
       for (int64_t lane = 0; lane < lanes; ++lane) {
         const auto fails = [&](const ir::LaneGuard& guard) { return !holds(guard.guard, lane * guard.lane_step); };
         if (std::ranges::any_of(address.guards, fails)) continue;

@@ -77,6 +77,11 @@ class KernelLowering {
   }
 
   void add_stage(ir::PhaseList& list, StageId id) {
+    for (const StageId inner : state_.order) {
+      for (const step::Pack& pack : state_.nest(inner).packs) {
+        if (pack.shared && state_.root_of(inner) == id) add_pack(list, pack);
+      }
+    }
     for (const step::Pack& pack : state_.nest(id).packs) {
       if (!pack.loop && !storage_.ahead_of_time(pack)) add_pack(list, pack);
     }

@@ -20,6 +20,7 @@
 #include "loops/register_block.h"
 #include "loops/sum_plan.h"
 #include "loops/tile_edges.h"
+#include "loops/transposes.h"
 #include "schedule/widening_pack.h"
 
 namespace tilesmith {
@@ -74,6 +75,46 @@ void place_dot_loop(const State& state, const step::Pack& pack, bool ahead_of_ti
   loops.back().kind = LoopKind::Vector;
 }
 
+// Where a copy's lanes lie apart in the source, it takes a few adjacent elements for each at once: see transposes.h.
+// Returns the position of the first loop that must stay in registers.
+size_t unroll_to_transpose(PhaseContext& context, const Stage& stage, std::vector<Loop>& loops, PackedView& copy) {
+  const Access& source = stage.body.as<Load>()->access;
+  const Affine offset = flat_offset(context.state.dag.tensor(source.tensor), source);
+  if (loops.empty() || loops.back().kind != LoopKind::Vector ||
+      !may_transpose(stage.body.dtype(), loops.back().count, offset.coefficient(loops.back().ref.axis))) {
+    return loops.size();
+  }
+  const auto is_adjacent = [&](const Loop& loop) {
+    return offset.coefficient(loop.ref.axis) == 1 && !stage.axes[loop.ref.axis].varies();
+  };
+  const auto innermost = std::find_if(loops.rbegin(), loops.rend(), is_adjacent);
+  const int axis = innermost != loops.rend() ? innermost->ref.axis : -1;
+  std::vector<Loop> block;
+  for (int64_t wanted = kTransposedBlock, p = std::ssize(loops) - 1; wanted > 1 && p >= 0; --p) {
+    Loop& loop = loops[p];
+    if (loop.ref.axis != axis) continue;
+    Loop inner = loop;
+    inner.kind = LoopKind::Unrolled;
+    if (loop.count <= wanted) {
+      loops.erase(loops.begin() + p);
+    } else if (loop.ref.level == 0 || loop.count % wanted == 0) {
+      inner.count = wanted;
+      inner.counter = static_cast<int>(context.counters.size());
+      context.counters.emplace_back();
+      const int64_t step = copy.offset.coefficient(loop.counter);
+      copy.offset.add(Affine::variable(loop.counter) * (wanted - 1) + Affine::variable(inner.counter), step);
+      loop.count = ceil_div(loop.count, wanted);
+      loop.stride *= wanted;
+    } else {
+      break;
+    }
+    block.insert(block.begin(), inner);
+    wanted = ceil_div(wanted, inner.count);
+  }
+  loops.insert(loops.end() - 1, block.begin(), block.end());
+  return loops.size() - 1 - block.size();
+}
+
 // With no `axes`, the copy has a phase of its own.
 void lower_copy(PhaseContext& context, const step::Pack& pack, const std::optional<std::vector<Affine>>& axes) {
   const PhaseBuilder::Inside inside(context.builder, {.stage = pack.stage, .packed = pack.tensor});
@@ -87,7 +128,8 @@ void lower_copy(PhaseContext& context, const step::Pack& pack, const std::option
 
   Nest nest{.loops = packed_loops(state, pack), .extents = reader.extents, .origins = reader.origins};
   const bool parallel = !axes && (context.storage.ahead_of_time(pack) ||
-                                  std::ranges::count(reader.loops, LoopKind::Parallel, &Loop::kind) > 0);
+                                  state.nest(state.root_of(pack.stage)).loop_of(LoopKind::Parallel) != nullptr);
+  PackedView copy = context.storage.packed(pack);
   place_dot_loop(state, pack, context.storage.ahead_of_time(pack), nest.loops);
   // A widening reads the packs that were made ahead of time, and keeps the tile's unrolling, which folds its shifts.
   auto unrolled = nest.loops.end();
@@ -95,6 +137,9 @@ void lower_copy(PhaseContext& context, const step::Pack& pack, const std::option
     std::ranges::copy_if(reader.packs, std::back_inserter(nest.packs),
                          [&](const step::Pack& one) { return context.storage.ahead_of_time(one); });
     while (unrolled != nest.loops.begin() && unrolled[-1].in_registers()) --unrolled;
+  } else if (!context.storage.ahead_of_time(pack)) {
+    const size_t first = unroll_to_transpose(context, stage, nest.loops, copy);
+    unrolled = nest.loops.begin() + static_cast<ptrdiff_t>(first);
   }
   int64_t items = 1;
   for (Loop& loop : std::ranges::subrange(nest.loops.begin(), unrolled)) {
@@ -102,7 +147,7 @@ void lower_copy(PhaseContext& context, const step::Pack& pack, const std::option
     loop.kind = parallel && items < kPackItems ? LoopKind::Parallel : LoopKind::Serial;
     items *= loop.count;
   }
-  const NestWalk walk(context, pack.stage, std::move(stage), std::move(nest), &context.storage.packed(pack));
+  const NestWalk walk(context, pack.stage, std::move(stage), std::move(nest), &copy);
   lower_nest(walk, axes.value_or(walk.origins));
 }
 
@@ -112,7 +157,7 @@ void lower_stage(PhaseContext& context, StageId stage) {
   const PhaseBuilder::Inside inside(context.builder, {stage});
   const NestWalk walk(context, stage, context.state.stage(stage), context.state.nest(stage));
   for (const step::Pack& pack : walk.nest.packs) {
-    if (!pack.loop && walk.nest.attachment && !context.storage.ahead_of_time(pack))
+    if (!pack.loop && !pack.shared && walk.nest.attachment && !context.storage.ahead_of_time(pack))
       lower_copy(context, pack, walk.origins);
   }
   lower_nest(walk, walk.origins);

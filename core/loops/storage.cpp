@@ -42,7 +42,7 @@ void Storage::end_stage(StageId root) {
     return true;
   });
   for (const auto& [key, copy] : packs_) {
-    if (key.first == root) release(copy.memory);
+    if (state_.root_of(key.first) == root) release(copy.memory);
   }
 }
 
@@ -116,7 +116,7 @@ const PackedView& Storage::packed(const step::Pack& pack) {
   const Nest& nest = state_.nest(pack.stage);
   const bool is_prepared = ahead_of_time(pack);
   std::set<int> outer;
-  for (int axis = 0; is_prepared && axis < std::ssize(nest.origins); ++axis) {
+  for (int axis = 0; (is_prepared || pack.shared) && axis < std::ssize(nest.origins); ++axis) {
     if (!depends_on(packed_load(state_, pack).access, axis)) continue;
     for (const Affine::Term& term : nest.origins[axis].terms()) outer.insert(term.variable);
   }
@@ -134,8 +134,9 @@ const PackedView& Storage::packed(const step::Pack& pack) {
   const Tensor& tensor = state_.dag.tensor(pack.tensor);
   const std::string name = tensor.name + (widens ? "_widened" : "_packed");
   const DType dtype = widens ? DType::Float32 : tensor.dtype;
-  copy.memory = is_prepared || (!pack.loop && !nest.attachment) ? shared(name, dtype, elements, is_prepared)
-                                                                : local(name, dtype, elements);
+  copy.memory = is_prepared || pack.shared || (!pack.loop && !nest.attachment)
+                    ? shared(name, dtype, elements, is_prepared)
+                    : local(name, dtype, elements);
   return copy;
 }
 

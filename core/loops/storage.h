@@ -21,7 +21,7 @@ struct View {
 struct PackedView {
   ir::Memory memory;
   Affine offset;
-  std::vector<int> outer_counters;  // of loops around an attached stage, which a copy made ahead of time also spans
+  std::vector<int> outer_counters;  // of loops around an attached stage, which a copy made before them also spans
 };
 
 // Serves the run phases in order, and then the prepare phases.

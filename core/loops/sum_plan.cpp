@@ -15,6 +15,7 @@
 #include <utility>
 #include <vector>
 
+#include "compute/paired_product.h"
 #include "compute/product.h"
 
 namespace tilesmith {
@@ -26,6 +27,7 @@ constexpr int64_t kLongestProductRun = 1024;
 constexpr double kMostPlainFolds = 32;
 
 int64_t longest_run(const Stage& stage) {
+  if (const auto paired = match_paired_product(stage)) return kLongestProductRun / std::ssize(paired->addends);
   const std::optional<Product> product = match_product(stage);
   if (!product || product->is_square()) return kLongestRun;
   const std::vector<AxisRole> roles = product->roles(stage);

@@ -141,6 +141,9 @@ Fault apply(State& state, const step::Pack& step) {
     return refuse("{} cannot pack {} ahead of time, as what it reads varies", stage.name,
                   state.dag.tensor(step.tensor).name);
   }
+  if (step.shared && (step.loop || !nest.attachment || state.is_constant(step.tensor))) {
+    return refuse("a shared pack has no loop, and is of a tensor that is not constant, in a stage that has regions");
+  }
   const bool widens = widened_by(state, step) && widening_pack(state, step.stage) == nullptr;
   if (!widens && std::ranges::count(nest.packs, step.tensor, &step::Pack::tensor) > 0) {
     return refuse("{} already packs {}", stage.name, state.dag.tensor(step.tensor).name);

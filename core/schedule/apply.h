@@ -18,6 +18,11 @@ Fault require_loop(const State& state, StageId stage, LoopRef loop);
 // For a rewrite, during which the numbers are the bounds.
 TensorId add_temporary(State& state, std::string name, DType dtype, const Dims& shape, const Dims& strides);
 
+constexpr int64_t kLineBytes = 64;
+
+// Room for so many elements, in an odd number of cache lines. Places that far apart fall in different cache sets.
+Size staggered(const Size& elements, DType dtype);
+
 // The epilogue, which may be empty, with `total` in the place of the reduction's result.
 Expr with_total(const Expr& epilogue, const Expr& total);
 

@@ -156,6 +156,11 @@ TensorId add_temporary(State& state, std::string name, DType dtype, const Dims& 
   return state.dag.add_tensor(std::move(tensor));
 }
 
+Size staggered(const Size& elements, DType dtype) {
+  const int64_t line = kLineBytes / byte_size(dtype);
+  return (floor_div(ceil_div(elements, line), 2) * 2 + 1) * line;
+}
+
 Fault apply(State& state, const step::Inline& step) {
   if (state.stage(step.stage).reducer) return refuse("{} is a reduction", state.stage(step.stage).name);
   return step.into ? inline_into_writers(state, step.stage, *step.into) : inline_into_readers(state, step.stage);

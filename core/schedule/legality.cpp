@@ -111,6 +111,7 @@ class NestChecker {
     if (Fault fault = step.loop ? holds_work(*step.loop, what) : std::nullopt) return fault;
     for (const StageId writer : state_.writers(step.tensor)) {
       const std::optional<Attachment>& attachment = state_.nest(writer).attachment;
+      if (attachment && step.shared) return refuse("{} is shared, and each region computes its own", what);
       if (attachment && attachment->consumer == id_ &&
           (!step.loop || nest_.position(*step.loop) < nest_.position(attachment->loop))) {
         return refuse("{} is outside the loop that computes it", what);

@@ -61,9 +61,10 @@ Fault require_target(const State& state, const step::Prefetch& step) {
   const Stage& stage = state.stage(step.stage);
   const std::vector<step::Pack>& packs = state.nest(step.stage).packs;
   const auto is_target = [&](const Access* access) { return access->tensor == step.tensor && access->is_affine(); };
+  const auto is_whole = [&](const step::Pack& pack) { return pack.tensor == step.tensor && !pack.loop; };
   switch (step.kind) {
     case PrefetchKind::Packed:
-      if (std::ranges::count(packs, step::Pack{step.stage, step.tensor}) > 0) return std::nullopt;
+      if (std::ranges::any_of(packs, is_whole)) return std::nullopt;
       return refuse("{} can prefetch only a tensor that it packs whole", stage.name);
     case PrefetchKind::Rows:
       if (std::ranges::count(packs, step.tensor, &step::Pack::tensor) > 0) return std::nullopt;

@@ -8,8 +8,6 @@
 namespace tilesmith {
 namespace {
 
-constexpr int64_t kLine = 64;
-
 // origin to origin + size - 1, where the origin is in the counters of the loops around the attachment.
 struct Range {
   Affine origin;
@@ -184,9 +182,9 @@ Strides region_strides(const Tensor& tensor, const Shape& shape, const RowPaddin
   int64_t stride = 1;
   for (auto d = order.rbegin(); d != order.rend(); ++d) {
     if (shape[*d] > 1) {
-      if (padding.align && stride * element > kLine) stride = round_up(stride, kLine / element);
+      if (padding.align && stride * element > kLineBytes) stride = round_up(stride, kLineBytes / element);
       const bool staggered = padding.stagger_from > 0 && stride * element >= padding.stagger_from;
-      if (staggered && stride * element % (4 * kLine) == 0) stride += kLine / element;
+      if (staggered && stride * element % (4 * kLineBytes) == 0) stride += kLineBytes / element;
     }
     strides[*d] = stride;
     stride *= shape[*d];

@@ -127,6 +127,7 @@ struct Pack {
   StageId stage;
   TensorId tensor;
   std::optional<LoopRef> loop;
+  bool shared = false;  // in a stage that another's loop computes: once for all its regions, before any of them
   bool operator==(const Pack&) const = default;
 };
 

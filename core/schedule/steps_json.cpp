@@ -51,6 +51,7 @@ json step_json(const Step& any) {
       [](const step::Pack& s) {
         json pack{{"step", "pack"}, {"tensor", s.tensor.value}};
         if (s.loop) pack["loop"] = loop_json(*s.loop);
+        if (s.shared) pack["shared"] = true;
         return pack;
       },
       [](const step::Prefetch& s) { return prefetch_json(s); });
@@ -121,7 +122,8 @@ Step read_step(const json& fields) {
   if (name == "mark") return step::Mark{stage, loop(), read_kind(fields.at("kind").get<std::string>())};
   if (name == "compute_at") return step::ComputeAt{stage, StageId(field("consumer")), loop(), read_padding(fields)};
   if (name == "pack") {
-    return step::Pack{stage, TensorId(field("tensor")), fields.contains("loop") ? std::optional(loop()) : std::nullopt};
+    return step::Pack{stage, TensorId(field("tensor")), fields.contains("loop") ? std::optional(loop()) : std::nullopt,
+                      fields.value("shared", false)};
   }
   if (name == "prefetch") {
     const PrefetchKind kind = read_prefetch_kind(fields);

@@ -46,7 +46,10 @@ std::string step_text(const State& state, const Step& any) {
                            loop_name(state, s.consumer, s.loop), padding_words(s.padding));
       },
       [&](const step::Pack& s) {
-        return fmt::format("pack {} {}{}", stage, tensor(s.tensor), s.loop ? " at " + loop(*s.loop) : "");
+        return fmt::format("pack {} {}{}", stage, tensor(s.tensor),
+                           s.loop     ? " at " + loop(*s.loop)
+                           : s.shared ? " shared"
+                                      : "");
       },
       [&](const step::Prefetch& s) {
         const std::string kind = s.kind == PrefetchKind::Packed ? "" : fmt::format(" {}", to_string(s.kind));
@@ -79,6 +82,7 @@ class NestPrinter {
       line(depth, fmt::format("pack {} as [{}]{}", state_.dag.tensor(pack.tensor).name, fmt::join(layout, ", "),
                               !loop && state_.is_constant(pack.tensor) ? "  # ahead of time"
                               : widened_by(state_, pack)               ? "  # widened"
+                              : pack.shared                            ? "  # once, for all regions"
                                                                        : ""));
       lines_.back().packed = pack.tensor;
     }

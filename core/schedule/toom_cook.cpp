@@ -8,7 +8,7 @@
 namespace tilesmith {
 namespace {
 
-constexpr std::array<double, 5> kPoints = {0, 1, -1, 2, -2};  // and infinity
+constexpr std::array<double, 7> kPoints = {0, 1, -1, 2, -2, 0.5, -0.5};  // and infinity
 
 // The matrices with no division, and what each point's products must be divided by.
 Transforms undivided(int64_t outputs, int64_t taps, std::vector<double>& denominators) {
@@ -32,6 +32,13 @@ Transforms undivided(int64_t outputs, int64_t taps, std::vector<double>& denomin
   return made;
 }
 
+// One tap saves nothing, and needs no transform.
+Transforms one_tap(int64_t outputs) {
+  std::vector<double> identity(outputs * outputs);
+  for (int64_t i = 0; i < outputs; ++i) identity[i * outputs + i] = 1;
+  return {identity, std::vector<double>(outputs, 1), identity};
+}
+
 }  // namespace
 
 Transforms toom_cook(int64_t outputs, int64_t taps) {
@@ -39,6 +46,24 @@ Transforms toom_cook(int64_t outputs, int64_t taps) {
   Transforms made = undivided(outputs, taps, denominators);
   for (size_t i = 0; i < made.weights.size(); ++i) made.weights[i] /= denominators[i / taps];
   return made;
+}
+
+Transforms strided_toom_cook(int64_t outputs, int64_t taps, int64_t stride) {
+  const int64_t points = stride * (outputs - 1) + taps;
+  Transforms all{std::vector<double>(points * points), std::vector<double>(points * taps),
+                 std::vector<double>(outputs * points)};
+  for (int64_t step = 0; step < stride; ++step) {
+    const int64_t own_taps = (taps - step + stride - 1) / stride, own_points = outputs + own_taps - 1;
+    const Transforms own = own_taps > 1 ? toom_cook(outputs, own_taps) : one_tap(outputs);
+    const auto spread = [&](int64_t i) { return stride * i + step; };
+    for (int64_t p = 0; p < own_points; ++p) {
+      for (int64_t i = 0; i < own_points; ++i)
+        all.input[spread(p) * points + spread(i)] = own.input[p * own_points + i];
+      for (int64_t i = 0; i < own_taps; ++i) all.weights[spread(p) * taps + spread(i)] = own.weights[p * own_taps + i];
+      for (int64_t i = 0; i < outputs; ++i) all.output[i * points + spread(p)] = own.output[i * own_points + p];
+    }
+  }
+  return all;
 }
 
 Transforms whole_toom_cook(int64_t outputs, int64_t taps) {

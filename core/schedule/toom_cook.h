@@ -16,6 +16,9 @@ struct Transforms {
 // Its fractions are in `weights`, which are transformed ahead of time.
 Transforms toom_cook(int64_t outputs, int64_t taps);
 
+// Each step of the stride has its own values, taps and points. With a stride of 1 it is toom_cook().
+Transforms strided_toom_cook(int64_t outputs, int64_t taps, int64_t stride);
+
 // With whole numbers only. The denominators have moved to `output`, whose sums are the widest.
 Transforms whole_toom_cook(int64_t outputs, int64_t taps);
 

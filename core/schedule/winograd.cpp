@@ -9,17 +9,22 @@
 #include <cmath>
 #include <limits>
 
+#include "compute/narrow_product.h"
 #include "compute/product.h"
+#include "schedule/algorithms.h"
 #include "schedule/apply.h"
-#include "schedule/operand_rewrites.h"
 #include "schedule/toom_cook.h"
+#include "schedule/window_splits.h"
 #include "schedule/winograd_stages.h"
 
 namespace tilesmith {
 namespace {
 
 constexpr std::string_view kPrefix = "winograd_";
+constexpr std::string_view kSplitPrefix = "winograd_split_";
 constexpr size_t kMostWindows = 3;
+constexpr int64_t kMostPoints = 8;         // for one or two windows of floats
+constexpr int64_t kMostStridedPoints = 9;  // which belong to several smaller tiles
 
 // The input, then the weights.
 std::optional<std::array<Expr, 2>> factors(const State& state, const Stage& stage) {
@@ -78,27 +83,67 @@ Fault require_exact(const State& state, const Stage& stage, const std::vector<Wi
   return std::nullopt;
 }
 
-std::string name_of(const WinogradTile& tile) { return fmt::format("{}{}", kPrefix, fmt::join(tile.outputs, "x")); }
+std::string name_of(const WinogradTile& tile, std::string_view prefix = kPrefix) {
+  return fmt::format("{}{}", prefix, fmt::join(tile.outputs, "x"));
+}
+
+// None if the name has another form.
+WinogradTile tile_named(std::string_view name, std::string_view prefix) {
+  WinogradTile tile;
+  for (size_t at = prefix.size(); at < name.size(); at += 2) tile.outputs.push_back(name[at] - '0');
+  return tile.outputs.size() <= kMostWindows && name_of(tile, prefix) == name ? tile : WinogradTile();
+}
+
+Fault require_points(const Stage& stage, const WindowSplit& window, int64_t tile, size_t windows) {
+  const bool may_be_large = windows < kMostWindows && !is_integer(stage.body.dtype());
+  const int64_t most = window.stride > 1 ? kMostStridedPoints : may_be_large ? kMostPoints : kMostWinogradPoints;
+  if (tile >= 2 && window.taps > window.stride && window.points(tile) <= most) return std::nullopt;
+  return refuse("{} has {} taps, which do not suit a tile of {}", stage.name, window.taps, tile);
+}
+
+Fault check_split(const State& state, StageId id, const std::vector<int64_t>& tile) {
+  const Stage& stage = state.stage(id);
+  const std::vector<Window> windows = all_windows(state, id);
+  if (windows.size() < tile.size() || is_integer(stage.body.dtype()) ||
+      factors(state, stage).value()[1].as<Load>()->fill != Scalar{}) {
+    return refuse("{} is not a float32 convolution with constant weights and {} windows", stage.name, tile.size());
+  }
+  for (size_t w = 0; const Window& window : std::span(windows).last(tile.size())) {
+    const WindowSplit split = split_of(window, stage.axes[window.tap].extent);
+    if (Fault fault = require_points(stage, split, tile[w++], tile.size())) return fault;
+  }
+  return std::nullopt;
+}
 
 }  // namespace
 
 step::Rewrite winograd_step(StageId stage, WinogradTile tile) { return {stage, name_of(tile), std::move(tile)}; }
 
+Result<step::Rewrite> fitting_winograd_step(const State& state, StageId stage, WinogradTile tile) {
+  const std::vector<Window> windows = all_windows(state, stage);
+  const auto is_whole = [&](const Window& window) {
+    return split_of(window, state.stage(stage).axes[window.tap].extent).changes_nothing();
+  };
+  const bool splits = windows.size() >= tile.outputs.size() && !is_integer(state.stage(stage).body.dtype()) &&
+                      !std::ranges::all_of(std::span(windows).last(tile.outputs.size()), is_whole);
+  if (Fault fault = (splits ? check_split : check_winograd)(state, stage, tile.outputs)) return *fault;
+  return splits ? step::Rewrite{stage, name_of(tile, kSplitPrefix)} : winograd_step(stage, std::move(tile));
+}
+
 step::Rewrite rewrite_named(StageId stage, std::string name) {
-  WinogradTile tile;
-  for (size_t at = kPrefix.size(); at < name.size(); at += 2) tile.outputs.push_back(name[at] - '0');
-  const bool known = tile.outputs.size() <= kMostWindows && name_of(tile) == name;
-  return {stage, std::move(name), known ? std::move(tile) : WinogradTile()};
+  WinogradTile tile = tile_named(name, kPrefix);
+  return {stage, std::move(name), std::move(tile)};
 }
 
 bool uses_winograd(std::span<const Step> steps) {
   return std::ranges::any_of(steps, [](const Step& step) {
     const auto* rewrite = std::get_if<step::Rewrite>(&step);
-    return rewrite != nullptr && rewrite->algorithm.starts_with(kPrefix);
+    return rewrite != nullptr &&
+           (rewrite->algorithm.starts_with(kPrefix) || *rewrite == algorithm_step(rewrite->stage, Algorithm::Strassen));
   });
 }
 
-std::vector<Window> winograd_windows(const State& state, StageId id) {
+std::vector<Window> all_windows(const State& state, StageId id) {
   const Stage& stage = state.stage(id);
   const auto pair = factors(state, stage);
   if (!pair) return {};
@@ -116,19 +161,27 @@ std::vector<Window> winograd_windows(const State& state, StageId id) {
     });
     if (terms.size() != 2) continue;
     if (stage.axes[terms[0].variable].reduction) std::swap(terms[0], terms[1]);
-    const Window window{terms[0].variable, terms[1].variable, terms[1].coefficient < 0};
-    // Everywhere in the load, a step of the tap must be a step of the position.
+    const int64_t stride = terms[0].coefficient, step = terms[1].coefficient;
+    const Window window{terms[0].variable, terms[1].variable, step < 0, stride, std::abs(step)};
+    const bool is_simple = window.is_dense() || std::min(stride, step) == 1;
+    // Everywhere in the load, the tap and the position must move as they do here.
     const auto together = [&](const Affine& value) {
-      return value.coefficient(window.position) == value.coefficient(window.tap) * (window.reversed ? -1 : 1);
+      return value.coefficient(window.position) * step == value.coefficient(window.tap) * stride;
     };
     const auto uses = [&](const Index& other) { return other.affine.coefficient(window.position) != 0; };
-    if (!stage.axes[window.position].reduction && stage.axes[window.tap].reduction && terms[0].coefficient == 1 &&
+    if (!stage.axes[window.position].reduction && stage.axes[window.tap].reduction && is_simple &&
         std::ranges::count_if(input.access.indices, uses) == 1 &&
         std::ranges::all_of(input.access.indices, together, &Index::affine) &&
         std::ranges::all_of(input.access.guards, together, &Guard::value)) {
       windows.push_back(window);
     }
   }
+  return windows;
+}
+
+std::vector<Window> winograd_windows(const State& state, StageId id) {
+  std::vector<Window> windows = all_windows(state, id);
+  std::erase_if(windows, [](const Window& window) { return !window.is_dense(); });
   return windows;
 }
 
@@ -140,25 +193,28 @@ std::optional<Refusal> check_winograd(const State& state, StageId id, const std:
   }
   windows.erase(windows.begin(), windows.end() - std::ssize(tile));
   for (size_t w = 0; w < tile.size(); ++w) {
-    const int64_t taps = stage.axes[windows[w].tap].extent;
-    if (tile[w] < 2 || tile[w] + taps - 1 > kMostWinogradPoints) {
-      return refuse("{} has {} taps, which do not suit a tile of {}", stage.name, taps, tile[w]);
-    }
+    const WindowSplit whole{.taps = stage.axes[windows[w].tap].extent};
+    if (Fault fault = require_points(stage, whole, tile[w], tile.size())) return fault;
   }
   return is_integer(stage.body.dtype()) ? require_exact(state, stage, windows, tile) : std::nullopt;
 }
 
-Fault apply(State& state, const step::Rewrite& step) {
-  if (const std::optional<OperandRewrite> kind = operand_rewrite_named(step.algorithm)) {
-    return rewrite_operand(state, step.stage, *kind);
-  }
-  const bool named_only = name_of(step.tile) != step.algorithm;
-  const std::vector<int64_t> tile = (named_only ? rewrite_named(step.stage, step.algorithm) : step).tile.outputs;
+Fault apply_winograd(State& state, const step::Rewrite& step) {
+  const bool splits = step.algorithm.starts_with(kSplitPrefix);
+  const bool states_tile = name_of(step.tile) == step.algorithm;
+  const std::vector<int64_t> tile =
+      (states_tile ? step.tile : tile_named(step.algorithm, splits ? kSplitPrefix : kPrefix)).outputs;
   if (tile.empty() || tile.size() > kMostWindows) return refuse("there is no algorithm named {}", step.algorithm);
-  if (Fault fault = check_winograd(state, step.stage, tile)) return fault;
-  std::vector<Window> windows = winograd_windows(state, step.stage);
-  windows.erase(windows.begin(), windows.end() - std::ssize(tile));
-  add_winograd_stages(state, step.stage, factors(state, state.stage(step.stage)).value(), std::move(windows), tile);
+  if (Fault fault = (splits ? check_split : check_winograd)(state, step.stage, tile)) return fault;
+  std::vector<Window> sliding = (splits ? all_windows : winograd_windows)(state, step.stage);
+  std::vector<Window> windows(sliding.end() - std::ssize(tile), sliding.end());
+  sliding.resize(sliding.size() - tile.size());
+  std::erase_if(sliding, [](const Window& window) { return window.dilation > 1; });
+  std::array<Expr, 2> operands = factors(state, state.stage(step.stage)).value();
+  for (Window& window : splits ? std::span(windows) : std::span<Window>()) {
+    split_window(state.dag.stages[step.stage.index()], window, operands);
+  }
+  add_winograd_stages(state, step.stage, operands, std::move(windows), tile, std::move(sliding));
   return std::nullopt;
 }
 

@@ -16,11 +16,11 @@
 
 #include "schedule/apply.h"
 #include "schedule/toom_cook.h"
+#include "schedule/weighted_product.h"
 
 namespace tilesmith {
 namespace {
 
-constexpr int64_t kLineBytes = 64;
 constexpr int64_t kPair = 2;
 
 // x, from divisor * x modulo 2^32. An odd number has an inverse there, and each step doubles its known bits.
@@ -38,11 +38,12 @@ Expr divided_exactly(Expr multiple, int64_t divisor) {
 class Rewriter {
  public:
   Rewriter(State& state, StageId id, const std::array<Expr, 2>& factors, std::vector<Window> windows,
-           std::vector<int64_t> tile)
+           std::vector<int64_t> tile, std::vector<Window> sliding)
       : state_(state),
         id_(id),
         old_(state.stage(id)),
         windows_(std::move(windows)),
+        sliding_(std::move(sliding)),
         tile_(std::move(tile)),
         input_(factors[0]),
         weights_(factors[1]),
@@ -50,7 +51,8 @@ class Rewriter {
         merges_tiles_(std::none_of(windows_.begin() + 1, windows_.end(),
                                    [&](const Window& window) { return old_.axes[window.position].varies(); })) {
     for (size_t w = 0; w < windows_.size(); ++w) {
-      matrices_.push_back((is_whole_ ? whole_toom_cook : toom_cook)(tile_[w], taps(w)));
+      matrices_.push_back(is_whole_ ? whole_toom_cook(tile_[w], taps(w))
+                                    : strided_toom_cook(tile_[w], taps(w), windows_[w].stride));
     }
   }
 
@@ -95,15 +97,11 @@ class Rewriter {
   };
 
   int64_t taps(size_t w) const { return old_.axes[windows_[w].tap].extent; }
-  int64_t points(size_t w) const { return tile_[w] + taps(w) - 1; }
+  int64_t points(size_t w) const { return windows_[w].stride * (tile_[w] - 1) + taps(w); }
   Size tiles(size_t w) const { return ceil_div(old_.axes[windows_[w].position].size(), tile_[w]); }
   int last_position() const { return windows_.back().position; }
 
-  std::vector<Affine> identity() const {
-    std::vector<Affine> values;
-    for (int axis = 0; axis < std::ssize(old_.axes); ++axis) values.push_back(Affine::variable(axis));
-    return values;
-  }
+  std::vector<Affine> identity() const { return own_axes(old_); }
 
   Affine tile_number(const std::vector<Axis>& axes) const {
     Affine number;
@@ -211,14 +209,11 @@ class Rewriter {
     // A tile's points lie a plane apart. An odd number of cache lines keeps them in different cache sets.
     // Likewise the rows of integer weights, which are read with no pack.
     const DType dtype = stage.body.dtype();
-    const auto staggered = [line = kLineBytes / byte_size(dtype)](const Size& size) {
-      return (floor_div(ceil_div(size, line), 2) * 2 + 1) * line;
-    };
     Dims room = shape;
-    if (dtype == DType::Int16 && others.back() == filter_axis()) room.back() = staggered(room.back());
+    if (dtype == DType::Int16 && others.back() == filter_axis()) room.back() = staggered(room.back(), dtype);
     Dims strides = row_major_steps(room);
     const size_t last = windows_.size() - 1;
-    strides[last] = staggered(strides[last]);
+    strides[last] = staggered(strides[last], dtype);
     for (size_t w = last; w-- > 0;) strides[w] = strides[w + 1] * shape[w + 1];
     stage.store.tensor = add_temporary(state_, stage.name, dtype, shape, strides);
     value.element = state_.dag.load(stage.store.tensor, stage.store.indices);
@@ -268,32 +263,31 @@ class Rewriter {
     std::vector<Affine> values = identity();
     // A window that is not transformed keeps one axis for all that it slides over, so nothing is transformed twice.
     std::vector<Affine> slid = identity();
-    std::vector<Window> sliding = winograd_windows(state_, id_);
-    sliding.resize(sliding.size() - windows_.size());
-    for (const Window& window : sliding) std::erase(others, window.tap);
+    for (const Window& window : sliding_) std::erase(others, window.tap);
     others = channels_last(std::move(others));
     Value value{.axes = spatial_axes(others)};
-    for (const Window& window : sliding) {
-      const int64_t last = old_.axes[window.tap].extent - 1;
-      value.axes[window.position].resize(value.axes[window.position].size() + last);
-      values[window.tap] = window.reversed ? last : 0;
-      slid[window.position] += window.reversed ? last - Affine::variable(window.tap) : Affine::variable(window.tap);
+    for (const auto& [position, tap, reversed, stride, dilation] : sliding_) {
+      const int64_t last = old_.axes[tap].extent - 1;
+      value.axes[position].resize((value.axes[position].size() - 1) * stride + last + 1);
+      values[tap] = reversed ? last : 0;
+      if (stride > 1) std::swap(values[position], values[tap]);
+      slid[position] = slid[position] * stride + (reversed ? last - Affine::variable(tap) : Affine::variable(tap));
     }
+    std::vector<Guard> overhangs;
     for (size_t w = 0; w < windows_.size(); ++w) {
-      const auto [position, tap, reversed] = windows_[w];
+      const auto [position, tap, reversed, stride, dilation] = windows_[w];
       value.axes[position].resize(tiles(w));
       value.axes[tap].extent = points(w);
-      values[position] = Affine::variable(position) * tile_[w] + Affine::variable(tap);
-      values[tap] = reversed ? taps(w) - 1 : 0;
-    }
-    load.access = substitute(load.access, values);
-    for (size_t w = 0; w < windows_.size(); ++w) {
+      const Affine start = Affine::variable(position) * tile_[w], point = Affine::variable(tap);
+      values[position] = stride > 1 ? start : start + point;
+      values[tap] = stride > 1 ? point : reversed ? taps(w) - 1 : 0;
       // The last tile may hang over. What lies there reaches no output that is stored.
-      const Size outputs = old_.axes[windows_[w].position].size();
-      if (tiles(w) * tile_[w] != outputs) {
-        load.access.guards.push_back(Guard::below(values[windows_[w].position], outputs + taps(w) - 1));
+      if (const Size outputs = old_.axes[position].size(); tiles(w) * tile_[w] != outputs) {
+        overhangs.push_back(Guard::below(start * stride + point, (outputs - 1) * stride + taps(w)));
       }
     }
+    load.access = substitute(load.access, values);
+    load.access.guards.insert(load.access.guards.end(), overhangs.begin(), overhangs.end());
     value.element = cast(is_whole_ ? DType::Int16 : DType::Float32, Expr({input_.dtype(), std::move(load)}));
     for (size_t w = 0; w < windows_.size(); ++w) {
       // Each row ends in a 1, and a sum that starts there is one instruction shorter.
@@ -355,7 +349,7 @@ class Rewriter {
   State& state_;
   StageId id_;
   Stage old_;
-  std::vector<Window> windows_;
+  std::vector<Window> windows_, sliding_;
   std::vector<int64_t> tile_;
   Expr input_, weights_;
   bool is_whole_;
@@ -366,8 +360,8 @@ class Rewriter {
 }  // namespace
 
 void add_winograd_stages(State& state, StageId stage, const std::array<Expr, 2>& factors, std::vector<Window> windows,
-                         std::vector<int64_t> tile) {
-  Rewriter(state, stage, factors, std::move(windows), std::move(tile)).run();
+                         std::vector<int64_t> tile, std::vector<Window> sliding) {
+  Rewriter(state, stage, factors, std::move(windows), std::move(tile), std::move(sliding)).run();
 }
 
 }  // namespace tilesmith

@@ -1,1 +1,1 @@
-tilesmith_library(search USES cost schedule target)
+tilesmith_library(search USES cost loops schedule target)

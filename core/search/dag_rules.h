@@ -11,8 +11,10 @@ void merge_elementwise(Sketch& sketch);
 // Inlines padding and other cheap stages into readers that then repeat them.
 void inline_cheap_stages(Sketch& sketch);
 
-// Decides which convolutions use Winograd, and with what tile.
+// Decides how each product and convolution is computed: see schedule/algorithms.h.
 void choose_algorithms(Sketch& sketch);
+// The part of that which gives a convolution a tile of Winograd's. Returns whether it did.
+bool choose_winograd(Sketch& sketch, StageId stage);
 
 // Gives each product of narrow operands the form that the target's dot instruction needs. It takes no decisions.
 void prepare_dot_products(Sketch& sketch);

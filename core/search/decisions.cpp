@@ -37,6 +37,9 @@ constexpr StoredName kNames[] = {
     {DecisionKind::PrefetchResults, "prefetch_results"},
     {DecisionKind::Padding, "padding"},
     {DecisionKind::Widen, "widen"},
+    {DecisionKind::AcrossGroups, "across_groups"},
+    {DecisionKind::Strassen, "strassen"},
+    {DecisionKind::Pairs, "pairs"},
 };
 
 // Only as to_text() writes one, so that two names never share a key.
@@ -49,8 +52,9 @@ std::optional<int> read_number(std::string_view text) {
 }  // namespace
 
 bool is_structural(DecisionKind kind) {
-  return kind == DecisionKind::Inline || kind == DecisionKind::Winograd || kind == DecisionKind::Producers ||
-         kind == DecisionKind::Span;
+  using enum DecisionKind;
+  return kind == Inline || kind == Winograd || kind == Producers || kind == Span || kind == AcrossGroups ||
+         kind == Strassen || kind == Pairs;
 }
 
 std::string to_text(const DecisionKey& key) {

@@ -33,6 +33,9 @@ enum class DecisionKind {
   PrefetchResults,
   Padding,
   Widen,
+  AcrossGroups,
+  Strassen,
+  Pairs,
 };
 
 // The option that each of some decisions takes. A store holds them as Choices.

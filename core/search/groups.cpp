@@ -144,8 +144,11 @@ class Planner {
     const double arithmetic = work(stage, spans);
     if (stage.panels < 0 || !stage.body[stage.panels].constant) return arithmetic;
     const Access& weights = stage.body[stage.panels].access;
-    if (static_cast<double>(state_.dag.tensor(weights.tensor).span_bytes()) < machine_.l2_bytes) return arithmetic;
-    return machine_.overlapped(arithmetic, footprint_bytes(state_.dag, weights, spans) / machine_.l3_bytes_per_cycle);
+    const double parts = stage.is_paired ? stage.body[stage.panels].growth : 1;
+    if (parts * static_cast<double>(state_.dag.tensor(weights.tensor).span_bytes()) < machine_.l2_bytes)
+      return arithmetic;
+    return machine_.overlapped(arithmetic,
+                               parts * footprint_bytes(state_.dag, weights, spans) / machine_.l3_bytes_per_cycle);
   }
 
   double traffic(const Operand& operand, const Spans& spans) const {

@@ -115,7 +115,8 @@ class NestRule {
           factors.push_back(factor);
       }
       terms *= tile_.unroll[last] =
-          choose(DecisionKind::UnrollReduction, factors, profile_.columns.empty() || crowded ? 1 : factors.back());
+          choose(DecisionKind::UnrollReduction, factors,
+                 profile_.columns.empty() || crowded || profile_.is_paired ? 1 : factors.back());
     }
     std::vector<int> taps;
     for (auto axis = axes.rbegin() + is_long; axis != axes.rend() && extents_[*axis] <= kLongestWindow; ++axis) {

@@ -14,6 +14,7 @@ namespace {
 constexpr double kMostIterationsAhead = 64;
 constexpr double kReuseThatRepays = 48;   // a copy of panels whose lanes are already adjacent
 constexpr double kReuseInAnItem = 200;    // enough to repeat the copy in each item
+constexpr double kItemsToShare = 3;       // of a group, that would each repeat a copy
 constexpr double kLeastRowsToWiden = 16;  // a register tile shares a widening among nearly as many
 constexpr double kRowsThatRepayWidening = 24;
 constexpr double kCostlyWidening = 3;  // instructions
@@ -34,33 +35,42 @@ class PackRule {
     if ((is_panels(operand) || is_spread(operand) || is_transformed) &&
         sketch_.apply(step::Pack{profile_.id, operand.access.tensor}))
       prefetch(operand);
-    if (const std::optional<LoopRef> loop = operand.growth > 1 ? loop_outside_reuse(operand) : std::nullopt) {
+    const bool widens = operand.growth > 1 && !profile_.is_paired;
+    if (const std::optional<LoopRef> loop = widens ? loop_outside_reuse(operand) : std::nullopt) {
       sketch_.apply(step::Pack{profile_.id, operand.access.tensor, loop});
     }
   }
 
   // Packing an input costs time on each run, which enough rows repay.
   void pack_input(const Operand& operand) {
-    const double uses = reuse(operand, profile_.extents);
+    // An input of the task can be copied once for all of a group's items. Where sizes vary, that copy would need room
+    // for the bounds.
+    const bool is_grouped = nest_.attachment || site_.has_producers;
+    const bool is_shared = !is_grouped || (sketch_.state().dag.tensor(operand.access.tensor).role == Role::Input &&
+                                           !sketch_.state().varies);
+    Spans extents = profile_.extents;
+    for (const int axis : is_shared ? profile_.spatial : std::vector<int>())
+      extents[axis] = profile_.stage.axes[axis].extent;
+    const double uses = reuse(operand, extents);
     if (uses < kLeastReuseToPack || !(is_spread(operand) || (is_panels(operand) && !profile_.columns.empty()))) return;
-    Spans one_of_batch = profile_.extents;
-    for (const int axis : profile_.batch) one_of_batch[axis] = 1;
-    const bool outgrows_cache = bytes(operand, one_of_batch) > machine_.l1_bytes;
+    for (const int axis : profile_.batch) extents[axis] = 1;
+    const bool outgrows_cache = bytes(operand, extents) > machine_.l1_bytes;
 
     enum Place { kNone, kWhole, kInLoop };
-    const bool is_shared = !nest_.attachment && !site_.has_producers;
-    Place preferred =
-        is_shared && reuse(operand, nest_.spans(site_.item_start)) < std::min(uses, kReuseInAnItem) ? kWhole : kInLoop;
+    const double in_an_item = reuse(operand, nest_.spans(site_.item_start));
+    const bool repeats = is_grouped ? kItemsToShare * in_an_item <= uses : in_an_item < uses;
+    Place preferred = is_shared && repeats && in_an_item < kReuseInAnItem ? kWhole : kInLoop;
     // A dot product needs each lane's steps side by side.
     const Place least =
         is_panels(operand) && profile_.dot != nullptr && !profile_.panels_lie_in_words ? kInLoop : kNone;
     const bool repays = uses >= kReuseThatRepays && outgrows_cache && !profile_.panels_lie_in_words;
     if (least == kNone && !is_spread(operand) && !repays) preferred = kNone;
-    const int64_t place = sketch_.decide({profile_.id, DecisionKind::Pack, operand.access.tensor.value},
-                                         {least, site_.has_producers ? least : kWhole, kInLoop}, preferred);
+    const int64_t place =
+        sketch_.decide({profile_.id, DecisionKind::Pack, operand.access.tensor.value},
+                       {least, site_.has_producers && !is_shared ? least : kWhole, kInLoop}, preferred);
     if (place == kNone) return;
     const std::optional<LoopRef> loop = place == kInLoop ? loop_outside_reuse(operand) : std::nullopt;
-    sketch_.apply(step::Pack{profile_.id, operand.access.tensor, loop});
+    sketch_.apply(step::Pack{profile_.id, operand.access.tensor, loop, !loop && is_shared && nest_.attachment});
     if (!loop && is_shared) prefetch(operand);
   }
 
@@ -80,7 +90,9 @@ class PackRule {
 
  private:
   bool is_panels(const Operand& operand) const {
-    return profile_.panels >= 0 && &operand == &profile_.body[profile_.panels];
+    const auto is_it = [&](const Operand& one) { return &one == &operand; };
+    if (profile_.is_paired && operand.constant) return std::ranges::any_of(profile_.body, is_it);
+    return profile_.panels >= 0 && is_it(profile_.body[profile_.panels]);
   }
   bool is_spread(const Operand& operand) const {
     const Loop* vector = nest_.loop_of(LoopKind::Vector);
@@ -106,7 +118,8 @@ class PackRule {
   }
 
   void prefetch(const Operand& operand) {
-    const auto whole = static_cast<double>(sketch_.state().dag.tensor(operand.access.tensor).span_bytes());
+    const double parts = profile_.is_paired ? profile_.body[profile_.panels].growth : 1;
+    const double whole = parts * static_cast<double>(sketch_.state().dag.tensor(operand.access.tensor).span_bytes());
     if (!is_panels(operand) || profile_.columns.empty() || whole < machine_.l1_bytes) return;
     size_t end = block_;
     while (end > 0 && (nest_.loops[end - 1].count == 1 || !operand.varies(nest_.loops[end - 1].ref.axis))) --end;
@@ -114,10 +127,10 @@ class PackRule {
     const auto near = static_cast<int64_t>(
         std::min(std::ceil(machine_.prefetch_bytes / bytes(operand, nest_.spans(end))), kMostIterationsAhead));
     const bool streams = site_.panel_first || whole > machine_.l2_weights_share * machine_.l2_bytes;
-    const int64_t distance =
-        sketch_.decide({profile_.id, DecisionKind::Prefetch}, {0, near, 2 * near}, streams ? near : 0);
-    if (distance > 0)
-      sketch_.apply(step::Prefetch{profile_.id, operand.access.tensor, nest_.loops[end - 1].ref, distance});
+    if (!distance_)
+      distance_ = sketch_.decide({profile_.id, DecisionKind::Prefetch}, {0, near, 2 * near}, streams ? near : 0);
+    if (*distance_ > 0)
+      sketch_.apply(step::Prefetch{profile_.id, operand.access.tensor, nest_.loops[end - 1].ref, *distance_});
   }
 
   Sketch& sketch_;
@@ -126,6 +139,7 @@ class PackRule {
   const PackSite& site_;
   const Nest& nest_;
   size_t block_;
+  std::optional<int64_t> distance_;  // of the prefetches, which is one decision for all panels
 };
 
 }  // namespace

@@ -30,7 +30,10 @@ constexpr double kCuriosity = 0.08;      // for changing the whole kernel by a d
 constexpr double kNovelty = 0.12;        // for a structure that has not been timed, where the model is least sure
 constexpr double kRepeatPenalty = 0.03;  // for changing the same decisions twice in a batch
 
-// Tells apart the schedules that rewrite or place their stages differently.
+bool chance(double probability, std::mt19937_64& random) { return std::bernoulli_distribution(probability)(random); }
+
+}  // namespace
+
 size_t structure_of(const Steps& steps) {
   Steps structural;
   for (const Step& step : steps) {
@@ -42,10 +45,6 @@ size_t structure_of(const Steps& steps) {
   }
   return std::hash<std::string>()(steps_text(structural));
 }
-
-bool chance(double probability, std::mt19937_64& random) { return std::bernoulli_distribution(probability)(random); }
-
-}  // namespace
 
 SearchPolicy::SearchPolicy(const Dag& dag, const Target& target, std::vector<Rule> rules, bool cold_weights,
                            uint64_t seed, bool winograd)

@@ -27,6 +27,9 @@ struct Proposal {
   double score = 0;      // the logarithm of the expected speedup over the default
 };
 
+// Tells apart the schedules that rewrite or place their stages differently.
+size_t structure_of(const Steps& steps);
+
 class SearchPolicy {
  public:
   enum class Mode {

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "cost/machine_model.h"
+#include "loops/transposes.h"
 #include "search/decisions.h"
 
 namespace tilesmith {
@@ -25,6 +26,7 @@ constexpr int64_t kMostLoopsWithoutInterior = 2;  // an axis this short is all e
 
 // The registers that a tile needs beside its sums and operands.
 constexpr double kMostTemporaries = 4;
+constexpr double kPairTemporaries = 4;  // two values of the operand that passes through, and their two sums
 constexpr int64_t kMostHeldTaps = 5;
 constexpr double kSlidingRegistersPerTap = 0.5;
 
@@ -46,10 +48,7 @@ class TileModel {
     }
     steps_ = profile.size(counts_, true);
     for (const Operand& operand : profile.body) load_costs_.push_back(load_cost(operand, true));
-    const double store = spread(profile.store) ? machine_.scatter_cycles_per_lane * lanes() : machine_.store_cycles;
-    finish_ = profile.epilogue_ops / machine_.arithmetic_ports + (across_ ? machine_.lane_sum_cycles : store);
-    for (const Operand& operand : profile.epilogue)
-      finish_ += (across_ ? 1 : load_cost(operand, false)) / machine_.load_ports;
+    for (const Operand& operand : profile.epilogue) epilogue_costs_.push_back(across_ ? 1 : load_cost(operand, false));
   }
 
   void add_tiles(std::vector<RegisterTile>& tiles, size_t next = 0, int64_t copies = 1, int unrolled = 0) {
@@ -107,8 +106,39 @@ class TileModel {
     double vectors = 1;
     for (int axis = 0; axis < std::ssize(counts_); ++axis)
       vectors *= operand.varies(axis) ? static_cast<double>(counts_[axis]) : 1;
-    packing_ += gather * vectors;
+    packing_ += gather * vectors * share_when_transposed(operand, extents_);
     return 1;
+  }
+
+  // Of the cost of lanes that lie apart, if `adjacent` vectors along each axis move at once.
+  double share_when_transposed(const Operand& operand, const Spans& adjacent) const {
+    if (!spread(operand) || !operand.access.is_affine() || !operand.access.guards.empty()) return 1;
+    const int64_t step = operand.steps[tile_.vector_axis];
+    const DType dtype = (operand.load              ? operand.load
+                         : profile_.stage.epilogue ? profile_.stage.epilogue
+                                                   : profile_.stage.body)
+                            .dtype();
+    if (!may_transpose(dtype, tile_.lanes, step)) return 1;
+    for (size_t axis = 0; axis < adjacent.size(); ++axis) {
+      if (operand.steps[axis] == 1 && adjacent[axis] % transposed_count(step) == 0) return machine_.transposed_share;
+    }
+    return 1;
+  }
+
+  // A cost of 1 is that of a packed copy, whose lanes are adjacent.
+  double cost_in_tile(const Operand& operand, double alone, const Spans& unroll) const {
+    return std::max(1.0, alone * share_when_transposed(operand, unroll));
+  }
+
+  // Cycles from an accumulator to memory.
+  double finish(const Spans& unroll) const {
+    const double store = spread(profile_.store)
+                             ? cost_in_tile(profile_.store, machine_.scatter_cycles_per_lane * lanes(), unroll)
+                             : machine_.store_cycles;
+    double cycles = profile_.epilogue_ops / machine_.arithmetic_ports + (across_ ? machine_.lane_sum_cycles : store);
+    for (size_t o = 0; o < profile_.epilogue.size(); ++o)
+      cycles += cost_in_tile(profile_.epilogue[o], epilogue_costs_[o], unroll) / machine_.load_ports;
+    return cycles;
   }
 
   double distinct(const Operand& operand, const Spans& unroll) const {
@@ -131,6 +161,11 @@ class TileModel {
       if (vectors == size && (tile_.vector_axis < 0 || copies > tile_.unroll[tile_.vector_axis])) return false;
       return size * profile_.body_ops <= kMostNibbleInstructions &&
              size + held + kMostTemporaries <= machine_.vector_registers;
+    }
+    if (profile_.is_paired) {
+      const double fewer = std::min(distinct(profile_.body[profile_.panels], tile_.unroll),
+                                    distinct(profile_.body[profile_.other], tile_.unroll));
+      return size + 2 * fewer + kPairTemporaries <= machine_.vector_registers;
     }
     if (size * (profile_.body_ops + std::ssize(profile_.body)) > kMostInstructions) return false;
     if (profile_.reductions.empty()) return copies <= kMostMapCopies;
@@ -171,15 +206,15 @@ class TileModel {
         count *= std::min(1.0, ((width - 1) * stride + taps) / (width * taps));
       }
       ops += count * operand.widening_ops;
-      loads += count * load_costs_[o];
+      loads += count * cost_in_tile(operand, load_costs_[o], unroll);
       if (tile_.vector_axis >= 0 && operand.varies(tile_.vector_axis)) streamed += count;
     }
     if (widens_panels()) ops += streamed * machine_.widening_instructions;
     if (profile_.reductions.empty() || profile_.has_table) {
-      return steps_ * std::max(ops / machine_.arithmetic_ports, loads / machine_.load_ports) + copies * finish_ +
+      return steps_ * std::max(ops / machine_.arithmetic_ports, loads / machine_.load_ports) + copies * finish(unroll) +
              machine_.loop_entry_cycles;
     }
-    return steps_ * term_cycles(ops, loads, streamed) + copies * finish_ +
+    return steps_ * term_cycles(ops, loads, streamed) + copies * finish(unroll) +
            (machine_.loop_entry_cycles + machine_.sum_start_cycles);
   }
 
@@ -248,8 +283,7 @@ class TileModel {
   bool across_ = false;  // the lanes are parts of one sum
   double steps_ = 1;
   double packing_ = 0;  // cycles to copy the inputs whose lanes lie apart
-  double finish_ = 0;   // cycles from an accumulator to memory
-  std::vector<double> load_costs_;
+  std::vector<double> load_costs_, epilogue_costs_;
 };
 
 // Decides one property, and keeps the tiles that have it. They are sorted, best first.

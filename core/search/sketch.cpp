@@ -32,6 +32,11 @@ bool Sketch::apply(Step step) {
   return true;
 }
 
+bool Sketch::affords(const WeightTrade& trade) {
+  trades_.push_back(trade);
+  return !state_.dag.spare_bytes || spent_bytes_ + trade.added_bytes <= *state_.dag.spare_bytes;
+}
+
 std::vector<int64_t> part_sizes(int64_t count) {
   std::vector<int64_t> sizes{count};
   for (int64_t parts = 2; sizes.back() > 1; parts += parts % 3 == 0 ? parts / 3 : parts / 2) {

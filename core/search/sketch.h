@@ -40,6 +40,13 @@ struct RefusedStep {
   std::string reason;
 };
 
+// An algorithm that a stage could have, for larger constants.
+struct WeightTrade {
+  StageId stage;
+  double added_bytes = 0;
+  double saved_cycles = 0;
+};
+
 class Sketch {
  public:
   // Returns one of the decision's options.
@@ -69,6 +76,11 @@ class Sketch {
   // A step that is refused is left out, and joins refusals().
   bool apply(Step step);
 
+  // Whether what is left of Dag::spare_bytes pays for it. Either way it joins trades().
+  bool affords(const WeightTrade& trade);
+  void spend(double bytes) { spent_bytes_ += bytes; }
+  const std::vector<WeightTrade>& trades() const { return trades_; }
+
  private:
   State state_;
   Steps steps_;
@@ -77,6 +89,8 @@ class Sketch {
   std::vector<Decision> decisions_;
   std::vector<RefusedStep> refusals_;
   bool allows_winograd_ = true;
+  std::vector<WeightTrade> trades_;
+  double spent_bytes_ = 0;
 };
 
 // A rule is offered each stage at the root, last first, once inlining is over. It returns true if it has arranged the

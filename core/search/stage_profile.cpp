@@ -6,6 +6,7 @@
 
 #include "compute/narrow_product.h"
 #include "compute/nibble_product.h"
+#include "compute/paired_product.h"
 #include "compute/product.h"
 #include "cost/machine_model.h"
 #include "schedule/invariants.h"
@@ -14,6 +15,7 @@ namespace tilesmith {
 namespace {
 
 constexpr int64_t kLargestUnrolledTable = 40;
+constexpr int64_t kLongestMatrixSide = 9;  // of a larger one
 
 Operand operand_of(const State& state, const Stage& stage, const Access& access) {
   const Affine offset = flat_offset(state.dag.tensor(access.tensor), access);
@@ -51,8 +53,10 @@ void find_tables(const Dag& dag, StageProfile& profile) {
     for (int axis = 0; axis < std::ssize(profile.extents); ++axis) {
       if (operand.varies(axis)) copies *= static_cast<double>(profile.extents[axis]);
     }
+    const bool is_matrix = tensor.shape.size() == 2 && std::ranges::max(tensor.shape) <= kLongestMatrixSide;
     if (profile.has_table || profile.reductions.empty() || !holds_coefficients(tensor, profile.stage) ||
-        !operand.access.is_affine() || follows_sizes(profile.stage, operand.access) || copies > kLargestUnrolledTable) {
+        !operand.access.is_affine() || follows_sizes(profile.stage, operand.access) ||
+        (copies > kLargestUnrolledTable && !is_matrix)) {
       return false;
     }
     for (int axis = 0; axis < std::ssize(profile.extents); ++axis) profile.in_table[axis] = operand.varies(axis);
@@ -112,6 +116,10 @@ Product as_product(const NibbleProduct& nibbles) {
   return {{Factor{nibbles.bytes, nibbles.bytes}, Factor{nibbles.nibbles, nibbles.nibbles}}, DType::Int32};
 }
 
+Product as_product(const PairedProduct& paired) {
+  return {{Factor{paired.input, paired.input}, Factor{paired.weights, paired.weights}}};
+}
+
 void count_nibble_work(int dots, StageProfile& profile) {
   for (Operand& operand : profile.body) operand.is_parameter = true;
   Operand& panels = profile.body[profile.panels];
@@ -156,7 +164,10 @@ StageProfile::StageProfile(const State& state, StageId stage_id)
   sort_by_step(spatial, store);
   find_tables(state.dag, *this);
   const std::optional<NibbleProduct> nibbles = match_nibble_product(stage);
-  find_reuse(state.dag, nibbles ? as_product(*nibbles) : product, *this);
+  const std::optional<PairedProduct> paired = match_paired_product(stage);
+  find_reuse(state.dag, nibbles ? as_product(*nibbles) : paired ? as_product(*paired) : product, *this);
+  is_paired = paired && panels >= 0;
+  if (is_paired) body[panels].growth = body[other].growth = PairedProduct::kTerms;
   find_widenings(product, *this);
   shares_panels = !columns.empty() && state.is_shared(body[panels].access.tensor);
   if (nibbles && panels >= 0) count_nibble_work(nibbles->dots, *this);
@@ -165,6 +176,7 @@ StageProfile::StageProfile(const State& state, StageId stage_id)
 
 StageProfile::StageProfile(const State& state, StageId stage_id, const Target& target) : StageProfile(state, stage_id) {
   lanes = lanes_for(stage, target.lanes());
+  if (is_paired) body_ops = MachineModel(target).paired_instructions();
   if (!narrow_operands(stage) || !suits_dot_products() || !body[panels].packable) return;
   const DotProduct* best = best_dot_product(target, body[other].load.dtype(), body[panels].load.dtype());
   const int last = reductions.back();

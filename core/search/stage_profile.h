@@ -20,7 +20,8 @@ struct Operand {
   double widening_ops = 0;
   bool is_parameter = false;  // a scale or a zero point there, which waits in no register
   double growth = 1;          // if a second pack widens it: the bytes of that, for each that is stored;
-                              // in a product of nibbles: the words of a term, of which this is the first
+                              // in a product of nibbles: the words of a term, of which this is the first;
+                              // in a paired product: its three parts, likewise
 
   static constexpr int64_t kIrregular = int64_t{1} << 40;
   bool varies(int axis) const { return steps[axis] != 0; }
@@ -60,6 +61,7 @@ struct StageProfile {
   std::vector<int> batch, rows, columns;
   bool shares_panels = false;  // with the tasks for other sizes, so all must read panels of one width
   int nibble_dots = 0;         // in a term of a product as compute/nibble_product.h has it, which needs no pack
+  bool is_paired = false;      // as compute/paired_product.h has it; each of its constants is then read in panels
   // The instruction that takes several steps of the last reduction at once, with vectors along a column.
   const DotProduct* dot = nullptr;
   bool panels_lie_in_words = false;  // as it reads them, so they need no pack; their step along the column counts words

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "cost/machine_model.h"
+#include "schedule/window_splits.h"
 #include "schedule/winograd.h"
 #include "search/dag_rules.h"
 #include "search/decisions.h"
@@ -12,9 +13,11 @@
 namespace tilesmith {
 namespace {
 
-constexpr double kFewestChannels = 8;   // and filters, to repay the transforms
-constexpr double kGainToPrefer = 1.15;  // over the direct algorithm, which is more exact
-constexpr double kWorstOffered = 1.6;   // times the preferred algorithm's cycles
+constexpr double kFewestChannels = 8;        // and filters, to repay the transforms
+constexpr double kShortestDepth = 32;        // of the products' sums, with fewer channels than that
+constexpr double kFewChannelsVectors = 1.5;  // that transforming them is worth, as their lanes lie apart
+constexpr double kGainToPrefer = 1.15;       // over the direct algorithm, which is more exact
+constexpr double kWorstOffered = 1.6;        // times the preferred algorithm's cycles
 // Winograd's weights are up to eight times a layer's own, and the export holds them for as long as it runs.
 constexpr double kBulkyWeightBytes = 48 << 20;
 constexpr double kGainForBulk = 1.4;
@@ -28,30 +31,53 @@ struct Variant {
 };
 
 const Variant kDirect{0, {}};
-const std::vector<Variant> kForOneWindow{{2, {{2}}}, {3, {{3}}}, {4, {{4}}}, {5, {{5}}}};
-const std::vector<Variant> kForMoreWindows{{22, {{2, 2}}}, {24, {{2, 4}}},     {33, {{3, 3}}},     {44, {{4, 4}}},
-                                           {55, {{5, 5}}}, {222, {{2, 2, 2}}}, {244, {{2, 4, 4}}}, {444, {{4, 4, 4}}}};
-
+const std::vector<Variant> kForOneWindow{{2, {{2}}}, {3, {{3}}}, {4, {{4}}}, {5, {{5}}}, {6, {{6}}}};
+const std::vector<Variant> kForMoreWindows{{22, {{2, 2}}},     {24, {{2, 4}}},     {33, {{3, 3}}},
+                                           {44, {{4, 4}}},     {55, {{5, 5}}},     {66, {{6, 6}}},
+                                           {222, {{2, 2, 2}}}, {244, {{2, 4, 4}}}, {444, {{4, 4, 4}}}};
 const std::vector<Variant> kForBytes{{4, {{4}}},     {22, {{2, 2}}}, {24, {{2, 4}}},
                                      {33, {{3, 3}}}, {34, {{3, 4}}}, {44, {{4, 4}}}};
 
+// A convolution under one variant, as the sizes of its products.
+struct Tiling {
+  double tiles = 1, points = 1;
+  double depth = 1;          // of each sum
+  double input_vectors = 1;  // that are transformed for each tile and point
+  double passes = 0;         // of the transforms, as so many along a small window
+};
+
 // A convolution, as the sizes that decide whether Winograd pays.
 struct Convolution {
+  std::vector<Window> windows;
   std::vector<int64_t> outputs, taps;  // by window
   double images = 1, channels = 1, filters = 1, groups = 1;
   double unpadded = 1;  // the share of its terms that the direct algorithm does not skip
   bool is_shared = false;
 
-  bool suits(const std::vector<int64_t>& tile) const {
-    const auto fits = [](int64_t size, int64_t tap_count) { return size + tap_count - 1 <= kMostWinogradPoints; };
-    return tile.size() <= taps.size() && std::equal(tile.rbegin(), tile.rend(), taps.rbegin(), fits);
+  Tiling tiling(const std::vector<int64_t>& tile, const MachineModel& machine) const {
+    Tiling all{images, 1, channels, channels < kFewestChannels ? kFewChannelsVectors : channels / machine.lanes};
+    for (size_t w = 0, first = taps.size() - tile.size(); w < taps.size(); ++w) {
+      if (w < first) {
+        all.tiles *= static_cast<double>(outputs[w]);
+        all.depth *= static_cast<double>(taps[w]);
+        all.input_vectors *= static_cast<double>(windows[w].dilation > 1 ? taps[w] : windows[w].stride);
+        continue;
+      }
+      const WindowSplit split = split_of(windows[w], taps[w]);
+      const int64_t size = tile[w - first], points = split.points(size);
+      all.tiles *= static_cast<double>(split.phases * ceil_div(outputs[w], split.phases * size));
+      all.points *= static_cast<double>(points);
+      all.depth *= static_cast<double>(split.parts);
+      all.input_vectors *= static_cast<double>(split.parts);
+      all.passes += split.stride > 1               ? machine.strided_transform_factor
+                    : points > kMostWinogradPoints ? machine.large_transform_factor
+                                                   : 1;
+    }
+    return all;
   }
 
-  double weight_bytes(const std::vector<int64_t>& tile) const {
-    double bytes = groups * channels * filters * sizeof(float);
-    for (size_t w = 0, first = taps.size() - tile.size(); w < taps.size(); ++w)
-      bytes *= static_cast<double>(w < first ? taps[w] : taps[w] + tile[w - first] - 1);
-    return bytes;
+  double weight_bytes(const Tiling& tiling) const {
+    return groups * tiling.points * tiling.depth * filters * sizeof(float);
   }
 
   // For bytes, whose weights are transformed in each run. A term costs `each` instructions.
@@ -73,32 +99,29 @@ struct Convolution {
 
   // With no tile, the direct algorithm. Weights are taken to come from memory, as they do in most models.
   double cycles(const std::vector<int64_t>& tile, const MachineModel& machine) const {
-    double tiles = images, points = 1, depth = channels;
-    for (size_t w = 0, first = taps.size() - tile.size(); w < taps.size(); ++w) {
-      tiles *= static_cast<double>(w < first ? outputs[w] : ceil_div(outputs[w], tile[w - first]));
-      (w < first ? depth : points) *= static_cast<double>(w < first ? taps[w] : taps[w] + tile[w - first] - 1);
-    }
+    const Tiling sizes = tiling(tile, machine);
+    const auto [tiles, points, depth, input_vectors, passes] = sizes;
     const double vectors = groups * points * tiles / machine.lanes;
     const double products = vectors * filters * (depth + machine.sum_start_terms) / machine.arithmetic_ports *
                             std::max(1.0, machine.rows_to_fill_ports / tiles);
-    const double weights = weight_bytes(tile);
+    const double weights = weight_bytes(sizes);
     const double fetching = weights / machine.memory_bytes_per_cycle;
     if (tile.empty()) return machine.overlapped(unpadded * products, fetching);
+    const double inputs = input_vectors * machine.lanes;
     const double transforms =
-        vectors * (channels + filters) *
-        (machine.transform_cycles_per_window * static_cast<double>(tile.size()) + machine.transform_move_cycles);
+        vectors * (inputs + filters) * (machine.transform_cycles_per_window * passes + machine.transform_move_cycles);
     const double total = machine.overlapped(products, fetching) + transforms;
 
     // Unless the weights stay in the second level, the transformed input goes out to the third and comes back. So do
     // the products, or else the weights are read again for each cacheful of them.
     const double room = machine.l2_kept_share * machine.l2_bytes;
     const double channel_bytes = groups * points * tiles * sizeof(float);
-    const double each_side = channel_bytes * (channels + filters) / 2;  // the mean of the input and the products
+    const double each_side = channel_bytes * (inputs + filters) / 2;  // the mean of the input and the products
     if (weights < room || each_side < room * machine.threads) return total;
     const double rate = machine.l3_bytes_per_cycle;
     const auto out_and_back = [&](double count) { return 2 * channel_bytes * count / rate; };
     const double reading_again = std::max(0.0, weights * channel_bytes * filters / room / rate - products);
-    return total + out_and_back(channels) + std::min(out_and_back(filters), reading_again);
+    return total + out_and_back(inputs) + std::min(out_and_back(filters), reading_again);
   }
 };
 
@@ -108,7 +131,7 @@ using Convolutions = std::vector<Convolution>;  // one layer, at several sizes
 double unpadded_share(const StageProfile& profile, const Window& window) {
   const int64_t positions = profile.extents[window.position], taps = profile.extents[window.tap];
   for (const Guard& guard : profile.body[profile.other].access.guards) {
-    if (guard.value.coefficient(window.position) != 1) continue;
+    if (window.stride > 1 || guard.value.coefficient(window.position) != 1) continue;
     int64_t inside = 0;
     for (int64_t tap = 0; tap < taps; ++tap) {
       const int64_t first = guard.value.constant() + tap * guard.value.coefficient(window.tap);
@@ -125,7 +148,8 @@ Convolution as_convolution(const StageProfile& profile, const std::vector<Window
     for (const int axis : axes) size *= static_cast<double>(extents[axis]);
     return size;
   };
-  Convolution conv{.images = product(profile.rows),
+  Convolution conv{.windows = windows,
+                   .images = product(profile.rows),
                    .channels = product(profile.reductions),
                    .filters = product(profile.columns),
                    .groups = product(profile.batch),
@@ -141,7 +165,8 @@ Convolution as_convolution(const StageProfile& profile, const std::vector<Window
 
 // The tasks that share weights must agree on their transform. So each weighs the same few images, and not its own size.
 Convolutions at_deciding_sizes(const State& state, StageId id) {
-  const std::vector<Window> windows = winograd_windows(state, id);
+  const std::vector<Window> windows =
+      (is_integer(state.stage(id).body.dtype()) ? winograd_windows : all_windows)(state, id);
   if (windows.empty()) return {};
   const StageProfile profile(state, id);
   if (profile.panels < 0) return {};
@@ -168,8 +193,8 @@ double geometric_mean(const Convolutions& sizes, Cycles cycles) {
 }
 
 template <typename Cycles>
-void choose_variant(Sketch& sketch, StageId id, const Convolution& conv, const std::vector<Variant>& variants,
-                    Cycles cycles) {
+Variant choose_variant(Sketch& sketch, StageId id, const Convolution& conv, const std::vector<Variant>& variants,
+                       Cycles cycles) {
   const Variant best = std::ranges::min(
       variants, {}, [&](const Variant& one) { return cycles(one) * (one.is_direct() ? 1 : kGainToPrefer); });
   std::vector<int64_t> options;
@@ -179,34 +204,51 @@ void choose_variant(Sketch& sketch, StageId id, const Convolution& conv, const s
   const int64_t option = sketch.decide({id, DecisionKind::Winograd}, options, best.option);
   const auto chosen = std::ranges::find(variants, option, &Variant::option);
   check(chosen != variants.end(), "a chooser returns one of the options");
-  if (!chosen->is_direct()) sketch.apply(winograd_step(id, chosen->tile));
+  if (!chosen->is_direct()) sketch.apply(*fitting_winograd_step(sketch.state(), id, chosen->tile));
+  return *chosen;
 }
 
-void choose_for_floats(Sketch& sketch, StageId id, const Convolutions& sizes) {
+Variant choose_for_floats(Sketch& sketch, StageId id, const Convolutions& sizes) {
   const Convolution& conv = sizes.front();
-  std::vector<Variant> variants{kDirect};
-  for (const Variant& variant : conv.taps.size() == 1 ? kForOneWindow : kForMoreWindows) {
-    if (conv.suits(variant.tile.outputs)) variants.push_back(variant);
-  }
   const MachineModel machine(sketch.target());
   const auto cycles = [&](const Variant& variant) {
     return geometric_mean(sizes, [&](const Convolution& one) { return one.cycles(variant.tile.outputs, machine); });
   };
+  const auto bytes = [&](const Variant& variant) {
+    return conv.weight_bytes(conv.tiling(variant.tile.outputs, machine));
+  };
+  std::vector<Variant> variants{kDirect};
+  const auto offer = [&](const Variant& variant) {
+    if (!fitting_winograd_step(sketch.state(), id, variant.tile)) return;
+    const bool is_shallow =
+        conv.channels < kFewestChannels && conv.tiling(variant.tile.outputs, machine).depth < kShortestDepth;
+    if (!is_shallow && cycles(variant) < cycles(kDirect) * kWorstOffered) variants.push_back(variant);
+  };
+  // With a stride, each further window gains less, and multiplies the weights by more.
+  if (conv.taps.size() == 1 || conv.windows.back().stride > 1) std::ranges::for_each(kForOneWindow, offer);
+  std::ranges::for_each(kForMoreWindows, offer);
+
   const auto is_bulky = [&](const Variant& variant) {
-    return !variant.is_direct() && conv.weight_bytes(variant.tile.outputs) > kBulkyWeightBytes;
+    return !variant.is_direct() && bytes(variant) > kBulkyWeightBytes;
   };
   const double lean =
       cycles(std::ranges::min(variants, {}, [&](const Variant& one) { return std::pair(is_bulky(one), cycles(one)); }));
-  std::erase_if(variants, [&](const Variant& one) { return is_bulky(one) && kGainForBulk * cycles(one) > lean; });
-  choose_variant(sketch, id, conv, variants, cycles);
+  std::erase_if(variants, [&](const Variant& one) {
+    if (is_bulky(one) && kGainForBulk * cycles(one) > lean) return true;
+    return !one.is_direct() && !conv.is_shared &&
+           !sketch.affords({id, bytes(one) - bytes(kDirect), cycles(kDirect) - cycles(one)});
+  });
+  Variant chosen = choose_variant(sketch, id, conv, variants, cycles);
+  if (!conv.is_shared) sketch.spend(bytes(chosen) - bytes(kDirect));
+  return chosen;
 }
 
 // The products are of int16, which costs nothing more where bytes would be widened anyway.
-void choose_for_bytes(Sketch& sketch, StageId id, const Convolutions& sizes) {
+Variant choose_for_bytes(Sketch& sketch, StageId id, const Convolutions& sizes) {
   const Convolution& conv = sizes[sizes.size() / 2];
   const DotProduct* direct = best_dot_product(sketch.target(), DType::UInt8, DType::Int8);
   const DotProduct* wide = best_dot_product(sketch.target(), DType::Int16, DType::Int16);
-  if (direct == nullptr || wide == nullptr) return;
+  if (direct == nullptr || wide == nullptr || conv.channels < kFewestChannels) return kDirect;
   std::vector<Variant> variants{kDirect};
   for (const Variant& variant : kForBytes) {
     const std::vector<int64_t>& tile = variant.tile.outputs;
@@ -216,7 +258,7 @@ void choose_for_bytes(Sketch& sketch, StageId id, const Convolutions& sizes) {
     if (tiles >= kLeastReuseToPack) variants.push_back(variant);
   }
   const MachineModel machine(sketch.target());
-  choose_variant(sketch, id, conv, variants, [&](const Variant& variant) {
+  return choose_variant(sketch, id, conv, variants, [&](const Variant& variant) {
     const DotProduct& dot = variant.is_direct() ? *direct : *wide;
     return geometric_mean(sizes, [&](const Convolution& one) {
       return one.integer_cycles(variant.tile.outputs, machine, MachineModel::instructions(dot) / dot.steps);
@@ -224,18 +266,13 @@ void choose_for_bytes(Sketch& sketch, StageId id, const Convolutions& sizes) {
   });
 }
 
-void choose_winograd(Sketch& sketch, StageId id) {
-  const Convolutions sizes = at_deciding_sizes(sketch.state(), id);
-  if (sizes.empty() || std::min(sizes.front().channels, sizes.front().filters) < kFewestChannels) return;
-  is_integer(sketch.state().stage(id).body.dtype()) ? choose_for_bytes(sketch, id, sizes)
-                                                    : choose_for_floats(sketch, id, sizes);
-}
-
 }  // namespace
 
-void choose_algorithms(Sketch& sketch) {
-  if (!sketch.allows_winograd()) return;
-  for (const std::vector<StageId> order = sketch.state().order; const StageId id : order) choose_winograd(sketch, id);
+bool choose_winograd(Sketch& sketch, StageId id) {
+  const Convolutions sizes = at_deciding_sizes(sketch.state(), id);
+  if (sizes.empty() || sizes.front().filters < kFewestChannels) return false;
+  const bool of_bytes = is_integer(sketch.state().stage(id).body.dtype());
+  return !(of_bytes ? choose_for_bytes : choose_for_floats)(sketch, id, sizes).is_direct();
 }
 
 }  // namespace tilesmith

@@ -13,6 +13,7 @@
 #include "session/precision.h"
 #include "tasks/exposed.h"
 #include "tasks/extract.h"
+#include "tune/weight_budget.h"
 
 namespace tilesmith {
 namespace {
@@ -59,7 +60,9 @@ struct Builds {
   Program extracted(bool fuse, DType precision, const Names& extra_outputs) const {
     const bool as_opened = fuse == model.options.fuse && precision == model.options.precision && extra_outputs.empty();
     if (!model.imported || as_opened) return model.program;
-    return extract_program(*model.imported, {fuse, extra_outputs, precision});
+    Program program = extract_program(*model.imported, {fuse, extra_outputs, precision});
+    share_weight_budget(program, model.options.weight_budget);
+    return program;
   }
 
   std::vector<Steps> chosen(const Program& program) const {
@@ -100,9 +103,10 @@ struct Builds {
 
   // The ends of the layers that the tuned build keeps in memory, beside its `outputs`.
   NamedTensors tuned_layers(const std::vector<TensorData>& outputs) const {
-    const ExposedProgram exposed =
+    ExposedProgram exposed =
         extract_exposed(*model.imported, {.fuse = model.options.fuse, .precision = model.options.precision},
                         layer_ends(model), sample.sizes);
+    share_weight_budget(exposed.program, model.options.weight_budget);
     LoadedModel loaded(exposed.program, chosen(model.program), options);
     NamedTensors values = exposed.values_in(sample.run(loaded, exposed.program));
     for (size_t i = 0; const std::string& name : output_names(model)) values[name] = outputs.at(i++);

@@ -16,6 +16,7 @@
 #include "tasks/task_file.h"
 #include "tasks/workload_text.h"
 #include "tune/task_shares.h"
+#include "tune/weight_budget.h"
 
 namespace tilesmith {
 namespace {
@@ -45,7 +46,9 @@ ModelPtr open_workloads(const std::string& source, const std::string& name, std:
     if (workloads.size() != 1) no_such(name, "input that can be fixed, such as", argument);
     set_constant(workloads.front(), argument, value);
   }
-  return std::make_shared<const Model>(Model{source, options, std::nullopt, workload_program(name, workloads)});
+  Model model{source, options, std::nullopt, workload_program(name, workloads)};
+  if (options.weight_budget || workloads.size() > 1) share_weight_budget(model.program, options.weight_budget);
+  return std::make_shared<const Model>(std::move(model));
 }
 
 ModelPtr open_text(const std::string& source, std::string_view text, const std::string& file,
@@ -99,6 +102,7 @@ ModelPtr open_onnx(const std::string& source, const OpenOptions& options, const 
   extraction.fuse = options.fuse;
   extraction.precision = options.precision;
   model.program = extract_program(*model.imported, extraction);
+  share_weight_budget(model.program, options.weight_budget);
   if (model.is_complete() || model.varies()) model.sizes = chosen_sizes(model.program, options.at);
   return std::make_shared<const Model>(std::move(model));
 }
@@ -213,6 +217,7 @@ std::vector<ModelPtr> open_models(const std::vector<std::string>& sources, const
     own.bindings.bounds = options.bindings.bounds;
     own.bindings.values_are_samples = options.bindings.values_are_samples;
     own.precision = options.precision;
+    own.weight_budget = options.weight_budget;
     own.bindings.dim_outranks_shape = options.bindings.dim_outranks_shape;
     take_known(source, options, &ImportOptions::stop_at, own, tensors);
     take_known(source, options, &ImportOptions::start_at, own, tensors);

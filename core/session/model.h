@@ -18,6 +18,9 @@ struct OpenOptions {
   bool fuse = true;                        // or else a task for each operator
   DType precision = DType::Float32;        // see ExtractOptions
   std::map<std::string, int64_t> at = {};  // --at: these take the place of the usual ones in Model::sizes
+  // The bytes that faster algorithms may add to the weights. With none, a model gets the usual budget, and a single
+  // workload has no limit.
+  std::optional<int64_t> weight_budget = {};
 };
 
 // Immutable once opened, so threads may share it.

@@ -36,8 +36,10 @@ std::string file_identity(const std::filesystem::path& model) {
 
 void adopt_stored_buffers(Task& task, const Store& store) {
   if (has_buffers(task.dag)) return;
-  if (const std::optional<Task> stored = store.task(task.key); stored && has_buffers(stored->dag))
-    task.dag = stored->dag;
+  if (const std::optional<Task> stored = store.task(task.key); stored && has_buffers(stored->dag)) {
+    task.dag.tensors = stored->dag.tensors;
+    task.dag.stages = stored->dag.stages;
+  }
 }
 
 // Adds the workers' restarts to its messages.

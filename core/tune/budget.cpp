@@ -7,8 +7,14 @@ namespace {
 
 // Stands in for the clock, which must not steer a run that has no time budget.
 constexpr double kSecondsPerTrial = 0.05;
+constexpr double kShareForVariants = 0.12;
+constexpr int kMostVariants = 6;
+constexpr double kMostClosingShare = 0.25;
+constexpr double kGraceSeconds = 1;
 
 }  // namespace
+
+double verdict_seconds(double run_seconds) { return std::clamp(0.02 * run_seconds, 0.2, 2.0); }
 
 Budget::Budget(const TuneOptions& options, double variant_seconds)
     : seconds_(options.seconds),
@@ -23,17 +29,25 @@ double Budget::fraction(const Spent& spent) const {
 
 std::optional<double> Budget::search_seconds_left(const Spent& spent) const {
   if (!seconds_) return std::nullopt;
-  const double variants = affords_runner_up(spent) ? 3 : 2;
-  const double closing = confirms() ? variants * variant_seconds_ + confirming_seconds(spent) : 0;
-  return *seconds_ - std::min(closing, 0.25 * *seconds_) - spent.seconds;
+  const double closing = confirms() ? variants(spent) * variant_seconds_ + confirming_seconds(spent) : 0;
+  return *seconds_ - std::min(closing + verdict_seconds(*seconds_), kMostClosingShare * *seconds_) - spent.seconds;
+}
+
+std::optional<double> Budget::seconds_left(const Spent& spent) const {
+  return seconds_ ? std::optional(*seconds_ - verdict_seconds(*seconds_) - spent.seconds) : std::nullopt;
+}
+
+std::optional<double> Budget::confirming_deadline(const Spent& spent) const {
+  return seconds_ ? std::optional(std::max(*seconds_left(spent), 0.0) + kGraceSeconds) : std::nullopt;
 }
 
 double Budget::confirming_seconds(const Spent& spent) const {
   return std::clamp(0.04 * seconds_.value_or(spent.seconds), 0.2, 4.0);
 }
 
-bool Budget::affords_runner_up(const Spent& spent) const {
-  return 3 * variant_seconds_ < 0.1 * seconds_.value_or(kSecondsPerTrial * static_cast<double>(spent.trials));
+int Budget::variants(const Spent& spent) const {
+  const double seconds = kShareForVariants * seconds_.value_or(kSecondsPerTrial * static_cast<double>(spent.trials));
+  return confirms() ? static_cast<int>(std::clamp<double>(seconds / variant_seconds_, 2, kMostVariants)) : 0;
 }
 
 }  // namespace tilesmith

@@ -53,7 +53,7 @@ Finalists Retimer::finalists() const {
   bool anything_new = false;
   for (size_t i = 0; i < tuners_.size(); ++i) {
     const TaskProgress& task = report_.task(i);
-    std::vector<TrialId> trials = tuners_[i].finalists(budget_.affords_runner_up(report_.spent()));
+    std::vector<TrialId> trials = tuners_[i].finalists();
     if (trials.empty() || task.state == TaskState::Skipped) continue;
     anything_new = anything_new || task.new_trials > 0;
     finalists[task.key] = std::move(trials);
@@ -61,10 +61,21 @@ Finalists Retimer::finalists() const {
   return budget_.confirms() && anything_new ? finalists : Finalists();
 }
 
-void Retimer::confirm(std::span<const Program> programs, const Finalists& finalists, Measurer& measurer, bool winograd,
-                      const std::stop_token& stop) {
-  const std::map<std::string, ModelVerdict> verdicts = confirm_in_models(
-      programs, finalists, store_, measurer, budget_.confirming_seconds(report_.spent()), winograd, stop);
+Finalists Retimer::rivals(size_t most) const {
+  Finalists finalists;
+  for (size_t i = 0; i < tuners_.size(); ++i) {
+    std::vector<TrialId> trials = tuners_[i].rivals(most);
+    if (trials.empty()) continue;
+    trials.insert(trials.begin(), tuners_[i].recorder().standing().best);
+    finalists[report_.task(i).key] = std::move(trials);
+  }
+  return finalists;
+}
+
+void Retimer::confirm(std::span<const Program> programs, const Finalists& finalists, Measurer& measurer, double seconds,
+                      bool winograd, const std::stop_token& stop) {
+  const std::map<std::string, ModelVerdict> verdicts =
+      confirm_in_models(programs, finalists, store_, measurer, seconds, winograd, stop);
   for (size_t i = 0; i < tuners_.size(); ++i) {
     const TaskProgress& task = report_.task(i);
     if (!verdicts.contains(task.key)) continue;

@@ -21,11 +21,14 @@ class Retimer {
   double correct_drift(size_t task);
   void correct_last_drift();
 
-  // None if the run cannot confirm, or has timed nothing new.
+  // The first heat: each task's best, against its default and any earlier best. None if the run cannot confirm, or has
+  // timed nothing new.
   Finalists finalists() const;
+  // The second heat: the best against up to so many of the task's next fastest. None if no task has any.
+  Finalists rivals(size_t most) const;
   // Throws as confirm_in_models() does.
-  void confirm(std::span<const Program> programs, const Finalists& finalists, Measurer& measurer, bool winograd,
-               const std::stop_token& stop);
+  void confirm(std::span<const Program> programs, const Finalists& finalists, Measurer& measurer, double seconds,
+               bool winograd, const std::stop_token& stop);
 
  private:
   double correct_drift(size_t task, double tolerance);

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include <set>
 #include "tune/direct_standing.h"
+#include "tune/selection.h"
 
 namespace tilesmith {
 namespace {
@@ -12,7 +14,9 @@ constexpr int kMostFailuresInARow = 24;
 constexpr int kMostBaselineFailures = 3;
 constexpr int kMostDuplicatesInARow = 48;
 constexpr double kHelpfulRatio = 0.985;
-constexpr double kRunnerUpRatio = 1.04;
+constexpr double kRivalRatio = 1.04;
+constexpr double kUnlikeRivalRatio = 1.15;  // with other stages, so that the model changes its time in other ways
+constexpr size_t kMostRivalsRead = 32;
 
 TrialOrigin origin_of(Proposal::Source source) {
   switch (source) {
@@ -170,7 +174,7 @@ void TaskTuner::learn_from(const TaskTuner& other, const Picks& changes, bool wh
   if (whole_schedule) policy_.hint_schedule(translate(other.policy_.best_choices(), other.signature_, signature_));
 }
 
-std::vector<TrialId> TaskTuner::finalists(bool runner_up) const {
+std::vector<TrialId> TaskTuner::finalists() const {
   const Standing now = recorder_.standing();
   if (!now.default_trial.valid()) return {};
   // A rival that won would become the stored best, in the place of a faster one that uses Winograd.
@@ -178,15 +182,33 @@ std::vector<TrialId> TaskTuner::finalists(bool runner_up) const {
   if (now.best == now.default_trial) return {now.best};
   std::vector<TrialId> result{now.best, now.default_trial};
   const std::optional<Trial> earlier = run_.store.trial(at_start_.best);
-  if (earlier && earlier->id != now.best && earlier->ms < now.default_ms) {
-    result.push_back(earlier->id);
-  } else if (runner_up && at_start_.best != now.best) {
-    std::vector<TrialRow> rows = run_.store.trial_rows({.task = task().key, .platform = platform_, .run = run_.id});
-    const double slowest = std::min(kRunnerUpRatio * now.best_ms, now.default_ms);
-    std::erase_if(rows, [&](const TrialRow& row) { return row.ms == 0 || row.ms >= slowest || row.id == now.best; });
-    if (!rows.empty()) result.push_back(std::ranges::min(rows, {}, &TrialRow::ms).id);
-  }
+  if (earlier && earlier->id != now.best && earlier->ms < now.default_ms) result.push_back(earlier->id);
   return result;
+}
+
+std::vector<TrialId> TaskTuner::rivals(size_t most) const {
+  const Standing now = recorder_.standing();
+  if (!now.default_trial.valid() || now.best != recorder_.stored_standing().best) return {};
+  std::vector<TrialRow> rows = run_.store.trial_rows({.task = task().key, .platform = platform_, .run = run_.id});
+  std::erase_if(rows, [&](const TrialRow& row) {
+    return row.ms == 0 || row.ms >= kUnlikeRivalRatio * now.best_ms || row.id == now.best ||
+           row.id == now.default_trial;
+  });
+  std::ranges::stable_sort(rows, {}, &TrialRow::ms);
+  rows.resize(std::min(rows.size(), kMostRivalsRead));
+  const auto structure = [&](TrialId id) { return structure_of(steps_of(*run_.store.trial(id))); };
+  std::set<size_t> seen{structure(now.best), structure(now.default_trial)};
+  std::vector<TrialId> unlike, alike;
+  for (const TrialRow& row : rows) {
+    if (seen.insert(structure(row.id)).second) {
+      unlike.push_back(row.id);
+    } else if (row.ms < kRivalRatio * now.best_ms) {
+      alike.push_back(row.id);
+    }
+  }
+  unlike.insert(unlike.end(), alike.begin(), alike.end());
+  unlike.resize(std::min(unlike.size(), most));
+  return unlike;
 }
 
 bool TaskTuner::rescale(double factor) {

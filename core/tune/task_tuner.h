@@ -46,8 +46,10 @@ class TaskTuner {
   // `changes` have just made a new best for the other task.
   void learn_from(const TaskTuner& other, const Picks& changes, bool whole_schedule);
 
-  // The best, the default, and then the best from before this run, or else if `runner_up`, the next fastest.
-  std::vector<TrialId> finalists(bool runner_up) const;
+  // The best, the default, and then the best from before this run.
+  std::vector<TrialId> finalists() const;
+  // This run's next fastest trials, which may win among other neighbours. The fastest of each structure come first.
+  std::vector<TrialId> rivals(size_t most) const;
   // The scale of a task's times comes from its first trial, which had one moment's luck. So the run that made that
   // trial may correct it either way. A later run only lowers it, since a disturbance never makes a time shorter.
   bool sets_the_scale() const { return sets_the_scale_; }

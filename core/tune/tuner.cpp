@@ -6,6 +6,7 @@
 #include <deque>
 #include <map>
 
+#include <cmath>
 #include "base/cancel.h"
 #include "compute/varying.h"
 #include "tune/budget.h"
@@ -21,6 +22,7 @@ namespace tilesmith {
 namespace {
 
 constexpr int kMostFailuresInARow = 48;  // over all tasks
+constexpr int kMostRivals = 3;
 
 void check_selected_tasks(std::span<const Program> programs, const TuneOptions& options) {
   for (const std::string& key : options.only) {
@@ -191,18 +193,41 @@ class Tuner {
     }
   }
 
+  // Returns whether it ran to its end.
+  bool run_heat(const Finalists& finalists, double seconds) {
+    while (!control_.stop_token().stop_requested()) {
+      const std::stop_token token = proceed();
+      const Deadline deadline(token, budget_.confirming_deadline(report_.spent()));
+      try {
+        retimer_.confirm(programs_, finalists, measurer_, seconds, options_.winograd, deadline.token());
+        return true;
+      } catch (const Cancelled&) {
+        if (token.stop_requested()) continue;  // by a pause, or by the stop that ends this loop
+        report_.say("the time ran out while the best schedules were being compared inside the model");
+      } catch (const UserError& error) {
+        report_.say(fmt::format("the best schedules could not be timed inside the model: {}", error.what()));
+      }
+      break;
+    }
+    return false;
+  }
+
+  // The first heat shows what a variant of the model costs here, and so how many rivals the time that is left can take.
   void confirm() {
     const Finalists finalists = retimer_.finalists();
     if (finalists.empty()) return;
     report_.enter(TunePhase::Confirming);
-    while (!control_.stop_token().stop_requested()) {
-      try {
-        return retimer_.confirm(programs_, finalists, measurer_, options_.winograd, proceed());
-      } catch (const Cancelled&) {
-        continue;  // by a pause, or by the stop that ends this loop
-      } catch (const UserError& error) {
-        return report_.say(fmt::format("the best schedules could not be timed inside the model: {}", error.what()));
-      }
+    const Spent start = report_.spent();
+    const int planned = budget_.variants(start) - 3;  // the winners are built for both heats
+    const double timing = budget_.confirming_seconds(start) / (planned > 0 ? 2 : 1);
+    if (!run_heat(finalists, timing)) return;
+
+    const std::optional<double> left = budget_.seconds_left(report_.spent());
+    const double each = std::max(report_.spent().seconds - start.seconds - timing, 1e-3) / 2;
+    const double count = std::min<double>(left ? std::floor((*left - timing) / each) - 1 : planned, kMostRivals);
+    if (const Finalists rivals = count >= 1 ? retimer_.rivals(static_cast<size_t>(count)) : Finalists();
+        !rivals.empty()) {
+      run_heat(rivals, left ? std::max(timing, *left - (count + 1) * each) : timing);
     }
   }
 

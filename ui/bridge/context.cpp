@@ -29,7 +29,9 @@ bool Context::setPreferences(const Preferences& preferences) {
   if (accepted || !workspace.session()) {  // with no session yet, they are kept so that they can be mended
 
     preferences_ = preferences;
-    workspace.setOpening(preferences.fuse, preferences.bfloat16 ? DType::BFloat16 : DType::Float32);
+    const std::optional<int64_t>& mib = preferences.weightBudgetMib;
+    workspace.setOpening(preferences.fuse, preferences.bfloat16 ? DType::BFloat16 : DType::Float32,
+                         mib ? std::optional(*mib << 20) : std::nullopt);
     savePreferences(preferences);
   }
   Q_EMIT preferencesChanged();

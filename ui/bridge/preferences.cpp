@@ -66,6 +66,7 @@ void exchangeAll(Archive archive, Preferences& all) {
   archive.field("tuning/patience", all.tuning.patience);
   archive.field("tuning/fuse", all.fuse);
   archive.field("tuning/bfloat16", all.bfloat16);
+  archive.field("tuning/weightBudget", all.weightBudgetMib);
   archive.field("peers/names", all.peers.names);
   archive.field("peers/python", all.peers.python);
 }

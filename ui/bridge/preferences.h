@@ -13,6 +13,7 @@ struct Preferences {
   TuneOptions tuning{.seconds = 120};
   bool fuse = true;
   bool bfloat16 = false;
+  std::optional<int64_t> weightBudgetMib;
   PeerOptions peers;
 };
 

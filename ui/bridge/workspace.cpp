@@ -162,9 +162,11 @@ bool Workspace::setSettings(const Settings& settings) {
   return true;
 }
 
-void Workspace::setOpening(bool fuse, DType precision) {
-  const OpenOptions before = std::exchange(opening_, {.fuse = fuse, .precision = precision});
-  if ((before.fuse == fuse && before.precision == precision) || documents_.empty()) return;
+void Workspace::setOpening(bool fuse, DType precision, std::optional<int64_t> weightBudget) {
+  const OpenOptions before =
+      std::exchange(opening_, {.fuse = fuse, .precision = precision, .weight_budget = weightBudget});
+  const bool same = before.fuse == fuse && before.precision == precision && before.weight_budget == weightBudget;
+  if (same || documents_.empty()) return;
   std::vector<OpenRequest> requests;
   for (const Document& open : documents_) requests.push_back(open.request);
   load(std::move(requests), [this](std::vector<Document> loaded) { documents_ = std::move(loaded); });

@@ -74,7 +74,7 @@ class Workspace : public QObject {
 
   // A store that cannot be used is reported, and the earlier one stays.
   bool setSettings(const Settings& settings);
-  void setOpening(bool fuse, DType precision);
+  void setOpening(bool fuse, DType precision, std::optional<int64_t> weightBudget = {});
   const SessionPtr& session() const { return session_; }  // not null while something is open
 
   void open(OpenRequest request, Placement placement = Placement::Alone);

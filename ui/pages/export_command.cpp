@@ -33,6 +33,7 @@ std::string exportCommand(const Settings& settings, const Model& model, const Ex
     if (!settings.srun_options.empty()) words.push_back(shell_word("--srun=" + settings.srun_options));
   }
   if (model.options.precision != DType::Float32) add("--precision", std::string(to_string(model.options.precision)));
+  if (const auto& budget = model.options.weight_budget) add("--weight-budget", fmt::to_string(*budget >> 20));
   if (!model.options.fuse) words.emplace_back("--no-fuse");
   if (!settings.winograd) words.emplace_back("--no-winograd");
   if (!settings.cache) words.emplace_back("--no-cache");
