@@ -68,7 +68,8 @@ struct MachineModel {
   double few_rows_slowdown = 0.3;               // the share of its time that a product loses with one row
   double few_columns_slowdown = 0.1;            // and with one vector of columns
   double edge_tile_factor = 1.02;               // these multiply the time: of a partial tile
-  double crowded_set_factor = 1.15;             // of more rows in a set than l1_ways
+  double crowded_set_factor = 1.15;             // of more rows in a set than l1_ways,
+  int64_t crowded_rows = 3;                     // and again for each so many more
   double unrolled_axis_factor = 1.005;          // of each unrolled axis, for its versions of code and its streams
   double outer_axis_increment = 0.005;          // added to that for each axis further out
   double unrolled_map_factor = 1.3;             // and again, in a stage with no sums to share loads among
@@ -102,15 +103,15 @@ struct MachineModel {
   // packed and prefetched, so the third level costs them no more than the second, within its bandwidth.
   double exposed_l2_cycles = 0.008;
   double exposed_l3_cycles = 0.05;
-  double exposed_other_core_cycles = 0.13;
+  double exposed_other_core_cycles;  // target: more on a mesh
   double exposed_memory_cycles = 0.15;
-  double buffer_l3_share = 0.5;  // of exposed_l3_cycles, for a group's buffers, which one core writes and reads
+  double buffer_l3_share = 2;  // times exposed_l3_cycles, for a group's buffers, which nothing prefetches
 
   // The bytes that stay in a cache, as shares of it.
   double nest_share = 0.75;       // of either private level, for all that a nest of loops touches; assumed
   double l1_kept_share = 0.5;     // for what is reused while the rest streams past; fitted
   double l2_kept_share = 0.6;     // likewise; fitted
-  double l2_buffer_share = 0.55;  // for a group's buffers; fitted
+  double l2_buffer_share = 0.45;  // for a group's buffers; fitted
   double l3_buffer_share = 0.1;   // likewise, for each core; fitted
   double tensor_share = 0.25;     // of the second or third level, for a tensor to stay whole among others; fitted
   double l2_panel_share = 0.25;   // for one panel, beside the next one and the rows; fitted
@@ -119,7 +120,7 @@ struct MachineModel {
   // Threads.
   double barrier_cycles = 800;          // to open a parallel phase and see its end; fitted
   double item_cycles = 12;              // to start an item; assumed
-  double drift_items = 0.05;            // for which the last thread keeps the others waiting; fitted
+  double drift_items = 0.2;             // for which the last thread keeps the others waiting; fitted
   double least_parallel_cycles = 4000;  // of a stage that repays a barrier and the move of its data; fitted
   double serial_barriers = 4;      // in weighing a group, a stage with less work than these is taken as serial; fitted
   double least_item_cycles = 400;  // of an item that repays its start; fitted

@@ -272,7 +272,11 @@ Group choose_group(Sketch& sketch, StageId root) {
   if (all.empty() || planner.profile(root).spatial.empty()) return {};
   const std::vector<bool> followed = followed_axes(sketch.state(), Planner::first(all, root, 0), root);
   std::vector<int> axes = planner.profile(root).spatial;
-  std::erase_if(axes, [&](int axis) { return followed[axis] || planner.profile(root).in_table[axis]; });
+  const StageProfile& own = planner.profile(root);
+  // Each tile of a paired product's columns would prepare the same rows again.
+  std::erase_if(axes, [&](int axis) {
+    return followed[axis] || own.in_table[axis] || (own.is_paired && std::ranges::count(own.columns, axis) > 0);
+  });
 
   std::vector<StageId> loose;
   for (const Member& member : all) {

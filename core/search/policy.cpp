@@ -28,6 +28,9 @@ constexpr int kRandomAttempts = 60;
 constexpr double kNoise = 0.015;         // the model's errors repeat; this varies what is tried
 constexpr double kCuriosity = 0.08;      // for changing the whole kernel by a decision that no trial has changed yet
 constexpr double kNovelty = 0.12;        // for a structure that has not been timed, where the model is least sure
+constexpr double kNewAlgorithm = 0.3;    // for one that no trial has had, since only a trial can price it
+constexpr double kSlightShare = 0.15;    // of the time; a change to less than this has less to gain,
+constexpr double kSlightPenalty = 0.06;  // and loses up to this
 constexpr double kRepeatPenalty = 0.03;  // for changing the same decisions twice in a batch
 
 bool chance(double probability, std::mt19937_64& random) { return std::bernoulli_distribution(probability)(random); }
@@ -199,12 +202,18 @@ void SearchPolicy::pick(std::vector<Proposal>& pool, size_t total, std::vector<P
       entry.decisions.push_back(decision);
       rarest = std::min(rarest, times_changed_[decision]);
     }
-    entry.appeal += kCuriosity * std::sqrt(disturbed_share(pool[i], changes) / (1.0 + rarest));
+    const double share = disturbed_share(pool[i], changes);
+    entry.appeal +=
+        kCuriosity * std::sqrt(share / (1.0 + rarest)) - kSlightPenalty * std::max(0.0, 1 - share / kSlightShare);
     entries.push_back(std::move(entry));
   }
 
+  const auto is_new_algorithm = [&](const DecisionKey& key) {
+    return (key.kind == DecisionKind::Pairs || key.kind == DecisionKind::Strassen) && times_changed_[key] == 0;
+  };
   const auto appeal = [&](const Entry& entry) {
-    return entry.appeal + (structures_.contains(pool[entry.index].structure) ? 0 : kNovelty);
+    return entry.appeal + (structures_.contains(pool[entry.index].structure) ? 0 : kNovelty) +
+           (std::ranges::any_of(entry.decisions, is_new_algorithm) ? kNewAlgorithm : 0);
   };
   std::vector<size_t> taken;
   while (picked.size() < total && !entries.empty()) {

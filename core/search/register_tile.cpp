@@ -242,16 +242,22 @@ class TileModel {
   }
 
   // Rows whose distance is a multiple of the page size compete for one set of the first-level cache.
-  bool crowds_a_set(int axis) const {
-    if (profile_.other < 0 || !profile_.body[profile_.other].varies(axis)) return false;
+  double crowding() const {
+    if (profile_.other < 0) return 1;
     const Operand& rows = profile_.body[profile_.other];
     const int64_t page_elements = machine_.page_bytes / byte_size(rows.load.dtype());
-    const int64_t sets = page_elements / std::gcd(page_elements, rows.steps[axis]);
-    return tile_.unroll[axis] > machine_.l1_ways * sets;
+    int64_t count = 1, sets = 1;
+    for (const int axis : axes_) {
+      if (!rows.varies(axis) || tile_.unroll[axis] == 1) continue;
+      count *= tile_.unroll[axis];
+      sets *= std::min(tile_.unroll[axis], page_elements / std::gcd(page_elements, rows.steps[axis]));
+    }
+    const int64_t excess = ceil_div(count, sets) - machine_.l1_ways;
+    return excess > 0 ? std::pow(machine_.crowded_set_factor, ceil_div(excess, machine_.crowded_rows)) : 1;
   }
 
   double cycles() {
-    double total = all_tiles(tile_.unroll, 0, sliding_axis(profile_, tile_));
+    double total = all_tiles(tile_.unroll, 0, sliding_axis(profile_, tile_)) * crowding();
     for (const int axis : profile_.spatial) {
       if (std::ranges::count(axes_, axis) == 0) total *= static_cast<double>(counts_[axis]);
     }
@@ -262,7 +268,6 @@ class TileModel {
       if (*axis == tile_.vector_axis) continue;
       const bool guarded =
           std::ranges::any_of(profile_.body, [&](const Operand& operand) { return operand.guarded_along(*axis); });
-      if (crowds_a_set(*axis)) total *= machine_.crowded_set_factor;
       if (tile_.unroll[*axis] > 1) {
         total *= profile_.reductions.empty() ? machine_.unrolled_map_factor * penalty : penalty;
         if (guarded && guard_inside)

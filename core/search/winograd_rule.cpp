@@ -112,14 +112,17 @@ struct Convolution {
         vectors * (inputs + filters) * (machine.transform_cycles_per_window * passes + machine.transform_move_cycles);
     const double total = machine.overlapped(products, fetching) + transforms;
 
-    // Unless the weights stay in the second level, the transformed input goes out to the third and comes back. So do
+    // Unless the weights stay in the second level, the transformed input goes further out and comes back. So do
     // the products, or else the weights are read again for each cacheful of them.
     const double room = machine.l2_kept_share * machine.l2_bytes;
     const double channel_bytes = groups * points * tiles * sizeof(float);
     const double each_side = channel_bytes * (inputs + filters) / 2;  // the mean of the input and the products
     if (weights < room || each_side < room * machine.threads) return total;
     const double rate = machine.l3_bytes_per_cycle;
-    const auto out_and_back = [&](double count) { return 2 * channel_bytes * count / rate; };
+    const auto out_and_back = [&](double count) {
+      const bool stays = channel_bytes * count < machine.l3_bytes / 2;
+      return 2 * channel_bytes * count / (stays ? rate : machine.memory_bytes_per_cycle);
+    };
     const double reading_again = std::max(0.0, weights * channel_bytes * filters / room / rate - products);
     return total + out_and_back(inputs) + std::min(out_and_back(filters), reading_again);
   }
@@ -226,7 +229,8 @@ Variant choose_for_floats(Sketch& sketch, StageId id, const Convolutions& sizes)
   };
   // With a stride, each further window gains less, and multiplies the weights by more.
   if (conv.taps.size() == 1 || conv.windows.back().stride > 1) std::ranges::for_each(kForOneWindow, offer);
-  std::ranges::for_each(kForMoreWindows, offer);
+  // Few channels fill no vector, and each pass of the input's transform pays for that.
+  if (conv.channels >= kFewestChannels) std::ranges::for_each(kForMoreWindows, offer);
 
   const auto is_bulky = [&](const Variant& variant) {
     return !variant.is_direct() && bytes(variant) > kBulkyWeightBytes;

@@ -24,6 +24,7 @@ struct Family {
   const char* name;
   const char* text;  // {0} to {3} are extents
   double tolerance = 0;
+  std::vector<const char*> algorithms = {};  // that its random schedules start with, since blind steps seldom find them
 };
 
 const Family kFamilies[] = {
@@ -93,6 +94,25 @@ const Family kFamilies[] = {
     {"bfloat16_product",
      "input bfloat16 X[{0}, {1}]\nconst bfloat16 W[{2}, 3, {1}]\n"
      "Y[w < {0}, f] = sum(s, c) float32(pad(X[w + s - 1, c], 0)) * float32(W[f, s, c])"},
+    {"fewer_products",
+     "input X[{3}, {0}, 10]\nconst W[10, 6]\ninput R[{3}, {0}, 6]\nC[b, i, j] = sum(k) X[b, i, k] * W[k, j]\n"
+     "Y[b, i, j] = max(C[b, i, j] + R[b, i, j], 0)",
+     0,
+     {"strassen", "winograd_pairs"}},
+    {"paired_window", "conv2d(1,{0},{1},7,{2},3,pad=1,const=W)", 1e-4, {"winograd_pairs"}},
+    {"large_tiles", "conv2d(1,{0},{1},8,9,3,pad=1,const=W)", 1e-3, {"winograd_6x5"}},
+    {"short_strided_window", "conv2d(1,{0},{1},8,9,3,stride=2,pad=2,const=W)", 1e-4, {"winograd_split_2x4"}},
+    {"long_strided_window", "conv2d(1,{0},{1},3,9,5,stride=2,pad=3,const=W)", 1e-4, {"winograd_split_4"}},
+    {"dilated_window", "conv1d({3},{0},9,10,3,pad=3,dilation=3,const=W)", 1e-4, {"winograd_split_4"}},
+    {"long_window", "conv1d(1,{0},8,9,7,pad=3,const=W)", 1e-4, {"winograd_split_3"}},
+    {"narrow_groups", "group_conv2d(1,{3},{0},20,20,5,3,pad=1,const=W)", 1e-4, {"across_groups"}},
+    {"softmax_attention",
+     "input Q[{0}, {3}, 12]\ninput K[{2}, {3}, 12]\ninput V[{2}, {3}, {1}]\n"
+     "S[h, i, j] = sum(d) Q[i, h, d] * K[j, h, d]\nM[h, i] = max(j) S[h, i, j]\nE[h, i, j] = exp(S[h, i, j] - M[h, "
+     "i])\n"
+     "T[h, i] = sum(j) E[h, i, j]\nP[h, i, j] = E[h, i, j] * T[h, i]\nO[i, h, d] = sum(j) P[h, i, j] * V[j, h, d]",
+     1e-5,
+     {"normalise_last"}},
     {"sparse", "sparse_dense({0},32,{2},percent=40)"},
 };
 
@@ -124,7 +144,11 @@ class StepMaker {
  public:
   StepMaker(const Dag& dag, Random& random) : state_(*apply_steps_at_bound(dag, {})), random_(random) {}
 
-  Steps run() {
+  Steps run(const Family& family) {
+    for (const char* algorithm : family.algorithms) {
+      if (random_.one_in(4)) continue;
+      for (const StageId id : std::vector(state_.order)) propose({rewrite_named(id, algorithm)});
+    }
     for (int tries = random_.below(8); tries > 0; --tries) change_dag(random_.of(state_.order));
     const std::vector<StageId> order = state_.order;
     for (auto id = order.rbegin(); id != order.rend(); ++id) arrange(*id, {order.rbegin(), id});
@@ -191,6 +215,7 @@ class StepMaker {
     }
     for (int tries = random_.below(4); tries > 0; --tries) {
       propose({step::Pack{id, any_read(id), random_.one_in(2) ? std::optional(any_loop(id)) : std::nullopt}});
+      propose({step::Pack{.stage = id, .tensor = any_read(id), .shared = true}});
       const step::Prefetch packed{id, any_read(id), any_loop(id), 1};
       propose({packed});
       propose({step::Prefetch{id, packed.tensor, packed.loop, tries, PrefetchKind::Rows}});
@@ -249,7 +274,7 @@ TEST_P(Property, RandomStepsKeepTheResult) {
   for (uint64_t first = first_seed(), seed = first; seed < first + kSeeds; ++seed) {
     Random random(seed);
     const Dag dag = random_dag(GetParam(), random);
-    const Steps steps = StepMaker(dag, random).run();
+    const Steps steps = StepMaker(dag, random).run(GetParam());
     ASSERT_TRUE(computes_the_same(dag, steps, Engine::Interpreter, GetParam().tolerance)) << "seed " << seed;
     if (seed % 4 == 0)
       ASSERT_TRUE(computes_the_same(dag, steps, Engine::Compiled, GetParam().tolerance)) << "seed " << seed;
@@ -265,17 +290,22 @@ TEST(RandomSteps, EveryKindIsAcceptedOften) {
       Random random(seed);
       const Dag dag = random_dag(family, random);
       std::set<std::string> kinds;
-      for (const Step& step : StepMaker(dag, random).run()) {
+      for (const Step& step : StepMaker(dag, random).run(family)) {
         ++accepted;
         kinds.emplace(step_name(step));
         if (const auto* mark = std::get_if<step::Mark>(&step)) kinds.emplace(to_string(mark->kind));
+        if (const auto* rewrite = std::get_if<step::Rewrite>(&step)) kinds.emplace(family.name + rewrite->algorithm);
+        if (const auto* pack = std::get_if<step::Pack>(&step); pack != nullptr && pack->shared) kinds.emplace("shared");
       }
       for (const std::string& kind : kinds) ++schedules_with[kind];
     }
     EXPECT_GE(accepted, 3 * kSeeds) << family.name;
+    for (const std::string algorithm : family.algorithms) {
+      EXPECT_GE(schedules_with[family.name + algorithm], 4) << family.name << " " << algorithm;
+    }
   }
   for (const char* kind : {"rewrite", "inline", "fuse", "split_reduction", "tile", "reorder", "mark", "parallel",
-                           "unrolled", "vector", "dot", "compute_at", "pack", "prefetch"}) {
+                           "unrolled", "vector", "dot", "compute_at", "pack", "shared", "prefetch"}) {
     EXPECT_GE(schedules_with[kind], 12) << kind;
   }
 }
@@ -357,7 +387,8 @@ TEST_P(Property, RandomStepsKeepTheResultAtEverySize) {
     ASSERT_FALSE(verify(varying.dag));
     const std::vector<TensorData> inputs = whole_inputs(varying.dag, seed);
     ASSERT_TRUE(evaluate(varying.dag, inputs) == evaluate(varying.as_written(), inputs)) << "seed " << seed;
-    ASSERT_TRUE(varying.keeps_the_result(StepMaker(varying.dag, random).run(), seed % 2 == 0)) << "seed " << seed;
+    ASSERT_TRUE(varying.keeps_the_result(StepMaker(varying.dag, random).run(GetParam()), seed % 2 == 0))
+        << "seed " << seed;
   }
 }
 

@@ -32,10 +32,12 @@ TEST(Rules, PaddingAndTheEpilogueJoinTheConvolution) { EXPECT_EQ(phases("conv_bn
 
 TEST(Rules, SoftmaxIsComputedRowsAtATime) { EXPECT_EQ(phases("softmax(1536,128)"), 1); }
 
-TEST(Rules, WinogradNeedsConstantWeightsAStrideOfOneAndManyChannels) {
+TEST(Rules, WinogradNeedsConstantWeightsOverlappingWindowsAndLongSums) {
   EXPECT_THAT(default_steps("conv2d(1,56,56,64,64,3,pad=1,const=W)"), HasSubstr("winograd_4x4"));
   EXPECT_THAT(default_steps("conv2d(1,56,56,64,64,3,pad=1)"), Not(HasSubstr("winograd")));
-  EXPECT_THAT(default_steps("conv2d(1,56,56,64,64,3,stride=2,const=W)"), Not(HasSubstr("winograd")));
+  EXPECT_THAT(default_steps("conv2d(1,56,56,64,64,2,stride=2,const=W)"), Not(HasSubstr("winograd")));
+  EXPECT_THAT(default_steps("conv2d(1,224,224,3,64,7,stride=2,pad=3,const=W)"), HasSubstr("winograd_split"));
+  EXPECT_THAT(default_steps("conv1d(1,4000,128,128,7,pad=9,dilation=3,const=W)"), HasSubstr("winograd_split"));
   EXPECT_THAT(default_steps("conv2d(1,56,56,3,64,3,const=W)"), Not(HasSubstr("winograd")));
 }
 

@@ -24,7 +24,8 @@ struct Coverage {
   std::set<std::string> labels;
 
   void add(const std::string& name, const Dag& dag) {
-    for (const auto& [cpu, threads] : {std::pair("haswell", 2), {"skylake-avx512", 8}, {"neoverse-n1", 1}}) {
+    for (const auto& [cpu, threads] :
+         {std::pair("haswell", 2), {"skylake-avx512", 8}, {"znver5", 2}, {"neoverse-n1", 1}}) {
       Target target = parse_target(cpu);
       target.threads = threads;
       const Space space(dag, target);
@@ -62,18 +63,19 @@ TEST(RuleCoverage, EveryRuleFiresOnTheSampleAndTheNamedWorkloads) {
   coverage.add(open_model(source_folder() / "resources/sample/sample.onnx")->program);
   const WorkloadRegistry registry;
   for (const NamedWorkload& named : registry.named()) coverage.add(named.example, registry.find(named.example).dag);
-  // Shapes that the examples lack: one long sum, a deep product, a small one, and constant weights.
+  // Shapes that the examples lack: one long sum, a deep product, a small one, constant weights and narrow groups.
   for (const char* call :
-       {"norm(1,1024,1024)", "matmul(64,512,8192)", "matmul(32,32,32)", "conv2d(1,56,56,64,64,3,pad=1,const=W)"}) {
+       {"norm(1,1024,1024)", "matmul(64,512,8192)", "matmul(32,32,32)", "conv2d(1,56,56,64,64,3,pad=1,const=W)",
+        "matmul(256,512,512,const=B)", "group_conv2d(1,28,28,128,128,32,3,const=W)"}) {
     coverage.add(call, registry.find(call).dag);
   }
   EXPECT_THAT(coverage.steps, IsSupersetOf(kCommonSteps));
   EXPECT_THAT(coverage.steps, IsSupersetOf({"split_reduction", "pack in a loop"}));
   using enum DecisionKind;
   for (const DecisionKind kind :
-       {Inline,   Winograd,     Parts,           Producers, Span,  Vector, Unroll,   UnrollReduction,
-        Taps,     PanelFirst,   ColumnsFirst,    Swap,      Block, Passes, Parallel, Pack,
-        Prefetch, PrefetchRows, PrefetchResults, Padding}) {
+       {Inline,   Winograd,     Parts,           Producers, Span,         Vector,   Unroll,   UnrollReduction,
+        Taps,     PanelFirst,   ColumnsFirst,    Swap,      Block,        Passes,   Parallel, Pack,
+        Prefetch, PrefetchRows, PrefetchResults, Padding,   AcrossGroups, Strassen, Pairs}) {
     EXPECT_TRUE(coverage.decisions.contains(kind)) << to_text({StageId(0), kind});
   }
   EXPECT_THAT(coverage.labels, ::testing::Contains("row_tiles")) << "the sparse rule";

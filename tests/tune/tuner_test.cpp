@@ -6,6 +6,8 @@
 #include <random>
 #include <set>
 
+#include <chrono>
+#include <thread>
 #include "search/space.h"
 #include "tune/fixture.h"
 #include "tune/selection.h"
@@ -235,6 +237,38 @@ TEST_F(Tuning, AWinnerThatLosesInsideTheModelGivesWayToTheDefault) {
   run({.trials = 4});
   EXPECT_EQ(standing(0).best, standing(0).default_trial);
   EXPECT_NE(standing(1).best, standing(1).default_trial);
+}
+
+TEST_F(Tuning, ATrialThatLostAloneCanWinInsideTheModel) {
+  // Of the first task's schedules, the model favours all that are neither the default nor the best alone.
+  std::optional<Steps> best_alone;
+  const Steps standard = Space(program.tasks[0].dag, measurer.machine).default_candidate().steps;
+  measurer.factor_in_model = [&](const Task& task, const Steps& steps) {
+    if (task.key != program.tasks[0].key) return 1.0;
+    if (!best_alone) best_alone = steps;
+    return steps == *best_alone || steps == standard ? 1.0 : 0.5;
+  };
+  run({.trials = 120, .policy = TaskPolicy::RoundRobin});
+  const Steps chosen = steps_of(*store.trial(standing(0).best));
+  EXPECT_NE(chosen, best_alone.value());
+  EXPECT_NE(chosen, standard);
+  EXPECT_GT(measurer.models_timed, 4) << "the winners twice, the defaults, and several rivals";
+}
+
+TEST_F(Tuning, ConfirmingIsGivenUpWhenTheTimeRunsOut) {
+  struct Endless : FakeMeasurer {
+    std::vector<ModelTiming> time_models(const Program&, const std::vector<std::vector<Steps>>&, double,
+                                         std::stop_token stop, const std::vector<RivalTurn>&) override {
+      while (!stop.stop_requested()) std::this_thread::sleep_for(std::chrono::milliseconds(5));
+      throw Cancelled();
+    }
+  } endless;
+  std::vector<std::string> messages;
+  TuneListener listener;
+  listener.on_message = [&](const std::string& message) { messages.push_back(message); };
+  EXPECT_EQ(tune({&program, 1}, store, endless, {.seconds = 0.1}, control, listener).end, TuneEnd::Time);
+  EXPECT_THAT(messages, ::testing::Contains(::testing::HasSubstr("the time ran out")));
+  EXPECT_TRUE(standing(0).best.valid());
 }
 
 // The machine recovers in the middle round, just after the winners' turn, so their median alone is a slow one.
