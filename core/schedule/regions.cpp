@@ -107,26 +107,37 @@ Result<std::vector<Range>> region_read(const State& state, TensorId tensor, Stag
   return region;
 }
 
-// Narrows the outermost axis of a stored index so that the stage fills `needed`, and returns what it then fills.
-Range narrow(const Stage& stage, size_t d, const Range& needed, int64_t dimension, std::vector<Range>& axes) {
-  const Affine& index = stage.store.indices[d].affine;
-  if (needed.size >= dimension || index.is_constant()) return {0, dimension};
+// Narrows the outermost axis of a stored index so that the stage fills `needed`, and returns what it then fills. If
+// `needed` always lies within one step of that axis, the next one is narrowed too.
+std::optional<Range> narrow(const State& state, const Stage& stage, const Affine& index, const Range& needed,
+                            std::vector<Range>& axes) {
+  if (index.is_constant()) return std::nullopt;
   const auto [axis, step] = std::ranges::max(index.terms(), {}, [&](const Affine::Term& term) {
     return stage.axes[term.variable].extent > 1 ? term.coefficient : 0;
   });
-  const Interval rest = (index - Affine::variable(axis) * step).bounds(stage.axis_ranges());
+  const Affine inner = index - Affine::variable(axis) * step;
+  const Interval rest = inner.bounds(stage.axis_ranges());
   const auto uses = [&](const Index& other) { return other.affine.coefficient(axis) != 0; };
   if (step < 1 || rest.low < 0 || rest.high >= step || std::ranges::count_if(stage.store.indices, uses) > 1) {
-    return {0, dimension};
+    return std::nullopt;
   }
   Affine origin = floor_div(needed.origin.constant(), step);
-  const int64_t size = ceil_div(needed.origin.constant() - origin.constant() * step + needed.size, step);
   for (const auto [counter, coefficient] : needed.origin.terms()) {
-    if (coefficient % step != 0) return {0, dimension};
-    origin.add(Affine::variable(counter), coefficient / step);
+    if (coefficient % step == 0) origin.add(Affine::variable(counter), coefficient / step);
   }
-  axes[axis] = {origin, size};
-  return {origin * step, size * step};
+  const Affine within = needed.origin - origin * step;
+  if (within.is_constant()) {
+    axes[axis] = {origin, ceil_div(within.constant() + needed.size, step)};
+    return Range{origin * step, axes[axis].size * step};
+  }
+  std::vector<Interval> counters;
+  for (const int64_t count : state.counts) counters.push_back({0, count - 1});
+  const Interval reach = within.bounds(counters);
+  if (reach.low < 0 || reach.high + needed.size > step) return std::nullopt;
+  const std::optional<Range> filled = narrow(state, stage, inner, {within, needed.size}, axes);
+  if (!filled) return std::nullopt;
+  axes[axis] = {origin, 1};
+  return Range{origin * step + filled->origin, filled->size};
 }
 
 struct Placement {
@@ -159,7 +170,10 @@ Result<Placement> placement_of(const State& state, const step::ComputeAt& step) 
   std::vector<Range> axes;
   for (const Axis& axis : stage.axes) axes.push_back({0, axis.extent});
   for (size_t d = 0; d < region->size(); ++d) {
-    const Range filled = narrow(stage, d, (*region)[d], state.dag.tensor(tensor).shape[d], axes);
+    const Range whole{0, state.dag.tensor(tensor).shape[d]};
+    const Range filled = (*region)[d].size >= whole.size
+                             ? whole
+                             : narrow(state, stage, stage.store.indices[d].affine, (*region)[d], axes).value_or(whole);
     attachment.origin.push_back(filled.origin);
     attachment.shape.push_back(filled.size);
   }

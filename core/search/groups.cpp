@@ -18,6 +18,8 @@ constexpr double kWorstOfferedDepth = 1.5;  // times the best plan's cycles
 constexpr double kWorstTileTried = 1.6;     // likewise: tiles stop shrinking here
 constexpr int64_t kSpanRange = 4;           // spans are offered within this factor of the preferred one
 
+constexpr int64_t kLargestScratchBytes = 16 << 20;  // of an algorithm's own tensor, which the model's memory would gain
+
 constexpr double kShortestVectorSum = 2;  // in vectors; a longer sum can take the lanes, and waste none on a short row
 
 class Planner {
@@ -90,6 +92,13 @@ class Planner {
         Plan trial = now;
         trial.spans[axes[a]] = *smaller;
         trial.cycles = cycles(root, members, trial.spans);
+        // An uneven cut can leave a producer no region at all, where the next even one gives it a smaller.
+        const auto is_even = [&](int64_t span) { return profile(root).extents[axes[a]] % span == 0; };
+        if (const auto even = std::find_if(smaller, options[a].end(), is_even);
+            even != options[a].end() && trial.cycles > kWorstTileTried * now.cycles) {
+          trial.spans[axes[a]] = *even;
+          trial.cycles = cycles(root, members, trial.spans);
+        }
         if (!next || trial.cycles < next->cycles) next = std::move(trial);
       }
       if (!next || next->cycles > kWorstTileTried * best.cycles) return best;
@@ -101,6 +110,7 @@ class Planner {
   // A stage at the root with no producer but its followers, whose own tiles will suit its caches.
   double alone(StageId id, const std::vector<Member>& all) {
     double total = paced_work(profile(id), profile(id).extents) + traffic(profile(id).store, profile(id).extents);
+    total += first_wait(profile(id), profile(id).extents);
     std::vector<Member> members = first(all, id, 0);
     total += reads(profile(id), profile(id).extents, members);
     for (const Member& member : members) {
@@ -139,16 +149,28 @@ class Planner {
            (depth * stage.body_ops / machine_.arithmetic_ports * slowdown + machine_.store_cycles + epilogue);
   }
 
+  static double parts_of_weights(const StageProfile& stage) {
+    return stage.is_paired ? stage.body[stage.panels].growth : 1;
+  }
+
   // Arithmetic goes no faster than the weights arrive, if they are too many to stay in the second level.
   double paced_work(const StageProfile& stage, const Spans& spans) const {
     const double arithmetic = work(stage, spans);
     if (stage.panels < 0 || !stage.body[stage.panels].constant) return arithmetic;
     const Access& weights = stage.body[stage.panels].access;
-    const double parts = stage.is_paired ? stage.body[stage.panels].growth : 1;
+    const double parts = parts_of_weights(stage);
     if (parts * static_cast<double>(state_.dag.tensor(weights.tensor).span_bytes()) < machine_.l2_bytes)
       return arithmetic;
     return machine_.overlapped(arithmetic,
                                parts * footprint_bytes(state_.dag, weights, spans) / machine_.l3_bytes_per_cycle);
+  }
+
+  // The first pass over a stage's weights finds them in memory. This is how long it waits beyond its arithmetic.
+  double first_wait(const StageProfile& stage, const Spans& spans) const {
+    if (stage.panels < 0 || !stage.body[stage.panels].constant) return 0;
+    const Operand& weights = stage.body[stage.panels];
+    const double bytes = parts_of_weights(stage) * footprint_bytes(state_.dag, weights.access, spans);
+    return std::max(0.0, bytes / machine_.memory_bytes_per_cycle - paced_work(stage, spans));
   }
 
   double traffic(const Operand& operand, const Spans& spans) const {
@@ -199,12 +221,22 @@ class Planner {
     }
     Spans spans = producer.extents;
     for (size_t d = 0; d < region.size(); ++d) {
-      const std::vector<Affine::Term>& terms = store.indices[d].affine.terms();
-      if (terms.empty()) continue;
-      const auto [axis, step] = std::ranges::max(terms, {}, [&](const Affine::Term& term) {
-        return producer.extents[term.variable] > 1 ? term.coefficient : 0;
-      });
-      if (step > 0 && region[d] % step == 0) spans[axis] = std::min(spans[axis], region[d] / step);
+      std::vector<Affine::Term> terms = store.indices[d].affine.terms();
+      std::erase_if(terms, [&](const Affine::Term& term) { return producer.extents[term.variable] == 1; });
+      std::ranges::sort(terms, std::greater(), &Affine::Term::coefficient);
+      // As schedule/regions.cpp narrows them: from the outermost axis inwards, while the region is a part of one step.
+      Spans narrowed = spans;
+      for (const auto [axis, step] : terms) {
+        if (step < 1 || (region[d] % step != 0 && step % region[d] != 0)) break;
+        narrowed[axis] = std::min(spans[axis], ceil_div(region[d], step));
+        if (region[d] % step != 0) continue;
+        spans = narrowed;
+        break;
+      }
+    }
+    // A part of a table's rows is no cheaper than all, as their zeros and ones are then not known.
+    for (size_t axis = 0; axis < spans.size(); ++axis) {
+      if (producer.in_table[axis]) spans[axis] = producer.extents[axis];
     }
     return spans;
   }
@@ -230,9 +262,17 @@ class Planner {
              machine_.exposed_memory_cycles * share_beyond(machine_.l3_buffer_share * machine_.l3_bytes));
     double items = 1;
     for (const int axis : last.spatial) items *= static_cast<double>(ceil_div(last.extents[axis], spans[axis]));
-    return machine_.threads == 1 || items == 1
-               ? each * items
-               : each * (std::ceil(items / machine_.threads) + machine_.drift_items) + machine_.barrier_cycles;
+    double waiting = 0;
+    for (const auto& [stage, covered] : known) {
+      // Items that have weights of their own each wait for them.
+      double sets = 1;
+      for (const int axis : stage->columns) sets *= static_cast<double>(ceil_div(stage->extents[axis], covered[axis]));
+      waiting += first_wait(*stage, covered) * std::ceil(sets / machine_.threads);
+    }
+    return waiting +
+           (machine_.threads == 1 || items == 1
+                ? each * items
+                : each * (std::ceil(items / machine_.threads) + machine_.drift_items) + machine_.barrier_cycles);
   }
 
   const State& state_;
@@ -289,9 +329,15 @@ Group choose_group(Sketch& sketch, StageId root) {
     for (Planner::Plan& plan : plans) plan.cycles += apart;
     plans.push_back(planner.best_tile(root, Planner::first(all, root, std::ssize(plans)), axes));
   }
-  const auto best = std::ranges::min_element(plans, {}, &Planner::Plan::cycles);
+  const auto is_too_large = [&](StageId id) {
+    const Stage& stage = sketch.state().stage(id);
+    return planner.profile(id).has_table && !planner.profile(id).store.constant &&
+           sketch.state().dag.tensor(stage.store.tensor).span_bytes() > kLargestScratchBytes;
+  };
+  const int64_t least_depth = std::find_if(loose.rbegin(), loose.rend(), is_too_large).base() - loose.begin();
+  const auto best = std::ranges::min_element(plans.begin() + least_depth, plans.end(), {}, &Planner::Plan::cycles);
   std::vector<int64_t> depths;
-  for (int64_t depth = 0; depth < std::ssize(plans); ++depth) {
+  for (int64_t depth = least_depth; depth < std::ssize(plans); ++depth) {
     if (plans[depth].cycles < kWorstOfferedDepth * best->cycles) depths.push_back(depth);
   }
   const int64_t depth = sketch.decide({root, DecisionKind::Producers}, depths, best - plans.begin());
