@@ -10,9 +10,6 @@ constexpr double kLibraryCallInstructions = 200;
 constexpr double kQuantizeInstructions = 5;
 constexpr double kDotAdditionInstructions = 0.25;
 constexpr int kNeonEarlyLoads = 2;
-constexpr double kSlowestRingBytesPerCycle = 8;
-constexpr double kMeshCycles = 0.13;  // for a byte from another core
-constexpr double kRingCycles = 0.07;
 
 bool is_library_call(Op op) { return (op >= Op::Sin && op <= Op::Atanh) || op == Op::Pow || op == Op::Rem; }
 
@@ -27,8 +24,7 @@ MachineModel::MachineModel(const Target& target)
       l3_bytes(static_cast<double>(target.l3_bytes)),
       has_spare_adders(target.cpu.starts_with("znver") && target.cpu >= "znver3"),
       early_load_registers(target.isa == Isa::Neon ? kNeonEarlyLoads : 0),
-      l3_bytes_per_cycle(target.l3_bytes_per_cycle()),
-      exposed_other_core_cycles(l3_bytes_per_cycle < kSlowestRingBytesPerCycle ? kMeshCycles : kRingCycles) {}
+      l3_bytes_per_cycle(target.l3_bytes_per_cycle()) {}
 
 double MachineModel::instructions(Op op) {
   if (op == Op::Div || op == Op::Sqrt) return kDividerInstructions;

@@ -103,7 +103,7 @@ struct MachineModel {
   // packed and prefetched, so the third level costs them no more than the second, within its bandwidth.
   double exposed_l2_cycles = 0.008;
   double exposed_l3_cycles = 0.05;
-  double exposed_other_core_cycles;  // target: more on a mesh
+  double exposed_other_core_cycles = 0.13;
   double exposed_memory_cycles = 0.15;
   double buffer_l3_share = 2;  // times exposed_l3_cycles, for a group's buffers, which nothing prefetches
 

@@ -20,6 +20,7 @@ constexpr int64_t kSpanRange = 4;           // spans are offered within this fac
 
 constexpr int64_t kLargestScratchBytes = 16 << 20;  // of an algorithm's own tensor, which the model's memory would gain
 
+constexpr double kLongSum = 32;           // terms
 constexpr double kShortestVectorSum = 2;  // in vectors; a longer sum can take the lanes, and waste none on a short row
 
 class Planner {
@@ -142,9 +143,12 @@ class Planner {
     for (const int axis : stage.rows) tile_rows *= static_cast<double>(spans[axis]);
     const double columns = std::ceil(width / lanes);
     // A small region leaves the register tile short of sums, and of reuse.
+    // With one vector of columns, each term of a long sum waits for a broadcast.
+    const double broadcasts =
+        depth > kLongSum ? machine_.arithmetic_ports / machine_.broadcasts_per_cycle / columns : 0;
     const double slowdown =
-        std::max(1 + machine_.few_rows_slowdown / tile_rows + machine_.few_columns_slowdown / columns,
-                 machine_.sums_to_fill_ports / (tile_rows * columns));
+        std::max({1 + machine_.few_rows_slowdown / tile_rows + machine_.few_columns_slowdown / columns,
+                  machine_.sums_to_fill_ports / (tile_rows * columns), broadcasts});
     return rows * columns *
            (depth * stage.body_ops / machine_.arithmetic_ports * slowdown + machine_.store_cycles + epilogue);
   }
@@ -165,12 +169,13 @@ class Planner {
                                parts * footprint_bytes(state_.dag, weights, spans) / machine_.l3_bytes_per_cycle);
   }
 
-  // The first pass over a stage's weights finds them in memory. This is how long it waits beyond its arithmetic.
-  double first_wait(const StageProfile& stage, const Spans& spans) const {
+  // The first pass over a stage's weights finds them in memory. This is how long it waits beyond its arithmetic, if so
+  // many threads fetch the same ones.
+  double first_wait(const StageProfile& stage, const Spans& spans, double readers = 1) const {
     if (stage.panels < 0 || !stage.body[stage.panels].constant) return 0;
     const Operand& weights = stage.body[stage.panels];
     const double bytes = parts_of_weights(stage) * footprint_bytes(state_.dag, weights.access, spans);
-    return std::max(0.0, bytes / machine_.memory_bytes_per_cycle - paced_work(stage, spans));
+    return std::max(0.0, bytes / readers / machine_.memory_bytes_per_cycle - paced_work(stage, spans));
   }
 
   double traffic(const Operand& operand, const Spans& spans) const {
@@ -267,7 +272,8 @@ class Planner {
       // Items that have weights of their own each wait for them.
       double sets = 1;
       for (const int axis : stage->columns) sets *= static_cast<double>(ceil_div(stage->extents[axis], covered[axis]));
-      waiting += first_wait(*stage, covered) * std::ceil(sets / machine_.threads);
+      waiting +=
+          first_wait(*stage, covered, std::max(1.0, machine_.threads / sets)) * std::ceil(sets / machine_.threads);
     }
     return waiting +
            (machine_.threads == 1 || items == 1

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <vector>
 
+#include <span>
 #include "cost/machine_model.h"
 #include "schedule/window_splits.h"
 #include "schedule/winograd.h"
@@ -220,12 +221,21 @@ Variant choose_for_floats(Sketch& sketch, StageId id, const Convolutions& sizes)
   const auto bytes = [&](const Variant& variant) {
     return conv.weight_bytes(conv.tiling(variant.tile.outputs, machine));
   };
+  const auto is_small_and_dense = [&](const Variant& variant) {
+    const std::vector<int64_t>& tile = variant.tile.outputs;
+    const auto fits = [](int64_t size, int64_t taps) { return size + taps - 1 <= kMostWinogradPoints; };
+    return std::ranges::all_of(std::span(conv.windows).last(tile.size()), &Window::is_dense) &&
+           std::equal(tile.rbegin(), tile.rend(), conv.taps.rbegin(), fits);
+  };
+  const bool varies = sketch.state().varies;
   std::vector<Variant> variants{kDirect};
   const auto offer = [&](const Variant& variant) {
     if (!fitting_winograd_step(sketch.state(), id, variant.tile)) return;
-    const bool is_shallow =
-        conv.channels < kFewestChannels && conv.tiling(variant.tile.outputs, machine).depth < kShortestDepth;
-    if (!is_shallow && cycles(variant) < cycles(kDirect) * kWorstOffered) variants.push_back(variant);
+    const Tiling tiling = conv.tiling(variant.tile.outputs, machine);
+    if (conv.channels < kFewestChannels && (tiling.depth < kShortestDepth || varies)) return;
+    // No search checks the tile of shared weights, and it must serve small images too.
+    if (conv.is_shared && conv.taps.size() > 1 && !is_small_and_dense(variant)) return;
+    if (cycles(variant) < cycles(kDirect) * kWorstOffered) variants.push_back(variant);
   };
   // With a stride, each further window gains less, and multiplies the weights by more.
   if (conv.taps.size() == 1 || conv.windows.back().stride > 1) std::ranges::for_each(kForOneWindow, offer);

@@ -7,7 +7,7 @@ namespace {
 
 // Stands in for the clock, which must not steer a run that has no time budget.
 constexpr double kSecondsPerTrial = 0.05;
-constexpr double kShareForVariants = 0.12;
+constexpr double kShareForVariants = 0.16;
 constexpr int kMostVariants = 6;
 constexpr double kMostClosingShare = 0.25;
 constexpr double kGraceSeconds = 1;
