@@ -174,7 +174,10 @@ class StageAnalysis {
       cost_.flops += points_;
     }
     if (dot_ != nullptr) body_instructions_ = MachineModel::instructions(*dot_);
-    if (paired_) body_instructions_ = machine_.paired_instructions();
+    if (paired_) {
+      body_instructions_ = machine_.paired_instructions();
+      cost_.flops = 2 * body_instructions_ * points_;
+    }
     cost_.flops *= density_;
     body_instructions_ *= density_;
     if (dot_ == nullptr) share_widenings();

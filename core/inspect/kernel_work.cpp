@@ -7,6 +7,7 @@
 #include <map>
 #include <utility>
 
+#include <set>
 #include "base/overloaded.h"
 #include "base/shape.h"
 #include "cost/machine_model.h"
@@ -30,6 +31,25 @@ double operations_of(const ir::Phase& phase, const ir::Compute& compute) {
   // A vector holds more of a narrow type than of the floats that the ceiling is timed with.
   const double width = std::min(1.0, static_cast<double>(byte_size(dtype)) / sizeof(float));
   return each * width * phase.registers[compute.result.index()].lanes;
+}
+
+// The additions of a paired product, which give both factors of a multiply-add. They are worth having only where they
+// run beside the multipliers, so they take none of the time that the bare loop stands for.
+double paired_additions(const ir::Phase& phase, const ir::Block& block) {
+  std::set<ir::Register> sums;
+  double count = 0;
+  for (const ir::Statement& statement : block) {
+    const auto* compute = std::get_if<ir::Compute>(&statement.content);
+    if (compute == nullptr) continue;
+    if (compute->op == Op::Add) sums.insert(compute->result);
+    if (compute->op != Op::MulAdd || compute->operands[0] == compute->operands[1]) continue;
+    if (sums.contains(compute->operands[0]) && sums.contains(compute->operands[1])) {
+      for (const ir::Register factor : {compute->operands[0], compute->operands[1]}) {
+        count += phase.registers[factor.index()].lanes * static_cast<double>(sums.erase(factor));
+      }
+    }
+  }
+  return count;
 }
 
 // A block's own statements as sums, and the loops and branches among them.
@@ -129,7 +149,7 @@ class PhaseCount {
 
  private:
   size_t summarise(const ir::Block& block) {
-    Node node{.steered_by = std::vector<bool>(values_.size())};
+    Node node{.flops = -paired_additions(phase_, block), .steered_by = std::vector<bool>(values_.size())};
     const auto steer = [&](const Affine& value) {
       for (const Affine::Term& term : value.terms()) node.steered_by[term.variable] = true;
     };

@@ -271,7 +271,10 @@ class Planner {
     for (const auto& [stage, covered] : known) {
       // Items that have weights of their own each wait for them.
       double sets = 1;
-      for (const int axis : stage->columns) sets *= static_cast<double>(ceil_div(stage->extents[axis], covered[axis]));
+      for (const int axis : stage->panels >= 0 ? stage->spatial : std::vector<int>()) {
+        if (stage->body[stage->panels].varies(axis))
+          sets *= static_cast<double>(ceil_div(stage->extents[axis], covered[axis]));
+      }
       waiting +=
           first_wait(*stage, covered, std::max(1.0, machine_.threads / sets)) * std::ceil(sets / machine_.threads);
     }

@@ -27,6 +27,8 @@ constexpr int64_t kMostLoopsWithoutInterior = 2;  // an axis this short is all e
 // The registers that a tile needs beside its sums and operands.
 constexpr double kMostTemporaries = 4;
 constexpr double kPairTemporaries = 4;  // two values of the operand that passes through, and their two sums
+constexpr int kCoefficientRegisters = 3;
+constexpr int kFewRegisters = 16;  // with so few, none can be spared for those
 constexpr int64_t kMostHeldTaps = 5;
 constexpr double kSlidingRegistersPerTap = 0.5;
 
@@ -339,7 +341,14 @@ RegisterTile choose_register_tile(Sketch& sketch, const StageProfile& profile, c
   if (profile.shares_panels && std::ranges::count(axes, profile.columns.back()) > 0) {
     vector_axes = {profile.columns.back()};
   }
-  const MachineModel machine(sketch.target());
+  MachineModel machine(sketch.target());
+  // LLVM keeps a transform's coefficients in registers across the loops beside it, and may then spill the sums.
+  const State& state = sketch.state();
+  const auto is_table = [](const Tensor& tensor) { return tensor.role == Role::Table; };
+  if (state.nest(profile.id).attachment && machine.vector_registers > kFewRegisters &&
+      std::ranges::any_of(state.dag.tensors, is_table)) {
+    machine.early_load_registers += kCoefficientRegisters;
+  }
   std::vector<RegisterTile> tiles;
   for (const int axis : vector_axes) TileModel(profile, machine, limits, axes, axis).add_tiles(tiles);
   const double best = std::ranges::min(tiles, {}, &RegisterTile::cycles).cycles;
