@@ -111,7 +111,7 @@ struct MachineModel {
   double nest_share = 0.75;       // of either private level, for all that a nest of loops touches; assumed
   double l1_kept_share = 0.5;     // for what is reused while the rest streams past; fitted
   double l2_kept_share = 0.6;     // likewise; fitted
-  double l2_buffer_share = 0.45;  // for a group's buffers; fitted
+  double l2_buffer_share = 0.55;  // for a group's buffers; fitted
   double l3_buffer_share = 0.1;   // likewise, for each core; fitted
   double tensor_share = 0.25;     // of the second or third level, for a tensor to stay whole among others; fitted
   double l2_panel_share = 0.25;   // for one panel, beside the next one and the rows; fitted

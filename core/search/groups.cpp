@@ -102,7 +102,7 @@ class Planner {
         }
         if (!next || trial.cycles < next->cycles) next = std::move(trial);
       }
-      if (!next || next->cycles > kWorstTileTried * best.cycles) return best;
+      if (!next || next->cycles > kWorstTileTried * best.cycles) return regrown(root, members, axes, best);
       now = *next;
       if (now.cycles < best.cycles) best = now;
     }
@@ -124,6 +124,16 @@ class Planner {
   }
 
  private:
+  // A cut that helped while the tile was large may only repeat work once another has made it small.
+  Plan regrown(StageId root, const std::vector<Member>& members, const std::vector<int>& axes, Plan best) {
+    for (const int axis : axes) {
+      Plan whole = best;
+      whole.spans[axis] = profile(root).extents[axis];
+      if (whole.spans != best.spans && (whole.cycles = cycles(root, members, whole.spans)) < best.cycles) best = whole;
+    }
+    return best;
+  }
+
   double work(const StageProfile& stage, const Spans& spans) const {
     const auto lanes = static_cast<double>(stage.lanes);
     const double width = stage.spatial.empty() ? 1 : static_cast<double>(spans[stage.spatial.back()]);

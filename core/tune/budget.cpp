@@ -9,7 +9,8 @@ namespace {
 constexpr double kSecondsPerTrial = 0.05;
 constexpr double kShareForVariants = 0.16;
 constexpr int kMostVariants = 6;
-constexpr double kMostClosingShare = 0.25;
+constexpr double kMostClosingShare = 0.3;
+constexpr double kHopelessShare = 0.45;  // of the time: two variants that should take more are not built
 constexpr double kGraceSeconds = 1;
 
 }  // namespace
@@ -19,7 +20,9 @@ double verdict_seconds(double run_seconds) { return std::clamp(0.02 * run_second
 Budget::Budget(const TuneOptions& options, double variant_seconds)
     : seconds_(options.seconds),
       trials_(options.trials),
-      variant_seconds_(options.confirm_in_model ? variant_seconds : 0) {}
+      variant_seconds_(options.confirm_in_model ? variant_seconds : 0) {
+  if (seconds_ && 2 * variant_seconds_ > kHopelessShare * *seconds_ + kGraceSeconds) variant_seconds_ = 0;
+}
 
 double Budget::fraction(const Spent& spent) const {
   const double of_time = seconds_ ? spent.seconds / std::max(*seconds_, 1e-9) : 0;

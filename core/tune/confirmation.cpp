@@ -14,7 +14,7 @@ namespace {
 
 constexpr double kLosingRatio = 1.02;
 constexpr double kSecondsPerKernel = 0.04;
-constexpr double kPackedBytesPerSecond = 1.5e8;
+constexpr double kPackedBytesPerSecond = 1e8;
 constexpr size_t kMostHearings = 4;
 constexpr double kFewestRuns = 6;  // of each variant, for a verdict
 

@@ -12,7 +12,7 @@ namespace {
 constexpr double kShareOfALargeModel = 0.25;
 constexpr double kShareOfASmallModel = 0.5;
 constexpr double kLeastBudget = 8 << 20;
-constexpr double kMostForASmallModel = 64 << 20;
+constexpr double kMostForASmallModel = 48 << 20;
 
 // Arithmetic is dearest here, so whatever is worth its bytes on any target is offered.
 constexpr std::string_view kReferenceTarget = "x86-64-v3";

@@ -72,7 +72,7 @@ TEST(WeightBudget, ChangesNoKey) {
 
 TEST(WeightBudget, IsASmallerShareOfALargerModel) {
   EXPECT_EQ(usual_weight_budget(20 * kMiB), 18 * kMiB);
-  EXPECT_EQ(usual_weight_budget(200 * kMiB), 64 * kMiB);
+  EXPECT_EQ(usual_weight_budget(150 * kMiB), 48 * kMiB);
   EXPECT_EQ(usual_weight_budget(800 * kMiB), 200 * kMiB);
 }
 
