@@ -33,6 +33,20 @@ constexpr double kSlightShare = 0.15;    // of the time; a change to less than t
 constexpr double kSlightPenalty = 0.06;  // and loses up to this
 constexpr double kRepeatPenalty = 0.03;  // for changing the same decisions twice in a batch
 
+// The first trial of another algorithm races a schedule that is already tuned. So one that came close gets a few more.
+constexpr double kCloseToBest = 0.15;
+constexpr int kTrialsOfAContender = 7;
+constexpr size_t kContenderShare = 4;  // one in so many trials of a round
+
+Picks algorithm_of(Picks choices) {
+  std::erase_if(choices, [](const auto& choice) {
+    using enum DecisionKind;
+    const DecisionKind kind = choice.first.kind;
+    return kind != Winograd && kind != Strassen && kind != Pairs && kind != AcrossGroups;
+  });
+  return choices;
+}
+
 bool chance(double probability, std::mt19937_64& random) { return std::bernoulli_distribution(probability)(random); }
 
 }  // namespace
@@ -85,6 +99,8 @@ void SearchPolicy::observe(const Picks& choices, double speedup) {
   const auto place = std::ranges::find_if(fastest_, [&](const Parent& parent) { return parent.score < score; });
   fastest_.insert(place, {choices, score});
   if (fastest_.size() > kParents) fastest_.pop_back();
+  Line& line = by_algorithm_[algorithm_of(choices)];
+  if (line.trials++ == 0 || score > line.fastest.score) line.fastest = {choices, score};
 }
 
 void SearchPolicy::set_best(const Picks& choices) {
@@ -122,9 +138,13 @@ std::vector<Proposal> SearchPolicy::realize_hints() {
   return pool;
 }
 
+SearchPolicy::Base SearchPolicy::base_of(const Picks& choices) {
+  Result<Candidate> candidate = space_.realize(choices);
+  return {choices, (candidate ? proposal_of(*std::move(candidate), Source::Descent) : default_).features.stage_cycles};
+}
+
 void SearchPolicy::find_neighbours() {
-  Result<Candidate> best = space_.realize(best_);
-  best_cycles_ = (best ? proposal_of(*std::move(best), Source::Descent) : default_).features.stage_cycles;
+  best_base_ = base_of(best_);
   neighbours_.emplace();
   for (Candidate& next : space_.neighbours(best_))
     neighbours_->push_back(proposal_of(std::move(next), Source::Descent));
@@ -172,37 +192,37 @@ void SearchPolicy::evolve(size_t children, const CostModel& model) {
   }
 }
 
-// The share of the best's time in the stages that a proposal changes, which bounds what it can gain.
-double SearchPolicy::disturbed_share(const Proposal& proposal, const Picks& changes) const {
+// The share of the base's time in the stages that a proposal changes, which bounds what it can gain.
+double SearchPolicy::Base::disturbed_share(const Proposal& proposal, const Picks& changes) const {
   const std::vector<float>& cycles = proposal.features.stage_cycles;
   double all = 0;
   double disturbed = 0;
-  for (size_t stage = 0; stage < best_cycles_.size(); ++stage) {
+  for (size_t stage = 0; stage < stage_cycles.size(); ++stage) {
     const auto decides_it = [&](const auto& change) { return change.first.stage == StageId(stage); };
-    const bool differs = stage >= cycles.size() || cycles[stage] != best_cycles_[stage];
-    all += best_cycles_[stage];
-    if (differs || std::ranges::any_of(changes, decides_it)) disturbed += best_cycles_[stage];
+    const bool differs = stage >= cycles.size() || cycles[stage] != stage_cycles[stage];
+    all += stage_cycles[stage];
+    if (differs || std::ranges::any_of(changes, decides_it)) disturbed += stage_cycles[stage];
   }
   return all > 0 ? disturbed / all : 1;
 }
 
 // Moves the most attractive of the pool's untried proposals to `picked`, until that holds `total`.
-void SearchPolicy::pick(std::vector<Proposal>& pool, size_t total, std::vector<Proposal>& picked) {
+void SearchPolicy::pick(std::vector<Proposal>& pool, const Base& base, size_t total, std::vector<Proposal>& picked) {
   struct Entry {
     size_t index;
-    std::vector<DecisionKey> decisions;  // where it differs from the best
+    std::vector<DecisionKey> decisions;  // where it differs from the base
     double appeal;
   };
   std::vector<Entry> entries;
   for (size_t i = 0; i < pool.size() && picked.size() < total; ++i) {
     Entry entry{i, {}, pool[i].score + std::normal_distribution(0.0, kNoise)(random_)};
     int rarest = INT32_MAX;
-    const Picks changes = changes_from(best_, pool[i].choices);
+    const Picks changes = changes_from(base.choices, pool[i].choices);
     for (const auto& [decision, value] : changes) {
       entry.decisions.push_back(decision);
       rarest = std::min(rarest, times_changed_[decision]);
     }
-    const double share = disturbed_share(pool[i], changes);
+    const double share = base.disturbed_share(pool[i], changes);
     entry.appeal +=
         kCuriosity * std::sqrt(share / (1.0 + rarest)) - kSlightPenalty * std::max(0.0, 1 - share / kSlightShare);
     entries.push_back(std::move(entry));
@@ -235,6 +255,24 @@ void SearchPolicy::pick(std::vector<Proposal>& pool, size_t total, std::vector<P
   for (const size_t index : taken) pool.erase(pool.begin() + static_cast<ptrdiff_t>(index));
 }
 
+void SearchPolicy::pick_contender(size_t total, const CostModel& model, std::vector<Proposal>& picked) {
+  const Parent* contender = nullptr;
+  for (const auto& [algorithm, line] : by_algorithm_) {
+    const double least = contender != nullptr ? contender->score : fastest_.front().score - kCloseToBest;
+    if (algorithm != algorithm_of(best_) && line.trials < kTrialsOfAContender && line.fastest.score > least) {
+      contender = &line.fastest;
+    }
+  }
+  if (contender == nullptr || picked.size() >= total) return;
+  std::vector<Proposal> pool;
+  for (Candidate& next : space_.neighbours(contender->choices)) {
+    if (algorithm_of(next.departures) == algorithm_of(contender->choices))
+      pool.push_back(proposal_of(std::move(next), Source::Descent));
+  }
+  score(pool, model);
+  pick(pool, base_of(contender->choices), total, picked);
+}
+
 void SearchPolicy::pick_random(size_t total, std::vector<Proposal>& picked) {
   for (int misses = 0; picked.size() < total && misses < kRandomAttempts;) {
     Result<Candidate> candidate = space_.sample(random_);
@@ -257,12 +295,13 @@ std::vector<Proposal> SearchPolicy::propose(size_t count, Mode mode, const CostM
     const bool evolves = mode == Mode::Evolve;
     const size_t guided = count - (evolves ? std::binomial_distribution<size_t>(count, kEpsilon)(random_) : 0);
 
-    pick(hinted, (guided + 1) / 2, picked);
-    pick(*neighbours_, evolves ? (picked.size() + guided + 1) / 2 : guided, picked);
+    pick(hinted, best_base_, (guided + 1) / 2, picked);
+    if (evolves) pick_contender(std::min(picked.size() + count / kContenderShare, guided), model, picked);
+    pick(*neighbours_, best_base_, evolves ? (picked.size() + guided + 1) / 2 : guided, picked);
     if (picked.size() < guided) {
       evolve(std::min(2 * (guided - picked.size()), kMostChildren), model);
-      pick(population_, guided, picked);
-      pick(*neighbours_, guided, picked);
+      pick(population_, best_base_, guided, picked);
+      pick(*neighbours_, best_base_, guided, picked);
     }
   }
   pick_random(count, picked);

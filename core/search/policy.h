@@ -73,19 +73,32 @@ class SearchPolicy {
     Proposal::Source source;
     std::optional<Proposal> realized;
   };
+  // A schedule that proposals are changes to.
+  struct Base {
+    Picks choices;
+    std::vector<float> stage_cycles;
+
+    double disturbed_share(const Proposal& proposal, const Picks& changes) const;
+  };
   struct Parent {
     Picks choices;
     double score = 0;
+  };
+  // The trials of one algorithm.
+  struct Line {
+    Parent fastest;
+    int trials = 0;
   };
 
   Proposal proposal_of(Candidate candidate, Proposal::Source source);
   void score(std::vector<Proposal>& pool, const CostModel& model) const;
   void add_hint(Hint hint);
   std::vector<Proposal> realize_hints();
+  Base base_of(const Picks& choices);
   void find_neighbours();
   void evolve(size_t children, const CostModel& model);
-  double disturbed_share(const Proposal& proposal, const Picks& changes) const;
-  void pick(std::vector<Proposal>& pool, size_t total, std::vector<Proposal>& picked);
+  void pick(std::vector<Proposal>& pool, const Base& base, size_t total, std::vector<Proposal>& picked);
+  void pick_contender(size_t total, const CostModel& model, std::vector<Proposal>& picked);
   void pick_random(size_t total, std::vector<Proposal>& picked);
 
   Space space_;
@@ -99,8 +112,9 @@ class SearchPolicy {
   FingerprintSet tried_;                   // steps
   std::unordered_set<size_t> structures_;  // that this run has tried
   std::vector<Parent> fastest_;            // fastest first
+  std::map<Picks, Line> by_algorithm_;
   Picks best_;
-  std::vector<float> best_cycles_;                   // by stage
+  Base best_base_;                                   // follows the neighbours
   std::optional<std::vector<Proposal>> neighbours_;  // of the best: those that are left
   std::vector<Proposal> population_;
   std::deque<Hint> hints_;

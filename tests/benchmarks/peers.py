@@ -13,6 +13,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -133,7 +134,9 @@ def compete(case, options, scratch):
             raise RuntimeError(f"tilesmith {command} failed: {done.stderr[-2000:]}")
         return json.loads(done.stdout)
 
+    start = time.monotonic()
     result = {"model": case.name, "tuning": tilesmith("tune", "--time", options.tune) if options.tune else {}}
+    result["tuning_seconds"] = time.monotonic() - start
     against = ["--against", ",".join(options.peers), "--python", sys.executable]
     result |= tilesmith("bench", "--time", options.time, *against, *([] if options.quick else ["--best-setting"]))
     if not all(peer["matches"] for peer in result["peers"]):
@@ -149,8 +152,11 @@ def report(result, options):
     def memory(engine):
         return f"  [{engine['memory_bytes'] / 1e6:.0f} MB]" if options.memory else ""
 
-    print(f"{result['model']}: {result['tuning'].get('trials', 0)} trials{'; BUSY machine' if result['busy'] else ''}")
+    tuning = f"{result['tuning'].get('trials', 0)} trials in {result['tuning_seconds']:.1f} s"
+    print(f"{result['model']}: {tuning}{'; BUSY machine' if result['busy'] else ''}")
     line = f"  {'tilesmith':12} {result['tuned_ms']:10.3f} ms{memory(result)}"
+    if result["speedup"]:
+        line += f"  {result['speedup']['ratio']:.2f}x the default's speed"
     if estimate := result["tuning"].get("estimated_ms"):
         line += f"  the tuner's estimate is {estimate / result['tuned_ms'] - 1:+.1%}"
     if share := result.get("share_of_fma_loop"):
@@ -166,6 +172,20 @@ def report(result, options):
     if options.memory:
         print(f"  the workspace is {result['workspace_over_peak']:.2f}x the live tensors' peak")
     sys.stdout.flush()
+
+
+def summarise(results, options):
+    ratios = {
+        peer: [one["ratio"] for result in results for one in result["peers"] if one["name"] == peer]
+        for peer in options.peers
+    }
+    if len(options.peers) > 1:
+        ratios["the faster of them"] = [min(one["ratio"] for one in result["peers"]) for result in results]
+    if options.tune:
+        ratios["the default"] = [result["speedup"]["ratio"] if result["speedup"] else 1 for result in results]
+    for name, values in ratios.items():
+        if len(values) > 1:
+            print(f"over {name}: geometric mean {statistics.geometric_mean(values):.2f}x, least {min(values):.2f}x")
 
 
 def parse_options():
@@ -212,9 +232,7 @@ def main():
         report(results[-1], options)
         if options.json:
             options.json.write_text(json.dumps(results, indent=1))
-    for peer in options.peers:
-        if len(ratios := [one["ratio"] for result in results for one in result["peers"] if one["name"] == peer]) > 1:
-            print(f"over {peer}: geometric mean {statistics.geometric_mean(ratios):.2f}x, least {min(ratios):.2f}x")
+    summarise(results, options)
     return int(failed)
 
 
