@@ -91,8 +91,9 @@ struct Stage {
 struct Dag {
   std::vector<Tensor> tensors;
   std::vector<Stage> stages;
-  // Its part of its model's budget: the bytes that the rules' algorithms may add to its constants. No key includes it.
-  std::optional<double> spare_bytes = {};
+  // These follow from the model around it, and no key includes them.
+  std::optional<double> spare_bytes = {};  // of the model's budget: what the rules' algorithms may add to its constants
+  bool needs_exact_sums = false;           // they reach a step, so neither Winograd nor Strassen may round them
 
   TensorId add_tensor(Tensor tensor);
   const Tensor& tensor(TensorId id) const { return tensors.at(id.index()); }

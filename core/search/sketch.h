@@ -52,7 +52,10 @@ class Sketch {
   // Returns one of the decision's options.
   using Chooser = std::function<int64_t(const Decision&)>;
 
-  Sketch(Dag dag, Target target) : state_(initial_state(std::move(dag))), target_(std::move(target)) {}
+  Sketch(Dag dag, Target target)
+      : state_(initial_state(std::move(dag))),
+        target_(std::move(target)),
+        allows_winograd_(!state_.dag.needs_exact_sums) {}
 
   void set_chooser(Chooser chooser) { chooser_ = std::move(chooser); }
   void forbid_winograd() { allows_winograd_ = false; }
@@ -88,7 +91,7 @@ class Sketch {
   Chooser chooser_;
   std::vector<Decision> decisions_;
   std::vector<RefusedStep> refusals_;
-  bool allows_winograd_ = true;
+  bool allows_winograd_;
   std::vector<WeightTrade> trades_;
   double spent_bytes_ = 0;
 };

@@ -30,22 +30,23 @@ std::set<TensorId> flushing_tasks(const PlannedFlow& planned, const ValueFacts& 
   return results;
 }
 
-// By result: the tasks with a convolution whose exact sums reach a step, as a blur's do when they are cast to bytes.
-std::set<TensorId> exact_convolutions(const PlannedFlow& planned, const ValueFacts& facts) {
+// By result: the tasks with a product whose exact sums reach a step, as a blur's do when they are cast to bytes. With
+// each, whether a convolution is among those.
+std::map<TensorId, bool> exact_products(const PlannedFlow& planned, const ValueFacts& facts) {
   const std::vector<Stake> stakes = last_bit_stakes(planned.flow, facts);
-  std::set<TensorId> results;
+  std::map<TensorId, bool> results;
   for (size_t t = 0; t < stakes.size(); ++t) {
     const FlowTensor& tensor = planned.flow.tensors[t];
-    if (stakes[t] == Stake::Jump && tensor.channels_last && is_contraction(tensor) &&
-        must_stay_exact(planned.flow, tensor, Stake::Jump)) {
-      results.insert(planned.fusion.result_of[t]);
+    if (stakes[t] == Stake::Jump && is_contraction(tensor) && must_stay_exact(planned.flow, tensor, Stake::Jump)) {
+      results[planned.fusion.result_of[t]] |= tensor.channels_last;
     }
   }
   return results;
 }
 
 // Winograd multiplies by fractions, and only takes constant weights. So those that mix channels over a window are
-// passed as inputs, and no schedule of the task, from any store, can use it.
+// passed as inputs, and no schedule of the task, from any store, can use it. Keys depend on this, so any other weights
+// stay constants, and rely on Dag::needs_exact_sums.
 void rule_out_winograd(Dag& dag) {
   for (Tensor& tensor : dag.tensors) {
     const Shape& shape = tensor.shape;
@@ -136,14 +137,16 @@ void CaseWriter::add_calls() {
   };
   const ValueFacts facts(planned.flow);
   const std::set<TensorId> flushing = flushing_tasks(planned, facts);
-  const std::set<TensorId> exact = exact_convolutions(planned, facts);
+  const std::map<TensorId, bool> exact = exact_products(planned, facts);
   std::multimap<TensorId, const FlowCheck*> checks;
   for (const FlowCheck& indices : planned.flow.checks) checks.emplace(indices.tensor, &indices);
   for (size_t t = 0; t < planned.flow.tensors.size(); ++t) {
     if (planned.fusion.is_result(TensorId(t))) {
       GroupTask group = group_task(planned, TensorId(t));
-      if (exact.contains(TensorId(t))) rule_out_winograd(group.dag);
+      const bool is_exact = exact.contains(TensorId(t));
+      if (is_exact && exact.at(TensorId(t))) rule_out_winograd(group.dag);
       add_call(std::move(group));
+      program_.tasks[program_.calls.back().task.index()].dag.needs_exact_sums |= is_exact;
       program_.calls.back().keeps_subnormals = !flushing.contains(TensorId(t));
     }
     add_copies(TensorId(t));

@@ -173,13 +173,13 @@ std::vector<Selection> select_schedules(const Program& program, const Target& ta
   std::vector<Selection> selections;
   for (const Task& task : program.tasks) {
     Selection& selection = selections.emplace_back(any.select(task));
-    if (winograd || !uses_winograd(selection.steps)) continue;
+    if ((winograd && !task.dag.needs_exact_sums) || !uses_winograd(selection.steps)) continue;
     const Selection usual = std::exchange(selection, direct.select(task));
     if (usual.missed()) continue;
     selection.passed_over = usual.trial;
-    selection.note +=
-        fmt::format("{}its {} trial uses Winograd, which is turned off", selection.note.empty() ? "" : "; ",
-                    usual.source == Source::Pinned ? "pinned" : "best");
+    selection.note += fmt::format("{}its {} trial uses Winograd, which {}", selection.note.empty() ? "" : "; ",
+                                  usual.source == Source::Pinned ? "pinned" : "best",
+                                  winograd ? "would round its exact sums" : "is turned off");
   }
   return selections;
 }

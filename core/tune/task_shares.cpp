@@ -43,6 +43,7 @@ void merge_tasks(std::vector<Task>& tasks, const Program& program) {
       Task& merged = tasks[found->second];
       const double runs = merged.runs() + task.runs();
       merged.weight += task.weight;
+      merged.dag.needs_exact_sums |= task.dag.needs_exact_sums;
       if (merged.weight > 0) merged.share = runs / static_cast<double>(merged.weight);
     }
   }

@@ -77,8 +77,9 @@ class Tuner {
       for (const Task& task : program.tasks) cold_weights.try_emplace(task.key, is_cold);
     }
     Ancestry ancestry(store_, target_, options_.winograd);
-    const TrialRecorder::Run run{store_, measurer_, record_.clock(), record_.id(), options_.winograd};
     for (const Task& task : tasks) {
+      const TrialRecorder::Run run{store_, measurer_, record_.clock(), record_.id(),
+                                   options_.winograd && !task.dag.needs_exact_sums};
       const bool selected = options_.only.empty() || std::ranges::count(options_.only, task.key) > 0;
       report_.add_task(tuners_.emplace_back(task, cold_weights.at(task.key), ancestry.of(task), options_, run, model_),
                        selected ? TaskState::Waiting : TaskState::Skipped);

@@ -116,6 +116,8 @@ TEST_F(Rewrites, AFlatImageKeepsItsBytesThroughAnyBlur) {
          as_bytes(node("MatMul", {with("Div", with("Mul", flat_images(1, 1, 1), 41), 41), constant({1, 3}, 1)})),
          bytes);
   expect("many channels", as_bytes(blurred(filled({1, 32, 18, 18}, 61), {32, 32, 3, 3})), {61});
+  expect("one channel, many wide filters",
+         node("Floor", {node("Conv", {filled({1, 1, 90, 90}, 61), constant({32, 1, 13, 13}, 1)})}), {61 * 169});
   expect("pool", as_bytes(node("AveragePool", {flat_images(1, 1, 41)}, {{"kernel_shape", Ints{1, 41}}})), bytes);
   expect(
       "padded pool",
@@ -130,6 +132,18 @@ TEST_F(Rewrites, AFlatImageKeepsItsBytesThroughAnyBlur) {
                              {{"kernel_shape", Ints{1, 6}}})}),
          {10});
   check();
+}
+
+TEST_F(Rewrites, OnlyAProductOfWholeWeightsBeforeAStepKeepsItsSumsExact) {
+  const auto product = [&](int64_t columns, float weight) {
+    return node("MatMul", {filled({64, 96}, 1), constant({96, columns}, weight)});
+  };
+  model_.output(node("Floor", {product(96, 1)}));
+  model_.output(node("Floor", {product(128, 0.123F)}));
+  model_.output(node("Relu", {product(160, 1)}));
+  std::vector<bool> exact;
+  for (const Task& task : extract_program(model_.import()).tasks) exact.push_back(task.dag.needs_exact_sums);
+  EXPECT_EQ(exact, (std::vector{true, false, false}));
 }
 
 TEST_F(Rewrites, NoScaleLeavesTheRange) {

@@ -64,6 +64,16 @@ TEST_F(NoWinograd, TheDefaultAndTheSearchAreDirect) {
   EXPECT_TRUE(uses_winograd(trials_in(store, {.run = later.run}).at(0)));
 }
 
+TEST_F(NoWinograd, NorHasATaskWhoseSumsMustBeExact) {
+  const TrialId winner = tune_with_winograd();
+  program.tasks[0].dag.needs_exact_sums = true;
+  EXPECT_FALSE(uses_winograd(select(true).steps));
+  EXPECT_EQ(select(true).passed_over, winner);
+  EXPECT_THAT(select(true).note, HasSubstr("exact sums"));
+  for (const Trial& trial : trials_in(store, {.run = run({.trials = 12}).run})) EXPECT_FALSE(uses_winograd(trial));
+  EXPECT_FALSE(ran_in_model);
+}
+
 TEST_F(NoWinograd, AStoredBestGivesWayToTheBestDirectTrialAndIsKept) {
   const TrialId winner = tune_with_winograd();
   const TuneProgress progress = tune_directly(30);

@@ -47,7 +47,8 @@ class InferenceSession:
         tune: How long to tune, such as "60s". It is a total over all starts, so a second start does not tune again.
         db: The store of trials. By default, that of the command and the workbench.
         precision: With "bfloat16", products may round their operands.
-        winograd: False allows direct convolutions only.
+        winograd: False allows direct convolutions and products only.
+        weight_budget: The MiB that faster algorithms may add to the weights. By default, a quarter to a half of them.
         mapped: Map the weights from their file, so that all processes share one copy.
         progress: Whether tuning shows a bar.
         cache: The folder of compiled models. By default, $XDG_CACHE_HOME/tilesmith/sessions.
@@ -69,6 +70,7 @@ class InferenceSession:
         db: PathLike | None = None,
         precision: Literal["float32", "bfloat16"] = "float32",
         winograd: bool = True,
+        weight_budget: int | None = None,
         mapped: bool = False,
         progress: bool = True,
         cache: PathLike | None = None,
@@ -81,7 +83,7 @@ class InferenceSession:
         settings = Settings(
             threads=_threads(threads, sess_options),
             db=Path(os.path.realpath(db or xdg_folder("XDG_DATA_HOME", ".local/share") / "records.db")),
-            options={"precision": precision, "no_winograd": not winograd, "bound": bound},
+            options={"precision": precision, "no_winograd": not winograd, "weight_budget": weight_budget, "bound": bound},
             tune_seconds=seconds_of(tune or 0),
             progress=progress,
             mapped=mapped,
