@@ -10,6 +10,7 @@
 #include <ranges>
 
 #include <map>
+#include <nlohmann/json.hpp>
 #include <tuple>
 #include "codegen/compile.h"
 #include "compiler/harness.h"

@@ -83,7 +83,12 @@ class InferenceSession:
         settings = Settings(
             threads=_threads(threads, sess_options),
             db=Path(os.path.realpath(db or xdg_folder("XDG_DATA_HOME", ".local/share") / "records.db")),
-            options={"precision": precision, "no_winograd": not winograd, "weight_budget": weight_budget, "bound": bound},
+            options={
+                "precision": precision,
+                "no_winograd": not winograd,
+                "weight_budget": weight_budget,
+                "bound": bound,
+            },
             tune_seconds=seconds_of(tune or 0),
             progress=progress,
             mapped=mapped,
