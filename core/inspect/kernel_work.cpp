@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <cstdlib>
 #include <map>
+#include <set>
 #include <utility>
 
-#include <set>
 #include "base/overloaded.h"
 #include "base/shape.h"
 #include "cost/machine_model.h"

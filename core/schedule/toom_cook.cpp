@@ -5,6 +5,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "base/shape.h"
+
 namespace tilesmith {
 namespace {
 
@@ -53,7 +55,7 @@ Transforms strided_toom_cook(int64_t outputs, int64_t taps, int64_t stride) {
   Transforms all{std::vector<double>(points * points), std::vector<double>(points * taps),
                  std::vector<double>(outputs * points)};
   for (int64_t step = 0; step < stride; ++step) {
-    const int64_t own_taps = (taps - step + stride - 1) / stride, own_points = outputs + own_taps - 1;
+    const int64_t own_taps = ceil_div(taps - step, stride), own_points = outputs + own_taps - 1;
     const Transforms own = own_taps > 1 ? toom_cook(outputs, own_taps) : one_tap(outputs);
     const auto spread = [&](int64_t i) { return stride * i + step; };
     for (int64_t p = 0; p < own_points; ++p) {

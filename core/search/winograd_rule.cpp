@@ -1,9 +1,9 @@
 // Offers a convolution the Winograd tiles that should be about as fast as the best way to compute it.
 #include <algorithm>
 #include <cmath>
+#include <span>
 #include <vector>
 
-#include <span>
 #include "cost/machine_model.h"
 #include "schedule/window_splits.h"
 #include "schedule/winograd.h"

@@ -103,10 +103,9 @@ struct Builds {
 
   // The ends of the layers that the tuned build keeps in memory, beside its `outputs`.
   NamedTensors tuned_layers(const std::vector<TensorData>& outputs) const {
-    ExposedProgram exposed =
+    const ExposedProgram exposed =
         extract_exposed(*model.imported, {.fuse = model.options.fuse, .precision = model.options.precision},
                         layer_ends(model), sample.sizes);
-    share_weight_budget(exposed.program, model.options.weight_budget);
     LoadedModel loaded(exposed.program, chosen(model.program), options);
     NamedTensors values = exposed.values_in(sample.run(loaded, exposed.program));
     for (size_t i = 0; const std::string& name : output_names(model)) values[name] = outputs.at(i++);

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
-
 #include <set>
+
 #include "tune/direct_standing.h"
 #include "tune/selection.h"
 

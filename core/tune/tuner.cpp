@@ -3,10 +3,10 @@
 #include "tune/tuner.h"
 
 #include <algorithm>
+#include <cmath>
 #include <deque>
 #include <map>
 
-#include <cmath>
 #include "base/cancel.h"
 #include "compute/varying.h"
 #include "tune/budget.h"
