@@ -51,12 +51,16 @@ class Tilesmith:
         return self.results
 
 
+def build_library(name, library):
+    """Compiles the C file of this name beside the script, for this machine."""
+    flags = ["-O2", "-march=native", "-ffp-contract=fast", "-shared", "-fPIC"]
+    subprocess.run(["cc", *flags, Path(__file__).with_name(f"{name}.c"), "-o", library], check=True)
+
+
 def compiled(name):
-    """The function of this name, from the C file of this name beside the script."""
+    """The function of this name, from the C file of this name."""
     with tempfile.TemporaryDirectory() as folder:
-        source, library = Path(__file__).with_name(f"{name}.c"), f"{folder}/{name}.so"
-        flags = ["-O2", "-march=native", "-ffp-contract=fast", "-shared", "-fPIC"]
-        subprocess.run(["cc", *flags, source, "-o", library], check=True)
+        build_library(name, library := f"{folder}/{name}.so")
         return ctypes.CDLL(library)[name]
 
 

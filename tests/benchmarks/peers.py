@@ -9,6 +9,7 @@ import contextlib
 import json
 import os
 import re
+import shlex
 import statistics
 import subprocess
 import sys
@@ -18,7 +19,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from engines import Contestant, FmaLoop, Tilesmith, alternate
+from engines import Contestant, FmaLoop, Tilesmith, alternate, build_library
 
 FIVE_NETWORKS = ["resnet50", "mobilenet_v2", "resnet3d_18", "dcgan", "bert_base"]
 PEERS = ["onnxruntime", "openvino"]
@@ -121,9 +122,19 @@ def look_from_outside(export, case, options):
     return found
 
 
+def peers_python(options, scratch):
+    if not options.avx2:
+        return sys.executable
+    build_library("only_avx2", library := scratch / "only_avx2.so")
+    script = scratch / "python"
+    script.write_text(f'#!/bin/sh\nLD_PRELOAD={shlex.quote(str(library))} exec {shlex.quote(sys.executable)} "$@"\n')
+    script.chmod(0o755)
+    return script
+
+
 def compete(case, options, scratch):
     common = [*case.ours, "--db", options.db or scratch / "records.db", "--threads", str(options.threads), "--json"]
-    common += ["--target", options.target] if options.target else []
+    common += ["--target", target] if (target := options.target or (options.avx2 and "x86-64-v3")) else []
     common += ["--precision", options.precision]
 
     def tilesmith(command, *arguments):
@@ -137,7 +148,7 @@ def compete(case, options, scratch):
     start = time.monotonic()
     result = {"model": case.name, "tuning": tilesmith("tune", "--time", options.tune) if options.tune else {}}
     result["tuning_seconds"] = time.monotonic() - start
-    against = ["--against", ",".join(options.peers), "--python", sys.executable]
+    against = ["--against", ",".join(options.peers), "--python", peers_python(options, scratch)]
     result |= tilesmith("bench", "--time", options.time, *against, *([] if options.quick else ["--best-setting"]))
     if not all(peer["matches"] for peer in result["peers"]):
         # Ties make a quantised model's outputs differ. This fails unless they explain it, layer by layer.
@@ -195,6 +206,7 @@ def parse_options():
     parser.add_argument("--db", type=Path, help="use and keep this store; default: an empty one for each model")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--target", help="for tilesmith, such as x86-64-v3")
+    parser.add_argument("--avx2", action="store_true", help="hold every engine to AVX2, on a CPU that has more")
     parser.add_argument("--precision", default="float32", help="bfloat16 applies to OpenVINO too")
     parser.add_argument("--batch", type=int, default=1, help="for the networks of networks.py")
     parser.add_argument("--dim", action="append", default=[], metavar="NAME=SIZE")
