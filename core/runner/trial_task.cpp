@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/shape.h"
 #include "runner/trial_data.h"
+#include "runtime/plan.h"
 
 namespace tilesmith {
 
@@ -11,10 +13,12 @@ TrialTask::TrialTask(const std::vector<message::TrialArgument>& arguments, bool 
     : keeps_subnormals_(keeps_subnormals) {
   for (const message::TrialArgument& form : arguments) {
     if (form.span < 1 || form.span > int64_t{1} << 40) fail("an argument has {} elements", form.span);
-    Argument& argument = arguments_.emplace_back(Argument{form, GuardedBuffer(form.bytes())});
+    // A constant fills whole lines, as in an export. Idle lanes that reach the guard page take hundreds of cycles.
+    const int64_t room = form.constant ? round_up(form.bytes(), TS_ALIGNMENT) : form.bytes();
+    Argument& argument = arguments_.emplace_back(Argument{form, GuardedBuffer(room)});
     pointers_.push_back(argument.buffer.data());
     if (form.output) continue;
-    fill_argument(form, argument.buffer.bytes());
+    fill_argument(form, argument.buffer.bytes().first(static_cast<size_t>(form.bytes())));
     argument.buffer.set_read_only(true);
     argument.form.data = Bytes();
   }

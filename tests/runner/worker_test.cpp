@@ -20,6 +20,7 @@
 #include "runner/process.h"
 #include "runner/trial_data.h"
 #include "runner/trial_host.h"
+#include "runner/trial_task.h"
 
 namespace tilesmith {
 namespace {
@@ -33,6 +34,12 @@ using ::testing::ThrowsMessage;
 
 const WorkerOptions kMockBuilder{kBuilderProgram, "exec " + testing::mock_worker("builder")};
 const message::BuildTrial kEndlessBuild{.steps = R"([{"algorithm": "builder hangs"}])"};
+
+TEST(TrialTask, AConstantFillsWholeLinesAndAnInputEndsAtItsGuardPage) {
+  const TrialTask task({{.span = 12, .elements = 12, .constant = true}, {.span = 12, .elements = 12}}, false);
+  EXPECT_EQ(std::bit_cast<uintptr_t>(task.pointers()[0]) % 64, 0);
+  EXPECT_EQ((std::bit_cast<uintptr_t>(task.pointers()[1]) + 12 * sizeof(float)) % 4096, 0);
+}
 
 TEST(Wire, AMessageComesBackAsItWent) {
   const message::SetTask sent{
