@@ -25,6 +25,7 @@ Workload read_task(const json& entry, WorkloadRegistry& registry) {
     workload = {.name = entry.value("name", key),
                 .dag = dag_from_json(entry["dag"]),
                 .ops = entry.value("ops", std::vector<std::string>())};
+    workload.dag.needs_exact_sums = entry.value("exact_sums", false);
     if (const std::string actual = registry.add_extracted(workload); actual != key) {
       fail("its key is {}, but its DAG's is {}", key, actual);
     }
@@ -57,6 +58,7 @@ std::string task_file_text(const std::vector<Task>& tasks) {
                {"ops", task.ops},
                {"dag", dag_to_json(task.dag)}};
     if (task.share != 1) entry["share"] = task.share;
+    if (task.dag.needs_exact_sums) entry["exact_sums"] = true;
     text += (&task == tasks.data() ? "\n" : ",\n") + entry.dump(-1, ' ', false, json::error_handler_t::replace);
   }
   return text + "\n]}\n";

@@ -153,12 +153,14 @@ TEST(TaskFile, LoadsInAFreshRegistryUnderTheStoredKeys) {
   task.weight = 3;
   task.share = 0.25;
   task.ops = {"Softmax"};
+  task.dag.needs_exact_sums = true;
   WorkloadRegistry fresh;
   const Program program = workload_program("loaded", load_task_file("\xEF\xBB\xBF" + task_file_text({task}), fresh));
   EXPECT_EQ(program.tasks.at(0).key, task.key);
   EXPECT_EQ(program.tasks[0].weight, 3);
   EXPECT_EQ(program.tasks[0].runs(), 0.75);
   EXPECT_EQ(program.tasks[0].ops, task.ops);
+  EXPECT_TRUE(program.tasks[0].dag.needs_exact_sums);
   EXPECT_EQ(structural_key(fresh.find(task.key).dag), task.key);
   EXPECT_EQ(fresh.find("matmul(2,2,2)").dag.flops(), 16);
 }
