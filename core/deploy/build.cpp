@@ -94,10 +94,14 @@ BuiltLibrary build_library(const Program& program, const std::vector<Steps>& sch
   BuiltLibrary library{.prefix = prefix,
                        .cached_kernels = static_cast<int>(std::ranges::count(kernels, true, &ModelKernel::cached)),
                        .live_bytes = std::vector<int64_t>(program.calls.size())};
-  for (const ModelKernel& kernel : kernels) library.scratch_bytes.push_back(kernel.loops.run.scratch_bytes);
+  std::vector<std::vector<size_t>> overwritable;
+  for (const ModelKernel& kernel : kernels) {
+    library.scratch_bytes.push_back(kernel.loops.run.scratch_bytes);
+    overwritable.push_back(kernel.loops.overwritable);
+  }
   std::vector<CaseMemory> memories;
   for (int part = 0; part < std::max<int>(1, static_cast<int>(program.cases.size())); ++part) {
-    const CaseMemory& memory = memories.emplace_back(program, part, library.scratch_bytes);
+    const CaseMemory& memory = memories.emplace_back(program, part, library.scratch_bytes, overwritable);
     library.peak_live_bytes = std::max(library.peak_live_bytes, memory.at_bound().peak_live_bytes);
     for (int64_t call = 0; call < std::ssize(memory.calls()); ++call) {
       library.live_bytes[memory.calls()[call]] = memory.at_bound().live_bytes[call];

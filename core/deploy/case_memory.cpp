@@ -45,9 +45,40 @@ void add_lives_in_blocks(const Program& program, int size_case, const std::vecto
   }
 }
 
+// A result takes the memory of an operand that dies in its call, if the kernel allows. That spares the caches a tensor.
+// Gives each such result's first owner, whose life grows. The result's own leaves `lives`.
+std::map<BufferId, BufferId> share_memory(const Program& program, const std::vector<int64_t>& calls,
+                                          const std::vector<std::vector<size_t>>& overwritable,
+                                          std::map<BufferId, Lifetime>& lives) {
+  std::map<BufferId, BufferId> owners;
+  const std::map<BufferId, Lifetime> own = lives;
+  for (int64_t now = 0; now < std::ssize(calls); ++now) {
+    const Call& call = program.calls[calls[now]];
+    const Dag& dag = program.task(call.task).dag;
+    const int64_t bytes = dag.tensor(dag.arguments().back()).span_bytes();
+    const auto is_whole = [&](BufferId id) {
+      return own.contains(id) && own.at(id).bytes == bytes &&
+             std::ranges::count(call.arguments, id, &Argument::buffer) == 1;
+    };
+    const BufferId result = call.arguments.back().buffer;
+    if (!is_whole(result) || own.at(result).first_call != now) continue;
+    for (const size_t position : overwritable[call.task.index()]) {
+      const BufferId operand = call.arguments[position].buffer;
+      if (!is_whole(operand) || own.at(operand).last_call != now) continue;
+      const BufferId owner = owners.contains(operand) ? owners.at(operand) : operand;
+      owners[result] = owner;
+      lives.at(owner).last_call = own.at(result).last_call;
+      lives.erase(result);
+      break;
+    }
+  }
+  return owners;
+}
+
 }  // namespace
 
-CaseMemory::CaseMemory(const Program& program, int size_case, const std::vector<Size>& scratch_bytes) {
+CaseMemory::CaseMemory(const Program& program, int size_case, const std::vector<Size>& scratch_bytes,
+                       const std::vector<std::vector<size_t>>& overwritable) {
   std::map<BufferId, Lifetime> found;
   for (int64_t position = 0; position < std::ssize(program.calls); ++position) {
     const Call& call = program.calls[position];
@@ -63,6 +94,9 @@ CaseMemory::CaseMemory(const Program& program, int size_case, const std::vector<
     calls_.push_back(position);
   }
   if (program.control) add_lives_in_blocks(program, size_case, calls_, found);
+  std::map<BufferId, BufferId> owners;
+  if (!overwritable.empty() && !program.control && program.variables.empty())
+    owners = share_memory(program, calls_, overwritable, found);
   // Blocks are placed before a run starts, so what data decides has room for its most.
   const auto at_start = [&](const Size& size) { return has_inner_variable(program, size) ? size.high() : size; };
   for (const auto& [id, lifetime] : found) {
@@ -75,6 +109,7 @@ CaseMemory::CaseMemory(const Program& program, int size_case, const std::vector<
     const Size bytes = count_of(shape) * byte_size(buffer.dtype);
     uses_.push_back({round_up(bytes, Size(int64_t{TS_ALIGNMENT}))});
   }
+  for (const auto [id, owner] : owners) temporaries_[id] = temporaries_.at(owner);
   for (int64_t now = 0; now < std::ssize(calls_); ++now) {
     const Call& call = program.calls[calls_[now]];
     const Size& bytes = scratch_bytes[call.task.index()];

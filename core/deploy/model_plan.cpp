@@ -204,6 +204,11 @@ class Planner {
     for (size_t argument = 0; argument < call.arguments.size(); ++argument) {
       plan_.places.push_back(kernel.run_uses[argument] ? place(call.arguments[argument]) : ts_place{TS_NOWHERE});
     }
+    for (const size_t argument : kernel.overwritable) {
+      if (!memory.are_one_block(call.arguments[argument].buffer, call.arguments.back().buffer)) continue;
+      planned.overwritten = static_cast<int64_t>(argument);
+      planned.overwritten_bytes = program_.buffer(call.arguments[argument].buffer).bytes();
+    }
     for (const int64_t offset : weights_.prepared(number)) plan_.places.push_back({TS_WEIGHTS, 0, {offset}});
     if (kernel.takes_sizes) plan_.places.push_back({TS_VARIABLES, call.shift});
     planned.end_place = std::ssize(plan_.places);

@@ -192,6 +192,7 @@ struct Kernel {
   // writes their typical values there, for a trial. An export passes each run's instead, and packs nothing for it.
   // The compiled kernel's item counts and scratch are those of the typical sizes.
   bool takes_sizes = false;
+  std::vector<size_t> overwritable = {};  // the arguments of which one may be the result's memory too
 };
 
 }  // namespace tilesmith::ir

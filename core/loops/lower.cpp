@@ -5,6 +5,7 @@
 
 #include "compute/varying.h"
 #include "loops/nest_lowering.h"
+#include "loops/overwriting.h"
 
 namespace tilesmith {
 namespace {
@@ -38,6 +39,7 @@ class KernelLowering {
       }
     }
     if (!sizes_.empty()) add_sizes();
+    kernel_.overwritable = overwritable_arguments(state_);
     return std::move(kernel_);
   }
 

@@ -92,8 +92,8 @@ void ts_close_instance(ts_instance* self) {
   ts_unmap_pages(self->workspace);
   ts_unmap_pages(self->sparse_locals);
   ts_close_state(&self->state);
-  void* const lists[] = {self->slots,  self->locals, self->dimensions,  self->args,  self->rebound,
-                         self->active, self->steps,  self->first_steps, self->times, self->checkers};
+  void* const lists[] = {self->slots, self->locals,      self->dimensions, self->args,     self->rebound, self->active,
+                         self->steps, self->first_steps, self->times,      self->checkers, self->kept};
   for (size_t list = 0; list < sizeof lists / sizeof *lists; ++list) free(lists[list]);
   free(self);
 }

@@ -37,6 +37,8 @@ typedef struct ts_instance {
   ts_random random, random_in_run;
 
   int64_t* times;
+  void** kept;                 /* by run_part: a call's arguments, and then a copy of the one that it overwrote */
+  int64_t kept_end;            /* of that part, or 0 once anything else has run */
   ts_fault fault;              /* of the last run */
   atomic_bool busy;            /* whoever sets it may use all the above */
   const char* _Atomic refusal; /* of the sizes that were last given, or null */

@@ -1,5 +1,6 @@
 /* The functions of an exported library. Export gives each ts_entry_ function the library's prefix instead. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "runtime/cpu.h"
 #include "runtime/instance.h"
@@ -91,6 +92,7 @@ static int take_shapes(ts_instance* self, const int64_t* const* shapes) {
 
 static int begin_run(ts_instance* self, const void* const* inputs, void* const* outputs) {
   ts_clear_fault(&self->fault);
+  self->kept_end = 0;
   int status = ts_lay_out(self, NULL);
   if (status == TS_OK && ts_export_plan.block_count == 0) status = ts_bind_tensors(self, inputs, outputs);
   if (status == TS_OK && self->state.is_fresh) ts_zero_state(&self->state, self->dimensions);
@@ -254,16 +256,42 @@ static int walk_part(ts_instance* self, const void* const* inputs, void* const* 
   return status;
 }
 
+/* The last call stores its result over an operand. A copy shows the caller what it read, and lets it run again. */
+static int run_part_with_copy(ts_instance* self, int64_t begin, int64_t end, void* const** arguments) {
+  const ts_call* last = &ts_export_calls[end - 1];
+  void* const* own = self->args + last->first_place;
+  const size_t count = (size_t)(last->end_place - last->first_place), bytes = (size_t)last->overwritten_bytes;
+  free((void*)self->kept);
+  self->kept = (void**)calloc(1, count * sizeof(void*) + bytes);
+  if (self->kept == NULL) return TS_NO_MEMORY;
+  run_calls(self, ts_active_before(self, begin), ts_active_before(self, end - 1), NULL);
+  for (size_t place = 0; place < count; ++place) self->kept[place] = own[place];
+  self->kept[last->overwritten] = memcpy((void*)(self->kept + count), own[last->overwritten], bytes);
+  self->kept_end = end;
+  if (arguments != NULL) *arguments = self->kept;
+  return run_calls(self, ts_active_before(self, end - 1), ts_active_before(self, end), NULL);
+}
+
+static void restore_operand(ts_instance* self, const ts_call* call) {
+  memcpy(self->args[call->first_place + call->overwritten], self->kept[call->overwritten],
+         (size_t)call->overwritten_bytes);
+}
+
 int ts_entry_run_part(ts_instance* self, const void* const* inputs, void* const* outputs, int64_t begin, int64_t end,
                       void* const** arguments) {
   if (self == NULL || begin < 0 || begin >= end || end > ts_export_plan.call_count) return TS_BAD_ARGUMENT;
   if (arguments != NULL) *arguments = self->args + ts_export_calls[end - 1].first_place;
   if (enter(self) != TS_OK) return TS_BUSY;
+  if (self->kept_end == begin + 1) restore_operand(self, &ts_export_calls[begin]);
   int status = begin_run(self, inputs, outputs);
   if (status != TS_OK) return leave(self, status);
-  status = ts_export_plan.block_count > 0
-               ? walk_part(self, inputs, outputs, begin, end, arguments)
-               : run_calls(self, ts_active_before(self, begin), ts_active_before(self, end), NULL);
+  if (ts_export_plan.block_count > 0) {
+    status = walk_part(self, inputs, outputs, begin, end, arguments);
+  } else if (ts_export_calls[end - 1].overwritten_bytes > 0) {
+    status = run_part_with_copy(self, begin, end, arguments);
+  } else {
+    status = run_calls(self, ts_active_before(self, begin), ts_active_before(self, end), NULL);
+  }
   return leave(self, status_of_run(self, status));
 }
 

@@ -115,6 +115,7 @@ typedef struct ts_call {
   int64_t first_items;    /* in the sizes: the items of each of its phases */
   ts_size scratch_offset; /* in the workspace */
   int64_t keeps_subnormals;
+  int64_t overwritten, overwritten_bytes; /* the argument whose memory its result takes, unless the bytes are 0 */
 } ts_call;
 
 enum { TS_MOST_DIMENSIONS = 16 };

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <random>
 
+#include <optional>
 #include "codegen/compile.h"
 #include "codegen/link.h"
 #include "compute/evaluator.h"
@@ -39,23 +40,28 @@ std::vector<TensorData> whole_inputs(const Dag& dag, uint64_t seed) {
   return inputs;
 }
 
+// The result goes over the argument at `overwritten`, if there is one.
 static std::vector<TensorData> run_kernel(const Dag& dag, const ir::Kernel& kernel,
-                                          const std::vector<TensorData>& inputs, Engine engine) {
+                                          const std::vector<TensorData>& inputs, Engine engine,
+                                          std::optional<size_t> overwritten = {}) {
   const std::vector<TensorId> arguments = dag.arguments();
   std::vector<GuardedBuffer> buffers;
   for (const TensorId id : arguments) buffers.emplace_back(dag.tensor(id).span_bytes()).poison();
   for (size_t i = 0; i < inputs.size(); ++i) std::ranges::copy(inputs[i].bytes(), buffers[i].data());
+  const auto memory_of = [&](size_t i) {
+    return buffers[i + 1 == arguments.size() ? overwritten.value_or(i) : i].bytes();
+  };
 
   if (engine == Engine::Interpreter) {
     for (const int64_t bytes : kernel.prepared_bytes) buffers.emplace_back(bytes).poison();
     std::vector<std::span<std::byte>> memory;
-    for (const GuardedBuffer& buffer : buffers) memory.push_back(buffer.bytes());
+    for (size_t i = 0; i < buffers.size(); ++i) memory.push_back(memory_of(i));
     interpret(kernel.prepare, memory);
     for (size_t i = 0; i < arguments.size(); ++i) memory[i] = kernel.run_uses[i] ? memory[i] : std::span<std::byte>();
     interpret(kernel.run, memory);
   } else {
     std::vector<void*> pointers;
-    for (const GuardedBuffer& buffer : buffers) pointers.push_back(buffer.data());
+    for (size_t i = 0; i < buffers.size(); ++i) pointers.push_back(memory_of(i).data());
     const Target target = host_target();
     ThreadPool pool(2);
     LoadedKernel loaded(pool);
@@ -68,7 +74,7 @@ static std::vector<TensorData> run_kernel(const Dag& dag, const ir::Kernel& kern
   for (size_t i = inputs.size(); i < arguments.size(); ++i) {
     const Tensor& tensor = dag.tensor(arguments[i]);
     EXPECT_FALSE(buffers[i].underrun());
-    outputs.emplace_back(tensor.dtype, tensor.shape, to_bytes(buffers[i].bytes()));
+    outputs.emplace_back(tensor.dtype, tensor.shape, to_bytes(memory_of(i)));
   }
   return outputs;
 }
@@ -88,7 +94,12 @@ testing::AssertionResult computes_the_same(const Dag& dag, const Steps& steps, E
   const std::vector<TensorData> expected = evaluate(dag, inputs);
   std::vector<TensorData> actual;
   try {
-    actual = run_kernel(dag, lower(*state), inputs, engine);
+    const ir::Kernel kernel = lower(*state);
+    actual = run_kernel(dag, kernel, inputs, engine);
+    for (const size_t position : kernel.overwritable) {
+      if (run_kernel(dag, kernel, inputs, engine, position) != actual)
+        return failure(fmt::format("the result changes when it overwrites argument {}", position));
+    }
   } catch (const InternalError& error) {
     return failure(error.what());
   }

@@ -83,6 +83,19 @@ TEST(Build, GivesTheReferenceOutputsOnAnyNumberOfThreads) {
   }
 }
 
+TEST(Build, AResultTakesTheMemoryOfAResidualThatNothingElseReads) {
+  constexpr int64_t kTensorBytes = sizeof(float) * 16 * 8 * 8;
+  const TemporaryFolder folder;
+  const BuildOptions options{host_target()};
+  for (const bool is_read_later : {false, true}) {
+    const Program program = residual_blocks(is_read_later);
+    const std::vector<Steps> steps = default_steps(program, options.target);
+    EXPECT_EQ(build_library(program, steps, "m", folder.path() / "w", options).workspace_bytes / kTensorBytes,
+              is_read_later ? 3 : 2);
+    expect_reference_outputs(program, options);  // its check needs the residual as it was, from run_part
+  }
+}
+
 Program quantized_network(uint64_t seed) {
   using enum QuantizedModel::Layer;
   return extract_program(

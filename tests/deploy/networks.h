@@ -30,6 +30,21 @@ inline Program small_network(const std::string& input_name = "image", float weig
   return program;
 }
 
+// With `is_read_later`, the first block's input is added once more at the end.
+inline Program residual_blocks(bool is_read_later) {
+  ModelBuilder model;
+  const auto conv = [&](const std::string& value) {
+    return model.node("Conv", {value, model.weights({16, 16, 1, 1})});
+  };
+  const auto inner = [&](const std::string& value) { return conv(model.node("Relu", {conv(value)})); };
+  const std::string stem = conv(model.input("x", {1, 16, 8, 8}));
+  std::string value = stem;
+  for (int block = 0; block < 3; ++block) value = model.node("Add", {inner(value), value});
+  if (is_read_later) value = model.node("Add", {inner(value), stem});
+  model.output(model.node("GlobalAveragePool", {value}));
+  return extract_program(model.import());
+}
+
 // y = x * factors, for four floats.
 inline Program scaling(const std::vector<float>& factors, const std::string& input_name = "x") {
   ModelBuilder model;

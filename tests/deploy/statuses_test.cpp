@@ -53,6 +53,12 @@ TEST_F(Export, ASecondCallerIsBusyAndAChildRunsAndDestroysWhatItInherits) {
   EXPECT_EQ(shell("./program"), "second: 9 9, busy, 0\nfirst: 8\nchild: 4\n");
 }
 
+TEST_F(Export, ACallThatOverwritesItsOperandCanRunAgain) {
+  export_untuned(residual_blocks(false), path("net"), "net");
+  compile("repeats.c.in", "net/libnet.a");
+  EXPECT_EQ(shell("./program"), "same\n");
+}
+
 TEST_F(Export, ThePythonModuleCopiesReportsBadIndicesAndKnowsEveryFloat) {
   if (!has_numpy()) GTEST_SKIP() << "python3-numpy is not installed";
   ModelBuilder model;
