@@ -10,7 +10,7 @@
 namespace tilesmith {
 
 // Raised whenever the same steps would give other code. Records carry it, and the compile cache keys on it.
-constexpr int kCodegenRevision = 3;
+constexpr int kCodegenRevision = 4;
 
 // A position-independent ELF object whose one global symbol is `const ts_kernel symbol` (runtime/kernel.h).
 // It may call libm and memcpy or memset. To leave out the packing code, clear `kernel.prepare` first.

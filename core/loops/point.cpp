@@ -6,6 +6,7 @@
 
 #include "base/overloaded.h"
 #include "compute/product.h"
+#include "loops/sigmoid.h"
 
 namespace tilesmith {
 
@@ -42,6 +43,7 @@ Register Point::value(const Expr& expr, Register reduced) {
         if (apply.op == Op::Cast && expr.dtype() == DType::Float32 && is_quantized(apply.operands[0])) {
           return whole_steps(apply.operands[0], reduced);
         }
+        if (const Expr exponent = sigmoid_exponent(expr)) return lower_sigmoid(builder_, value(exponent, reduced));
         std::vector<Register> operands;
         for (const Expr& operand : apply.operands) operands.push_back(value(operand, reduced));
         return builder_.compute(apply.op, expr.dtype(), std::move(operands));
