@@ -6,6 +6,7 @@
 #include <set>
 
 #include "search/loop_rules.h"
+#include "search/memory_rules.h"
 
 namespace tilesmith {
 
@@ -61,6 +62,9 @@ Result<Sketch> rearranged(const Dag& dag, const Target& target, const Steps& ste
     }
     by_rules.insert(id);
     if (!tile_sparse_product(sketch, id)) tile_stage(sketch, id);
+  }
+  for (const StageId id : sketch.state().order) {
+    if (by_rules.contains(id)) choose_direct_prefetches(sketch, id);
   }
   return sketch;
 }

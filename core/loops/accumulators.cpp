@@ -162,7 +162,7 @@ class ReductionTile {
     const bool may_drop_nan = is_softmax_peak(walk_.context.state.dag, stage_);
     for_each_copy(walk_, at, first, loops_.size(), [&](const Cursor& inner) {
       const Sum& sum = sum_at(inner);
-      prefetch_rows(walk_, inner);
+      prefetch_rows(walk_, inner, false);
       Point point = walk_.point(inner);
       for (size_t i = 0; i < invariants_.size(); ++i) point.assume(invariants_[i], sum.invariants[i]);
       point.accumulate(sum.partial, reducer_, term, may_drop_nan);
@@ -246,6 +246,7 @@ class ReductionTile {
   }
 
   void store(const Expr& epilogue) {
+    for_each_result(walk_, at_, walk_.sums, [&](const Cursor& inner) { prefetch_rows(walk_, inner, true); });
     each_sum([&](Point& point, Sum& sum) {
       const Register total = across_lanes_ ? builder_.reduce_lanes(reducer_, sum.partial) : sum.partial;
       store_result(walk_, point, epilogue ? point.value(epilogue, total) : total);

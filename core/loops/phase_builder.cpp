@@ -279,6 +279,11 @@ void PhaseBuilder::update(Register accumulator, Op op, std::vector<Register> ope
   emit({ir::Compute{accumulator, op, std::move(operands)}});
 }
 
+void PhaseBuilder::prefetch(const ir::Address& place) {
+  if (values_.try_emplace(std::pair(place, std::vector<int64_t>())).second)
+    emit({ir::Prefetch{place.memory, place.offset, place.scaled}});
+}
+
 void PhaseBuilder::fence() {
   forget_values();
   emit({ir::Fence{}});

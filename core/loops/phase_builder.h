@@ -63,7 +63,7 @@ class PhaseBuilder {
   // The result has one lane if all would be equal.
   Register read(ir::Address address, int lanes, Scalar fill);
   void write(ir::Address address, Register source, int lanes);
-  void prefetch(const ir::Address& place) { emit({ir::Prefetch{place.memory, place.offset, place.scaled}}); }
+  void prefetch(const ir::Address& place);  // once, while values are remembered
   void prefetch(ir::Prefetch statement) { emit({std::move(statement)}); }
 
   Register accumulator(DType dtype, int lanes) { return add_register({dtype, lanes, true}); }

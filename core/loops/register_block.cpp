@@ -85,7 +85,7 @@ void store_result(const NestWalk& walk, Point& point, ir::Register value) {
 
 void lower_elementwise_tile(const NestWalk& walk, const Cursor& at) {
   for_each_result(walk, at, walk.sums, [&](const Cursor& inner) {
-    prefetch_rows(walk, inner);
+    for (const bool of_results : {false, true}) prefetch_rows(walk, inner, of_results);
     Point point = walk.point(inner);
     store_result(walk, point, point.value(walk.stage.body));
   });

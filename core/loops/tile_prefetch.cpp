@@ -76,17 +76,21 @@ void prefetch_results(const NestWalk& walk, Point& point) {
   });
 }
 
-void prefetch_rows(const NestWalk& walk, const Cursor& at) {
+void prefetch_rows(const NestWalk& walk, const Cursor& at, bool of_results) {
   if (walk.direct.empty()) return;
   const Nest& reader = walk.context.state.nest(walk.id);  // a pack's copy has only some of its loops
-  for (const Load* load : walk.stage.loads()) {
-    const step::Prefetch* step = prefetch_of(walk, load->access, PrefetchKind::Rows);
-    if (step == nullptr || walk.packs.contains(step->tensor) || !depends_on(load->access, step->loop.axis)) continue;
+  const auto prefetch = [&](const Access& access) {
+    const step::Prefetch* step = prefetch_of(walk, access, PrefetchKind::Rows);
+    if (step == nullptr || walk.packs.contains(step->tensor) || !depends_on(access, step->loop.axis)) return;
     Cursor later = at;
     later.axes[step->loop.axis] += step->distance * reader.loops[*reader.position(step->loop)].stride;
     Point point = walk.point(later);
-    prefetch_vector(walk, point, load->access);
-  }
+    prefetch_vector(walk, point, access);
+  };
+  if (of_results) prefetch(walk.stage.store);
+  visit(of_results ? walk.stage.epilogue : walk.stage.body, [&](const Expr& part) {
+    if (const auto* load = part.as<Load>()) prefetch(load->access);
+  });
 }
 
 }  // namespace tilesmith

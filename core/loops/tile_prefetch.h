@@ -11,7 +11,7 @@ void prefetch_packed(const NestWalk& walk, size_t position);
 // At each result of a tile, before its sum.
 void prefetch_results(const NestWalk& walk, Point& point);
 
-// At each copy of a body with no reduction.
-void prefetch_rows(const NestWalk& walk, const Cursor& at);
+// At each copy of a body, and at each result for its store and epilogue.
+void prefetch_rows(const NestWalk& walk, const Cursor& at, bool of_results);
 
 }  // namespace tilesmith

@@ -68,8 +68,8 @@ Fault require_target(const State& state, const step::Prefetch& step) {
       return refuse("{} can prefetch only a tensor that it packs whole", stage.name);
     case PrefetchKind::Rows:
       if (std::ranges::count(packs, step.tensor, &step::Pack::tensor) > 0) return std::nullopt;
-      if (std::ranges::any_of(with_reads({}, stage.body), is_target)) return std::nullopt;
-      return refuse("{} can prefetch rows only of a tensor that it packs, or that its body reads", stage.name);
+      if (std::ranges::any_of(with_reads(result_accesses(stage), stage.body), is_target)) return std::nullopt;
+      return refuse("{} can prefetch rows only of a tensor that it reads or stores at affine indices", stage.name);
     case PrefetchKind::Results: break;
   }
   if (stage.reducer && std::ranges::any_of(result_accesses(stage), is_target)) return std::nullopt;
@@ -115,6 +115,16 @@ std::vector<step::Prefetch> default_prefetches(const State& state, StageId id) {
   if (!stage.reducer || stage.reduction_size() < kShortestSum) return found;
   for (const Access* access : result_accesses(stage)) {
     if (streams_from_afar(state, nest.loops, *access)) add({id, access->tensor, {}, 1, PrefetchKind::Results});
+  }
+  return found;
+}
+
+std::vector<TensorId> distant_tensors(const State& state, StageId id) {
+  const Stage& stage = state.stage(id);
+  std::vector<TensorId> found;
+  for (const Access* access : with_reads(result_accesses(stage), stage.body)) {
+    if (streams_from_afar(state, state.nest(id).loops, *access) && std::ranges::count(found, access->tensor) == 0)
+      found.push_back(access->tensor);
   }
   return found;
 }

@@ -40,8 +40,8 @@ enum class PrefetchKind {
   // The tensor is one that the stage packs whole. While an iteration of `loop` runs, the stretch that the iteration
   // `distance` later will read is fetched a little at a time.
   Packed,
-  // In a stage with no reduction, or in the copy that packs the tensor: each vector that is read fetches the one
-  // `distance` iterations of `loop` later.
+  // Each vector that the stage, or the copy that packs the tensor, reads or stores fetches the one `distance`
+  // iterations of `loop` later.
   Rows,
   // Before a register tile's sums, what their store and epilogue will touch is fetched. `distance` is 1, and `loop`
   // is not used.

@@ -8,6 +8,7 @@
 #include "schedule/prefetches.h"
 #include "schedule/regions.h"
 #include "search/decisions.h"
+#include "search/stage_profile.h"
 
 namespace tilesmith {
 namespace {
@@ -31,6 +32,34 @@ void choose_distance(Sketch& sketch, StageId stage, std::vector<step::Prefetch> 
   }
 }
 
+// A transform touches a little of many rows, which no core's own prefetchers follow. So each tile fetches a later one.
+void choose_tiles_ahead(Sketch& sketch, StageId id) {
+  const State& state = sketch.state();
+  const std::vector<TensorId> tensors = state.stage(id).reducer ? distant_tensors(state, id) : std::vector<TensorId>();
+  if (tensors.empty()) return;
+  const StageProfile profile(state, id);
+  if (!profile.has_table) return;
+  const Affine stored = flat_offset(state.dag.tensor(profile.store.access.tensor), profile.store.access);
+  std::optional<LoopRef> next_tile;
+  for (int axis = 0; axis < std::ssize(profile.extents); ++axis) {
+    const Axis& own = profile.stage.axes[axis];
+    if (own.reduction || own.extent == 1 || profile.in_table[axis] || stored.coefficient(axis) == 1) continue;
+    if (!next_tile || stored.coefficient(axis) < stored.coefficient(next_tile->axis)) next_tile = LoopRef{axis, 0};
+  }
+  if (!next_tile) return;
+  for (const Loop& loop : state.nest(id).loops) {
+    if (loop.ref.axis == next_tile->axis && loop.stride == 1) next_tile = loop.ref;
+  }
+  const auto outgrows_cache = [&](TensorId tensor) {
+    return state.dag.tensor(tensor).span_bytes() > sketch.target().l2_bytes;
+  };
+  const bool repays = std::ranges::any_of(tensors, outgrows_cache);
+  const int64_t distance = sketch.decide({id, DecisionKind::PrefetchRows}, {0, 1, 2}, repays ? 1 : 0);
+  if (distance == 0) return;
+  for (const TensorId tensor : tensors)
+    sketch.apply(step::Prefetch{id, tensor, *next_tile, distance, PrefetchKind::Rows});
+}
+
 }  // namespace
 
 step::ComputeAt choose_padding(Sketch& sketch, step::ComputeAt step) {
@@ -51,12 +80,11 @@ step::ComputeAt choose_padding(Sketch& sketch, step::ComputeAt step) {
   return step;
 }
 
-void choose_direct_prefetches(Sketch& sketch) {
-  for (const StageId stage : sketch.state().order) {
-    const std::vector<step::Prefetch> defaults = default_prefetches(sketch.state(), stage);
-    for (const PrefetchKind kind : {PrefetchKind::Rows, PrefetchKind::Results})
-      choose_distance(sketch, stage, defaults, kind);
-  }
+void choose_direct_prefetches(Sketch& sketch, StageId stage) {
+  const std::vector<step::Prefetch> defaults = default_prefetches(sketch.state(), stage);
+  for (const PrefetchKind kind : {PrefetchKind::Rows, PrefetchKind::Results})
+    choose_distance(sketch, stage, defaults, kind);
+  if (defaults.empty()) choose_tiles_ahead(sketch, stage);
 }
 
 }  // namespace tilesmith

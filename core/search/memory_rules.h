@@ -1,5 +1,5 @@
-// Chooses the padding of regions, and the prefetches of tensors that are not packed. The preferred option of each is
-// what a schedule means when it says nothing, so only a departure shows in the steps.
+// Chooses the padding of regions, and the prefetches of tensors that are not packed. Only a departure from what a
+// schedule means when it says nothing shows in the steps.
 #pragma once
 
 #include "search/sketch.h"
@@ -10,6 +10,6 @@ namespace tilesmith {
 step::ComputeAt choose_padding(Sketch& sketch, step::ComputeAt step);
 
 // Once every stage's loops are arranged.
-void choose_direct_prefetches(Sketch& sketch);
+void choose_direct_prefetches(Sketch& sketch, StageId stage);
 
 }  // namespace tilesmith

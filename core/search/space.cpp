@@ -74,7 +74,7 @@ Sketch Space::run(Sketch::Chooser chooser) const {
       if (rule(sketch, id)) break;
     }
   }
-  choose_direct_prefetches(sketch);
+  for (const StageId id : sketch.state().order) choose_direct_prefetches(sketch, id);
   sketch.set_chooser({});
   return sketch;
 }

@@ -58,6 +58,8 @@ TEST(Prefetches, OfRowsAreEightAheadUnlessAStepSaysOtherwise) {
   EXPECT_THAT(prefetched(kCopy, kDownColumns), ElementsAre(8 * 1024));
   EXPECT_THAT(prefetched(kCopy, rows(3)), ElementsAre(3 * 1024));
   EXPECT_THAT(prefetched(kCopy, rows(0)), IsEmpty());
+  const Steps stores = with(rows(0), step::Prefetch{kFirst, TensorId(1), {0, 0}, 2, PrefetchKind::Rows});
+  EXPECT_THAT(prefetched(kCopy, stores), ElementsAre(2 * 1024));
   const char* const small = "input X[8, 1024]\nY[i, j] = X[i, j] + 1";
   EXPECT_THAT(prefetched(small, kDownColumns), IsEmpty());
   EXPECT_THAT(prefetched(small, rows(2)), ElementsAre(2 * 1024));
@@ -76,13 +78,39 @@ TEST(Prefetches, OfResultsAreOnForALargeTensorUnlessAStepSaysOtherwise) {
   EXPECT_EQ(step_lines(*apply_steps(dag_of(kProduct), off), off).back(), "prefetch C C results 0");
 }
 
+TEST(Prefetches, WinogradFetchesTheNextTileOfAnImageThatOutgrowsTheCache) {
+  const auto loops = [](const char* workload) {
+    return to_text(Space(dag_of(workload), parse_target("skylake-avx512")).default_candidate().state);
+  };
+  EXPECT_THAT(loops("conv2d(1,128,128,64,64,3,pad=1,const=W)"), HasSubstr("prefetch rows of X, 1 ahead"));
+  EXPECT_THAT(loops("conv2d(1,40,40,64,64,3,pad=1,const=W)"), testing::Not(HasSubstr("prefetch rows of X")));
+}
+
+TEST(Overwriting, IsForAnOperandThatIsReadOnlyWhereEachResultIsStoredOnce) {
+  const auto overwritable = [](const std::string& last, const Steps& steps) {
+    const Dag dag = dag_of("input A[8, 8]\ninput B[8, 8]\ninput R[8, 8]\nC[i, j] = sum(k) A[i, k] * B[k, j]\n" + last);
+    return lower(*apply_steps(dag, steps)).overwritable;
+  };
+  const char* const residual = "Y[i, j] = C[i, j] + R[i, j]";
+  const Steps fused{step::Inline{kSecond, TensorId(3)}};
+  EXPECT_THAT(overwritable(residual, {}), ElementsAre(2));
+  EXPECT_THAT(overwritable(residual, fused), ElementsAre(2));
+  EXPECT_THAT(overwritable(residual, with(fused, step::Reorder{kFirst, {{2, 0}, {0, 0}, {1, 0}}})), IsEmpty());
+  EXPECT_THAT(overwritable("Y[i, j] = C[i, j] + R[j, i]", fused), IsEmpty());
+  EXPECT_THAT(overwritable("Y[i, j] = C[i, j] + R[i, j] + R[0, j]", fused), IsEmpty());
+  EXPECT_THAT(overwritable("Y[i, j] = C[i, j] + R[j, i] + A[i, j]", fused), IsEmpty());
+}
+
 TEST(Prefetches, WithNothingToFetchAreRefused) {
   const auto refusal = [](const Steps& steps) {
     const Result<State> state = apply_steps(dag_of(kProduct), steps);
     return state ? "accepted" : state.reason();
   };
   const step::Prefetch results{kFirst, kResult, {}, 1, PrefetchKind::Results};
-  EXPECT_THAT(refusal({step::Prefetch{kFirst, kResult, {0, 0}, 1, PrefetchKind::Rows}}), HasSubstr("body reads"));
+  const Result<State> stranger = apply_steps(dag_of("input X[4]\nS[i] = X[i] * 2\nY[i] = S[i] + 1"),
+                                             {step::Prefetch{kSecond, kInput, {0, 0}, 1, PrefetchKind::Rows}});
+  ASSERT_FALSE(stranger);
+  EXPECT_THAT(stranger.reason(), HasSubstr("reads or stores"));
   EXPECT_THAT(refusal({step::Prefetch{kFirst, kInput, {}, 1, PrefetchKind::Results}}), HasSubstr("epilogue reads"));
   EXPECT_THAT(refusal({step::Prefetch{kFirst, kResult, {}, 2, PrefetchKind::Results}}), HasSubstr("0 for none"));
   EXPECT_THAT(refusal({results, results}), HasSubstr("already"));
