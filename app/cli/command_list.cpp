@@ -245,7 +245,7 @@ void Command::bindings() const {
          {{"float32", DType::Float32}, {"bfloat16", DType::BFloat16}});
   flag("--no-fuse", "Make a task for each operator", a_.no_fuse);
   flag("--no-winograd", "Use direct convolutions and products only", a_.settings.winograd, false);
-  option("--weight-budget", "MIB", "What faster algorithms may add to the weights [a quarter to a half of them]",
+  option("--weight-budget", "MIB", "What faster algorithms may add to the weights [up to about half of them]",
          [&budget = a_.weight_budget](const std::string& given) {
            budget = number_of<int64_t>("--weight-budget", given, 0, kMaxCount) << 20;
          });

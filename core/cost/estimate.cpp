@@ -243,8 +243,9 @@ class StageAnalysis {
       streamed = std::max(streamed, distinct / cost_.reduction_unroll);
     }
     cost_.registers = stage_.reducer ? accumulators() + std::max(0.0, held - streamed) + 1 : 1;
-    // Two of one operand wait for each of its places, and two of the other are added to them.
-    if (paired_) cost_.registers = accumulators() + 2 * std::min(cost_.rows, std::max(1.0, cost_.vectors)) + 4;
+    if (paired_)
+      cost_.registers =
+          MachineModel::paired_registers(accumulators(), std::min(cost_.rows, std::max(1.0, cost_.vectors)));
     if (dot_ != nullptr) cost_.registers += dot_->instructions - 1;
     const double spills = std::max(0.0, cost_.registers - machine_.vector_registers) * cost_.reduction_unroll;
     const double arithmetic = body_instructions_ * tile_steps();

@@ -75,9 +75,12 @@ struct MachineModel {
   double unrolled_map_factor = 1.3;             // and again, in a stage with no sums to share loads among
   double tested_guard_factor = 1.2;             // of guards that are tested as the tile runs
   double tested_guard_product_factor = 1.04;    // the same in a product, which has more work for each test
+  double function_registers = 16;  // that an epilogue such as SiLU fills with constants and partial results
+  double crowded_out_cycles = 6;   // for each sum that waits in memory to make room for those
 
   // Winograd. All are fitted.
   double weight_transform_cycles = 3;      // for each vector of integer weights that a run makes, and reads back
+  double float_transform_cycles = 12;      // likewise of floats, whose stages wait for memory by themselves
   double transform_cycles_per_window = 2;  // for each vector that is transformed
   double transform_move_cycles = 2;        // to load and store that vector
   double large_transform_factor = 1.7;     // times the first of those, with over six points
@@ -103,6 +106,7 @@ struct MachineModel {
   // packed and prefetched, so the third level costs them no more than the second, within its bandwidth.
   double exposed_l2_cycles = 0.008;
   double exposed_l3_cycles = 0.05;
+  double exposed_remade_cycles = 0.035;  // of weights that a run has made, which nothing prefetches
   double exposed_other_core_cycles = 0.13;
   double exposed_memory_cycles = 0.15;
   double buffer_l3_share = 2;  // times exposed_l3_cycles, for a group's buffers, which nothing prefetches
@@ -116,6 +120,7 @@ struct MachineModel {
   double tensor_share = 0.25;     // of the second or third level, for a tensor to stay whole among others; fitted
   double l2_panel_share = 0.25;   // for one panel, beside the next one and the rows; fitted
   double l2_weights_share = 0.5;  // for all of a stage's panels, which then need no prefetch; fitted
+  double l2_remade_share = 2.5;   // for weights that a run has made to cost no more than constants; fitted
 
   // Threads.
   double barrier_cycles = 800;          // to open a parallel phase and see its end; fitted
@@ -131,6 +136,9 @@ struct MachineModel {
   static double instructions(const DotProduct& dot);
   // Of the three terms of a paired product: two multiply-adds, and two additions unless those run beside them.
   double paired_instructions() const { return has_spare_adders ? 2 : 4; }
+  // That its tile takes. Two values wait for each of the `fewer` rows or vectors, and two of the other operand pass
+  // through, with their sums.
+  static double paired_registers(double sums, double fewer) { return sums + 2 * fewer + 4; }
   // Of an operation on `used` lanes. It is less for a function that is called once for each lane.
   double instructions(Op op, double used) const;
 

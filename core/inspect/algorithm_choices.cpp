@@ -4,6 +4,7 @@
 #include <memory>
 #include <set>
 
+#include "cost/machine_model.h"
 #include "inspect/rearrangement.h"
 #include "inspect/schedule_choices.h"
 #include "schedule/algorithms.h"
@@ -21,7 +22,7 @@ constexpr int64_t kMostPartsPerThread = 64;
 constexpr int64_t kShortestSplit = 256;  // terms: a shorter reduction is not offered parts
 
 // The order in which the rules take them. A Copy step inlines a stage that a rewrite of operands has added.
-enum class Phase { Inline, Algorithm, Pairs, Operands, Copy, Parts };
+enum class Phase { Inline, Algorithm, Weights, Pairs, Operands, Copy, Parts };
 
 struct DagSteps {
   Dag dag;
@@ -32,6 +33,7 @@ struct DagSteps {
   Phase phase_of(const Step& step) const {
     if (const auto* rewrite = std::get_if<step::Rewrite>(&step)) {
       if (operand_rewrite_named(rewrite->algorithm)) return Phase::Operands;
+      if (*rewrite == algorithm_step(rewrite->stage, Algorithm::WeightsInEachRun)) return Phase::Weights;
       return *rewrite == algorithm_step(rewrite->stage, Algorithm::Pairs) ? Phase::Pairs : Phase::Algorithm;
     }
     if (std::holds_alternative<step::Inline>(step)) return is_added(stage_of(step)) ? Phase::Copy : Phase::Inline;
@@ -88,6 +90,12 @@ class AlgorithmChoices {
           [&](const State& state, StageId id, const Maybe& old) {
             return algorithm_->is_added(id) ? Alternatives() : algorithms(state, id, winograd || old);
           });
+    offer(Phase::Weights, "weights of", "Transformed in each run, they cost time, and the export keeps fewer bytes.",
+          [](const State& state, StageId id, const Maybe&) {
+            const step::Rewrite late = algorithm_step(id, Algorithm::WeightsInEachRun);
+            return accepts(state, late) ? Alternatives{{"ahead of time", std::nullopt}, {"in each run", late}}
+                                        : Alternatives();
+          });
     offer(Phase::Pairs, "terms of", "In pairs, additions take the place of a third of the multiplications.",
           [&](const State& state, StageId id, const Maybe& old) {
             const step::Rewrite pairs = algorithm_step(id, Algorithm::Pairs);
@@ -122,19 +130,23 @@ class AlgorithmChoices {
     return all;
   }
 
-  static Alternatives algorithms(const State& state, StageId id, bool winograd) {
-    const std::vector<WinogradTile> tiles{{{2}},    {{3}},       {{4}},       {{5}},      {{6}},
-                                          {{2, 2}}, {{2, 4}},    {{3, 3}},    {{4, 4}},   {{5, 5}},
-                                          {{6, 6}}, {{2, 2, 2}}, {{2, 4, 4}}, {{4, 4, 4}}};
+  bool leaves_lanes_idle(const State& state, StageId id) const {
+    const std::optional<WeightedProduct> product = weighted_product(state, id);
+    return product && count_of(state.stage(id), product->columns) < MachineModel(algorithm_->target).lanes;
+  }
+
+  Alternatives algorithms(const State& state, StageId id, bool winograd) const {
     Alternatives all{{"direct", std::nullopt}};
     const auto add = [&](const step::Rewrite& rewrite) {
       const Step step = rewrite;
       if (winograd || !uses_winograd({&step, 1})) all.emplace_back(rewrite.algorithm, step);
     };
-    for (const WinogradTile& tile : tiles) {
+    for (const WinogradTile& tile : usual_winograd_tiles()) {
       if (const Result<step::Rewrite> rewrite = fitting_winograd_step(state, id, tile)) add(*rewrite);
     }
-    for (const Algorithm named : {Algorithm::Strassen, Algorithm::AcrossGroups, Algorithm::NormaliseLast}) {
+    for (const Algorithm named :
+         {Algorithm::Strassen, Algorithm::AcrossGroups, Algorithm::Planar, Algorithm::NormaliseLast}) {
+      if (named == Algorithm::Planar && !leaves_lanes_idle(state, id)) continue;
       if (accepts(state, algorithm_step(id, named))) add(algorithm_step(id, named));
     }
     return all;

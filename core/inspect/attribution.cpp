@@ -51,6 +51,7 @@ std::string words_for(const DecisionKey& key, const State& state) {
     case DecisionKind::Padding: return "padding of its rows";
     case DecisionKind::Widen: return "widening of its weights";
     case DecisionKind::AcrossGroups: return "lanes across its groups";
+    case DecisionKind::Planar: return "lanes along its rows";
     case DecisionKind::Strassen: return "Strassen";
     case DecisionKind::Pairs: return "terms in pairs";
     case DecisionKind::Labelled: break;

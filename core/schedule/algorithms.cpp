@@ -17,10 +17,13 @@ struct Naming {
   Fault (*apply)(State&, StageId);
 };
 
-constexpr std::array<Naming, 4> kNamings = {{{Algorithm::Strassen, "strassen", apply_strassen},
-                                             {Algorithm::Pairs, "winograd_pairs", apply_pairs},
-                                             {Algorithm::AcrossGroups, "across_groups", apply_across_groups},
-                                             {Algorithm::NormaliseLast, "normalise_last", apply_normalise_last}}};
+constexpr std::array<Naming, 6> kNamings = {
+    {{Algorithm::Strassen, "strassen", apply_strassen},
+     {Algorithm::Pairs, "winograd_pairs", apply_pairs},
+     {Algorithm::AcrossGroups, "across_groups", apply_across_groups},
+     {Algorithm::Planar, "planar", apply_planar},
+     {Algorithm::WeightsInEachRun, "weights_in_each_run", apply_weights_in_each_run},
+     {Algorithm::NormaliseLast, "normalise_last", apply_normalise_last}}};
 
 }  // namespace
 

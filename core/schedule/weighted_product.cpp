@@ -58,6 +58,12 @@ AxisList joined(std::initializer_list<AxisList> lists) {
   return all;
 }
 
+double count_of(const Stage& stage, const AxisList& axes) {
+  double all = 1;
+  for (const int axis : axes) all *= static_cast<double>(stage.axes[axis].extent);
+  return all;
+}
+
 std::vector<Affine> own_axes(const Stage& stage) {
   std::vector<Affine> values;
   for (int axis = 0; axis < std::ssize(stage.axes); ++axis) values.push_back(Affine::variable(axis));

@@ -21,6 +21,8 @@ struct WeightedProduct {
 std::optional<WeightedProduct> weighted_product(const State& state, StageId stage);
 
 AxisList joined(std::initializer_list<AxisList> lists);
+// The product of their extents.
+double count_of(const Stage& stage, const AxisList& axes);
 
 // Each axis as itself, to change some of before a substitution.
 std::vector<Affine> own_axes(const Stage& stage);

@@ -117,6 +117,13 @@ Fault check_split(const State& state, StageId id, const std::vector<int64_t>& ti
 
 }  // namespace
 
+std::span<const WinogradTile> usual_winograd_tiles() {
+  static const std::vector<WinogradTile> tiles{{{2}},    {{3}},       {{4}},       {{5}},      {{6}},
+                                               {{2, 2}}, {{2, 4}},    {{3, 3}},    {{4, 4}},   {{5, 5}},
+                                               {{6, 6}}, {{2, 2, 2}}, {{2, 4, 4}}, {{4, 4, 4}}};
+  return tiles;
+}
+
 step::Rewrite winograd_step(StageId stage, WinogradTile tile) { return {stage, name_of(tile), std::move(tile)}; }
 
 Result<step::Rewrite> fitting_winograd_step(const State& state, StageId stage, WinogradTile tile) {

@@ -37,6 +37,9 @@ std::vector<Window> winograd_windows(const State& state, StageId stage);
 // Why the stage cannot have a tile of so many outputs along its innermost dense windows, if it cannot.
 std::optional<Refusal> check_winograd(const State& state, StageId stage, const std::vector<int64_t>& tile);
 
+// Those that are worth offering for floats, by their number of windows and then by size.
+std::span<const WinogradTile> usual_winograd_tiles();
+
 step::Rewrite winograd_step(StageId stage, WinogradTile tile);
 // The step for such a tile along the innermost of all windows, which splits them if they need it.
 Result<step::Rewrite> fitting_winograd_step(const State& state, StageId stage, WinogradTile tile);

@@ -17,6 +17,7 @@
 #include "schedule/apply.h"
 #include "schedule/toom_cook.h"
 #include "schedule/weighted_product.h"
+#include "schedule/window_splits.h"
 
 namespace tilesmith {
 namespace {
@@ -97,7 +98,7 @@ class Rewriter {
   };
 
   int64_t taps(size_t w) const { return old_.axes[windows_[w].tap].extent; }
-  int64_t points(size_t w) const { return windows_[w].stride * (tile_[w] - 1) + taps(w); }
+  int64_t points(size_t w) const { return WindowSplit{.taps = taps(w), .stride = windows_[w].stride}.points(tile_[w]); }
   Size tiles(size_t w) const { return ceil_div(old_.axes[windows_[w].position].size(), tile_[w]); }
   int last_position() const { return windows_.back().position; }
 

@@ -30,11 +30,7 @@ struct Sizes {
 std::optional<Sizes> sizes_of(const State& state, StageId id, const MachineModel& machine) {
   const std::optional<WeightedProduct> product = weighted_product(state, id);
   if (!product || state.is_shared(product->weights.as<Load>()->access.tensor)) return std::nullopt;
-  const auto size = [&](const AxisList& axes) {
-    double all = 1;
-    for (const int axis : axes) all *= static_cast<double>(state.stage(id).axes[axis].extent);
-    return all;
-  };
+  const auto size = [&](const AxisList& axes) { return count_of(state.stage(id), axes); };
   Sizes sizes{*product, size(product->batch), size(product->rows), size(product->columns), size(product->sums)};
   sizes.cycles = sizes.batch * sizes.rows * sizes.columns * sizes.terms / machine.lanes / machine.arithmetic_ports;
   return sizes;
@@ -46,6 +42,14 @@ bool choose_across_groups(Sketch& sketch, StageId id, const Sizes& sizes, const 
   const double use = machine.across_groups_share * sizes.batch / machine.lanes / std::ceil(sizes.batch / machine.lanes);
   return kWorstOffered * use > plain_use && sketch.decide({id, DecisionKind::AcrossGroups}, use > plain_use) &&
          sketch.apply(algorithm_step(id, Algorithm::AcrossGroups));
+}
+
+// Whether the idle lanes or the transposes cost more depends on the core, so this is left to a trial too.
+bool choose_planar(Sketch& sketch, StageId id, const Sizes& sizes, const MachineModel& machine) {
+  const int64_t row = sketch.state().stage(id).axes[sizes.product.rows.back()].extent;
+  if (sizes.columns >= machine.lanes || row < machine.lanes || !planar_dimension(sketch.state(), sizes.product))
+    return false;
+  return sketch.decide({id, DecisionKind::Planar}, false) && sketch.apply(algorithm_step(id, Algorithm::Planar));
 }
 
 void choose_strassen(Sketch& sketch, StageId id, const Sizes& sizes, const MachineModel& machine) {
@@ -80,7 +84,8 @@ void choose_algorithms(Sketch& sketch) {
   for (const std::vector<StageId> order = state.order; const StageId id : order) {
     if (softmax_of(state, id)) sketch.apply(algorithm_step(id, Algorithm::NormaliseLast));
     const std::optional<Sizes> sizes = sizes_of(state, id, machine);
-    if (sizes && choose_across_groups(sketch, id, *sizes, machine)) continue;
+    if (sizes && (choose_across_groups(sketch, id, *sizes, machine) || choose_planar(sketch, id, *sizes, machine)))
+      continue;
     if (sketch.allows_winograd() && !choose_winograd(sketch, id) && sizes) choose_strassen(sketch, id, *sizes, machine);
   }
   if (!sketch.allows_winograd() || !machine.has_spare_adders) return;

@@ -40,6 +40,7 @@ constexpr StoredName kNames[] = {
     {DecisionKind::AcrossGroups, "across_groups"},
     {DecisionKind::Strassen, "strassen"},
     {DecisionKind::Pairs, "pairs"},
+    {DecisionKind::Planar, "planar"},
 };
 
 // Only as to_text() writes one, so that two names never share a key.
@@ -51,10 +52,14 @@ std::optional<int> read_number(std::string_view text) {
 
 }  // namespace
 
+bool is_algorithm(DecisionKind kind) {
+  using enum DecisionKind;
+  return kind == Winograd || kind == AcrossGroups || kind == Planar || kind == Strassen || kind == Pairs;
+}
+
 bool is_structural(DecisionKind kind) {
   using enum DecisionKind;
-  return kind == Inline || kind == Winograd || kind == Producers || kind == Span || kind == AcrossGroups ||
-         kind == Strassen || kind == Pairs;
+  return kind == Inline || kind == Producers || kind == Span || is_algorithm(kind);
 }
 
 std::string to_text(const DecisionKey& key) {

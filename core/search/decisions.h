@@ -36,6 +36,7 @@ enum class DecisionKind {
   AcrossGroups,
   Strassen,
   Pairs,
+  Planar,
 };
 
 // The option that each of some decisions takes. A store holds them as Choices.
@@ -44,6 +45,8 @@ using Picks = std::map<DecisionKey, int64_t>;
 Choices stored_choices(const Picks& picks);
 Picks read_choices(const Choices& choices);  // leaves out a name that is not "STAGE.DECISION"
 
+// Whether a decision chooses how a product is computed.
+bool is_algorithm(DecisionKind kind);
 // Whether a decision shapes other stages than its own.
 bool is_structural(DecisionKind kind);
 

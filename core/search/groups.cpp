@@ -163,16 +163,12 @@ class Planner {
            (depth * stage.body_ops / machine_.arithmetic_ports * slowdown + machine_.store_cycles + epilogue);
   }
 
-  static double parts_of_weights(const StageProfile& stage) {
-    return stage.is_paired ? stage.body[stage.panels].growth : 1;
-  }
-
   // Arithmetic goes no faster than the weights arrive, if they are too many to stay in the second level.
   double paced_work(const StageProfile& stage, const Spans& spans) const {
     const double arithmetic = work(stage, spans);
     if (stage.panels < 0 || !stage.body[stage.panels].constant) return arithmetic;
     const Access& weights = stage.body[stage.panels].access;
-    const double parts = parts_of_weights(stage);
+    const double parts = stage.parts_of_weights();
     if (parts * static_cast<double>(state_.dag.tensor(weights.tensor).span_bytes()) < machine_.l2_bytes)
       return arithmetic;
     return machine_.overlapped(arithmetic,
@@ -184,20 +180,23 @@ class Planner {
   double first_wait(const StageProfile& stage, const Spans& spans, double readers = 1) const {
     if (stage.panels < 0 || !stage.body[stage.panels].constant) return 0;
     const Operand& weights = stage.body[stage.panels];
-    const double bytes = parts_of_weights(stage) * footprint_bytes(state_.dag, weights.access, spans);
+    const double bytes = stage.parts_of_weights() * footprint_bytes(state_.dag, weights.access, spans);
     return std::max(0.0, bytes / readers / machine_.memory_bytes_per_cycle - paced_work(stage, spans));
   }
 
   double traffic(const Operand& operand, const Spans& spans) const {
     const Tensor& tensor = state_.dag.tensor(operand.access.tensor);
     const auto whole = static_cast<double>(tensor.span_bytes());
-    double rate = whole > machine_.tensor_share * machine_.l2_bytes && !operand.constant ? machine_.exposed_l3_cycles
-                                                                                         : machine_.exposed_l2_cycles;
-    if (tensor.role == Role::Temporary && !operand.constant && machine_.threads > 1)
+    const bool is_weights = operand.constant || (operand.remade && operand.load);
+    double rate = whole > machine_.tensor_share * machine_.l2_bytes && !is_weights ? machine_.exposed_l3_cycles
+                                                                                   : machine_.exposed_l2_cycles;
+    if (is_weights && operand.remade && whole > machine_.l2_remade_share * machine_.l2_bytes)
+      rate = machine_.exposed_remade_cycles;
+    if (tensor.role == Role::Temporary && !is_weights && machine_.threads > 1)
       rate = machine_.exposed_other_core_cycles;
     if (whole > machine_.tensor_share * machine_.l3_bytes) rate = machine_.exposed_memory_cycles;
     double bytes = footprint_bytes(state_.dag, operand.access, spans);
-    if (!operand.constant && !tensor.shape.empty()) {
+    if (!is_weights && !tensor.shape.empty()) {
       // Each short run of memory costs about one more cache line.
       const size_t inner = memory_order(tensor.strides).back();
       const int64_t run = footprint(tensor, operand.access, spans)[inner];

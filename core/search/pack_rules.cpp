@@ -30,9 +30,7 @@ class PackRule {
         block_(nest_.block_start(profile.stage)) {}
 
   void pack_constant(const Operand& operand) {
-    const bool is_transformed =
-        profile_.has_table && &operand == &profile_.body.front() && is_integer(operand.load.dtype());
-    if ((is_panels(operand) || is_spread(operand) || is_transformed) &&
+    if ((is_panels(operand) || is_spread(operand) || is_transformed(operand)) &&
         sketch_.apply(step::Pack{profile_.id, operand.access.tensor}))
       prefetch(operand);
     const bool widens = operand.growth > 1 && !profile_.is_paired;
@@ -63,7 +61,11 @@ class PackRule {
     // A dot product needs each lane's steps side by side.
     const Place least =
         is_panels(operand) && profile_.dot != nullptr && !profile_.panels_lie_in_words ? kInLoop : kNone;
-    const bool repays = uses >= kReuseThatRepays && outgrows_cache && !profile_.panels_lie_in_words;
+    // A region of weights is made as panels.
+    const State& state = sketch_.state();
+    const bool lies_well = profile_.panels_lie_in_words ||
+                           (operand.remade && state.nest(state.writers(operand.access.tensor).front()).attachment);
+    const bool repays = uses >= kReuseThatRepays && outgrows_cache && !lies_well;
     if (least == kNone && !is_spread(operand) && !repays) preferred = kNone;
     const int64_t place =
         sketch_.decide({profile_.id, DecisionKind::Pack, operand.access.tensor.value},
@@ -94,6 +96,7 @@ class PackRule {
     if (profile_.is_paired && operand.constant) return std::ranges::any_of(profile_.body, is_it);
     return profile_.panels >= 0 && is_it(profile_.body[profile_.panels]);
   }
+  bool is_transformed(const Operand& operand) const { return profile_.has_table && &operand == &profile_.body.front(); }
   bool is_spread(const Operand& operand) const {
     const Loop* vector = nest_.loop_of(LoopKind::Vector);
     return vector != nullptr && operand.is_spread(vector->ref.axis);
@@ -118,9 +121,10 @@ class PackRule {
   }
 
   void prefetch(const Operand& operand) {
-    const double parts = profile_.is_paired ? profile_.body[profile_.panels].growth : 1;
-    const double whole = parts * static_cast<double>(sketch_.state().dag.tensor(operand.access.tensor).span_bytes());
-    if (!is_panels(operand) || profile_.columns.empty() || whole < machine_.l1_bytes) return;
+    const double whole = profile_.parts_of_weights() *
+                         static_cast<double>(sketch_.state().dag.tensor(operand.access.tensor).span_bytes());
+    const bool is_streamed = profile_.store.remade || (is_panels(operand) && !profile_.columns.empty());
+    if (!is_streamed || whole < machine_.l1_bytes) return;
     size_t end = block_;
     while (end > 0 && (nest_.loops[end - 1].count == 1 || !operand.varies(nest_.loops[end - 1].ref.axis))) --end;
     if (end == 0) return;

@@ -39,11 +39,7 @@ constexpr int kTrialsOfAContender = 7;
 constexpr size_t kContenderShare = 4;  // one in so many trials of a round
 
 Picks algorithm_of(Picks choices) {
-  std::erase_if(choices, [](const auto& choice) {
-    using enum DecisionKind;
-    const DecisionKind kind = choice.first.kind;
-    return kind != Winograd && kind != Strassen && kind != Pairs && kind != AcrossGroups;
-  });
+  std::erase_if(choices, [](const auto& choice) { return !is_algorithm(choice.first.kind); });
   return choices;
 }
 
@@ -229,7 +225,7 @@ void SearchPolicy::pick(std::vector<Proposal>& pool, const Base& base, size_t to
   }
 
   const auto is_new_algorithm = [&](const DecisionKey& key) {
-    return (key.kind == DecisionKind::Pairs || key.kind == DecisionKind::Strassen) && times_changed_[key] == 0;
+    return is_algorithm(key.kind) && key.kind != DecisionKind::Winograd && times_changed_[key] == 0;
   };
   const auto appeal = [&](const Entry& entry) {
     return entry.appeal + (structures_.contains(pool[entry.index].structure) ? 0 : kNovelty) +

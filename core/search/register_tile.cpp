@@ -26,11 +26,19 @@ constexpr int64_t kMostLoopsWithoutInterior = 2;  // an axis this short is all e
 
 // The registers that a tile needs beside its sums and operands.
 constexpr double kMostTemporaries = 4;
-constexpr double kPairTemporaries = 4;  // two values of the operand that passes through, and their two sums
 constexpr int kCoefficientRegisters = 3;
 constexpr int kFewRegisters = 16;  // with so few, none can be spared for those
 constexpr int64_t kMostHeldTaps = 5;
 constexpr double kSlidingRegistersPerTap = 0.5;
+
+bool applies_function(const Expr& expr) {
+  bool found = false;
+  visit(expr, [&](const Expr& part) {
+    const auto* apply = part.as<Apply>();
+    found = found || (apply != nullptr && MachineModel::instructions(apply->op) >= MachineModel::instructions(Op::Exp));
+  });
+  return found;
+}
 
 class TileModel {
  public:
@@ -167,7 +175,7 @@ class TileModel {
     if (profile_.is_paired) {
       const double fewer = std::min(distinct(profile_.body[profile_.panels], tile_.unroll),
                                     distinct(profile_.body[profile_.other], tile_.unroll));
-      return size + 2 * fewer + kPairTemporaries <= machine_.vector_registers;
+      return MachineModel::paired_registers(size, fewer) <= machine_.vector_registers;
     }
     if (size * (profile_.body_ops + std::ssize(profile_.body)) > kMostInstructions) return false;
     if (profile_.reductions.empty()) return copies <= kMostMapCopies;
@@ -216,8 +224,10 @@ class TileModel {
       return steps_ * std::max(ops / machine_.arithmetic_ports, loads / machine_.load_ports) + copies * finish(unroll) +
              machine_.loop_entry_cycles;
     }
+    const double crowded_out =
+        has_function_ ? std::max(0.0, copies + machine_.function_registers - machine_.vector_registers) : 0;
     return steps_ * term_cycles(ops, loads, streamed) + copies * finish(unroll) +
-           (machine_.loop_entry_cycles + machine_.sum_start_cycles);
+           crowded_out * machine_.crowded_out_cycles + (machine_.loop_entry_cycles + machine_.sum_start_cycles);
   }
 
   // Of one step of all the tile's sums. The loads that are not streamed are broadcasts.
@@ -288,6 +298,7 @@ class TileModel {
   RegisterTile tile_;
   Spans counts_;         // the extents, in vectors along the vector axis
   bool across_ = false;  // the lanes are parts of one sum
+  const bool has_function_ = applies_function(profile_.stage.epilogue);
   double steps_ = 1;
   double packing_ = 0;  // cycles to copy the inputs whose lanes lie apart
   std::vector<double> load_costs_, epilogue_costs_;

@@ -9,6 +9,7 @@
 #include "compute/paired_product.h"
 #include "compute/product.h"
 #include "cost/machine_model.h"
+#include "schedule/algorithms.h"
 #include "schedule/invariants.h"
 
 namespace tilesmith {
@@ -27,6 +28,7 @@ Operand operand_of(const State& state, const Stage& stage, const Access& access)
   for (int axis = 0; axis < std::ssize(stage.axes); ++axis) {
     operand.steps.push_back(depends_on(loaded, axis) ? Operand::kIrregular : offset.coefficient(axis));
   }
+  operand.remade = !operand.constant && is_remade(state, access.tensor);
   const auto same_tensor = [&](const Load* load) { return load->access.tensor == access.tensor; };
   operand.packable = access.is_affine() && std::ranges::count_if(stage.loads(), same_tensor) == 1 &&
                      !(operand.constant && follows_sizes(stage, access));

@@ -14,6 +14,7 @@ struct Operand {
   Access access;
   std::vector<int64_t> steps;  // in elements, by axis; kIrregular where a loaded index changes
   bool constant = false;
+  bool remade = false;  // float weights that each run transforms: like constants, all items read the same ones
   bool packable = false;
   Expr load;  // empty for the store
   // In a float product: the instructions that widen a vector of it, which all the sums that use that vector share.
@@ -69,6 +70,8 @@ struct StageProfile {
 
   // A group's region is a multiple of this many vectors along its last axis, so that it cuts no shared panel.
   int64_t vectors_in_a_region(const State& state, int64_t vector_registers) const;
+  // The tensors that the weights lie in, each of the size of `panels`.
+  double parts_of_weights() const { return is_paired ? body[panels].growth : 1; }
   // Whether there are columns for vectors, and panels that are worth a pack.
   bool suits_dot_products() const;
 };

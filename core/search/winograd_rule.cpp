@@ -1,10 +1,12 @@
 // Offers a convolution the Winograd tiles that should be about as fast as the best way to compute it.
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 #include <span>
 #include <vector>
 
 #include "cost/machine_model.h"
+#include "schedule/algorithms.h"
 #include "schedule/window_splits.h"
 #include "schedule/winograd.h"
 #include "search/dag_rules.h"
@@ -25,19 +27,20 @@ constexpr double kGainForBulk = 1.4;
 constexpr double kPlacesInRange[] = {0.4, 0.65, 0.9};  // on a logarithmic scale; a batch goes half as far
 
 struct Variant {
-  int64_t option;     // the decision's value, which stores hold
-  WinogradTile tile;  // none for the direct algorithm
+  WinogradTile tile;         // none for the direct algorithm
+  bool in_each_run = false;  // of floats: the weights are transformed then, and take nothing of the budget
 
   bool is_direct() const { return tile.outputs.empty(); }
+  // The decision's value, which stores hold: the tile as digits.
+  int64_t option() const {
+    int64_t digits = 0;
+    for (const int64_t size : tile.outputs) digits = 10 * digits + size;
+    return digits;
+  }
 };
 
-const Variant kDirect{0, {}};
-const std::vector<Variant> kForOneWindow{{2, {{2}}}, {3, {{3}}}, {4, {{4}}}, {5, {{5}}}, {6, {{6}}}};
-const std::vector<Variant> kForMoreWindows{{22, {{2, 2}}},     {24, {{2, 4}}},     {33, {{3, 3}}},
-                                           {44, {{4, 4}}},     {55, {{5, 5}}},     {66, {{6, 6}}},
-                                           {222, {{2, 2, 2}}}, {244, {{2, 4, 4}}}, {444, {{4, 4, 4}}}};
-const std::vector<Variant> kForBytes{{4, {{4}}},     {22, {{2, 2}}}, {24, {{2, 4}}},
-                                     {33, {{3, 3}}}, {34, {{3, 4}}}, {44, {{4, 4}}}};
+const Variant kDirect{};
+const std::vector<Variant> kForBytes{{{{4}}}, {{{2, 2}}}, {{{2, 4}}}, {{{3, 3}}}, {{{3, 4}}}, {{{4, 4}}}};
 
 // A convolution under one variant, as the sizes of its products.
 struct Tiling {
@@ -99,11 +102,13 @@ struct Convolution {
   }
 
   // With no tile, the direct algorithm. Weights are taken to come from memory, as they do in most models.
-  double cycles(const std::vector<int64_t>& tile, const MachineModel& machine) const {
+  double cycles(const Variant& variant, const MachineModel& machine) const {
+    const std::vector<int64_t>& tile = variant.tile.outputs;
     const Tiling sizes = tiling(tile, machine);
     const auto [tiles, points, depth, input_vectors, passes] = sizes;
     const double vectors = groups * points * tiles / machine.lanes;
-    const double products = vectors * filters * (depth + machine.sum_start_terms) / machine.arithmetic_ports *
+    const double filled = std::ceil(filters / machine.lanes) * machine.lanes;
+    const double products = vectors * filled * (depth + machine.sum_start_terms) / machine.arithmetic_ports *
                             std::max(1.0, machine.rows_to_fill_ports / tiles);
     const double weights = weight_bytes(sizes);
     const double fetching = weights / machine.memory_bytes_per_cycle;
@@ -111,7 +116,10 @@ struct Convolution {
     const double inputs = input_vectors * machine.lanes;
     const double transforms =
         vectors * (inputs + filters) * (machine.transform_cycles_per_window * passes + machine.transform_move_cycles);
-    const double total = machine.overlapped(products, fetching) + transforms;
+    const double making = weights / sizeof(float) / machine.lanes * machine.float_transform_cycles +
+                          weight_bytes(tiling({}, machine)) / machine.memory_bytes_per_cycle;
+    const double total =
+        transforms + (variant.in_each_run ? products + making : machine.overlapped(products, fetching));
 
     // Unless the weights stay in the second level, the transformed input goes further out and comes back. So do
     // the products, or else the weights are read again for each cacheful of them.
@@ -196,6 +204,12 @@ double geometric_mean(const Convolutions& sizes, Cycles cycles) {
   return std::pow(product, 1.0 / static_cast<double>(sizes.size()));
 }
 
+// The batched product among the stages that Winograd's rewrite has put before `id`.
+StageId products_before(const State& state, StageId id) {
+  const auto is_product = [&](StageId one) { return weighted_product(state, one).has_value(); };
+  return *std::find_if(std::ranges::find(state.order | std::views::reverse, id), state.order.rend(), is_product);
+}
+
 template <typename Cycles>
 Variant choose_variant(Sketch& sketch, StageId id, const Convolution& conv, const std::vector<Variant>& variants,
                        Cycles cycles) {
@@ -203,12 +217,14 @@ Variant choose_variant(Sketch& sketch, StageId id, const Convolution& conv, cons
       variants, {}, [&](const Variant& one) { return cycles(one) * (one.is_direct() ? 1 : kGainToPrefer); });
   std::vector<int64_t> options;
   for (const Variant& variant : variants) {
-    if (!conv.is_shared && cycles(variant) <= kWorstOffered * cycles(best)) options.push_back(variant.option);
+    if (!conv.is_shared && cycles(variant) <= kWorstOffered * cycles(best)) options.push_back(variant.option());
   }
-  const int64_t option = sketch.decide({id, DecisionKind::Winograd}, options, best.option);
+  const int64_t option = sketch.decide({id, DecisionKind::Winograd}, options, best.option());
   const auto chosen = std::ranges::find(variants, option, &Variant::option);
   check(chosen != variants.end(), "a chooser returns one of the options");
-  if (!chosen->is_direct()) sketch.apply(*fitting_winograd_step(sketch.state(), id, chosen->tile));
+  if (chosen->is_direct() || !sketch.apply(*fitting_winograd_step(sketch.state(), id, chosen->tile))) return kDirect;
+  if (chosen->in_each_run)
+    sketch.apply(algorithm_step(products_before(sketch.state(), id), Algorithm::WeightsInEachRun));
   return *chosen;
 }
 
@@ -216,7 +232,7 @@ Variant choose_for_floats(Sketch& sketch, StageId id, const Convolutions& sizes)
   const Convolution& conv = sizes.front();
   const MachineModel machine(sketch.target());
   const auto cycles = [&](const Variant& variant) {
-    return geometric_mean(sizes, [&](const Convolution& one) { return one.cycles(variant.tile.outputs, machine); });
+    return geometric_mean(sizes, [&](const Convolution& one) { return one.cycles(variant, machine); });
   };
   const auto bytes = [&](const Variant& variant) {
     return conv.weight_bytes(conv.tiling(variant.tile.outputs, machine));
@@ -238,22 +254,28 @@ Variant choose_for_floats(Sketch& sketch, StageId id, const Convolutions& sizes)
     if (cycles(variant) < cycles(kDirect) * kWorstOffered) variants.push_back(variant);
   };
   // With a stride, each further window gains less, and multiplies the weights by more.
-  if (conv.taps.size() == 1 || conv.windows.back().stride > 1) std::ranges::for_each(kForOneWindow, offer);
+  const bool takes_one = conv.taps.size() == 1 || conv.windows.back().stride > 1;
   // Few channels fill no vector, and each pass of the input's transform pays for that.
-  if (conv.channels >= kFewestChannels) std::ranges::for_each(kForMoreWindows, offer);
+  const bool takes_more = conv.channels >= kFewestChannels;
+  for (const WinogradTile& tile : usual_winograd_tiles()) {
+    if (tile.outputs.size() == 1 ? takes_one : takes_more) offer({tile});
+  }
 
   const auto is_bulky = [&](const Variant& variant) {
     return !variant.is_direct() && bytes(variant) > kBulkyWeightBytes;
   };
   const double lean =
       cycles(std::ranges::min(variants, {}, [&](const Variant& one) { return std::pair(is_bulky(one), cycles(one)); }));
-  std::erase_if(variants, [&](const Variant& one) {
-    if (is_bulky(one) && kGainForBulk * cycles(one) > lean) return true;
-    return !one.is_direct() && !conv.is_shared &&
-           !sketch.affords({id, bytes(one) - bytes(kDirect), cycles(kDirect) - cycles(one)});
-  });
+  double for_free = cycles(kDirect);
+  for (const Variant& one : variants) for_free = std::min(for_free, cycles({one.tile, true}));
+  for (Variant& one : variants | std::views::drop(1)) {
+    const bool is_kept = (!is_bulky(one) || kGainForBulk * cycles(one) <= lean) &&
+                         (conv.is_shared || sketch.affords({id, bytes(one) - bytes(kDirect), for_free - cycles(one)}));
+    one.in_each_run = !is_kept;
+  }
+  if (conv.is_shared) std::erase_if(variants, [](const Variant& one) { return one.in_each_run; });
   Variant chosen = choose_variant(sketch, id, conv, variants, cycles);
-  if (!conv.is_shared) sketch.spend(bytes(chosen) - bytes(kDirect));
+  if (!conv.is_shared && !chosen.in_each_run) sketch.spend(bytes(chosen) - bytes(kDirect));
   return chosen;
 }
 

@@ -9,10 +9,13 @@ namespace tilesmith {
 namespace {
 
 // A runtime that packs its weights keeps about this much beside them.
-constexpr double kShareOfALargeModel = 0.25;
+constexpr double kShareOfALargeModel = 1.0 / 3;
+constexpr double kLessForALargeModel = 32 << 20;
 constexpr double kShareOfASmallModel = 0.5;
 constexpr double kLeastBudget = 8 << 20;
-constexpr double kMostForASmallModel = 48 << 20;
+// Large tensors take their part of the room. Their layers have many tiles, and lose little by transforming in each run.
+constexpr double kRoomOfASmallModel = 64 << 20;
+constexpr double kRoomForEachTensorByte = 1.5;
 
 // Arithmetic is dearest here, so whatever is worth its bytes on any target is offered.
 constexpr std::string_view kReferenceTarget = "x86-64-v3";
@@ -27,13 +30,13 @@ struct Layer {
   }
 };
 
-double weight_bytes(const Task& task) {
+double bytes_of(const Task& task, Role role) {
   double bytes = 0;
   for (const Tensor& tensor : task.dag.tensors) {
-    if (tensor.role != Role::Constant || tensor.shared) continue;
+    if (tensor.role != role || tensor.shared) continue;
     bytes += static_cast<double>(element_count(tensor.shape) * byte_size(tensor.dtype));
   }
-  return static_cast<double>(task.weight) * bytes;
+  return bytes;
 }
 
 void add_layers(Task& task, const Target& target, std::vector<Layer>& layers) {
@@ -69,22 +72,24 @@ void grant(std::vector<Layer>& layers, double& left, Worth worth) {
 
 }  // namespace
 
-double usual_weight_budget(double weight_bytes) {
-  return std::max(kShareOfALargeModel * weight_bytes,
-                  std::min(kLeastBudget + kShareOfASmallModel * weight_bytes, kMostForASmallModel));
+double usual_weight_budget(double weight_bytes, double tensor_bytes) {
+  const double taken = kRoomForEachTensorByte * tensor_bytes;
+  return std::max({0.0, kShareOfALargeModel * weight_bytes - std::max(kLessForALargeModel, taken),
+                   std::min(kLeastBudget + kShareOfASmallModel * weight_bytes, kRoomOfASmallModel - taken)});
 }
 
 void share_weight_budget(Program& program, std::optional<int64_t> bytes) {
   const Target target = parse_target(kReferenceTarget);
   std::vector<Layer> layers;
-  double weights = 0;
+  double weights = 0, tensors = 0;
   for (Task& task : program.tasks) {
     task.dag.spare_bytes.reset();
-    if (weight_bytes(task) > 0) add_layers(task, target, layers);
+    if (bytes_of(task, Role::Constant) > 0) add_layers(task, target, layers);
     task.dag.spare_bytes = 0;
-    weights += weight_bytes(task);
+    weights += static_cast<double>(task.weight) * bytes_of(task, Role::Constant);
+    tensors = std::max(tensors, bytes_of(task, Role::Input) + bytes_of(task, Role::Output));
   }
-  double left = bytes ? static_cast<double>(*bytes) : usual_weight_budget(weights);
+  double left = bytes ? static_cast<double>(*bytes) : usual_weight_budget(weights, tensors);
   grant(layers, left, [](const Layer& layer, const WeightTrade& trade) {
     return layer.task->runs() * (trade.saved_cycles - layer.granted.saved_cycles) / layer.cost(trade);
   });

@@ -11,6 +11,7 @@
 
 #include <map>
 #include <nlohmann/json.hpp>
+#include <numeric>
 #include <tuple>
 #include "codegen/compile.h"
 #include "compiler/harness.h"
@@ -183,6 +184,8 @@ TEST(Algorithms, AStageThatDoesNotSuitOneIsRefused) {
       {"matmul(8,8,2,const=B)", "winograd_pairs", "at least 3 terms"},
       {"matmul(8,7,8,const=B)", "strassen", "even numbers"},
       {"matmul(8,8,8,const=B)", "across_groups", "in groups"},
+      {"conv2d(1,16,16,8,8,3,stride=2,const=W)", "planar", "stride of 1"},
+      {"matmul(8,8,8,const=B)", "weights_in_each_run", "Winograd"},
       {"matmul(8,8,8)", "normalise_last", "softmax"},
       {"conv1d(1,16,8,8,2,stride=2,const=W)", "winograd_split_2", "do not suit"},
       {"conv1d(1,16,8,8,3,const=W)", "winograd_7", "do not suit"},
@@ -225,6 +228,32 @@ TEST(Algorithms, LanesGoAcrossGroupsThatAreManyAndNarrow) {
   EXPECT_THAT(default_steps(dag_of("group_conv2d(1,28,28,128,128,32,3,pad=1,const=W)")), HasSubstr("across_groups"));
   EXPECT_THAT(default_steps(dag_of("group_conv2d(1,28,28,512,512,32,3,pad=1,const=W)")), Not(HasSubstr("across")));
   EXPECT_THAT(default_steps(dag_of("group_conv2d(1,28,28,16,16,2,3,pad=1,const=W)")), Not(HasSubstr("across")));
+}
+
+TEST(Algorithms, FewFiltersAreOfferedLanesAlongALongRow) {
+  const Dag dag = dag_of("conv2d(1,64,64,12,12,3,pad=1,const=W)");
+  EXPECT_FALSE(offers(dag, "haswell", DecisionKind::Planar)) << "they fill its vectors";
+  EXPECT_FALSE(offers(dag_of("conv2d(1,7,7,12,12,3,pad=1,const=W)"), "znver5", DecisionKind::Planar));
+  const Candidate planar = *Space(dag, two_cores("znver5")).realize(read_choices({{"1.planar", 1}}));
+  const int axis = planar.state.nest(StageId(1)).loop_of(LoopKind::Vector)->ref.axis;
+  EXPECT_EQ(planar.state.stage(StageId(1)).axes[axis].extent, 64);
+}
+
+TEST(Algorithms, WithNoBudgetWinogradKeepsOnlyTheLayersOwnWeights) {
+  Dag dag = dag_of("conv2d(1,56,56,64,64,3,pad=1,const=W)");
+  const auto kept_bytes = [&] {
+    const std::vector<int64_t> bytes = lower(Space(dag, two_cores("haswell")).default_candidate().state).prepared_bytes;
+    return std::reduce(bytes.begin(), bytes.end());
+  };
+  constexpr int64_t kOwnBytes = sizeof(float) * 64 * 64 * 9;
+  EXPECT_GE(kept_bytes(), 4 * kOwnBytes);
+  dag.spare_bytes = 0;
+  EXPECT_THAT(default_steps(dag, "haswell"), testing::AllOf(HasSubstr("winograd_"), HasSubstr("weights_in_each_run")));
+  EXPECT_EQ(kept_bytes(), kOwnBytes);
+
+  Dag few_tiles = dag_of("conv2d(1,4,4,256,256,3,pad=1,const=W)");
+  few_tiles.spare_bytes = 0;
+  EXPECT_THAT(default_steps(few_tiles, "haswell"), Not(HasSubstr("rewrite")));
 }
 
 Dag attention(int64_t length) {

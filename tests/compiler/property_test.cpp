@@ -106,6 +106,13 @@ const Family kFamilies[] = {
     {"dilated_window", "conv1d({3},{0},9,10,3,pad=3,dilation=3,const=W)", 1e-4, {"winograd_split_4"}},
     {"long_window", "conv1d(1,{0},8,9,7,pad=3,const=W)", 1e-4, {"winograd_split_3"}},
     {"narrow_groups", "group_conv2d(1,{3},{0},20,20,5,3,pad=1,const=W)", 1e-4, {"across_groups"}},
+    {"few_filters", "conv2d({3},5,{0},{1},3,3,pad=1,const=W)", 1e-4, {"planar"}},
+    {"residual_window",
+     "input X[{0}, {1}, 9]\nconst W[3, 3, 9, 10]\ninput R[{0}, {1}, 10]\n"
+     "C[h < {0}, w < {1}, f] = sum(r, s, c) pad(X[h + r - 1, w + s - 1, c], 0) * W[r, s, c, f]\n"
+     "Y[h, w, f] = max(C[h, w, f] + R[h, w, f], 0)",
+     1e-4,
+     {"winograd_2x4", "weights_in_each_run"}},
     {"softmax_attention",
      "input Q[{0}, {3}, 12]\ninput K[{2}, {3}, 12]\ninput V[{2}, {3}, {1}]\n"
      "S[h, i, j] = sum(d) Q[i, h, d] * K[j, h, d]\nM[h, i] = max(j) S[h, i, j]\nE[h, i, j] = exp(S[h, i, j] - M[h, "

@@ -63,10 +63,11 @@ TEST(RuleCoverage, EveryRuleFiresOnTheSampleAndTheNamedWorkloads) {
   coverage.add(open_model(source_folder() / "resources/sample/sample.onnx")->program);
   const WorkloadRegistry registry;
   for (const NamedWorkload& named : registry.named()) coverage.add(named.example, registry.find(named.example).dag);
-  // Shapes that the examples lack: one long sum, a deep product, a small one, constant weights and narrow groups.
+  // Shapes that the examples lack: one long sum, a deep product, a small one, constant weights, narrow groups and few
+  // filters.
   for (const char* call :
        {"norm(1,1024,1024)", "matmul(64,512,8192)", "matmul(32,32,32)", "conv2d(1,56,56,64,64,3,pad=1,const=W)",
-        "matmul(256,512,512,const=B)", "group_conv2d(1,28,28,128,128,32,3,const=W)"}) {
+        "matmul(256,512,512,const=B)", "group_conv2d(1,28,28,128,128,32,3,const=W)", "conv2d(1,64,64,8,3,3,const=W)"}) {
     coverage.add(call, registry.find(call).dag);
   }
   EXPECT_THAT(coverage.steps, IsSupersetOf(kCommonSteps));
@@ -75,7 +76,7 @@ TEST(RuleCoverage, EveryRuleFiresOnTheSampleAndTheNamedWorkloads) {
   for (const DecisionKind kind :
        {Inline,   Winograd,     Parts,           Producers, Span,         Vector,   Unroll,   UnrollReduction,
         Taps,     PanelFirst,   ColumnsFirst,    Swap,      Block,        Passes,   Parallel, Pack,
-        Prefetch, PrefetchRows, PrefetchResults, Padding,   AcrossGroups, Strassen, Pairs}) {
+        Prefetch, PrefetchRows, PrefetchResults, Padding,   AcrossGroups, Strassen, Pairs,    Planar}) {
     EXPECT_TRUE(coverage.decisions.contains(kind)) << to_text({StageId(0), kind});
   }
   EXPECT_THAT(coverage.labels, ::testing::Contains("row_tiles")) << "the sparse rule";

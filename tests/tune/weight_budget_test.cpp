@@ -21,21 +21,22 @@ Program three_layers() {
                      {"conv2d(1,28,28,128,128,3,pad=1,const=W)", 2}});
 }
 
-std::vector<bool> with_winograd(int64_t budget) {
+std::vector<bool> with_weights_ahead(int64_t budget) {
   Program program = three_layers();
   share_weight_budget(program, budget);
   std::vector<bool> found;
   for (const Task& task : program.tasks) {
-    found.push_back(uses_winograd(Space(task.dag, parse_target("haswell")).default_candidate().steps));
+    const Candidate standard = Space(task.dag, parse_target("haswell")).default_candidate();
+    found.push_back(uses_winograd(standard.steps) && standard.state.in_each_run.empty());
   }
   return found;
 }
 
 TEST(WeightBudget, GoesWhereItSavesTheMostForEachByte) {
-  EXPECT_THAT(with_winograd(0), ::testing::ElementsAre(false, false, false));
-  EXPECT_THAT(with_winograd(kMiB / 8), ::testing::ElementsAre(true, false, false));
-  EXPECT_THAT(with_winograd(kMiB * 3 / 4), ::testing::ElementsAre(true, true, false));
-  EXPECT_THAT(with_winograd(16 * kMiB), ::testing::ElementsAre(true, true, true));
+  EXPECT_THAT(with_weights_ahead(0), ::testing::ElementsAre(false, false, false));
+  EXPECT_THAT(with_weights_ahead(kMiB / 2), ::testing::ElementsAre(true, false, false));
+  EXPECT_THAT(with_weights_ahead(2 * kMiB), ::testing::ElementsAre(true, true, false));
+  EXPECT_THAT(with_weights_ahead(16 * kMiB), ::testing::ElementsAre(true, true, true));
 }
 
 TEST(WeightBudget, HoldsWhateverTheSearchChooses) {
@@ -71,9 +72,16 @@ TEST(WeightBudget, ChangesNoKey) {
 }
 
 TEST(WeightBudget, IsASmallerShareOfALargerModel) {
-  EXPECT_EQ(usual_weight_budget(20 * kMiB), 18 * kMiB);
-  EXPECT_EQ(usual_weight_budget(150 * kMiB), 48 * kMiB);
-  EXPECT_EQ(usual_weight_budget(800 * kMiB), 200 * kMiB);
+  EXPECT_EQ(usual_weight_budget(20 * kMiB, 0), 18 * kMiB);
+  EXPECT_EQ(usual_weight_budget(150 * kMiB, 0), 64 * kMiB);
+  EXPECT_DOUBLE_EQ(usual_weight_budget(900 * kMiB, 0), 268 * kMiB);
+}
+
+TEST(WeightBudget, LeavesRoomForLargeTensors) {
+  EXPECT_EQ(usual_weight_budget(20 * kMiB, 20 * kMiB), 18 * kMiB);
+  EXPECT_EQ(usual_weight_budget(20 * kMiB, 40 * kMiB), 4 * kMiB);
+  EXPECT_EQ(usual_weight_budget(20 * kMiB, 80 * kMiB), 0);
+  EXPECT_DOUBLE_EQ(usual_weight_budget(900 * kMiB, 80 * kMiB), 180 * kMiB);
 }
 
 }  // namespace

@@ -118,7 +118,7 @@ class OptionsDialog : public PreferencesDialog {
     form->addRow("Build for", target);
     form->addRow(flag("Fuse operators, or else a task for each", "fuse", edited.fuse));
     form->addRow(flag("Allow Winograd and Strassen, which round more", "winograd", edited.machine.winograd));
-    form->addRow("Extra weights", limit("weightBudget", "a quarter to a half", " MiB", 0, edited.weightBudgetMib));
+    form->addRow("Extra weights", limit("weightBudget", "up to about half", " MiB", 0, edited.weightBudgetMib));
     form->addRow(flag("Multiply in bfloat16, which costs accuracy", "bfloat16", edited.bfloat16));
     form->addRow(flag("Use the compile cache", "cache", edited.machine.cache));
   }

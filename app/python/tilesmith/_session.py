@@ -48,7 +48,7 @@ class InferenceSession:
         db: The store of trials. By default, that of the command and the workbench.
         precision: With "bfloat16", products may round their operands.
         winograd: False allows direct convolutions and products only.
-        weight_budget: The MiB that faster algorithms may add to the weights. By default, a quarter to a half of them.
+        weight_budget: The MiB that faster algorithms may add to the weights. By default, up to about half of them.
         mapped: Map the weights from their file, so that all processes share one copy.
         progress: Whether tuning shows a bar.
         cache: The folder of compiled models. By default, $XDG_CACHE_HOME/tilesmith/sessions.
