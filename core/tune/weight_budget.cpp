@@ -10,7 +10,7 @@ namespace {
 
 // A runtime that packs its weights keeps about this much beside them.
 constexpr double kShareOfALargeModel = 1.0 / 3;
-constexpr double kLessForALargeModel = 32 << 20;
+constexpr double kLessForALargeModel = 40 << 20;
 constexpr double kShareOfASmallModel = 0.5;
 constexpr double kLeastBudget = 8 << 20;
 // Large tensors take their part of the room. Their layers have many tiles, and lose little by transforming in each run.

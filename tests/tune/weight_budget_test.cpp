@@ -74,7 +74,7 @@ TEST(WeightBudget, ChangesNoKey) {
 TEST(WeightBudget, IsASmallerShareOfALargerModel) {
   EXPECT_EQ(usual_weight_budget(20 * kMiB, 0), 18 * kMiB);
   EXPECT_EQ(usual_weight_budget(150 * kMiB, 0), 64 * kMiB);
-  EXPECT_DOUBLE_EQ(usual_weight_budget(900 * kMiB, 0), 268 * kMiB);
+  EXPECT_DOUBLE_EQ(usual_weight_budget(900 * kMiB, 0), 260 * kMiB);
 }
 
 TEST(WeightBudget, LeavesRoomForLargeTensors) {
