@@ -1,7 +1,9 @@
 /* Preloaded into a peer's process, this makes the CPU seem to have AVX2 and no more. No setting holds ONNX Runtime to
  * that, nor OpenVINO's matrix products. Linux makes each CPUID instruction fault, and the handler answers in its place.
  * engines.py compiles it. */
+#ifndef _GNU_SOURCE
 #define _GNU_SOURCE /* NOLINT(bugprone-reserved-identifier) */
+#endif
 #include <asm/prctl.h>
 #include <cpuid.h>
 #include <signal.h>
